@@ -16,8 +16,7 @@ from targets import ratio_row, row
 
 import chirpfix
 from chirpfix.bundled import FIRMWARE
-from chirpfix.ground import Plane, coordinates
-from chirpfix.locating.packing import Readings
+from chirpfix.locating.readings import Readings
 from chirpfix.mpy.compiler import Target, compile_firmware
 from chirpfix.mpy.runtime import find_micropython
 
@@ -46,9 +45,8 @@ print(min(times) / count, sum(fixes))
 
 def main(data: Path) -> None:
     survey, test = antwerp(data)
-    plane = Plane.around(coordinates(survey.table, True), True)
     X, queries = survey.rssi_matrix(), test.rssi_matrix(survey.gateways)
-    y, truth = (plane.metres(coordinates(messages.table, True)) for messages in (survey, test))
+    y, truth = (chirpfix.metres(messages, survey) for messages in (survey, test))
     locator = chirpfix.Locator().fit(X, y)
 
     # FAISS is given its own input ready made: 32-bit, with "not heard" just below the weakest reading.

@@ -21,9 +21,14 @@ MIN_SATELLITES = 4
 Points = NDArray[np.float64]
 
 
+def axes(geographic: bool) -> tuple[str, str]:
+    """The columns for east and north."""
+    return ("longitude", "latitude") if geographic else ("x", "y")
+
+
 def coordinates(table: pl.DataFrame, geographic: bool) -> Points:
     """East and north as (rows, 2): longitude and latitude, or x and y. NaN if either is missing."""
-    points = table.select(["longitude", "latitude"] if geographic else ["x", "y"]).to_numpy().astype(float)
+    points = table.select(axes(geographic)).to_numpy().astype(float)
     points[np.isnan(points).any(axis=1)] = np.nan
     return points
 
@@ -38,10 +43,8 @@ def metres(messages: Messages, survey: Messages | None = None) -> Points:
 
     Degrees are counted from a corner of `survey`, by default of `messages` themselves.
     """
-    table = (messages if survey is None else survey).table
-    if not is_geographic(table):
-        return coordinates(messages.table, False)
-    return Plane.around(coordinates(table, True), True).metres(coordinates(messages.table, True))
+    plane = Plane.around((messages if survey is None else survey).table)
+    return plane.metres(messages.table) if plane.geographic else coordinates(messages.table, False)
 
 
 def check_metres(y: Points) -> None:
@@ -70,7 +73,9 @@ class Plane:
     side_m: float
 
     @classmethod
-    def around(cls, points: Points, geographic: bool) -> "Plane":
+    def around(cls, table: pl.DataFrame) -> "Plane":
+        geographic = is_geographic(table)
+        points = coordinates(table, geographic)
         points = points[~np.isnan(points[:, 0])]
         if not len(points):
             return cls(False, np.zeros(2), np.ones(2), 1.0)
@@ -83,8 +88,13 @@ class Plane:
         corner = np.floor(points.min(axis=0) * unit - 1) / unit
         return cls(geographic, corner, scale, max(float(((points - corner) * scale).max()), 1.0))
 
-    def metres(self, points: Points) -> Points:
-        offsets = points - self.corner
+    def metres(self, table: pl.DataFrame) -> Points:
+        """Where its rows lie on the plane, NaN for nowhere."""
+        offsets = coordinates(table, self.geographic) - self.corner
         if self.geographic:
             offsets[:, 0] = (offsets[:, 0] + 90) % 360 - 90
         return offsets * self.metres_per_unit
+
+    def coordinates(self, metres: Points) -> Points:
+        """Points of the plane in the survey's own units."""
+        return metres / self.metres_per_unit + self.corner

@@ -53,10 +53,10 @@ def test_outdoor_downloads_once_and_prints_beside_the_published_table(run, mirro
     assert "not comparable" not in outdoor_paper.describe(summary)
     assert "not comparable" in outdoor_paper.describe(summary | {"whole_set": False})
 
-    path = antwerp.download(antwerp.URL, antwerp.SHA256)
+    path = antwerp.whole_set(antwerp.URL, antwerp.SHA256)
     assert len(mirror[1]) == 1
     path.write_text("damaged")
-    assert antwerp.digest(antwerp.download(antwerp.URL, antwerp.SHA256)) == antwerp.SHA256
+    assert antwerp.digest(antwerp.whole_set(antwerp.URL, antwerp.SHA256)) == antwerp.SHA256
 
 
 def test_a_wrong_missing_or_endless_download_is_refused_and_not_kept(run, mirror, monkeypatch):

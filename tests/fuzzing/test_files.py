@@ -9,11 +9,12 @@ import chirpfix
 from chirpfix import ChirpfixError
 from chirpfix.bundled import MODELS
 from chirpfix.files.gpx import read_track
+from chirpfix.files.toml import read_toml
 from chirpfix.files.visits import read_visits
 from chirpfix.learning.recipe import load_recipe
 from chirpfix.site import Site
 from chirpfix.site.backup import back_up, restore
-from chirpfix.site.settings import Settings, read_toml
+from chirpfix.site.settings import Settings
 from fuzzing.damage import damaged, seeds
 
 POINT = '<trkpt lat="51.2" lon="4.4"><time>2027-01-15T08:00:00+01:00</time><sat>7</sat></trkpt>'

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from chirpfix.locating import compiled
 from chirpfix.locating.on_micropython import locate_on_micropython
-from chirpfix.locating.packing import Readings
+from chirpfix.locating.readings import Readings
 from chirpfix_core import kernel, layout, viper
 from chirpfix_core.lookup import Lookup
 

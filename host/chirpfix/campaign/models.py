@@ -11,7 +11,7 @@ from typing import Any
 import filelock
 
 from chirpfix.errors import ChirpfixError
-from chirpfix.files.atomic import write_atomically
+from chirpfix.files.writing import write_atomically
 from chirpfix.flashing.contents import model_id
 from chirpfix.locating.model import Model
 from chirpfix.locating.model_file import read_model

@@ -75,7 +75,7 @@ def export(
     site: SiteOption = Path(),
 ) -> None:
     """Print the keys as The Things Stack's import file, or as ChirpStack's API takes them."""
-    from chirpfix.files.atomic import write_atomically
+    from chirpfix.files.writing import write_atomically
     from chirpfix.flashing.registration import for_chirpstack, for_the_things_stack
     from chirpfix.site import Site
     from chirpfix.site.roles import roles_of

@@ -49,7 +49,7 @@ def evaluate(
 ) -> None:
     """Train on part of a survey and score on the rest."""
     from chirpfix.evaluation.evaluate import evaluate as run
-    from chirpfix.evaluation.output import check_output
+    from chirpfix.files.writing import check_output
     from chirpfix.progress import progress_bar
     from chirpfix.reader import read
     from chirpfix.scoring.words import columns, comparison_rows, describe

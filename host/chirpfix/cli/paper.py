@@ -33,7 +33,7 @@ def outdoor(
     """Run the K-means paper's protocol. Without FILE, download the whole Antwerp set (57 MB)."""
     from chirpfix.evaluation import antwerp
     from chirpfix.evaluation.outdoor_paper import describe, run_protocol, summarise
-    from chirpfix.evaluation.output import check_output
+    from chirpfix.files.writing import check_output
     from chirpfix.progress import progress_bar
     from chirpfix.reader import read
 
@@ -41,13 +41,13 @@ def outdoor(
         raise ChirpfixError("--url and --sha256 are for a download. Leave them out, or leave out FILE.")
     if plot:
         check_output(plot, ".svg")
-    file = file or antwerp.download(antwerp.URL if url is None else url, sha256 or antwerp.SHA256)
+    file = file or antwerp.whole_set(antwerp.URL if url is None else url, sha256 or antwerp.SHA256)
     with progress_bar("Running") as progress:
         results = run_protocol(read(file), runs, progress)
     summary = summarise(results, whole_set=antwerp.digest(file) == antwerp.SHA256)
     typer.echo(json.dumps(summary, indent=2) if as_json else describe(summary))
     if plot:
-        from chirpfix.files.atomic import write_atomically
+        from chirpfix.files.writing import write_atomically
         from chirpfix.report.charts import ecdfs
 
         errors = {name: result.errors_m for name, result in results.items()}

@@ -37,7 +37,7 @@ def prepare(
 
 
 def _keep(image: Path) -> None:
-    from chirpfix.files.atomic import write_atomically
+    from chirpfix.files.writing import write_atomically
     from chirpfix.flashing.image import OFFICIAL_URL, cached_path, check_image
 
     check_image(content := image.read_bytes(), image)

@@ -6,7 +6,7 @@ import numpy as np
 
 from chirpfix.drift.levels import Array, beacon_offset
 from chirpfix.locating.model import Model
-from chirpfix.locating.packing import Readings
+from chirpfix.locating.readings import Readings
 from chirpfix.messages import Messages
 from chirpfix_core import kernel
 from chirpfix_core.fingerprint import NO_SNR

@@ -8,8 +8,8 @@ import polars as pl
 
 from chirpfix.drift.levels import FEWEST_GATEWAYS, Array, median
 from chirpfix.ground import Points
-from chirpfix.locating.packing import snr_loss_db
 from chirpfix.messages import Messages
+from chirpfix.snr import snr_loss_db
 
 _PAUSE_S = 3600
 _DAY_S = 86_400

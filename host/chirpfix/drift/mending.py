@@ -8,15 +8,15 @@ from scipy.spatial import KDTree
 
 from chirpfix.drift.history import Era, History
 from chirpfix.drift.levels import Array
-from chirpfix.ground import Plane, Points, coordinates, is_geographic
-from chirpfix.locating.packing import Readings, snr_loss_db
+from chirpfix.ground import Plane, Points
+from chirpfix.locating.readings import Readings
 from chirpfix.messages import Messages
+from chirpfix.snr import SATURATED_SNR, snr_loss_db
 
 _ESTIMATED = "its older readings are estimated from the newer ones"
 _GONE_AFTER_DAYS = 7
 # Fewer outdated messages than this are outvoted by the rest, and mending them does more harm than good.
 _LEAST_OUTDATED = 0.25
-_SATURATED_SNR = 7
 _UNSURVEYED_DB = 5.0  # how far shadowing takes a level from that of a place some way off
 
 
@@ -30,9 +30,7 @@ def mend(messages: Messages, seed: int = 0) -> tuple[Messages, list[str]]:
     order = messages.table.with_row_index().sort("time", maintain_order=True)["index"].to_numpy()
     survey = messages[order]
     survey = survey.with_columns(time=pl.col("time").fill_null(pl.col("time").min() - pl.duration(days=1)))
-    geographic = is_geographic(survey.table)
-    places = coordinates(survey.table, geographic)
-    points = Plane.around(places, geographic).metres(places)
+    points = Plane.around(survey.table).metres(survey.table)
     readings = Readings.of(survey, survey.gateways)
     down = np.zeros((len(survey), len(survey.gateways)), bool)
     down[readings.owner, readings.row] = np.isnan(readings.rssi)
@@ -88,11 +86,11 @@ def shifted(messages: Messages, gateway: int, db: float | Array, rows: Array) ->
     rssi, snr = messages.rssi.copy(), messages.snr.copy()
     signal = rssi[at] - np.nan_to_num(snr_loss_db(snr[at])) + db
     # A saturated SNR is only a lower bound, so the signal over the noise stands in for it.
-    unsaturated = (messages.gateway == gateway) & (snr <= _SATURATED_SNR)
+    unsaturated = (messages.gateway == gateway) & (snr <= SATURATED_SNR)
     noise = (rssi - snr_loss_db(snr) - snr)[unsaturated]
     beyond = signal - np.median(noise) if len(noise) else np.inf
-    moved = np.where(snr[at] > _SATURATED_SNR, np.minimum(snr[at], beyond), snr[at] + db)
-    snr[at] = np.minimum(moved, np.maximum(snr[at], _SATURATED_SNR + 2))
+    moved = np.where(snr[at] > SATURATED_SNR, np.minimum(snr[at], beyond), snr[at] + db)
+    snr[at] = np.minimum(moved, np.maximum(snr[at], SATURATED_SNR + 2))
     rssi[at] = signal + np.nan_to_num(snr_loss_db(snr[at]))
     sf = messages.table["sf"].fill_null(12).to_numpy()[messages.owner]
     lost = at & (snr < messages.snr) & (snr < 10 - 2.5 * sf)  # LoRa's demodulation floor

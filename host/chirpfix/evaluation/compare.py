@@ -19,7 +19,7 @@ from chirpfix import peers
 from chirpfix.errors import ChirpfixError
 from chirpfix.evaluation.evaluate import divide
 from chirpfix.evaluation.trials import guess_where_unheard, train_uncalibrated, with_most_steps
-from chirpfix.ground import Plane, coordinates, is_geographic
+from chirpfix.ground import Plane, axes
 from chirpfix.learning.recipe import load_recipe
 from chirpfix.learning.train import train
 from chirpfix.locating.model import Model
@@ -117,10 +117,9 @@ def _run_peer(name: str, peer: Peer, trained_on: Messages, held_out: Messages) -
         else messages.rssi_matrix(trained_on.gateways)
         for messages in (trained_on, held_out)
     )
-    geographic = is_geographic(trained_on.table)
-    points = coordinates(trained_on.table, geographic)
-    plane = Plane.around(points, geographic)
-    metres, has_position = plane.metres(points), ~np.isnan(points[:, 0])
+    plane = Plane.around(trained_on.table)
+    metres = plane.metres(trained_on.table)
+    has_position = ~np.isnan(metres[:, 0])
     places = trained_on.table["place"]
     rows = places.is_not_null().to_numpy()
     ground = {}
@@ -134,8 +133,7 @@ def _run_peer(name: str, peer: Peer, trained_on: Messages, held_out: Messages) -
     if has_position.any():
         peer = clone(peer).fit(survey[has_position], metres[has_position])
         found, seconds = _timed(peer.predict, queries)
-        axes = ("longitude", "latitude") if geographic else ("x", "y")
-        answers |= zip(axes, (found / plane.metres_per_unit + plane.corner).T, strict=True)
+        answers |= zip(axes(plane.geographic), plane.coordinates(found).T, strict=True)
     located = conform(pl.DataFrame(answers), _LOCATED)
     # Compressed, since a radio map is mostly "not heard" and nobody would ship it as 64-bit floats.
     size = len(gzip.compress(pickle.dumps(peer), 1))

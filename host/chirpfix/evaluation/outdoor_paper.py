@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from chirpfix.errors import ChirpfixError
 from chirpfix.evaluation.antwerp import PUBLISHED
 from chirpfix.evaluation.compare import OURS, outdoor_methods
-from chirpfix.ground import Plane, coordinates, is_geographic
+from chirpfix.ground import metres
 from chirpfix.learning.labels import usable
-from chirpfix.learning.locator import Locator
+from chirpfix.learning.locator import Locator, column_names
 from chirpfix.messages import Messages
 from chirpfix.peers import CleanedKMeans, most_reliable
 from chirpfix.scoring.splits import split_by
@@ -50,13 +50,11 @@ def run_protocol(
     messages: Messages, runs: int = 10, progress: Callable[[float], None] | None = None
 ) -> dict[str, Runs]:
     """The first 80% by time train, and the rest test. Methods without a random start run once."""
-    geographic = is_geographic(messages.table)
-    if np.isnan(coordinates(messages.table, geographic)).all():
+    if np.isnan(metres(messages)).all():
         raise ChirpfixError("The outdoor paper's protocol needs coordinates, and these messages have none.")
     messages = usable(messages.with_columns(place=None))
     held_out = split_by("time", messages).held_out
-    points = coordinates(messages.table, geographic)
-    rssi, metres = messages.rssi_matrix(), Plane.around(points, geographic).metres(points)
+    rssi, points = messages.rssi_matrix(), metres(messages)
     queries = rssi[held_out]
 
     trials: list[tuple[str, Any]] = [
@@ -68,16 +66,15 @@ def run_protocol(
     results = {name: Runs() for name, _ in trials}
     for done in range(len(trials)):
         name, method = trials.pop(0)
-        method.fit(rssi[~held_out], metres[~held_out])
+        method.fit(rssi[~held_out], points[~held_out])
         result = results[name]
-        result.errors_m.append(np.linalg.norm(method.predict(queries) - metres[held_out], axis=1))
+        result.errors_m.append(np.linalg.norm(method.predict(queries) - points[held_out], axis=1))
         result.ms.append(_milliseconds(method.predict, queries))
         if isinstance(method, CleanedKMeans):
             result.doubts.append(method.disagreement_m(queries))
             result.removed.append(method.outlier_.mean())
         elif isinstance(method, Locator):
-            # The Locator knows its gateways by their columns.
-            by_column = replace(messages[held_out], gateways=tuple(f"{i:04}" for i in range(rssi.shape[1])))
+            by_column = replace(messages[held_out], gateways=column_names(rssi.shape[1]))
             result.doubts.append(method.model_.locate(by_column)["radius_m"].fill_null(np.inf).to_numpy())
         if progress:
             progress((done + 1) / (done + 1 + len(trials)))

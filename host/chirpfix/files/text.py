@@ -26,7 +26,7 @@ def read_text(path: Path, most_bytes: int = MAX_BYTES) -> str:
     # With its byte order marks, this covers what spreadsheets and shells write.
     text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
     if "\0" in text:
-        raise ChirpfixError(f"{path}: this is not a text file. Save the table as CSV in UTF-8.")
+        raise ChirpfixError(f"{path}: this is not a text file. Save it as UTF-8 text, a table as CSV.")
     return text
 
 

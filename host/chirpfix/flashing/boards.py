@@ -5,7 +5,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, StrictInt, model_validator
 
 from chirpfix.bundled import BOARDS
-from chirpfix.flashing.descriptions import Section, load_description, names_in
+from chirpfix.files.toml import Section, names_in, read_named
 
 # The ESP32 has no 20, 24 or 28-31; 6-11 hold its flash, and 1 and 3 are the serial line that we flash over.
 _USABLE = frozenset(range(40)) - {1, 3, *range(6, 12), 20, 24, *range(28, 32)}
@@ -94,4 +94,4 @@ def board_names() -> list[str]:
 
 def load_board(name: str) -> Board:
     """A bundled board by its name, or the user's own by the path of its .toml file."""
-    return load_description(Board, name, BOARDS)
+    return read_named(name, Board, BOARDS, "board")

@@ -17,7 +17,7 @@ from anyascii import anyascii
 
 from chirpfix.bundled import FIRMWARE
 from chirpfix.errors import ChirpfixError
-from chirpfix.files.atomic import write_atomically
+from chirpfix.files.writing import write_atomically
 from chirpfix.flashing.boards import Board
 from chirpfix.messages import gateway_key
 from chirpfix.mpy.compiler import Target, compile_firmware

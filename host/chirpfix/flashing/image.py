@@ -1,15 +1,13 @@
 """The official MicroPython image for the ESP32."""
 
 import hashlib
-import logging
 import struct
 from pathlib import Path
 
-import httpx
-
 from chirpfix.cache import cache_folder
 from chirpfix.errors import ChirpfixError
-from chirpfix.files.atomic import write_atomically
+from chirpfix.files.download import download
+from chirpfix.files.writing import write_atomically
 
 OFFICIAL_URL = "https://micropython.org/resources/firmware/ESP32_GENERIC-20260824-v1.29.0.bin"
 IMAGE_ADDRESS = 0x1000
@@ -21,8 +19,6 @@ _APPLICATION = 0x10000 - IMAGE_ADDRESS
 _HEADER = struct.Struct("<BB10xH9x?")  # magic, segments, chip, whether a SHA-256 follows
 _MAGIC, _ESP32 = 0xE9, 0
 
-log = logging.getLogger(__name__)
-
 
 def cached_path(url: str) -> Path:
     return cache_folder() / url.rpartition("/")[2]
@@ -32,14 +28,8 @@ def official_image(url: str = OFFICIAL_URL) -> Path:
     """The image, downloaded once."""
     path = cached_path(url)
     if not path.exists():
-        log.info("Downloading %s", url)
-        try:
-            content = httpx.get(url, follow_redirects=True, timeout=30).raise_for_status().content
-        except httpx.HTTPError as error:
-            raise ChirpfixError(
-                f"Could not download {url} ({str(error).partition(' for url')[0]}). "
-                "Fetch an ESP32_GENERIC .bin from micropython.org another way, and give it with --image."
-            ) from None
+        advice = "Fetch an ESP32_GENERIC .bin from micropython.org another way, and give it with --image."
+        content = download(url, _LARGEST, advice)
         check_image(content, url)
         write_atomically(path, content)
     return path

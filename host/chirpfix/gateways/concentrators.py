@@ -6,7 +6,7 @@ from pydantic import Field
 
 from chirpfix.bundled import BOARDS
 from chirpfix.errors import ChirpfixError
-from chirpfix.flashing.descriptions import Section, load_description
+from chirpfix.files.toml import Section, read_named
 
 _SPI_PINS = range(8, 12)
 
@@ -56,4 +56,4 @@ class Concentrator(Section):
 
 
 def load_concentrator(name: str) -> Concentrator:
-    return load_description(Concentrator, name, BOARDS / "concentrators")
+    return read_named(name, Concentrator, BOARDS / "concentrators", "board")

@@ -10,10 +10,10 @@ from chirpfix.ground import Points
 from chirpfix.learning.cells import spaced_by_place
 from chirpfix.learning.inputs import Inputs
 from chirpfix.learning.recipe import Augmentation
-from chirpfix.locating.packing import Readings, snr_loss_db
+from chirpfix.locating.readings import Readings
+from chirpfix.snr import SATURATED_SNR, snr_loss_db
 
 _NEIGHBOURS = 8
-_SATURATED_SNR = 7  # above this, a radio's SNR no longer follows the signal
 _COINS = 1 << 16
 
 
@@ -65,7 +65,7 @@ class Augmenter:
         rssi = level + change
         known_snr, known_channel, known_sf = rng.random((3, count)) >= amounts.forgotten
         if inputs.snr_loss.any():
-            snr = np.where(snr > _SATURATED_SNR, snr, np.minimum(snr + change, _SATURATED_SNR + 2))
+            snr = np.where(snr > SATURATED_SNR, snr, np.minimum(snr + change, SATURATED_SNR + 2))
             rssi += np.nan_to_num(snr_loss_db(snr))
             snr[~known_snr[owner]] = np.nan
 

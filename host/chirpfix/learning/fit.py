@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from chirpfix.errors import ChirpfixError
-from chirpfix.ground import Plane, coordinates, is_geographic
+from chirpfix.ground import Plane
 from chirpfix.kinds import are_of_anchors
 from chirpfix.learning.augment import Augmenter
 from chirpfix.learning.budget import affordable_gateways, choose_shape
@@ -19,7 +19,7 @@ from chirpfix.learning.profiles import make_profiles
 from chirpfix.learning.quantise import IntegerNetwork, quantise
 from chirpfix.learning.recipe import Recipe
 from chirpfix.learning.table import Table
-from chirpfix.locating.packing import Readings
+from chirpfix.locating.readings import Readings
 from chirpfix.messages import Messages
 from chirpfix_core.fingerprint import MAX_HEARD
 from chirpfix_core.layout import BEACON_BYTES, make_work
@@ -44,8 +44,7 @@ class Job:
     @classmethod
     def of(cls, messages: Messages, recipe: Recipe, max_kb: float, seed: int) -> "Job":
         """For usable messages of no site: gateways and places are numbered by name."""
-        geographic = is_geographic(messages.table)
-        plane = Plane.around(coordinates(messages.table, geographic), geographic)
+        plane = Plane.around(messages.table)
         gateways = _numbered(messages.gateways[i] for i in np.unique(messages.gateway))
         places = _numbered(messages.table["place"].drop_nulls().unique())
         return cls(recipe, int(max_kb * 1024), seed, plane, gateways, places, are_of_anchors(messages))
@@ -68,7 +67,7 @@ class Fit:
             path: job.place_numbers[path] for path in messages.table["place"].drop_nulls().unique().sort()
         }
         self._readings = Readings.of(messages, list(self.gateways))
-        self._points = job.plane.metres(coordinates(messages.table, job.plane.geographic))
+        self._points = job.plane.metres(messages.table)
         indices = {path: i for i, path in enumerate(self.places)}
         place = messages.table["place"].replace_strict(indices, default=NO_PLACE, return_dtype=pl.Int64)
         self._place = mark_named_ground(place.to_numpy(), self._points)

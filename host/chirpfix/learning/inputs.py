@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chirpfix.learning.recipe import Recipe, Term
-from chirpfix.locating.packing import Readings, snr_loss_db
+from chirpfix.locating.readings import Readings
+from chirpfix.snr import snr_loss_db
 from chirpfix_core import kernel
 from chirpfix_core.fingerprint import NO_SNR
 

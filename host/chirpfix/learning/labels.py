@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from chirpfix.errors import ChirpfixError
-from chirpfix.ground import Points, coordinates, distance_m, is_geographic
+from chirpfix.ground import Points, axes, coordinates, distance_m, is_geographic
 from chirpfix.messages import Messages
 
 # Further than this from the other messages of its gateway, a fix is beyond radio range on the ground.
@@ -37,9 +37,8 @@ def usable(messages: Messages) -> Messages:
             ),
         )
     points[false] = np.nan
-    axes = ("longitude", "latitude") if geographic else ("x", "y")
     columns = dict.fromkeys(("longitude", "latitude", "x", "y")) | {
-        axis: pl.Series(points[:, i], nan_to_null=True) for i, axis in enumerate(axes)
+        axis: pl.Series(points[:, i], nan_to_null=True) for i, axis in enumerate(axes(geographic))
     }
     messages = messages.with_columns(**columns, place=_one_spelling(messages.table["place"]))
 

@@ -57,8 +57,13 @@ class Locator(RssiEstimator):
         return compiled.positions(fixes, self._metres, self._guess)
 
 
+def column_names(count: int) -> tuple[str, ...]:
+    """What a Locator's model calls its gateways."""
+    return tuple(f"{column:04}" for column in range(count))
+
+
 def _messages(rssi: NDArray[np.float64], table: pl.DataFrame) -> Messages:
     owner, gateway = np.nonzero((rssi > -200) & (rssi < 0))
-    names = [f"{column:04}" for column in range(rssi.shape[1])]
+    names = column_names(rssi.shape[1])
     table = table.with_columns(message=pl.int_range(pl.len()).cast(pl.String))
     return Messages.assemble(table, names, owner, gateway, rssi[owner, gateway], np.full(len(owner), np.nan))

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.cluster.hierarchy import fcluster, linkage
 
 from chirpfix.learning.inputs import Inputs
-from chirpfix.locating.packing import Readings
+from chirpfix.locating.readings import Readings
 
 _HEARD_AT_ALL = 0.01
 _NEARLY_ALWAYS = 0.85

@@ -1,24 +1,17 @@
 """Training recipes: the TOML files in models/, or one of the user's own."""
 
-import tomllib
-from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from chirpfix.bundled import MODELS
-from chirpfix.errors import ChirpfixError
-from chirpfix.files.text import read_text
+from chirpfix.files.toml import Section, read_named
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Amount = Annotated[float, Field(ge=0)]
 
 
-class _Part(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-
-class Term(_Part):
+class Term(Section):
     """One input per gateway: how far `measure` lies above or below its `quantile` in the survey."""
 
     measure: Literal["presence", "level", "lag", "rssi", "snr"]
@@ -28,7 +21,7 @@ class Term(_Part):
     optional: bool = False
 
 
-class Augmentation(_Part):
+class Augmentation(Section):
     """Random changes to every batch. Sizes in dB are in standard deviations of the survey's levels."""
 
     noise: Amount = 0
@@ -40,7 +33,7 @@ class Augmentation(_Part):
     forgotten: Share = 0
 
 
-class Recipe(_Part):
+class Recipe(Section):
     name: str
     hidden: Annotated[list[Annotated[int, Field(ge=1, le=1024)]], Field(min_length=1, max_length=4)]
     shrink_to_fit: bool = False
@@ -57,21 +50,9 @@ class Recipe(_Part):
     weight_decay: Amount = 0
     evenness: Share = 0
     target_width: Amount = 0
-    temperatures: Annotated[list[Annotated[float, Field(ge=0.1, le=10)]], Field(min_length=1)] = [1]
+    temperatures: Annotated[list[Annotated[float, Field(ge=0.1, le=10)]], Field(min_length=1)] = Field([1])
     augmentation: Augmentation = Augmentation()
 
 
 def load_recipe(name: str) -> Recipe:
-    bundled = {path.stem: path for path in sorted(MODELS.glob("*.toml"))}
-    path = bundled.get(name, Path(name))
-    if not path.is_file():
-        raise ChirpfixError(
-            f"There is no recipe {name!r}. Choose {' or '.join(bundled)}, or name a TOML file."
-        )
-    try:
-        return Recipe.model_validate({"name": path.stem} | tomllib.loads(read_text(path, 1 << 20)))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise ChirpfixError(f"{path}: {error}.") from error
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise ChirpfixError(f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}.") from error
+    return read_named(name, Recipe, MODELS, "recipe")

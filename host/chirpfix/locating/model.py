@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from chirpfix.errors import ChirpfixError
 from chirpfix.locating.card import Card
 from chirpfix.locating.model_file import read_model, write_model
-from chirpfix.locating.packing import Readings
+from chirpfix.locating.readings import Readings
 from chirpfix.messages import Messages, Position, gateway_key
 from chirpfix_core import kernel
 from chirpfix_core.fingerprint import Fingerprint

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from chirpfix.errors import ChirpfixError
-from chirpfix.files.atomic import write_atomically
+from chirpfix.files.writing import write_atomically
 from chirpfix.locating.card import Card
 
 MAGIC = b"CHIRPFIX"

@@ -6,12 +6,12 @@ from contextlib import suppress
 from typing import Any
 
 from chirpfix.errors import ChirpfixError
+from chirpfix.files.toml import validated
 from chirpfix.networks.chirpstack import chirpstack_broker
 from chirpfix.networks.options import SECRET, NetworkOptions
 from chirpfix.networks.things_api import Refused, ThingsApi
 from chirpfix.networks.things_stack import things_broker
 from chirpfix.site import Site
-from chirpfix.site.settings import validated
 
 _APPLICABLE = {
     "builtin": set(),

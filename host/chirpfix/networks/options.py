@@ -4,12 +4,12 @@ import re
 import ssl
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
+from pydantic import ValidationInfo, field_validator
 
 from chirpfix.errors import ChirpfixError
+from chirpfix.files.toml import Section, validated
 from chirpfix.site import Site
 from chirpfix.site.folder import SETTINGS_FILE
-from chirpfix.site.settings import validated
 
 SECRET = "network_key"  # its name among the site's secrets: an API key, or the broker's password
 THINGS_ID = r"[a-z0-9](?:-?[a-z0-9]){1,35}"
@@ -23,10 +23,8 @@ _FORMS = {
 }
 
 
-class NetworkOptions(BaseModel):
+class NetworkOptions(Section):
     """`server` is the host that gateways send to, and the default for `mqtt` and `api`."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
 
     server: str
     application: str | None = None

@@ -85,7 +85,7 @@ def _map(plane: Plane, *layers: Points) -> tuple[Figure, Axes, list[Points]]:
     axes = figure.add_subplot(xlabel=x_label, ylabel=y_label)
     axes.set_aspect(plane.metres_per_unit[1] / plane.metres_per_unit[0], "datalim")
     axes.ticklabel_format(style="plain", useOffset=False)
-    return figure, axes, [points / plane.metres_per_unit + plane.corner for points in layers]
+    return figure, axes, list(map(plane.coordinates, layers))
 
 
 def _dots(axes: Axes, points: Points, lw: float = 0, **style: Any) -> Any:

@@ -10,8 +10,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from chirpfix.errors import ChirpfixError
 from chirpfix.evaluation.evaluate import Evaluation
-from chirpfix.files.atomic import write_atomically
-from chirpfix.ground import Plane, coordinates, is_geographic
+from chirpfix.files.writing import write_atomically
+from chirpfix.ground import Plane
 from chirpfix.learning.recipe import Recipe, load_recipe
 from chirpfix.messages import Messages
 from chirpfix.report import charts, places, positions, signals, what_if
@@ -39,8 +39,7 @@ def write_report(
         raise ChirpfixError("There is nothing to report: no held-out message could be scored.")
     recipe = load_recipe(recipe) if isinstance(recipe, str) else recipe
     survey = Messages.concat([first.trained_on, first.held_out])
-    geographic = is_geographic(first.trained_on.table)
-    plane = Plane.around(coordinates(survey.table, geographic), geographic)
+    plane = Plane.around(survey.table)
     placed, measured = "levels" in first.scores, "mean_m" in first.scores
     candidates = [
         placed and places.scores_section(first),

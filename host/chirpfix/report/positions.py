@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from chirpfix.evaluation.evaluate import Evaluation, covers_ground
-from chirpfix.ground import Plane, coordinates, is_geographic
+from chirpfix.ground import Plane
 from chirpfix.messages import Messages
 from chirpfix.peers import CleanedKMeans
 from chirpfix.report import charts, maps
@@ -30,10 +30,7 @@ def errors_section(evaluations: Sequence[Evaluation], plane: Plane) -> Section:
     first = evaluations[0]
     errors = errors_m(first.located, first.held_out.table)
     measured = ~np.isnan(errors)
-    truth, found = (
-        plane.metres(coordinates(rows, plane.geographic))[measured]
-        for rows in (first.held_out.table, first.located)
-    )
+    truth, found = (plane.metres(rows)[measured] for rows in (first.held_out.table, first.located))
     names = first.held_out.table["place"].fill_null("").to_numpy()[measured]
     advice = []
     if (coverage := first.scores["radius_coverage"]) < _POOR_COVERAGE:
@@ -60,11 +57,11 @@ def errors_section(evaluations: Sequence[Evaluation], plane: Plane) -> Section:
 
 
 def clusters_section(survey: Messages, plane: Plane) -> Section | None:
-    survey = survey[~np.isnan(coordinates(survey.table, is_geographic(survey.table))[:, 0])]
+    survey = survey[~np.isnan(plane.metres(survey.table)[:, 0])]
     if len(survey) < _FEWEST_CLUSTERED or not covers_ground(survey):
         return None
     survey = survey[:: -(-len(survey) // _MOST_CLUSTERED)]
-    points = plane.metres(coordinates(survey.table, plane.geographic))
+    points = plane.metres(survey.table)
     clusters = CleanedKMeans().fit(survey.rssi_matrix(), points)
     drawn = [
         Chart(

@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from chirpfix.errors import ChirpfixError
-from chirpfix.ground import Plane, coordinates, is_geographic
+from chirpfix.ground import Plane
 from chirpfix.messages import Messages
 
 SPLITS = ("visit", "time", "device", "block", "random")
@@ -114,15 +114,14 @@ def _devices(table: pl.DataFrame, rng: np.random.Generator) -> tuple[str, NDArra
 
 
 def _blocks(table: pl.DataFrame, rng: np.random.Generator) -> tuple[str, NDArray[np.bool_]]:
-    geographic = is_geographic(table)
-    points = coordinates(table, geographic)
+    plane = Plane.around(table)
+    points = plane.metres(table)
     located = ~np.isnan(points[:, 0])
     if not located.any():
         raise _Impossible("block", "the messages have no coordinates")
-    plane = Plane.around(points, geographic)
     side = min(_BLOCK_M, plane.side_m / _FEWEST_BLOCKS_ACROSS)
     held_out = np.zeros(len(table), bool)
-    held_out[located] = _whole_groups(plane.metres(points[located]) // side, rng, _LARGEST_BLOCK_SHARE)
+    held_out[located] = _whole_groups(points[located] // side, rng, _LARGEST_BLOCK_SHARE)
     return f"{side:.3g} m blocks of ground", held_out
 
 

@@ -10,7 +10,8 @@ from contextlib import closing
 from pathlib import Path
 
 from chirpfix.errors import ChirpfixError
-from chirpfix.files.atomic import write_atomically
+from chirpfix.files.toml import read_toml
+from chirpfix.files.writing import write_atomically
 from chirpfix.site import schema
 from chirpfix.site.database import Database, insert_rows, resume_message_ids, sqlite_url
 from chirpfix.site.folder import (
@@ -22,7 +23,7 @@ from chirpfix.site.folder import (
     SETTINGS_FILE,
     Site,
 )
-from chirpfix.site.settings import OWNER_ONLY, Secrets, Settings, read_toml
+from chirpfix.site.settings import OWNER_ONLY, Secrets, Settings
 
 _MARK = b"chirpfix backup, format "
 _FORMAT = b"1"

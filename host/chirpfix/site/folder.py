@@ -10,6 +10,7 @@ from typing import Any, Self
 import sqlalchemy as sa
 
 from chirpfix.errors import ChirpfixError
+from chirpfix.files.toml import read_toml, validated
 from chirpfix.messages import Messages
 from chirpfix.site.database import Database, postgres_url, sqlite_url
 from chirpfix.site.devices import Devices
@@ -20,7 +21,7 @@ from chirpfix.site.plans import Plans
 from chirpfix.site.reading import LABELLED, read_messages
 from chirpfix.site.schema import REVISION
 from chirpfix.site.sessions import Sessions
-from chirpfix.site.settings import OWNER_ONLY, Secrets, Settings, read_toml, validated, write_toml
+from chirpfix.site.settings import OWNER_ONLY, Secrets, Settings, write_toml
 
 SETTINGS_FILE = "chirpfix.toml"
 SECRETS_FILE = "secrets.toml"

@@ -13,11 +13,6 @@ from chirpfix_core import kernel
 from chirpfix_core.fingerprint import MAX_RSSI, MAX_SNR, MIN_RSSI, MIN_SNR, NO_SNR, channel_of
 
 
-def snr_loss_db(snr: NDArray[Any]) -> NDArray[Any]:
-    """RSSI measures signal plus noise. This is how far the signal alone lies below it."""
-    return 10 * np.log10(1 + 10 ** (-snr / 10))
-
-
 @dataclass(frozen=True)
 class Readings:
     """Receptions under a model's gateway rows, sorted by `owner`. A down gateway has NaN for RSSI."""

@@ -8,9 +8,8 @@ import polars as pl
 from targets import row
 
 import chirpfix
-from chirpfix.drift.findings import find_drift
+from chirpfix.drift.findings import DAYS, find_drift
 from chirpfix.drift.mending import shifted
-from chirpfix.drift.recent import DAYS
 from chirpfix.learning.recipe import load_recipe
 from chirpfix.locating.model import Model
 from chirpfix.messages import Messages

@@ -22,7 +22,8 @@ from serve_load import PACKET, Hearing, Server, serving, uplinks
 from chirpfix.networks.builtin import semtech
 from chirpfix.simulation.floor import Floor
 from chirpfix.site import Site, live
-from chirpfix.site.labels import Visit, to_micros
+from chirpfix.site.labels import Visit
+from chirpfix.site.micros import to_micros
 from chirpfix.site.packing import pack
 
 SECONDS_APART = 300

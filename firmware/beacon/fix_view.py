@@ -3,11 +3,12 @@
 from micropython import const
 
 from chirpfix_core.lookup import LOCATED, UNHEARD, Fix, Lookup
+from chirpfix_core.paths import room_and_point
 from drivers.ssd1306 import WIDTH
 
 from . import sitemap
 from .canvas import Canvas
-from .layout import decimal, draw_fault, draw_lines, room_and_point
+from .layout import decimal, draw_fault, draw_lines
 from .position import Position
 
 _LONGEST_NUMBERED_POINT = const(5)  # letters that fit after the word "Point"

@@ -62,11 +62,3 @@ def draw_no_answer(beacon: "Beacon", now_ms: int) -> bool:
 
 def upcoming(beacon: "Beacon", now_ms: int) -> str:
     return "Next in " + duration(beacon.due_ms - now_ms + 999) if beacon.due_ms > now_ms else "Sending"
-
-
-def room_and_point(path: str) -> "tuple[str, str]":
-    """`A/A507/3` and `Kitchen/3` end in a point; `Kitchen` and `Upstairs/Kitchen` end in their room."""
-    levels = path.split("/")
-    if len(levels) > 2 or (len(levels) == 2 and len(levels[1]) <= 2):
-        return levels[-2], levels[-1]
-    return levels[-1], ""

@@ -1,9 +1,10 @@
 """What the survey pages of both modes draw at each step."""
 
+from chirpfix_core.paths import room_and_point
 from drivers.ssd1306 import WIDTH
 
 from .canvas import Canvas
-from .layout import BODY_Y, draw_footer, draw_lines, draw_title, room_and_point
+from .layout import BODY_Y, draw_footer, draw_lines, draw_title
 from .survey import CLOSED, PICKING, SENDING, SETTING, Survey
 
 

@@ -48,6 +48,7 @@ class Lookup:
     def follow(self, fingerprint: Fingerprint, seconds: int, track: "array[int]") -> Fix:
         """As `locate`, for a Tracker. Gateways that the model does not know are left out."""
         message = self._message
+        # By number, so that an echo which lists a gateway twice cannot overrun the message.
         readings = dict.fromkeys(fingerprint.down, (kernel.DOWN_RSSI, NO_SNR))
         for number, rssi, snr in fingerprint.readings:
             readings[number] = (rssi, snr)

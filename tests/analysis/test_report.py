@@ -117,6 +117,14 @@ def test_advice_names_the_place_that_lacks_a_visit_and_messages(evaluation):
     assert more.startswith("Send more from Küche,")
 
 
+def test_a_survey_of_anchors_gets_advice_on_anchors(evaluation):
+    survey = Messages.from_receptions(visit(0).receptions().filter(gateway="library"))
+    assert "Add a gateway near" in " ".join(survey_advice(evaluation, survey))
+    assert "Add an anchor near" in " ".join(
+        survey_advice(evaluation, replace(survey, gateways=("anchor:a",)))
+    )
+
+
 def test_the_spreading_factor_with_scrambled_signals_loses():
     rng = np.random.default_rng(0)
     scrambled = [replace(some, rssi=rng.permutation(some.rssi)) for some in (visit(0, 7), visit(1, 7))]

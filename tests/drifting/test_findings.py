@@ -9,8 +9,7 @@ import pytest
 
 import chirpfix
 from chirpfix.bundled import MODELS
-from chirpfix.drift.findings import find_drift
-from chirpfix.drift.recent import last_days
+from chirpfix.drift.findings import find_drift, last_days
 from chirpfix.locating.model import Model
 from chirpfix.messages import Messages
 from chirpfix.simulation.changed_floor import ChangedFloor

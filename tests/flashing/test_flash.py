@@ -12,10 +12,10 @@ from cryptography.hazmat.primitives.cmac import CMAC
 
 from chirpfix.errors import ChirpfixError
 from chirpfix.flashing.boards import load_board
-from chirpfix.flashing.contents import model_id
 from chirpfix.flashing.flash import Request, flash
 from chirpfix.flashing.interpreter import install_micropython
 from chirpfix.flashing.programs import Programs
+from chirpfix.locating.model_file import model_id
 from chirpfix.mpy.runtime import find_micropython
 from chirpfix.simulation.board import SimulatedBoard, process
 

@@ -41,7 +41,7 @@ FILES = {
 @pytest.mark.parametrize("kind", FILES)
 def test_a_damaged_file_is_read_or_refused_by_name(tmp_path, kind):
     read, text = FILES[kind]
-    path = tmp_path / "damaged"
+    path = tmp_path / "damaged.toml" if kind == "recipe" else tmp_path / "damaged"
     path.write_text(text)
     read(path)
     refusals = []

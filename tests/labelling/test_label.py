@@ -4,7 +4,8 @@ from datetime import UTC, datetime, timedelta
 import polars as pl
 import pytest
 
-from chirpfix.campaign.labelling import label_track, label_visits
+from chirpfix.campaign.label_track import label_track
+from chirpfix.campaign.label_visits import label_visits
 from chirpfix.errors import ChirpfixError
 from chirpfix.messages import Messages
 from chirpfix.site.importing import import_messages
@@ -90,7 +91,7 @@ def test_a_bad_row_is_named_and_nothing_is_stored(site, label, row, cause):
 
 def test_labelling_twice_adds_nothing_and_keeps_what_was_mended(site, label):
     label(CLEAN)
-    site.labels.mend_visit(replace(site.labels.visits()[0], end=NOON))
+    site.labels.put_visits([replace(site.labels.visits()[0], end=NOON)])
     edits = site.database.edits("labels")
     assert label(CLEAN) == ["Küche", None, *LABELS[2:]]
     assert (len(site.labels.visits()), site.database.edits("labels")) == (2, edits)

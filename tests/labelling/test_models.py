@@ -1,9 +1,8 @@
-"""Keeping the last model. The page's test trains for real; here the demo model is what training gives."""
+"""Training the site's model, and keeping the last one."""
 
 import asyncio
 import subprocess
 import sys
-from importlib import import_module
 
 import filelock
 import polars as pl
@@ -12,26 +11,28 @@ import pytest
 from chirpfix.campaign.models import go_back, summary, train_site
 from chirpfix.campaign.progress import survey_progress
 from chirpfix.errors import ChirpfixError
+from chirpfix.learning.recipe import load_recipe
 from chirpfix.locating.model_file import write_model
 from chirpfix.site.backup import back_up, restore
 from chirpfix.site.importing import import_messages
 from serving.rig import FLOOR, asynchronous, running
 
 
-def test_the_last_model_is_kept_and_confused_places_are_noted(site, model, monkeypatch, tmp_path):
-    for caller in ("chirpfix.learning.train", "chirpfix.evaluation.evaluate"):
-        monkeypatch.setattr(import_module(caller), "train", lambda *_, **__: model)
+def test_the_last_model_is_kept_and_confused_places_are_noted(site, model, tmp_path):
+    quick = load_recipe("default").model_copy(update={"steps": (300, 300)})
     swapped = pl.col("place").replace({"A/A501/1": "B/B503/4", "B/B503/4": "A/A501/1"})
-    import_messages(site, FLOOR.survey(20).with_columns(place=swapped))
+    import_messages(site, FLOOR.survey(20, days=[0]))
+    import_messages(site, FLOOR.survey(20, days=[1]).with_columns(place=swapped))
     with pytest.raises(ChirpfixError, match="no earlier model"):
         go_back(site)
     write_model(site.model_path, b"another lookup", model.card)
     earlier = site.model_path.read_bytes()
-    train_site(site)
-    train_site(site)  # the same model again must not push the earlier one out
+    train_site(site, recipe=quick)
+    train_site(site, recipe=quick)  # the same model again must not push the earlier one out
     assert site.previous_model_path.read_bytes() == earlier
-    first = survey_progress(site).places[0]
-    assert (first.place, first.needs, first.confused_with[0]) == ("A/A501/1", ["confused"], "B/B503/4")
+    confused = {place.place: place.confused_with for place in survey_progress(site).places if place.needs}
+    assert confused["A/A501/1"][0].startswith("B/B503") and confused["B/B503/4"][0].startswith("A/A501")
+    assert len(confused) < 12
 
     assert summary(site, site.model_path).older_than_labels is False
     site.places.add("Unvisited", x=1, y=1)

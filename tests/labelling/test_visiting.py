@@ -2,8 +2,8 @@
 
 import pytest
 
-from chirpfix.campaign.labelling import label_visits
-from chirpfix.site.labels import from_micros
+from chirpfix.campaign.label_visits import label_visits
+from chirpfix.site.micros import from_micros
 from chirpfix_core import payloads
 from serving.rig import START, Beacon, asynchronous, chirpstack_event, running
 

@@ -3,6 +3,7 @@
 import io
 import shutil
 
+import httpx
 import numpy as np
 import polars as pl
 import pytest
@@ -52,11 +53,11 @@ def test_a_log_and_a_track_lead_on_to_the_next_step(run, site):
 
 def test_prepare_keeps_an_image_and_says_what_is_missing(run, image, tmp_path, monkeypatch):  # noqa: F811
     def offline(*_, **__):
-        raise images.httpx.ConnectError("no route")
+        raise httpx.ConnectError("no route")
 
     (tmp_path / "cache").mkdir()
     monkeypatch.setattr(images, "cache_folder", lambda: tmp_path / "cache")
-    monkeypatch.setattr(images.httpx, "get", offline)
+    monkeypatch.setattr(httpx, "stream", offline)
     with pytest.raises(ChirpfixError, match=r"Not ready for flash.*--image"):
         run("prepare")
     official, other = tmp_path / images.OFFICIAL_URL.rpartition("/")[2], tmp_path / "v1.22.bin"

@@ -9,7 +9,7 @@ import pytest
 from playwright.async_api import expect
 
 from chirpfix.campaign.models import summary
-from chirpfix.flashing.contents import model_id
+from chirpfix.locating.model_file import model_id
 from chirpfix.site import Site
 from chirpfix.site.exporting import export_csv
 from page.browser import DESKTOP, MARGIN_M, PHONE, browsing, plan_png

@@ -12,6 +12,7 @@ from chirpfix.simulation.floor import Floor
 from chirpfix.site import Site
 from chirpfix.site.exporting import export_csv
 from chirpfix.site.importing import import_messages
+from chirpfix.site.labels import Visit
 
 NOON = datetime(2027, 1, 4, 12, tzinfo=UTC)
 MINUTE = timedelta(minutes=1)
@@ -86,14 +87,14 @@ def test_visits_label_messages_and_can_be_mended(site):
     rows = [{"device": "tag", "time": NOON + i * MINUTE} for i in range(5)]
     import_messages(site, heard(*rows[:4], rows[4] | {"place": "lab"}, {"device": "other", "time": NOON}))
     site.places.add("hall", x=3, y=4)
-    site.labels.add_visit("tag", "hall", NOON + MINUTE, NOON + 4 * MINUTE)
-    site.labels.add_visit("tag", "store", NOON + 2 * MINUTE, NOON + 2 * MINUTE)
+    site.labels.put_visits([Visit.new("tag", "hall", NOON + MINUTE, NOON + 4 * MINUTE)])
+    site.labels.put_visits([Visit.new("tag", "store", NOON + 2 * MINUTE, NOON + 2 * MINUTE)])
     table = site.messages().table
     assert table["place"].to_list() == [None, "hall", "store", "hall", "hall", None]
     assert table["x"].to_list() == [None, 3, None, 3, 3, None]
 
     edits = site.database.edits("labels")
-    site.labels.mend_visit(replace(site.labels.visits()[0], undone=True))
+    site.labels.put_visits([replace(site.labels.visits()[0], undone=True)])
     assert site.messages(labelled_only=True).table["place"].to_list() == ["store", "lab"]
     assert site.database.edits("labels") > edits
 

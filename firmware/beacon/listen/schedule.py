@@ -7,10 +7,10 @@ from micropython import const
 from chirpfix_core import reports
 from chirpfix_core.fingerprint import Fingerprint
 from chirpfix_core.lorawan.mac import Mac
+from chirpfix_core.paths import room_and_point
 from chirpfix_core.pings import WINDOW_MS
 from chirpfix_core.records import encode_record
 
-from ..layout import room_and_point
 from ..link import Link
 from ..position import Position
 from ..sender import SF, Sender

@@ -1,24 +1,23 @@
-"""The site's model and the one before it."""
+"""Training the site's models, and going back to the one before."""
 
-import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import filelock
 
+from chirpfix.campaign.confusions import confusions
+from chirpfix.campaign.surveys import site_survey
 from chirpfix.errors import ChirpfixError
 from chirpfix.files.writing import write_atomically
-from chirpfix.flashing.contents import model_id
+from chirpfix.learning.workings import Workings
 from chirpfix.locating.model import Model
-from chirpfix.locating.model_file import read_model
+from chirpfix.locating.model_file import model_id, read_model
 from chirpfix.site import Site
-from chirpfix.site.database import put_rows
-from chirpfix.site.labels import from_micros, to_micros
-from chirpfix.site.schema import trainings
+from chirpfix.site.trainings import note_training, training_of
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,6 @@ class Summary:
     id: str
     messages: int
     places: int
-    kb: float
     held_out: str
     scores: dict[str, Any]
     trained: datetime | None
@@ -36,29 +34,23 @@ class Summary:
     confused: dict[str, list[str]]
 
 
-def train_site(site: Site, progress: Callable[[float], None] = lambda _: None, **options: Any) -> Model:
-    """Train on the site's labels, with the `options` of `train`. The model that it replaces is kept."""
-    from chirpfix.campaign.confusions import can_be_checked, confusions
+def train_site(site: Site, listen: bool = False, **options: Any) -> Model:
+    """Train the site's model for one mode, with the `options` of `train`.
+
+    Where it is the model for uplinks, the one that it replaces is kept.
+    """
     from chirpfix.learning.train import train
 
     with _alone(site):
         edits = site.database.edits("labels")  # read first, so that no later edit is missed
-        messages = site.messages(labelled_only=True)
-        if not len(messages):
-            raise ChirpfixError(
-                "No message has a label yet. Survey some places, or use `chirpfix import` or `label`."
-            )
-        options |= {"gateway_numbers": site.gateway_numbers(), "place_numbers": site.place_numbers()}
-        checked = can_be_checked(messages)
-        model = train(messages, progress=lambda share: progress(share / (1 + checked)), **options)
-        confused = confusions(messages, lambda share: progress((1 + share) / 2), options) if checked else {}
-        noted = model_id(model.table), to_micros(datetime.now(UTC)), edits, json.dumps(confused)
-        with site.database.writing() as connection:
-            put_rows(connection, trainings, [noted])
-        replaced = summary(site, site.model_path)
-        if replaced and replaced.id != model_id(model.table):
-            write_atomically(site.previous_model_path, site.model_path.read_bytes())
-        model.save(site.model_path)
+        survey, numbers = site_survey(site, listen)
+        model = train(survey, workings=(seen := Workings()), **options, **numbers)
+        if not listen:
+            note_training(site.database, model_id(model.table), edits, confusions(seen))
+            replaced = summary(site, site.model_path)
+            if replaced and replaced.id != model_id(model.table):
+                write_atomically(site.previous_model_path, site.model_path.read_bytes())
+        model.save(site.model_path_for(listen))
         return model
 
 
@@ -79,17 +71,16 @@ def summary(site: Site, path: Path) -> Summary | None:
         table, card = read_model(path)
     except (FileNotFoundError, ChirpfixError):
         return None
-    noted = site.database.rows(trainings.select().filter_by(model=model_id(table)))
+    noted = training_of(site.database, model_id(table))
     return Summary(
         model_id(table),
         card.messages,
         len(card.places),
-        round(len(table) / 1024, 1),
         card.held_out,
         card.scores,
-        from_micros(noted[0].time) if noted else None,
-        noted[0].label_edits != site.database.edits("labels") if noted else None,
-        json.loads(noted[0].confused) if noted else {},
+        noted.time if noted else None,
+        noted.label_edits != site.database.edits("labels") if noted else None,
+        noted.confused if noted else {},
     )
 
 

@@ -9,8 +9,8 @@ from chirpfix.campaign.models import summary
 from chirpfix.messages import Messages
 from chirpfix.scoring.splits import visits as number_stays
 from chirpfix.site import Site
-from chirpfix.site.labels import Visit, to_micros
-from chirpfix.site.reading import AT_A_PLACE, read_messages
+from chirpfix.site.labels import Visit
+from chirpfix.site.micros import to_micros
 
 VISITS_WANTED = 2
 MESSAGES_WANTED = 30  # two visits of the default length, less some that get lost
@@ -40,8 +40,7 @@ class Progress:
 
 def survey_progress(site: Site) -> Progress:
     stored = site.labels.visits()
-    with site.database.reading() as connection:
-        messages = read_messages(connection, AT_A_PLACE)
+    messages = site.messages_at_places()
     paths = [place.path for place in site.places.all()]
     model = summary(site, site.model_path)
     return Progress(
@@ -100,5 +99,5 @@ def _visits(table: pl.DataFrame, stored: list[Visit]) -> list[tuple[Visit, int]]
     for _, device, place, began, ended, count in stays.agg(
         pl.min("time"), pl.max("time").alias("end"), pl.len()
     ).iter_rows():
-        visits.append((Visit(0, device, place, began, ended, False, began, ended), count))
+        visits.append((Visit.new(device, place, began, ended), count))
     return sorted(visits, key=lambda entry: (entry[0].first, entry[0].device), reverse=True)

@@ -3,16 +3,11 @@
 import logging
 from typing import Any
 
-import sqlalchemy as sa
-
 from chirpfix.errors import ChirpfixError
-from chirpfix.locating.model import Model
 from chirpfix.messages import Messages
 from chirpfix.site import Site
 from chirpfix.site.fingerprints import has_fingerprints, read_fingerprints
-from chirpfix.site.reading import LABELLED
 from chirpfix.site.roles import anchor_numbers
-from chirpfix.site.schema import messages
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +16,7 @@ def means_listen(site: Site, mode: str | None) -> bool:
     """Without a `mode`, that is so if the site has no other survey."""
     if mode or not has_fingerprints(site):
         return mode == "listen"
-    if labelled := site.database.rows(sa.select(messages.c.id).where(LABELLED).limit(1)):
+    if labelled := site.has_labels():
         log.warning("Using the survey by uplinks. `--mode listen` takes the one that was pulled.")
     return not labelled
 
@@ -37,13 +32,3 @@ def site_survey(site: Site, listen: bool) -> tuple[Messages, dict[str, Any]]:
         )
     sources = anchor_numbers(site) if listen else site.gateway_numbers()
     return survey, {"gateway_numbers": sources, "place_numbers": site.place_numbers()}
-
-
-def train_listening(site: Site, **options: Any) -> Model:
-    """Train the site's model for listen mode, with the `options` of `train`."""
-    from chirpfix.learning.train import train
-
-    survey, numbers = site_survey(site, listen=True)
-    model = train(survey, **options, **numbers)
-    model.save(site.model_path_for(listen=True))
-    return model

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from chirpfix.cli.gateway import print_rows
+from chirpfix.cli.listing import print_rows
 from chirpfix.cli.options import JsonOption, SiteOption
 from chirpfix.errors import ChirpfixError
 
@@ -43,7 +43,7 @@ def add(
 def list_(as_json: JsonOption = False, site: SiteOption = Path()) -> None:
     """Show each device, and whether it carries the site's present model and ping key."""
     import chirpfix
-    from chirpfix.flashing.contents import model_id
+    from chirpfix.locating.model_file import model_id
     from chirpfix.site import Site
     from chirpfix.site.roles import Role, ping_key_id, roles_of
 

@@ -31,8 +31,7 @@ def drift(
     as_json: JsonOption = False,
 ) -> None:
     """Say which gateways have changed since the survey."""
-    from chirpfix.drift.findings import find_drift
-    from chirpfix.drift.recent import DAYS, last_days, last_stored
+    from chirpfix.drift.findings import DAYS, MOST_MESSAGES, find_drift, last_days
     from chirpfix.locating.model import load
     from chirpfix.site import Site
 
@@ -43,7 +42,7 @@ def drift(
         with Site.open(site) as opened:
             if not (loaded or opened.model_path.exists()):
                 raise ChirpfixError("The site has no model yet: run `chirpfix train`.")
-            loaded, messages = loaded or load(opened.model_path), last_stored(opened)
+            loaded, messages = loaded or load(opened.model_path), opened.latest_messages(MOST_MESSAGES)
     found = find_drift(loaded, last_days(messages, days or DAYS))
     if not found.spots:
         raise ChirpfixError(f"No gateway of the model heard any of the {found.messages} recent messages.")

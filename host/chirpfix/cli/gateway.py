@@ -1,13 +1,12 @@
 """`chirpfix gateway`."""
 
-import json
 import logging
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from chirpfix.cli.listing import print_rows
 from chirpfix.cli.options import JsonOption, SiteOption
 
 app = typer.Typer()
@@ -98,13 +97,3 @@ def remove(name: str, site: SiteOption = Path()) -> None:
 
     with Site.open(site) as opened:
         log.info("Removed %s. Its history stays.", remove_gateway(opened, name).name)
-
-
-def print_rows(columns: Sequence[str], rows: Sequence[Sequence[object]], as_json: bool) -> None:
-    if as_json:
-        print(json.dumps([dict(zip(columns, row, strict=True)) for row in rows]))
-        return
-    table = [columns, *(["-" if cell is None else str(cell) for cell in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for row in table:
-        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())

@@ -35,7 +35,8 @@ def label(
     folder: SiteOption = Path(),
 ) -> None:
     """Label stored messages from a table of visits or a GPX track."""
-    from chirpfix.campaign.labelling import label_track, label_visits
+    from chirpfix.campaign.label_track import label_track
+    from chirpfix.campaign.label_visits import label_visits
     from chirpfix.files.gpx import is_gpx
     from chirpfix.site import Site
 

@@ -67,15 +67,12 @@ def train(
             model.save(output)
         else:
             from chirpfix.campaign.models import train_site
-            from chirpfix.campaign.surveys import means_listen, train_listening
+            from chirpfix.campaign.surveys import means_listen
             from chirpfix.site import Site
 
             with Site.open(site) as opened:
                 listen = means_listen(opened, mode)
-                model, output = (
-                    (train_listening if listen else train_site)(opened, **options),
-                    opened.model_path_for(listen),
-                )
+                model, output = train_site(opened, listen, **options), opened.model_path_for(listen)
     card, sources = model.card, "anchors" if model.lookup.listen else "gateways"
     typer.echo(
         f"Wrote {output}: a lookup of {len(model.table) / 1024:.1f} kB with {len(card.gateways)} {sources} "

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chirpfix.campaign.surveys import train_listening
+from chirpfix.campaign.models import train_site
 from chirpfix.demo.live import show_page
 from chirpfix.demo.story import Story
 from chirpfix.demo.world import Beacon, Day, World
@@ -52,7 +52,7 @@ def play(world: World, story: Story) -> dict[str, Any]:
     survey = _survey(world, story)
     story.step("Train")
     with story.progress() as progress:
-        model = train_listening(world.site, progress=progress)
+        model = train_site(world.site, listen=True, progress=progress)
     story.say(f"Keras fitted the fingerprints into a lookup of {len(model.table) / 1024:.1f} kB.")
     return {"mode": "listen", **_walk(world, story), "survey": survey, "lookup_bytes": len(model.table)}
 

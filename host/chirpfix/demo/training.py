@@ -1,4 +1,4 @@
-"""The steps that do not depend on how a fingerprint was made."""
+"""Training on the echo demo's survey, and checking the model on MicroPython."""
 
 from typing import Any
 
@@ -10,10 +10,10 @@ from chirpfix.locating.model import Model
 from chirpfix.messages import Messages
 
 
-def train(world: World, story: Story, **options: Any) -> tuple[Model, dict[str, Any]]:
+def train(world: World, story: Story) -> tuple[Model, dict[str, Any]]:
     story.step("Train")
     with story.progress() as progress:
-        model = train_site(world.site, progress=progress, **options)
+        model = train_site(world.site, progress=progress)
     card = model.card
     *_, rooms, points = (level["accuracy"] for level in card.scores["levels"])
     story.say(f"Keras fitted {card.messages:,} messages into a lookup of {len(model.table) / 1024:.1f} kB.")

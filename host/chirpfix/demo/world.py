@@ -14,7 +14,6 @@ from anyio.from_thread import BlockingPortal, start_blocking_portal
 from chirpfix.demo.plan import furnish
 from chirpfix.flashing.boards import load_board
 from chirpfix.flashing.contents import build_beacon_folder
-from chirpfix.networks.builtin.server import BuiltinSource
 from chirpfix.networks.clock import VirtualClock
 from chirpfix.service import Service
 from chirpfix.simulation.board import Packet, SimulatedBoard, host_target
@@ -59,7 +58,7 @@ class World:
             start_blocking_portal() as portal,
             portal.wrap_async_context_manager(Service(self.site, ANY_LOOPBACK_PORT, clock)) as service,
         ):
-            assert isinstance(service.source, BuiltinSource)
+            assert service.source.address
             with closing(SimulatedGateways(euis, service.source.address, REGION, clock)) as gateways:
                 yield Day(self, number, portal, service, gateways)
 

@@ -1,6 +1,7 @@
 """Telling from unlabelled messages which gateways no longer behave as they did in the survey."""
 
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Literal
 
 import numpy as np
@@ -13,6 +14,7 @@ from chirpfix.messages import Messages, gateway_key
 
 Change = Literal["stronger", "weaker", "moved", "silent", "appeared"]
 
+DAYS = 3
 MOST_MESSAGES = 20_000
 _PER_CELL = 40
 _FEWEST_MESSAGES = 30
@@ -73,6 +75,13 @@ def find_drift(model: Model, messages: Messages) -> Drift:
         findings.append(_finding(traffic.names[row], change, db))
         traffic.suspects.append(row)
     return Drift(findings + traffic.newcomers(), len(messages), len(np.unique(traffic.spot)), judged)
+
+
+def last_days(messages: Messages, days: float = DAYS) -> Messages:
+    """All of `messages` if none has a time."""
+    time = pl.col("time")
+    recent = (time >= time.max() - timedelta(days=days)).fill_null(time.max().is_null())
+    return messages[messages.table.select(recent).to_series().to_numpy()]
 
 
 def survey_scatter(model: Model, survey: Messages) -> dict[str, float]:

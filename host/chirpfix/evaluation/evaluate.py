@@ -10,6 +10,7 @@ from chirpfix.errors import ChirpfixError
 from chirpfix.ground import is_geographic
 from chirpfix.learning.labels import usable
 from chirpfix.learning.train import train
+from chirpfix.learning.workings import Workings
 from chirpfix.locating.model import Model
 from chirpfix.messages import Messages
 from chirpfix.scoring.scores import score
@@ -54,14 +55,13 @@ def evaluate(
             progress((len(evaluations) + share) / len(parts))
 
     for name, words, trained_on, held_out in parts:
-        curves: list[tuple[float, float]] = []
-        model = train(trained_on, progress=report, curves=curves, **training)
+        model = train(trained_on, progress=report, workings=(seen := Workings()), **training)
         located = model.locate(held_out)
         chances = (
             (list(model.card.places), model.place_probabilities(held_out)) if model.card.places else None
         )
         scores = score(located, held_out.table, chances=chances)
-        evaluations.append(Evaluation(name, words, trained_on, held_out, model, located, scores, curves))
+        evaluations.append(Evaluation(name, words, trained_on, held_out, model, located, scores, seen.curves))
     return evaluations
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import sys
 import unicodedata
@@ -19,6 +18,7 @@ from chirpfix.bundled import FIRMWARE
 from chirpfix.errors import ChirpfixError
 from chirpfix.files.writing import write_atomically
 from chirpfix.flashing.boards import Board
+from chirpfix.locating.model_file import model_id
 from chirpfix.messages import gateway_key
 from chirpfix.mpy.compiler import Target, compile_firmware
 from chirpfix.site import Site
@@ -80,11 +80,6 @@ def site_lookup(site: Site, role: str = "echo") -> bytes | None:
             "Bring its survey into the site, and run `chirpfix train` there."
         )
     return bytes(model.table)
-
-
-def model_id(table: bytes) -> str:
-    """How the site remembers which lookup a beacon was given."""
-    return hashlib.sha256(table).hexdigest()[:12]
 
 
 def build_beacon_folder(

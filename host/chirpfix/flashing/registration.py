@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 from anyascii import anyascii
@@ -15,9 +16,9 @@ _TTN_ID_LENGTH, _TTN_NAME_LENGTH = 36, 50
 def for_the_things_stack(devices: Sequence[Device], region: str) -> str:
     """The console's "The Things Stack JSON": one object after another, not an array."""
     slugs = [_slug(device.name) for device in devices]
-    lines = []
+    uses, lines = Counter(slugs), []
     for device, slug in zip(devices, slugs, strict=True):
-        usable = 3 <= len(slug) <= _TTN_ID_LENGTH and slugs.count(slug) == 1
+        usable = 3 <= len(slug) <= _TTN_ID_LENGTH and uses[slug] == 1
         record = {
             "ids": {
                 "device_id": slug if usable else f"eui-{device.dev_eui}",

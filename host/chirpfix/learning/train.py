@@ -17,6 +17,7 @@ from chirpfix.learning.fit import Fit, Job
 from chirpfix.learning.labels import usable
 from chirpfix.learning.recipe import Recipe, load_recipe
 from chirpfix.learning.table import Table
+from chirpfix.learning.workings import Workings
 from chirpfix.locating.card import Card
 from chirpfix.locating.model import Model
 from chirpfix.messages import Messages
@@ -44,13 +45,13 @@ def train(
     place_numbers: Mapping[str, int] | None = None,
     mend: bool = True,
     progress: Callable[[float], None] | None = None,
-    curves: list[tuple[float, float]] | None = None,
+    workings: Workings | None = None,
 ) -> Model:
     """Fit a model to the labelled ones of `messages`, with a lookup of at most `max_kb` times 1024 bytes.
 
     A site passes its own `gateway_numbers` and `place_numbers`. Fingerprints of anchors give a listen model.
     With `mend`, readings from before a gateway changed are first brought in line with the newest ones.
-    `progress` is called with the share done. `curves` collects the last fit's loss and accuracy as it learns.
+    `progress` is called with the share done.
     On one machine, the same messages and seed give the same model.
     """
     if not 0 < max_kb <= MAX_KB:
@@ -85,7 +86,7 @@ def train(
     shares = _shares_heard(messages)
     if left_out := [name for name in shares if name not in final.gateways]:
         log.warning("Left out the %d most rarely heard gateway(s) to fit %g kB", len(left_out), max_kb)
-    split = default_split(messages, seed)
+    split, workings = default_split(messages, seed), workings or Workings()
     card = Card(
         *({}, {}, recipe.name, seed, len(messages), digest, final.shape.inputs.names, split.words, {}),
         mended=mended[:_MOST_NAMED],
@@ -97,8 +98,8 @@ def train(
         def report(share: float, loss: float, accuracy: float) -> None:
             if progress:
                 progress(done_before + share / 2)
-            if curves is not None and fit is final:
-                curves.append((loss, accuracy))
+            if fit is final:
+                workings.curves.append((loss, accuracy))
 
         return fit.run(report)
 
@@ -116,7 +117,9 @@ def train(
     calibration = calibrate(model.fixes(later), error_steps, places_right(located, later.table))
     table = replace(run(final, 0.5)(temperature), calibration=calibration)
     # The temperature that these very messages chose would flatter the score.
-    scores = score(models[recipe.temperatures[0]].locate(held_out), held_out.table, calibrated=False)
+    workings.split, workings.labels = split.name, held_out.table
+    workings.located = models[recipe.temperatures[0]].locate(held_out)
+    scores = score(workings.located, workings.labels, calibrated=False)
     model = Model(bytes(table), replace(card, gateways=final.gateways, places=final.places, scores=scores))
     return Model(model.table, replace(model.card, scatter_db=survey_scatter(model, messages)))
 

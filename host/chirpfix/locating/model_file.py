@@ -17,6 +17,11 @@ _HEADER = struct.Struct("<8sIII")  # magic, version, bytes of lookup, bytes of c
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
+def model_id(table: bytes) -> str:
+    """How a site remembers a lookup: when it was trained, and which beacons were given it."""
+    return hashlib.sha256(table).hexdigest()[:12]
+
+
 def write_model(path: Path, table: bytes, card: Card) -> None:
     text = json.dumps(asdict(card), ensure_ascii=False, separators=(",", ":")).encode()
     content = _HEADER.pack(MAGIC, VERSION, len(table), len(text)) + table + text

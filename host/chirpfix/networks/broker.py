@@ -4,6 +4,7 @@ import asyncio
 import ssl
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from typing import Any
 from urllib.parse import urlsplit
 
 import aiomqtt
@@ -20,6 +21,13 @@ def stop_if_cancelled() -> None:
     task = asyncio.current_task()
     if task and task.cancelling():
         raise asyncio.CancelledError
+
+
+def mqtt_client(url: str, tls: ssl.SSLContext, **options: Any) -> aiomqtt.Client:
+    parts = urlsplit(url)
+    secure = parts.scheme == "mqtts"
+    port = parts.port or (8883 if secure else 1883)
+    return aiomqtt.Client(str(parts.hostname), port, tls_context=tls if secure else None, **options)
 
 
 class Broker:
@@ -73,15 +81,12 @@ class Broker:
             def put_nowait(self, message: aiomqtt.Message) -> None:
                 on_message(message.payload, message.retain)
 
-        parts = urlsplit(self.url)
-        secure = parts.scheme == "mqtts"
         try:
-            async with aiomqtt.Client(
-                str(parts.hostname),
-                parts.port or (8883 if secure else 1883),
+            async with mqtt_client(
+                self.url,
+                self._tls,
                 username=self._user,
                 password=self._password,
-                tls_context=self._tls if secure else None,
                 keepalive=KEEPALIVE_S,
                 queue_type=Unqueued,
             ) as client:

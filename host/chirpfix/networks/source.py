@@ -21,6 +21,8 @@ class Source(ABC):
     """Every method belongs on the event loop's thread, and none blocks."""
 
     name: str
+    queues_downlinks = True  # whether an answer that misses its uplink waits for the next one
+    address: tuple[str, int] | None = None  # where it hears gateways, if it does so itself
 
     def __init__(self, clock: Clock) -> None:
         self.clock = clock
@@ -41,6 +43,9 @@ class Source(ABC):
 
         Call it within `deliver`: the device listens only for a moment.
         """
+
+    async def synchronise(self) -> None:  # noqa: B027
+        """Save what it must remember, and take over the site's present registers, without delay."""
 
     def downlinks_left(self, device: str) -> int | None:
         """How many more answers the device may have today, or None if the network sets no number."""

@@ -6,7 +6,7 @@ import polars as pl
 from chirpfix.evaluation.confusion import answers_by_place, confused_places
 from chirpfix.evaluation.evaluate import Evaluation
 from chirpfix.report import charts
-from chirpfix.report.section import Chart, Section
+from chirpfix.report.section import Chart, Section, Sources
 
 _MOST_PLACES = 36  # that a matrix can show legibly
 _MOST_CONFUSIONS = 10
@@ -54,7 +54,8 @@ def confusion_section(evaluation: Evaluation) -> Section:
     worst = "; ".join(f"{c.place} for {c.taken_for} ({c.share:.0%})" for c in confusions[:3])
     advice = (
         f"Survey again where one place is taken for another: {worst}. "
-        "If that does not part them, check their labels, add a gateway near them, or give both one name."
+        "If that does not part them, check their labels, "
+        f"add {Sources.of(evaluation.held_out).some} near them, or give both one name."
     )
     text = "The worst mistakes, and then every answer. A perfect model fills only the diagonal."
     return Section("Confusions", text, matrices, [table], [advice])

@@ -9,7 +9,7 @@ from chirpfix.ground import Plane
 from chirpfix.messages import Messages
 from chirpfix.peers import CleanedKMeans
 from chirpfix.report import charts, maps
-from chirpfix.report.section import Chart, Section
+from chirpfix.report.section import Chart, Section, Sources
 from chirpfix.scoring.scores import errors_m
 from chirpfix.scoring.words import metres
 
@@ -39,7 +39,9 @@ def errors_section(evaluations: Sequence[Evaluation], plane: Plane) -> Section:
             f"{coverage:.0%} of the time, not 90%."
         )
     if covers_ground(first.held_out):
-        advice.append("Survey more, or add a gateway, where the map of errors is dark.")
+        advice.append(
+            f"Survey more, or add {Sources.of(first.held_out).some}, where the map of errors is dark."
+        )
     return Section(
         "Errors",
         "The distance from each held-out message to its estimate. The radius is the model's own claim, "

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, field
 
+from chirpfix.kinds import are_of_anchors
+from chirpfix.messages import Messages
+
 
 @dataclass(frozen=True)
 class Chart:
@@ -18,6 +21,18 @@ class Section:
     charts: list[Chart] = field(default_factory=list)
     tables: list[list[list[str]]] = field(default_factory=list)
     advice: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Sources:
+    """What a fingerprint is made of, in words."""
+
+    one: str
+    some: str
+
+    @classmethod
+    def of(cls, survey: Messages) -> "Sources":
+        return cls("anchor", "an anchor") if are_of_anchors(survey) else cls("gateway", "a gateway")
 
 
 def listed(names: list[str], most: int = 4) -> str:

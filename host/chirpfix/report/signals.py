@@ -16,7 +16,7 @@ from chirpfix.peers import BrayCurtis
 from chirpfix.peers.forest import snr_matrix
 from chirpfix.report import charts
 from chirpfix.report.places import most_confused
-from chirpfix.report.section import Chart, Section, listed
+from chirpfix.report.section import Chart, Section, Sources, listed
 from chirpfix.scoring.splits import default_split
 
 _MOST_PAIRS = 6
@@ -51,12 +51,13 @@ def signals_section(evaluation: Evaluation, survey: Messages) -> Section | None:
     overlaid = [_histograms(survey, pair) for pair in list(pairs)[:_MOST_PAIRS]]
     if not overlaid:
         return None
+    source = Sources.of(survey).one
     text = (
         "Histograms show pairs of places, the most confused first. "
-        "Where two places overlap at every gateway, they are hard to part from one message."
+        f"Where two places overlap at every {source}, they are hard to part from one message."
     )
     if maps:
-        text = f"Heat maps correlate the places' mean signals, each less its gateway's average. {text}"
+        text = f"Heat maps correlate the places' mean signals, each less its {source}'s average. {text}"
     return Section("How places differ", text, maps + overlaid)
 
 

@@ -9,7 +9,7 @@ import polars as pl
 
 from chirpfix.evaluation.evaluate import Evaluation, covers_ground
 from chirpfix.messages import Messages
-from chirpfix.report.section import listed
+from chirpfix.report.section import Sources, listed
 from chirpfix.scoring.splits import visits
 from chirpfix.scoring.words import metres
 
@@ -71,7 +71,7 @@ def judge(evaluations: Sequence[Evaluation]) -> Verdict:
         details.append(
             f"It called {scores['unknown']:,} of them unknown; their best guesses count in these figures. "
             * bool(scores["unknown"])
-            + f"None of its gateways heard {scores['unheard']:,}, which have no position."
+            + f"{scores['unheard']:,} have none of its {Sources.of(first.held_out).one}s, and so no position."
             * bool(scores["unheard"])
         )
     details += [
@@ -89,7 +89,7 @@ def _flattered(evaluation: Evaluation) -> bool:
 
 def survey_advice(evaluation: Evaluation, survey: Messages) -> list[str]:
     """`survey` is both sides of the split."""
-    advice = []
+    advice, sources = [], Sources.of(survey)
     table = survey.table.with_columns(visit=visits(survey.table), gateways=np.diff(survey.starts))
     places = (
         table.drop_nulls("place")
@@ -103,7 +103,7 @@ def survey_advice(evaluation: Evaluation, survey: Messages) -> list[str]:
             f"Send more from {{}}, to reach at least {_FEWEST_PER_PLACE} messages each.": (
                 pl.col("messages") < _FEWEST_PER_PLACE
             ),
-            f"Add a gateway near {{}}: fewer than {_FEWEST_GATEWAYS} hear a typical message there.": (
+            f"Add {sources.some} near {{}}: a typical message there has fewer than {_FEWEST_GATEWAYS}.": (
                 pl.col("gateways") < _FEWEST_GATEWAYS
             ),
         }
@@ -111,7 +111,7 @@ def survey_advice(evaluation: Evaluation, survey: Messages) -> list[str]:
             if names := places.filter(fault)["place"].to_list():
                 advice.append(words.format("every place" if len(names) == len(places) else listed(names)))
     elif (few := float(np.mean(np.diff(survey.starts) < _FEWEST_GATEWAYS))) > 0.5:
-        advice.append(f"Add gateways: {few:.0%} of the messages reach fewer than {_FEWEST_GATEWAYS}.")
+        advice.append(f"Add {sources.one}s: {few:.0%} of the messages have fewer than {_FEWEST_GATEWAYS}.")
     if evaluation.split == "random":
         advice.append(
             "Record some messages on another day and score on them with --test, for a figure to rely on."
@@ -120,6 +120,6 @@ def survey_advice(evaluation: Evaluation, survey: Messages) -> list[str]:
     if (unanswered := (scores["unknown"] + scores["unheard"]) / scores["messages"]) > _MANY_UNANSWERED:
         advice.append(
             f"{unanswered:.0%} of the held-out messages were unknown or unheard. "
-            "Check that no gateway has moved or been renamed, and survey where they were sent."
+            f"Check that no {sources.one} has moved or been renamed, and survey where they were sent."
         )
     return advice

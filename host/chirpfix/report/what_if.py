@@ -12,7 +12,7 @@ from chirpfix.learning.recipe import Recipe
 from chirpfix.learning.train import FEWEST_MESSAGES
 from chirpfix.messages import Messages
 from chirpfix.report import charts
-from chirpfix.report.section import Chart, Section
+from chirpfix.report.section import Chart, Section, Sources
 from chirpfix.scoring.scores import in_brief, score
 from chirpfix.scoring.splits import stratified
 from chirpfix.scoring.words import accuracy_cells, metres
@@ -117,14 +117,16 @@ def gateways_section(evaluation: Evaluation) -> Section | None:
     losses.sort(key=lambda loss: -_harm(whole, loss, by_place))
     rows = [whole | {"name": "(none lost)", "hears": ""}, *losses[:_MOST_GATEWAYS_SHOWN]]
     heading, *cells = accuracy_cells(rows)
-    table = [["Without", "It hears", *heading, "Unheard"]]
+    table = [["Without", "Share of messages", *heading, "Unheard"]]
     table += [[r["name"], r["hears"], *c, f"{r['unheard']:.1%}"] for r, c in zip(rows, cells, strict=True)]
-    worst = losses[0]
-    advice = f"Look after the gateway {worst['name']}: losing it takes {_change(whole, worst, by_place)}."
+    worst, sources = losses[0], Sources.of(survey)
+    advice = (
+        f"Look after the {sources.one} {worst['name']}: losing it takes {_change(whole, worst, by_place)}."
+    )
     return Section(
-        "Losing a gateway",
-        "The same model, told that one gateway is down. The costliest loss comes first."
-        + f" These are {_MOST_GATEWAYS_SHOWN} of its {len(names)} gateways."
+        f"Losing {sources.some}",
+        f"The same model, told that one {sources.one} is down. The costliest loss comes first."
+        + f" These are {_MOST_GATEWAYS_SHOWN} of its {len(names)} {sources.one}s."
         * (len(losses) > _MOST_GATEWAYS_SHOWN),
         tables=[table],
         advice=[advice] if _harm(whole, worst, by_place) >= 1 else [],

@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 import aiomqtt
 import orjson
 
-from chirpfix.networks.broker import stop_if_cancelled
+from chirpfix.networks.broker import mqtt_client, stop_if_cancelled
 from chirpfix.service import home_assistant
 from chirpfix.service.presence import DeviceState, Roster
 from chirpfix.service.registry import Registry, device_id
@@ -34,17 +34,15 @@ class Publisher:
 
     async def run(self) -> None:
         """Publish until cancelled. Each connection begins with everything, in case the broker forgot it."""
-        url = urlsplit(self._settings.url)
-        secure = url.scheme == "mqtts"
+        user, tls = urlsplit(self._settings.url).username, ssl.create_default_context()
         pause = _RETRY_S[0]
         while True:
             try:
-                async with aiomqtt.Client(
-                    url.hostname or "",
-                    url.port or (8883 if secure else 1883),
-                    username=unquote(url.username) if url.username else None,
+                async with mqtt_client(
+                    self._settings.url,
+                    tls,
+                    username=unquote(user) if user else None,
                     password=self._password,
-                    tls_context=ssl.create_default_context() if secure else None,
                     will=aiomqtt.Will(self._status_topic, "offline", retain=True),
                 ) as client:
                     log.info("Publishing positions to %s.", self._settings.url)

@@ -3,26 +3,25 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from chirpfix.messages import Position
 from chirpfix.networks.gps import gps_label
 from chirpfix.networks.source import Source
 from chirpfix.networks.uplink import Uplink
 from chirpfix.service.locating import Locating, reported
-from chirpfix.service.outages import Outages
+from chirpfix.service.outages import Outages, Readings
 from chirpfix.service.presence import DeviceState, Roster
 from chirpfix.service.recorder import Recorder
-from chirpfix.service.registry import Registry, device_id
+from chirpfix.service.registry import Registry, Signal, device_id
 from chirpfix.service.visiting import Visiting
 from chirpfix.site.live import Hearing, Label, Record, Sighting
 from chirpfix.site.packing import pack
 from chirpfix_core import payloads
-from chirpfix_core.fingerprint import channel_of, reading
+from chirpfix_core.fingerprint import Fingerprint, channel_of, reading
 
 MAX_DEVICES = 100_000
 _MAX_STORED_DOWN = 16
 # A gateway that was down for this many messages in a row was not just transmitting.
 _LASTING_OUTAGE = 5
-
-Signal = tuple[int, float, float | None]
 
 
 class Pipeline:
@@ -86,10 +85,12 @@ class Pipeline:
         self.uplinks += 1
         now = self._source.clock.now()
         late = last is not None and uplink.time < last.heard <= now  # unless our clock was set back
-        signals, strangers = self._numbered(uplink)
-        readings, sf = strongest_first(signals), uplink.sf or 0
+        signals, strangers, shut_out = self.registry.numbered(uplink.receptions)
+        if shut_out:
+            self._drops["removed_gateway"] += shut_out
+        readings = strongest_first(signals)
         down = self._down(uplink, readings, late, now)
-        fingerprint = self.locating.fingerprint(readings, channel_of(uplink.frequency_hz or 0), sf, down)
+        fingerprint = self._fingerprint(uplink, readings, down)
 
         request = _beacon_payload(uplink)
         name = device.name if device else uplink.device_name or uplink.device
@@ -97,15 +98,8 @@ class Pipeline:
         if late:
             whereabouts = own or self.locating.locate(fingerprint)
         else:
-            if request and request.kind == payloads.ECHO_REQUEST:
-                echo = payloads.encode_echo(payloads.Echo(uplink.f_cnt or 0, fingerprint))
-                self.echoes += self._source.answer(uplink, payloads.PORT, echo)
-                self._last_echo[uplink.device] = uplink.f_cnt or 0, echo
-            elif request and request.kind == payloads.COLLECT and self._source.name == "builtin":
-                # This server queues nothing, so the beacon has missed the echo of its last uplink.
-                asked, echo = self._last_echo.pop(uplink.device, (-2, b""))
-                if asked + 1 == uplink.f_cnt:
-                    self.echoes += self._source.answer(uplink, payloads.PORT, echo)
+            if request:
+                self._answer(uplink, request.kind, fingerprint)
             elapsed = max(uplink.time - last.time, 0) if last else 0
             whereabouts = own or self.locating.track(uplink.device, fingerprint, elapsed)
             self._roster.update(
@@ -129,29 +123,31 @@ class Pipeline:
             )
         )
 
+    def locate(self, uplink: Uplink) -> Position:
+        """Untracked, and without a trace: nothing is stored, answered or learnt."""
+        readings = strongest_first(self.registry.numbered(uplink.receptions)[0])
+        down = self._down(uplink, readings, late=True, now=uplink.time)
+        return self.locating.locate(self._fingerprint(uplink, readings, down))
+
+    def _fingerprint(self, uplink: Uplink, readings: Readings, down: tuple[int, ...]) -> Fingerprint:
+        return self.locating.fingerprint(readings, channel_of(uplink.frequency_hz or 0), uplink.sf or 0, down)
+
     def _gateway_name(self, key: str) -> str:
         return gateway.name if (gateway := self.registry.gateway_by_key.get(key)) else key
 
-    def _numbered(self, uplink: Uplink) -> tuple[list[Signal], Sequence[tuple[str, float, float | None]]]:
-        """The receptions by gateways that have a number, and those by others. Storing numbers the others."""
-        signals: dict[int, Signal] = {}
-        strangers = []
-        for reception in uplink.receptions:
-            key, rssi, snr = reception
-            gateway = self.registry.gateway_by_key.get(key)
-            if gateway is None:
-                strangers.append(reception)
-            elif key in self.registry.shut_out:
-                self._drops["removed_gateway"] += 1
-            elif gateway.number not in signals or rssi > signals[gateway.number][1]:
-                signals[gateway.number] = gateway.number, rssi, snr
-        return list(signals.values()), strangers or ()
+    def _answer(self, uplink: Uplink, kind: int, fingerprint: Fingerprint) -> None:
+        if kind == payloads.ECHO_REQUEST:
+            echo = payloads.encode_echo(payloads.Echo(uplink.f_cnt or 0, fingerprint))
+            self.echoes += self._source.answer(uplink, payloads.PORT, echo)
+            self._last_echo[uplink.device] = uplink.f_cnt or 0, echo
+        elif kind == payloads.COLLECT and not self._source.queues_downlinks:
+            # The beacon has missed the echo of its last uplink.
+            asked, echo = self._last_echo.pop(uplink.device, (-2, b""))
+            if asked + 1 == uplink.f_cnt:
+                self.echoes += self._source.answer(uplink, payloads.PORT, echo)
 
-    def _down(
-        self, uplink: Uplink, readings: list[tuple[int, int, int]], late: bool, now: float
-    ) -> tuple[int, ...]:
-        by_key = self.registry.gateway_by_key
-        down = [by_key[key].number for key in uplink.down if key in by_key]
+    def _down(self, uplink: Uplink, readings: Readings, late: bool, now: float) -> tuple[int, ...]:
+        down = self.registry.numbers(uplink.down)
         if not late:  # an old message says nothing about outages now, nor they about it
             down += self.outages.observe(readings, uplink.sf or 0, down, now)
         down += self.registry.removed_gateways

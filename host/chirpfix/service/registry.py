@@ -1,8 +1,13 @@
 """The site's registers as they were at one moment, so that no uplink waits for the database."""
 
+from collections.abc import Iterable, Sequence
+
+from chirpfix.networks.uplink import Reception
 from chirpfix.site import Site
 from chirpfix.site.devices import Device
 from chirpfix.site.names import as_eui
+
+Signal = tuple[int, float, float | None]
 
 
 class Registry:
@@ -21,6 +26,24 @@ class Registry:
         self.devices = {device.number: device for device in site.devices.all(removed=True)}
         self.device_by_name = {device.name: device for device in self.devices.values()}
         self.device_by_id = {device_id(device): device for device in self.devices.values()}
+
+    def numbered(self, receptions: Iterable[Reception]) -> tuple[list[Signal], Sequence[Reception], int]:
+        """The receptions by gateways that have a number, those by others, and how many were shut out."""
+        signals: dict[int, Signal] = {}
+        strangers, shut_out = [], 0
+        for reception in receptions:
+            key, rssi, snr = reception
+            gateway = self.gateway_by_key.get(key)
+            if gateway is None:
+                strangers.append(reception)
+            elif key in self.shut_out:
+                shut_out += 1
+            elif gateway.number not in signals or rssi > signals[gateway.number][1]:
+                signals[gateway.number] = gateway.number, rssi, snr
+        return list(signals.values()), strangers or (), shut_out
+
+    def numbers(self, keys: Iterable[str]) -> list[int]:
+        return [self.gateway_by_key[key].number for key in keys if key in self.gateway_by_key]
 
     def find_device(self, name_or_eui: str) -> Device | None:
         return self.device_by_name.get(name_or_eui) or self.device_by_id.get(as_eui(name_or_eui) or "")

@@ -12,11 +12,10 @@ from typing import Any, Self
 import filelock
 
 from chirpfix.campaign.trainer import Trainer
-from chirpfix.drift.watch import DriftWatch
 from chirpfix.errors import ChirpfixError
-from chirpfix.networks.builtin.server import BuiltinSource
 from chirpfix.networks.clock import Clock
 from chirpfix.networks.opening import DEFAULT_UDP, open_source
+from chirpfix.service.drift_watch import DriftWatch
 from chirpfix.service.locating import Locating
 from chirpfix.service.mqtt import Publisher
 from chirpfix.service.pipeline import Pipeline
@@ -111,8 +110,7 @@ class Service:
     async def settle(self) -> None:
         """Store what has arrived, and take up the site's present registers and model."""
         await self.recorder.flush()
-        if isinstance(self.source, BuiltinSource):
-            await self.source.synchronise()
+        await self.source.synchronise()
         await self._refresh()
 
     def faults(self) -> dict[str, str]:

@@ -8,14 +8,15 @@ import asyncio
 import statistics
 from collections import Counter, deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Literal
 
 from chirpfix.errors import ChirpfixError
 from chirpfix.networks.clock import Clock
 from chirpfix.networks.uplink import Uplink
-from chirpfix.site.labels import Labels, Visit, from_micros
+from chirpfix.site.labels import Labels, Visit
+from chirpfix.site.micros import from_micros
 
 DEFAULT_TARGET = 20  # benchmarks/visit_length.py
 MAX_TARGET = 1000
@@ -114,9 +115,8 @@ class Visiting:
         for stay in stays:
             ends = from_micros(round(min(stay.times) * 1e6)), from_micros(round(max(stay.times) * 1e6))
             # Without a burst, nothing says that the beacon was still there when it sent.
-            visits.append(
-                Visit(stay.visit, stay.device, stay.place, *ends, stay.outcome == "no_burst", *ends)
-            )
+            undone = stay.outcome == "no_burst"
+            visits.append(replace(Visit.new(stay.device, stay.place, *ends), id=stay.visit, undone=undone))
             stay.unsaved = False
         try:
             ids = await asyncio.to_thread(self._labels.put_visits, visits)

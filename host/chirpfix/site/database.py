@@ -183,6 +183,10 @@ def put_rows(
     insert_rows(connection, list(table.c), rows, f"({key}) DO UPDATE SET {changes}")
 
 
+def last_message_id(connection: sa.Connection) -> int:
+    return next_number(connection, schema.messages.c.id) - 1
+
+
 def resume_message_ids(connection: sa.Connection) -> None:
     """After messages were inserted with their ids, have new ones count on from the highest."""
     if connection.dialect.name == "postgresql":

@@ -13,8 +13,8 @@ from chirpfix.messages import Messages
 from chirpfix.site.database import insert_rows, next_number, read_frame
 from chirpfix.site.devices import Device
 from chirpfix.site.folder import Site
-from chirpfix.site.labels import from_micros, to_micros
-from chirpfix.site.packing import RECEPTION, digest, pack
+from chirpfix.site.micros import from_micros, to_micros
+from chirpfix.site.packing import digest, pack, unpack_many
 from chirpfix.site.roles import anchor_numbers
 from chirpfix.site.schema import COORDINATES, devices, fingerprints, places
 from chirpfix_core.fingerprint import CHANNEL_KHZ
@@ -92,8 +92,7 @@ def read_fingerprints(site: Site) -> Messages:
     ).select_from(fingerprints.join(devices).join(places))
     with site.database.reading() as connection:
         table = read_frame(connection, query.order_by(fingerprints.c.id), types)
-    heard = np.frombuffer(b"".join(table["receptions"].to_list()), RECEPTION)
-    owner = np.repeat(np.arange(len(table)), table["receptions"].bin.size().to_numpy() // RECEPTION.itemsize)
+    owner, heard = unpack_many(table["receptions"])
     names = {number: name for name, number in anchor_numbers(site).items()}
     kept = np.isin(heard["gateway"], list(names))
     numbers, anchor = np.unique(heard["gateway"][kept], return_inverse=True)

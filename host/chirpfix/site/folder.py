@@ -12,14 +12,14 @@ import sqlalchemy as sa
 from chirpfix.errors import ChirpfixError
 from chirpfix.files.toml import read_toml, validated
 from chirpfix.messages import Messages
-from chirpfix.site.database import Database, postgres_url, sqlite_url
+from chirpfix.site.database import Database, last_message_id, postgres_url, sqlite_url
 from chirpfix.site.devices import Devices
 from chirpfix.site.gateways import Gateways
 from chirpfix.site.labels import Labels
 from chirpfix.site.places import Places
 from chirpfix.site.plans import Plans
-from chirpfix.site.reading import LABELLED, read_messages
-from chirpfix.site.schema import REVISION
+from chirpfix.site.reading import AT_A_PLACE, LABELLED, read_messages
+from chirpfix.site.schema import REVISION, messages
 from chirpfix.site.sessions import Sessions
 from chirpfix.site.settings import OWNER_ONLY, Secrets, Settings, write_toml
 
@@ -129,6 +129,18 @@ class Site:
         """The stored messages with their labels, under the site's names for gateways and devices."""
         with self.database.reading() as connection:
             return read_messages(connection, *([LABELLED] if labelled_only else []))
+
+    def messages_at_places(self) -> Messages:
+        with self.database.reading() as connection:
+            return read_messages(connection, AT_A_PLACE)
+
+    def latest_messages(self, count: int) -> Messages:
+        """Going by the order of storing costs the same however large the site has grown."""
+        with self.database.reading() as connection:
+            return read_messages(connection, messages.c.id > last_message_id(connection) - count)
+
+    def has_labels(self) -> bool:
+        return bool(self.database.rows(sa.select(messages.c.id).where(LABELLED).limit(1)))
 
     def gateway_numbers(self) -> dict[str, int]:
         return {gateway.name: gateway.number for gateway in self.gateways.all(removed=True)}

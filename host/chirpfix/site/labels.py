@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -23,21 +23,13 @@ from chirpfix.site.database import (
     read_frame,
 )
 from chirpfix.site.devices import number_devices
+from chirpfix.site.micros import from_micros, to_micros
 from chirpfix.site.places import number_places
 from chirpfix.site.schema import COORDINATES, devices, labels, places, visits
 
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-MICROSECOND = timedelta(microseconds=1)
 LABEL_COLUMNS = ("place", *COORDINATES)
+_IDS_PER_STATEMENT = 10_000
 _COORDINATE_TYPES = dict.fromkeys(COORDINATES, pl.Float64)
-
-
-def to_micros(time: datetime) -> int:
-    return (time - EPOCH) // MICROSECOND
-
-
-def from_micros(micros: int) -> datetime:
-    return EPOCH + micros * MICROSECOND
 
 
 @dataclass(frozen=True)
@@ -53,6 +45,11 @@ class Visit:
     first: datetime
     last: datetime
     from_file: int | None = None
+
+    @classmethod
+    def new(cls, device: str, place: str, start: datetime, end: datetime) -> Visit:
+        """One that is neither stored nor mended yet."""
+        return cls(0, device, place, start, end, False, start, end)
 
 
 class Labels:
@@ -78,16 +75,11 @@ class Labels:
             for row in self._database.rows(query.order_by(visits.c.id))
         ]
 
-    def add_visit(self, device: str, place: str, start: datetime, end: datetime) -> int:
-        """Label what `device` sent in that time, stored yet or not. Of two visits, the later added wins."""
-        return self.put_visits([Visit(0, device, place, start, end, False, start, end)])[0]
-
-    def mend_visit(self, visit: Visit) -> None:
-        """Store a changed copy of one of `visits()`: relabelled, trimmed or undone."""
-        self.put_visits([visit])
-
     def put_visits(self, given: Sequence[Visit]) -> list[int]:
-        """Store all of them or none, and give their ids. One whose id is 0 is new."""
+        """Store all of them or none, and give their ids. One whose id is 0 is new.
+
+        A visit labels what its device sent in that time, stored yet or not. Of two, the later added wins.
+        """
         with self._database.writing("registry") as connection:
             new_ids = itertools.count(next_number(connection, visits.c.id))
             ids = [visit.id or next(new_ids) for visit in given]
@@ -106,6 +98,11 @@ class Labels:
                 count_edit(connection, "labels")
             return ids
 
+    def delete_visits(self, ids: Sequence[int]) -> None:
+        with self._database.writing("labels" if ids else None) as connection:
+            for number in ids:
+                connection.execute(visits.delete().filter_by(id=number))
+
     def label_messages(self, frame: pl.DataFrame, origin: str) -> None:
         """Label single messages. `frame` has their `message` ids and the canonical label columns."""
         with self._database.writing("registry") as connection:
@@ -121,6 +118,15 @@ class Labels:
         ):
             with self._database.writing() as connection:
                 put_labels(connection, part.rows())
+
+    def forget_degrees(self, messages: pl.Series) -> None:
+        """Take latitude and longitude out of the labels of the messages with these ids."""
+        with self._database.writing() as connection:
+            for start in range(0, len(messages), _IDS_PER_STATEMENT):
+                own = labels.c.message.in_(messages[start : start + _IDS_PER_STATEMENT].to_list())
+                connection.execute(labels.delete().where(own, labels.c.place.is_(None)))
+                connection.execute(labels.update().where(own).values(latitude=None, longitude=None))
+                count_edit(connection, "labels")
 
 
 def put_labels(connection: sa.Connection, rows: Sequence[tuple[Any, ...]]) -> None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from chirpfix.messages import Position
-from chirpfix.site.database import Database, insert_rows
+from chirpfix.site.database import Database, insert_rows, last_message_id, next_number
 from chirpfix.site.devices import number_devices
 from chirpfix.site.gateways import number_gateways
 from chirpfix.site.labels import put_labels
@@ -68,11 +68,11 @@ def store(database: Database, records: Sequence[Record]) -> tuple[int, Counter[s
             rows.append((*identity, f_cnt, sf, frequency, packed, pack_down(down), *whereabouts))
             if label:
                 labelled[identity] = label
-        newest = connection.scalar(sa.select(sa.func.max(messages.c.id))) if labelled else None
+        newest = last_message_id(connection) if labelled else 0
         stored = insert_rows(connection, _COLUMNS, rows)
         drops["repeated_uplink"] += len(rows) - stored
         if labelled:
-            _label(connection, labelled, newest or 0, drops)
+            _label(connection, labelled, newest, drops)
     return stored, +drops
 
 
@@ -92,7 +92,7 @@ def _label(
     connection: sa.Connection, labelled: dict[tuple[int, int, int], Label], after: int, drops: Counter[str]
 ) -> None:
     """Label the messages stored after id `after`. A repeated copy must not undo a mended label."""
-    last_place = connection.scalar(sa.select(sa.func.max(places.c.number))) or 0
+    last_place = next_number(connection, places.c.number) - 1
     rows = []
     for message, *identity in connection.execute(
         sa.select(messages.c.id, *_IDENTITY).where(messages.c.id > after)

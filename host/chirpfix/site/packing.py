@@ -6,6 +6,8 @@ import struct
 from collections.abc import Iterable
 
 import numpy as np
+import polars as pl
+from numpy.typing import NDArray
 
 # In order of gateway number. SNR is NaN where none was reported.
 RECEPTION = np.dtype([("gateway", "<u2"), ("rssi", "<f8"), ("snr", "<f8")])
@@ -36,6 +38,12 @@ def unpack(packed: bytes) -> list[tuple[int, float, float | None]]:
     return [
         (number, rssi, None if math.isnan(snr) else snr) for number, rssi, snr in _ONE.iter_unpack(packed)
     ]
+
+
+def unpack_many(packed: pl.Series) -> tuple[NDArray[np.int64], NDArray[np.void]]:
+    """The row that each reception belongs to, and the receptions."""
+    counts = packed.bin.size().to_numpy() // RECEPTION.itemsize
+    return np.repeat(np.arange(len(packed)), counts), np.frombuffer(b"".join(packed.to_list()), RECEPTION)
 
 
 def unpack_down(packed: bytes | None) -> tuple[int, ...]:

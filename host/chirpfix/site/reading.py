@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from chirpfix.messages import Messages
 from chirpfix.site.database import read_frame
 from chirpfix.site.labels import with_labels
-from chirpfix.site.packing import RECEPTION, unpack_down
+from chirpfix.site.packing import unpack_down, unpack_many
 from chirpfix.site.schema import NO_TIME, devices, gateways, labels, messages, visits
 
 _STORED = pl.Schema(
@@ -50,9 +50,7 @@ def read_messages(connection: sa.Connection, *conditions: sa.ColumnElement[bool]
     """The messages that meet `conditions`, in the order in which they were stored."""
     query = sa.select(*messages.c[*_STORED]).where(*conditions).order_by(messages.c.id)
     table = read_frame(connection, query, _STORED)
-    counts = table["receptions"].bin.size().to_numpy() // RECEPTION.itemsize
-    heard = np.frombuffer(b"".join(table["receptions"].to_list()), RECEPTION)
-
+    owner, heard = unpack_many(table["receptions"])
     gateway_names = _names(connection, gateways)
     down_names = {
         down: [gateway_names[number] for number in unpack_down(down)]
@@ -78,7 +76,7 @@ def read_messages(connection: sa.Connection, *conditions: sa.ColumnElement[bool]
     return Messages.assemble(
         table,
         [gateway_names[number] for number in np.flatnonzero(present).tolist()],
-        np.repeat(np.arange(len(table)), counts),
+        owner,
         (present.cumsum() - 1)[heard["gateway"]],
         heard["rssi"].copy(),
         heard["snr"].copy(),

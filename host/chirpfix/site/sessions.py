@@ -1,6 +1,6 @@
 """What the built-in server must remember of each device's LoRaWAN session."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from operator import attrgetter
 
@@ -37,3 +37,9 @@ class Sessions:
         if rows := list({session.dev_eui: _as_row(session) for session in changed}.values()):
             with self._database.writing() as connection:
                 put_rows(connection, sessions, rows)
+
+    def forget(self, dev_euis: Collection[str]) -> None:
+        if dev_euis:
+            with self._database.writing() as connection:
+                for dev_eui in dev_euis:
+                    connection.execute(sessions.delete().filter_by(dev_eui=dev_eui))

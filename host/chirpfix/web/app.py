@@ -11,14 +11,13 @@ from starlette.exceptions import HTTPException as AnyHTTPException
 
 from chirpfix.errors import ChirpfixError
 from chirpfix.messages import gateway_key
+from chirpfix.networks.uplink import Reception, Uplink
 from chirpfix.service import Service
-from chirpfix.service.pipeline import strongest_first
 from chirpfix.site.database import DatabaseUnavailable
 from chirpfix.web.guard import WEBHOOK_PATH, Guard
 from chirpfix.web.page import Screens, add_page
 from chirpfix.web.positions import position_routes
 from chirpfix.web.shapes import GatewayHealth, Health, Heard, Position
-from chirpfix_core.fingerprint import channel_of
 
 
 def make_app(service: Service, *, on_loopback: bool, screens: Screens | None = None) -> FastAPI:
@@ -91,20 +90,16 @@ def _service_routes(service: Service) -> APIRouter:
         """Locate one message, untracked. Nothing is stored. Gateways that the site lacks are left out."""
         if pipeline.locating.model is None:
             raise HTTPException(409, "the site has no model yet: run `chirpfix train`")
-        gateways = pipeline.registry.gateway_by_key
-        signals = {
-            gateway.number: (gateway.number, heard.rssi, heard.snr)
-            for heard in sorted(message.receptions, key=lambda heard: (heard.rssi, heard.snr or 0))
-            if (gateway := gateways.get(gateway_key(heard.gateway)))
-        }
-        down = {gateway.number for name in message.down if (gateway := gateways.get(gateway_key(name)))}
-        fingerprint = pipeline.locating.fingerprint(
-            strongest_first(signals.values()),
-            channel_of(round((message.frequency_mhz or 0) * 1e6)),
-            message.sf or 0,
-            sorted(down - signals.keys()),
+        strongest = sorted(message.receptions, key=lambda heard: (heard.rssi, heard.snr or 0), reverse=True)
+        uplink = Uplink(
+            device="",
+            time=service.clock.now(),
+            receptions=[Reception(gateway_key(heard.gateway), heard.rssi, heard.snr) for heard in strongest],
+            sf=message.sf,
+            frequency_hz=round((message.frequency_mhz or 0) * 1e6),
+            down=tuple(map(gateway_key, message.down)),
         )
-        return Position.model_validate(pipeline.locating.locate(fingerprint)._asdict())
+        return Position.model_validate(pipeline.locate(uplink)._asdict())
 
     @router.post(WEBHOOK_PATH, status_code=204)
     async def webhook(request: Request, event: str | None = None) -> None:

@@ -11,7 +11,7 @@ from chirpfix.service.visiting import DEFAULT_TARGET, MAX_TARGET
 from chirpfix.site import Site
 from chirpfix.site.plans import MAX_IMAGE_BYTES
 from chirpfix.site.roles import roles_of
-from chirpfix.web.positions import Json
+from chirpfix.web.responses import Json
 from chirpfix.web.shapes import GatewaySpot, Number, PlaceChange, PlaceSpot, Scale
 
 _SPOT = ("latitude", "longitude", "x", "y", "plan")

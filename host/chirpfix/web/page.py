@@ -14,7 +14,7 @@ from chirpfix.campaign import models
 from chirpfix.service import Service
 from chirpfix.web.guard import STATIC_PATH
 from chirpfix.web.layout import layout_routes
-from chirpfix.web.positions import Json
+from chirpfix.web.responses import Json
 from chirpfix.web.surveying import describe_stays, survey_routes
 
 _FILES = Path(__file__).with_name("static")

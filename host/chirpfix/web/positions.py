@@ -1,7 +1,7 @@
 """Routes that say where devices are and were."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
@@ -12,7 +12,8 @@ from fastapi.responses import StreamingResponse
 from chirpfix.service import Service
 from chirpfix.service.registry import device_id
 from chirpfix.site import live
-from chirpfix.site.labels import from_micros, to_micros
+from chirpfix.site.micros import from_micros, to_micros
+from chirpfix.web.responses import GeoJson, Json
 from chirpfix.web.shapes import FeatureCollection, LastPosition, PastPosition
 
 MAX_HISTORY = 10_000
@@ -21,30 +22,6 @@ _EVENT_STREAM = "text/event-stream"
 
 Limit = Annotated[int, Query(ge=1, le=MAX_HISTORY, description="Of more, the latest are given.")]
 Moment = Annotated[datetime | None, Query(description="Not included. A time without a zone is in UTC.")]
-
-
-class Json(Response):
-    """Skips FastAPI's check of each row, which would hold up the uplinks on a large site."""
-
-    media_type = "application/json"
-
-    def render(self, content: Any) -> bytes:
-        return orjson.dumps(content, option=orjson.OPT_UTC_Z)
-
-
-class GeoJson(Json):
-    media_type = "application/geo+json"
-
-    def render(self, content: Iterable[dict[str, Any]]) -> bytes:
-        features = [{"type": "Feature", "geometry": _point(at), "properties": at} for at in content]
-        return super().render({"type": "FeatureCollection", "features": features})
-
-
-def _point(at: dict[str, Any]) -> dict[str, Any] | None:
-    """GeoJSON has degrees only, and a guess is not drawn on a map."""
-    if at["status"] != "located" or at["latitude"] is None:
-        return None
-    return {"type": "Point", "coordinates": [at["longitude"], at["latitude"]]}
 
 
 def _micros(moment: datetime | None) -> int | None:

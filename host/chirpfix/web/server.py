@@ -80,7 +80,7 @@ async def serve(site: Site, udp: Address, http: Address, *, invite: bool = False
         signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
     async with Service(site, udp) as service, serving_http(service, http) as (host, port):
         gc.freeze()  # a collection that walks every imported module would make echoes late
-        if listening := getattr(service.source, "address", None):
+        if listening := service.source.address:
             log.info("Gateways: udp://%s:%d", *listening)
         if not site.model_path.exists():
             log.info("No model yet: messages are stored, and located once one is trained.")

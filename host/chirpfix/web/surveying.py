@@ -12,8 +12,10 @@ from chirpfix.errors import ChirpfixError
 from chirpfix.service import Service
 from chirpfix.service.registry import device_id
 from chirpfix.site import live
-from chirpfix.site.labels import Visit, from_micros, to_micros
-from chirpfix.web.positions import MAX_HISTORY, Json
+from chirpfix.site.labels import Visit
+from chirpfix.site.micros import from_micros, to_micros
+from chirpfix.web.positions import MAX_HISTORY
+from chirpfix.web.responses import Json
 from chirpfix.web.shapes import Mend, Micros, Start, Stop
 
 
@@ -97,7 +99,7 @@ def survey_routes(service: Service) -> APIRouter:
         if not visit.id:
             visit = replace(visit, id=(await asyncio.to_thread(site.labels.put_visits, [visit]))[0])
         mended = replace(visit, place=place, start=start, end=end, undone=change.undone)
-        await asyncio.to_thread(site.labels.mend_visit, mended)
+        await asyncio.to_thread(site.labels.put_visits, [mended])
 
     return router
 

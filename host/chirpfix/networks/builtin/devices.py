@@ -15,7 +15,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 
 from chirpfix.errors import ChirpfixError
-from chirpfix.site import Site, schema
+from chirpfix.site import Site
 from chirpfix.site.sessions import Session
 from chirpfix_core.lorawan import frames
 from chirpfix_core.lorawan.crypto import Key
@@ -30,7 +30,7 @@ _LAPS_TRIED = 6
 
 
 @dataclass(eq=False)
-class Device:
+class Joined:
     """A device in one session. A new join makes a new one."""
 
     session: Session
@@ -61,17 +61,17 @@ class _Snapshot:
     sessions: dict[str, Session]
 
 
-class Registry:
+class JoinedDevices:
     def __init__(self, site: Site, admit_gateways: Callable[[list[str]], None]) -> None:
         self._site, self._admit_gateways = site, admit_gateways
         self._worker = ThreadPoolExecutor(1, "sessions")  # one, so that writes land in order
         self._edits: int | None = None
         self._app_keys: dict[str, str] = {}
-        self._by_eui: dict[str, Device] = {}  # the session that is saved
-        self._spare: dict[str, Device] = {}  # the other, while one of them is pending
+        self._by_eui: dict[str, Joined] = {}  # the session that is saved
+        self._spare: dict[str, Joined] = {}  # the other, while one of them is pending
         self._stale: set[str] = set()
         self._failing = False
-        self.by_address: dict[int, Device] = {}
+        self.by_address: dict[int, Joined] = {}
         self.unsaved: set[str] = set()
 
     def join(self, frame: bytes, accept: frames.JoinAccept, now: float) -> tuple[bytes, Future[None]] | None:
@@ -99,14 +99,14 @@ class Registry:
         # A device that misses the accept carries on in its old session, so that stays until the new is used.
         old = self._spare.get(eui) if last and last.pending else last
         self._end_sessions(eui)
-        self._begin_session(Device(session, pending=True))
+        self._begin_session(Joined(session, pending=True))
         if old:
             old.session.dev_nonce, old.session.join_nonce = session.dev_nonce, session.join_nonce
             self._spare[eui] = self.by_address[old.session.dev_addr] = old
         self.unsaved.add(eui)
         return frames.build_join_accept(key, accept), self._worker.submit(self._site.sessions.save, [session])
 
-    def note_uplink(self, device: Device, f_cnt: int) -> None:
+    def note_uplink(self, device: Joined, f_cnt: int) -> None:
         """An authentic uplink spends its counter, and shows which session the device is in."""
         eui = device.session.dev_eui
         device.session.f_cnt_up = f_cnt + 1
@@ -132,7 +132,7 @@ class Registry:
             if eui not in snapshot.app_keys:
                 self._stale.add(eui)
             elif eui not in self._by_eui and eui not in self._stale:
-                self._begin_session(Device(session))
+                self._begin_session(Joined(session))
         self._edits, self._app_keys = snapshot.edits, snapshot.app_keys
 
     async def synchronise(self) -> None:
@@ -156,7 +156,7 @@ class Registry:
         await self.synchronise()
         self._worker.shutdown(wait=False)
 
-    def _begin_session(self, device: Device) -> None:
+    def _begin_session(self, device: Joined) -> None:
         self._by_eui[device.session.dev_eui] = self.by_address[device.session.dev_addr] = device
 
     def _end_sessions(self, eui: str) -> None:
@@ -173,7 +173,5 @@ class Registry:
         return _Snapshot(edits, gateways, app_keys, site.sessions.load())
 
     def _write(self, sessions: list[Session], stale: set[str]) -> None:
-        if stale:
-            with self._site.database.writing() as connection:
-                connection.execute(schema.sessions.delete().where(schema.sessions.c.dev_eui.in_(stale)))
+        self._site.sessions.forget(stale)
         self._site.sessions.save(sessions)

@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from chirpfix.networks.builtin.devices import Device, Registry
+from chirpfix.networks.builtin.devices import Joined, JoinedDevices
 from chirpfix.networks.builtin.downlinks import HOUR_S, Copy, Heard, Scheduler
 from chirpfix.networks.builtin.semtech import COUNTER_WRAP, Forwarders, Gateway
 from chirpfix.networks.clock import Clock
@@ -36,7 +36,7 @@ _MOST_QUEUED_DATAGRAMS = 10_000
 class _Reply:
     """The one downlink that an uplink may have."""
 
-    device: Device
+    device: Joined
     heard: Heard
     data: frames.Data
     used: bool = False
@@ -44,6 +44,8 @@ class _Reply:
 
 class BuiltinSource(Source):
     name = "builtin"
+    queues_downlinks = False
+    address: tuple[str, int]
 
     def __init__(self, site: Site, udp: tuple[str, int], clock: Clock) -> None:
         super().__init__(clock)
@@ -54,13 +56,13 @@ class BuiltinSource(Source):
         self._airtime = Ledger(site.folder / "airtime.json", HOUR_S, clock)
         self._forwarders = Forwarders(clock, self.drops, self._collect, self._refused)
         self._scheduler = Scheduler(region, clock, self.drops, self._airtime, self._forwarders.transmit)
-        self._registry = Registry(site, self._forwarders.admit)
+        self._devices = JoinedDevices(site, self._forwarders.admit)
         self._merging: dict[str, Heard] = {}  # by the frame in base64, oldest first
         self._waiting = False
 
     async def start(self, deliver: Deliver) -> None:
         self._deliver = deliver
-        await self._registry.load()
+        await self._devices.load()
         self.address = self._forwarders.listen(*self.address)
 
     async def run(self) -> None:
@@ -73,12 +75,11 @@ class BuiltinSource(Source):
             self._finish_until(math.inf)
             self._forwarders.close()
             await self._airtime.save()
-            await self._registry.close()
+            await self._devices.close()
 
     async def synchronise(self) -> None:
-        """Save the counters and take over changed registrations now. `run` does it every real second."""
         self._forwarders.count_overflows()
-        await asyncio.gather(self._airtime.save(), self._registry.synchronise())
+        await asyncio.gather(self._airtime.save(), self._devices.synchronise())
 
     def answer(self, uplink: Uplink, port: int, payload: bytes) -> bool:
         reply = uplink.route
@@ -164,7 +165,7 @@ class BuiltinSource(Source):
             self._join(frame, heard)
         elif kind not in (frames.UNCONFIRMED_UP, frames.CONFIRMED_UP):
             self.drops["not_an_uplink"] += 1
-        elif (device := self._registry.by_address.get(frames.address_of(frame))) is None:
+        elif (device := self._devices.by_address.get(frames.address_of(frame))) is None:
             self.drops["unknown_device"] += 1
         elif frame == device.last_frame:
             self._repeat(device, heard, kind == frames.CONFIRMED_UP)
@@ -173,7 +174,7 @@ class BuiltinSource(Source):
 
     def _join(self, frame: bytes, heard: Heard) -> None:
         accept = frames.JoinAccept(0, 0, 0, 0, self._rx2_rate, RX1_DELAY_S, self._region.cf_list())
-        joined = self._registry.join(frame, accept, heard.time)
+        joined = self._devices.join(frame, accept, heard.time)
         if joined is None:
             self.drops["unknown_device"] += 1
             return
@@ -187,9 +188,9 @@ class BuiltinSource(Source):
 
         self.clock.call_after(saving, send)
 
-    def _uplink(self, device: Device, frame: bytes, heard: Heard) -> None:
+    def _uplink(self, device: Joined, frame: bytes, heard: Heard) -> None:
         data, session = device.open(frame), device.session
-        self._registry.note_uplink(device, data.f_cnt)
+        self._devices.note_uplink(device, data.f_cnt)
         device.last_frame, device.last_heard, device.repeats = frame, heard.monotonic, 0
         sf, khz, _ = self._region.uplink_rates[heard.rate]
         down = frames.Data(max(data.f_cnt, session.f_cnt_down), ack=data.confirmed)
@@ -218,7 +219,7 @@ class BuiltinSource(Source):
             down.port, down.payload = None, b""  # there may be room where there was none for an answer
             self._send(reply)
 
-    def _repeat(self, device: Device, heard: Heard, confirmed: bool) -> None:
+    def _repeat(self, device: Joined, heard: Heard, confirmed: bool) -> None:
         """A slow gateway's copy, or a device that has missed its acknowledgement."""
         self.drops["late_copy"] += 1
         if (
@@ -242,5 +243,5 @@ class BuiltinSource(Source):
         reply.used = self._scheduler.send(reply.heard, frame, RX1_DELAY_S, self._rx2_rate)
         if reply.used:
             session.f_cnt_down = max(session.f_cnt_down, reply.data.f_cnt + 1)
-            self._registry.unsaved.add(session.dev_eui)
+            self._devices.unsaved.add(session.dev_eui)
         return reply.used

@@ -19,13 +19,11 @@ export function ago(seconds) {
   return `${Math.max(Math.floor(seconds), 0)} s ago`;
 }
 
-/** As on the beacon: A507 for A/A507/3, and Hall for Hall or Upstairs/Hall. */
-export function room(path) {
+/** As on the beacon: A/A507/3 and Kitchen/3 end in a point, while Hall and Upstairs/Hall end in their room. */
+function roomAndPoint(path) {
   const names = path.split("/");
-  return names.at(names.length > 2 ? -2 : -1);
+  return names.slice(names.length > 2 || names.at(-1).length <= 2 ? -2 : -1);
 }
 
-export function shortPath(path) {
-  const names = path.split("/");
-  return names.slice(names.length > 2 ? -2 : -1).join("/");
-}
+export const room = (path) => roomAndPoint(path)[0];
+export const shortPath = (path) => roomAndPoint(path).join("/");

@@ -5,8 +5,7 @@ import logging
 import time
 from contextlib import suppress
 
-from chirpfix.drift.findings import Finding, find_drift
-from chirpfix.drift.recent import last_days, last_stored
+from chirpfix.drift.findings import MOST_MESSAGES, Finding, find_drift, last_days
 from chirpfix.locating.model import Model
 from chirpfix.messages import gateway_key
 from chirpfix.site import Site
@@ -36,7 +35,8 @@ class DriftWatch:
             return
         self._due = time.monotonic() + INTERVAL_S
         with suppress(DatabaseUnavailable):  # the recorder reports it
-            drift = await asyncio.to_thread(lambda: find_drift(model, last_days(last_stored(self._site))))
+            latest = await asyncio.to_thread(self._site.latest_messages, MOST_MESSAGES)
+            drift = await asyncio.to_thread(find_drift, model, last_days(latest))
             known = {(finding.gateway, finding.change) for finding in self._findings.values()}
             for finding in drift.findings:
                 if (finding.gateway, finding.change) not in known:

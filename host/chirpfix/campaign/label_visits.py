@@ -1,31 +1,29 @@
-"""Labelling a site's messages from a table of visits, or from a GPX track."""
+"""Labelling a site's messages from a table of visits."""
 
 import difflib
 import logging
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
-import sqlalchemy as sa
 from numpy.typing import NDArray
 
 from chirpfix.errors import ChirpfixError
-from chirpfix.files.gpx import read_track
 from chirpfix.files.visits import read_visits
 from chirpfix.site import Site
-from chirpfix.site.database import count_edit, read_frame
 from chirpfix.site.devices import Device
-from chirpfix.site.labels import Visit, from_micros
+from chirpfix.site.labels import Visit
+from chirpfix.site.micros import from_micros
 from chirpfix.site.names import as_eui
 from chirpfix.site.packing import digest
 from chirpfix.site.places import tidy_path
-from chirpfix.site.schema import NO_DEVICE, labels, messages, visits
+from chirpfix.site.timeline import times_sent
 
 log = logging.getLogger(__name__)
 
 _ZONES_MINUTES = sorted([*range(-12 * 60, 14 * 60 + 1, 60), -210, 210, 270, 330, 345, 390, 570, 630], key=abs)
-_GPX = "gpx"
 
 
 def label_visits(site: Site, path: Path, *, zone: str | None = None, undo: bool = False) -> None:
@@ -37,13 +35,10 @@ def label_visits(site: Site, path: Path, *, zone: str | None = None, undo: bool 
         "device", "place", pl.col("start", "end").dt.epoch()
     ).rows():
         key = digest(ascii((device, place.casefold(), start, end)).encode())
-        ends = from_micros(start), from_micros(end)
-        given[key] = Visit(0, device, place, *ends, False, *ends, key)
+        given[key] = replace(Visit.new(device, place, from_micros(start), from_micros(end)), from_file=key)
     known = {visit.from_file: visit.id for visit in site.labels.visits() if visit.from_file in given}
     if undo:
-        with site.database.writing("labels" if known else None) as connection:
-            for number in known.values():
-                connection.execute(visits.delete().filter_by(id=number))
+        site.labels.delete_visits(list(known.values()))
         log.info("%s: took back %d of its %d visits", path, len(known), len(given))
         return
     counts = _messages_by_zone(site, table)
@@ -59,79 +54,6 @@ def label_visits(site: Site, path: Path, *, zone: str | None = None, undo: bool 
         log.info("New places: %s%s", ", ".join(new[:30]), ", ..." * (len(new) > 30))
     if len(empty := table["line"].filter(counts[:, 0] == 0)):
         log.warning("%d visit(s) hold no stored message, the first on line %d", len(empty), empty.min())
-
-
-def label_track(
-    site: Site, path: Path, device: str | None, *, offset_s: float, max_gap_s: float, undo: bool = False
-) -> None:
-    """Give the device's messages the track's positions. Those with coordinates from elsewhere keep them.
-
-    `offset_s` is added to the track's times to get the server's.
-    """
-    if not abs(offset_s) <= 1e9 or not max_gap_s > 0:
-        raise ChirpfixError("The offset and the longest gap are seconds, and the gap is above 0.")
-    track, offset = read_track(path), round(offset_s * 1e6)
-    first, last = int(track.micros[0]) + offset, int(track.micros[-1]) + offset
-    try:
-        number = site.devices.get(device).number if device else None
-    except ChirpfixError:
-        number = None
-    if number is None:
-        fault = f"the site has no device {device!r}" if device else "say with --device what was carried"
-        raise ChirpfixError(f"{path}: {fault}. {_senders(site, first, last)}")
-    query = (
-        sa.select(messages.c.id, messages.c.time, *labels.c["latitude", "longitude", "x", "origin"])
-        .outerjoin(labels)
-        .where(messages.c.device == number, messages.c.time.between(first, last))
-    )
-    types = {"message": pl.Int64, "time": pl.Int64} | dict.fromkeys(("north", "east", "x"), pl.Float64)
-    with site.database.reading() as connection:
-        sent = read_frame(connection, query, types | {"origin": pl.String})
-    if sent.is_empty():
-        raise ChirpfixError(
-            f"{path}: the site has no message of {device} from {from_micros(first):%F %T} to "
-            f"{from_micros(last):%F %T} UTC. Import them first, or correct the track's clock with --offset."
-        )
-    if undo:
-        log.info("%s: took back %d labels", path, _forget(site, sent.filter(origin=_GPX)["message"]))
-        return
-    latitude, longitude = (
-        pl.Series(axis, nan_to_null=True) for axis in track.at(sent["time"].to_numpy() - offset, max_gap_s)
-    )
-    matched = sent.with_columns(latitude=latitude, longitude=longitude).drop_nulls("latitude")
-    free = pl.col("north").is_null() & pl.col("x").is_null()
-    moved = (pl.col("north") != pl.col("latitude")) | (pl.col("east") != pl.col("longitude"))
-    news = matched.filter(free | (pl.col("origin") == _GPX) & moved)
-    if len(news):
-        site.labels.label_messages(news.with_columns(place=pl.lit(None, pl.String), x=None, y=None), _GPX)
-    log.info(
-        "%s: %d messages labelled, %d had a position already, %d fell in gaps of the track",
-        *(path, len(news), len(matched) - len(news), len(sent) - len(matched)),
-    )
-
-
-def _senders(site: Site, first: int, last: int) -> str:
-    names = {device.number: device.name for device in site.devices.all(removed=True)}
-    query = (
-        sa.select(messages.c.device, sa.func.count())
-        .where(messages.c.time.between(first, last), messages.c.device != NO_DEVICE)
-        .group_by(messages.c.device)
-        .order_by(sa.func.count().desc(), messages.c.device)
-        .limit(5)
-    )
-    if most := [f"{names[number]} ({count})" for number, count in site.database.rows(query)]:
-        return f"Most messages during the track came from: {', '.join(most)}."
-    return "No stored message falls within the track: `chirpfix import` the log first."
-
-
-def _forget(site: Site, ids: pl.Series) -> int:
-    with site.database.writing() as connection:
-        for start in range(0, len(ids), 10_000):
-            own = labels.c.message.in_(ids[start : start + 10_000].to_list())
-            connection.execute(labels.delete().where(own, labels.c.place.is_(None)))
-            connection.execute(labels.update().where(own).values(latitude=None, longitude=None))
-            count_edit(connection, "labels")
-    return len(ids)
 
 
 def _with_sites_names(site: Site, table: pl.DataFrame, path: Path) -> pl.DataFrame:
@@ -175,13 +97,10 @@ def _messages_by_zone(site: Site, table: pl.DataFrame) -> NDArray[np.int64]:
     """How many stored messages each visit would hold in each zone, as (visits, zones). UTC is the first."""
     shifts = np.array(_ZONES_MINUTES) * 60_000_000
     counts = np.zeros((len(table), len(shifts)), np.int64)
-    with site.database.reading() as connection:
-        for (number,), own in table.with_row_index().group_by("number"):
-            start, end = (own[name].dt.epoch().to_numpy()[:, None] - shifts for name in ("start", "end"))
-            nearby = messages.c.time.between(int(start.min()), int(end.max()))
-            query = sa.select(messages.c.time).where(messages.c.device == number, nearby)
-            times = np.sort(read_frame(connection, query, {"time": pl.Int64})["time"].to_numpy())
-            counts[own["index"].to_numpy()] = times.searchsorted(end, "right") - times.searchsorted(start)
+    for (number,), own in table.with_row_index().group_by("number"):
+        start, end = (own[name].dt.epoch().to_numpy()[:, None] - shifts for name in ("start", "end"))
+        times = times_sent(site.database, number, int(start.min()), int(end.max()))
+        counts[own["index"].to_numpy()] = times.searchsorted(end, "right") - times.searchsorted(start)
     return counts
 
 

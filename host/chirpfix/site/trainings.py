@@ -1,0 +1,27 @@
+"""What the site remembers of each model that was trained in it."""
+
+import json
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from chirpfix.site.database import Database, put_rows
+from chirpfix.site.micros import from_micros, to_micros
+from chirpfix.site.schema import trainings
+
+
+class Trained(NamedTuple):
+    time: datetime
+    label_edits: int
+    confused: dict[str, list[str]]
+
+
+def note_training(database: Database, model: str, label_edits: int, confused: dict[str, list[str]]) -> None:
+    row = model, to_micros(datetime.now(UTC)), label_edits, json.dumps(confused)
+    with database.writing() as connection:
+        put_rows(connection, trainings, [row])
+
+
+def training_of(database: Database, model: str) -> Trained | None:
+    for row in database.rows(trainings.select().filter_by(model=model)):
+        return Trained(from_micros(row.time), row.label_edits, json.loads(row.confused))
+    return None

@@ -21,6 +21,16 @@ MIN_SATELLITES = 4
 Points = NDArray[np.float64]
 
 
+def is_good_fix(latitude: float, longitude: float, hdop: float, satellites: float) -> bool:
+    return (
+        abs(latitude) < 90
+        and abs(longitude) <= 180
+        and max(abs(latitude), abs(longitude)) > 0.01  # a receiver without a fix says 0, 0 or nearly
+        and hdop <= MAX_HDOP
+        and satellites >= MIN_SATELLITES
+    )
+
+
 def axes(geographic: bool) -> tuple[str, str]:
     """The columns for east and north."""
     return ("longitude", "latitude") if geographic else ("x", "y")

@@ -94,7 +94,13 @@ class Messages:
         Columns that do not apply may be left out, and `down` may be added. A row without a gateway or
         RSSI stands for a message that nobody heard.
         """
-        rows = receptions.with_columns(owner=number_messages(receptions["message"]))
+        signals = conform(receptions, pl.Schema({name: CANONICAL_SCHEMA[name] for name in RECEPTION_COLUMNS}))
+        return cls.from_runs(receptions, signals.with_row_index("run"))
+
+    @classmethod
+    def from_runs(cls, runs: pl.DataFrame, receptions: pl.DataFrame) -> Messages:
+        """As `from_receptions`, where each reception's `run` is the row of `runs` that describes it."""
+        rows = runs.with_columns(owner=number_messages(runs["message"]))
         described = [name for name in MESSAGE_SCHEMA if name in rows.columns]
         # Usually every row of a message describes it, and the first will do.
         sparse = [name for name in described if 0 < rows[name].null_count() < len(rows)]
@@ -102,15 +108,12 @@ class Messages:
         if sparse:
             filled = rows.group_by("owner").agg(pl.col(sparse).drop_nulls().first()).sort("owner")
             table = table.with_columns(filled.drop("owner"))
-        heard = conform(
-            rows, pl.Schema({"owner": pl.Int64(), **{n: CANONICAL_SCHEMA[n] for n in RECEPTION_COLUMNS}})
-        )
-        heard = heard.drop_nulls(["gateway", "rssi"])
+        heard = receptions.drop_nulls(["gateway", "rssi"])
         names = heard["gateway"].unique(maintain_order=True).to_list()
         return cls.assemble(
             table,
             names,
-            heard["owner"].to_numpy(),
+            rows["owner"].gather(heard["run"]).to_numpy(),
             heard["gateway"].cast(pl.Enum(names)).to_physical().to_numpy(),
             heard["rssi"].to_numpy(),
             heard["snr"].to_numpy(),
@@ -133,8 +136,10 @@ class Messages:
         gateway = np.array([index[key] for key in keys], np.int32)[gateway]
         link = owner.astype(np.int64) * len(index) + gateway
         if (np.diff(link) <= 0).any():
-            order = np.lexsort((-snr, -rssi, link))
-            order = order[np.diff(link[order], prepend=-1) > 0]
+            order = np.argsort(link, kind="stable")  # many times as quick as the sort that repeats need
+            if not np.diff(link[order]).all():
+                order = np.lexsort((-snr, -rssi, link))
+                order = order[np.diff(link[order], prepend=-1) > 0]
             owner, gateway, rssi, snr = owner[order], gateway[order], rssi[order], snr[order]
         starts = np.concatenate([[0], np.bincount(owner, minlength=len(table)).cumsum()])
         gateways = tuple(spelling[key] for key in index)

@@ -5,7 +5,7 @@ import tracemalloc
 import pytest
 
 from chirpfix import ChirpfixError
-from chirpfix.files import text
+from chirpfix.files import sheet, text
 from chirpfix.networks import logs
 
 MEGABYTE = 1 << 20
@@ -47,3 +47,27 @@ def test_a_large_array_is_read_item_by_item(read, monkeypatch, indent):
     assert read(array).receptions().equals(whole)
     with pytest.raises(ChirpfixError, match="cannot read this uplink"):
         read(array.replace('"fCnt": 2', '"fCnt": -2'))
+
+
+def test_empty_rows_count_towards_the_limit_of_cells(read):
+    with pytest.raises(ChirpfixError, match="300,000 rows of 9,000 columns"):
+        read(",".join(f"gw{i}" for i in range(9000)) + "\n-90,-80" + "\n" * 300_000)
+
+
+@pytest.mark.parametrize("characters", [1, 7, 40])
+def test_a_table_reads_the_same_wherever_its_blocks_end(read, monkeypatch, characters):
+    table = (
+        "message,gateway,rssi,place,remark\n"
+        '1,a,-90,"Hall, east","two\nlines"\n1,b,-80,"Hall, east","a 5"" pipe"\n\n# lunch\n'
+        '2,a,-70,Store,"\n\n""\n"\n2,b,-60,Store,\n1,c,-99,"Hall, east",\n'
+    )
+    monkeypatch.setattr(sheet, "_CHARACTERS_PER_BATCH", characters)
+    assert read(table).receptions().select("message", "gateway", "rssi", "place").rows() == [
+        ("1", "a", -90, "Hall, east"),
+        ("1", "b", -80, "Hall, east"),
+        ("1", "c", -99, "Hall, east"),
+        ("2", "a", -70, "Store"),
+        ("2", "b", -60, "Store"),
+    ]
+    with pytest.raises(ChirpfixError, match="line 303, column 'rssi'"):
+        read("message,gateway,rssi\n" + "1,a,-90\n\n" * 150 + "2,a,-80\n3,a,loud\n")

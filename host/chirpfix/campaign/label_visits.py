@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from chirpfix.errors import ChirpfixError
 from chirpfix.files.visits import read_visits
+from chirpfix.phrases import listed
 from chirpfix.site import Site
 from chirpfix.site.devices import Device
 from chirpfix.site.labels import Visit
@@ -51,7 +52,7 @@ def label_visits(site: Site, path: Path, *, zone: str | None = None, undo: bool 
         "%s: %d visits added, %d known already; %d messages", path, added, len(known), counts[:, 0].sum()
     )
     if new := [place.path for place in site.places.all() if place.path not in places]:
-        log.info("New places: %s%s", ", ".join(new[:30]), ", ..." * (len(new) > 30))
+        log.info("New places: %s", listed(new, 30))
     if len(empty := table["line"].filter(counts[:, 0] == 0)):
         log.warning("%d visit(s) hold no stored message, the first on line %d", len(empty), empty.min())
 

@@ -1,19 +1,20 @@
 """A GPX track, and where it was at given times."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import UTC
+from datetime import UTC, datetime
 from pathlib import Path
+from xml.etree.ElementTree import Element, ParseError, XMLPullParser
 
-import gpxpy
-import gpxpy.gpx
 import numpy as np
 from numpy.typing import NDArray
 
 from chirpfix.errors import ChirpfixError
 from chirpfix.files.text import read_text
-from chirpfix.ground import MAX_HDOP, MIN_SATELLITES
+from chirpfix.ground import MIN_SATELLITES, is_good_fix
 
 MAX_BYTES = 100 * 1024**2  # about a week at one point a second
+_CHARACTERS_AT_ONCE = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -45,39 +46,48 @@ def is_gpx(path: Path) -> bool:
 
 
 def _text(path: Path) -> str:
-    return read_text(path, MAX_BYTES).lstrip("\ufeff \r\n")
+    return read_text(path, MAX_BYTES).lstrip("\ufeff \n")
 
 
 def read_track(path: Path) -> Track:
     """The points that have a time and a good fix. GPX's times are UTC."""
     try:
-        tracks = gpxpy.parse(_text(path)).tracks
-    except (gpxpy.gpx.GPXException, ValueError) as error:
-        raise ChirpfixError(f"{path}: this is not a readable GPX file ({error}).") from None
-    points = [
-        (
-            round(point.time.replace(tzinfo=point.time.tzinfo or UTC).timestamp() * 1e6),
-            point.latitude,
-            point.longitude,
-            number,
-        )
-        for number, segment in enumerate(segment for track in tracks for segment in track.segments)
-        for point in segment.points
-        if point.time and _is_good(point)
-    ]
-    if not points:
+        points = np.fromiter(_points(_text(path)), "i8, f8, f8, i8")
+    except (ParseError, ValueError) as error:
+        raise ChirpfixError(f"{path}: this is not a readable GPX file ({str(error)[:200]}).") from None
+    if not len(points):
         raise ChirpfixError(
             f"{path}: no track point has a time and a good fix. Export a recorded track, not a route."
         )
-    return Track(*map(np.array, zip(*sorted(points), strict=True)))
+    points = points[points["f0"].argsort(kind="stable")]
+    return Track(*(points[f"f{field}"].copy() for field in range(4)))
 
 
-def _is_good(point: gpxpy.gpx.GPXTrackPoint) -> bool:
-    return (
-        abs(point.latitude) < 90
-        and abs(point.longitude) <= 180
-        and max(abs(point.latitude), abs(point.longitude)) > 0.01
-        and point.type_of_gpx_fix != "none"
-        and (point.horizontal_dilution or 0) <= MAX_HDOP
-        and int(point.satellites or MIN_SATELLITES) >= MIN_SATELLITES
-    )
+def _points(text: str) -> Iterator[tuple[int, float, float, int]]:
+    """A point is dropped from the tree once it is read: a week of them would take over a gigabyte."""
+    parser: XMLPullParser[Element] = XMLPullParser()
+    segment = 0
+    for start in range(0, len(text), _CHARACTERS_AT_ONCE):
+        parser.feed(text[start : start + _CHARACTERS_AT_ONCE])
+        for *_, element in parser.read_events():
+            assert isinstance(element, Element)
+            if element.tag.endswith("trkseg"):
+                segment += 1
+            elif element.tag.endswith("trkpt"):
+                if point := _point(element):
+                    yield *point, segment
+                element.clear()
+    parser.close()
+
+
+def _point(element: Element) -> tuple[int, float, float] | None:
+    given = {child.tag.rpartition("}")[2]: (child.text or "").strip() for child in element}
+    if not given.get("time") or given.get("fix") == "none":
+        return None
+    time = datetime.fromisoformat(given["time"])
+    latitude, longitude = float(element.get("lat", "nan")), float(element.get("lon", "nan"))
+    # Some apps write 0 satellites where they do not know.
+    hdop, satellites = float(given.get("hdop") or 0), float(given.get("sat") or 0) or MIN_SATELLITES
+    if not is_good_fix(latitude, longitude, hdop, satellites):
+        return None
+    return round((time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp() * 1e6), latitude, longitude

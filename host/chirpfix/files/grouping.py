@@ -12,14 +12,17 @@ _SECOND = 1_000_000
 _MOST_SECONDS_APART = 600
 
 
-def with_message_ids(rows: pl.DataFrame, source: str) -> pl.DataFrame:
-    """`rows` (canonical columns and LINE) with an id in every row."""
+def with_message_ids(rows: pl.DataFrame, receptions: pl.DataFrame, source: str) -> pl.DataFrame:
+    """`rows` (canonical columns and LINE) with an id in every row. A reception's `run` is its row."""
     named = rows["message"].is_not_null()
     _check_ids(rows.filter(named), source)
     if named.all():
         return rows
     loose = rows.filter(~named)
-    first_line = loose.select(pl.col(LINE).min().over(_groups(loose, source))).to_series()
+    _check_timing(loose, source)
+    if loose["f_cnt"].has_nulls() and _lack_seconds(loose["time"].unique()):
+        _check_whole_minutes(rows, receptions, source)
+    first_line = loose.select(pl.col(LINE).min().over(_groups(loose))).to_series()
     ids = "line " + first_line.cast(pl.String) if named.any() else first_line.rank("dense").cast(pl.String)
     return rows.with_columns(rows["message"].clone().scatter((~named).arg_true(), ids))
 
@@ -43,17 +46,21 @@ def _check_ids(rows: pl.DataFrame, source: str) -> None:
             )
 
 
-def _groups(rows: pl.DataFrame, source: str) -> pl.Series:
-    """Rows of one device, frame and channel, within a second of the first of them."""
+def _check_timing(rows: pl.DataFrame, source: str) -> None:
     timeless = rows.filter(pl.col("time").is_null(), pl.col("f_cnt").is_null())
     if len(timeless):
         raise ChirpfixError(
             f"{source}, line {timeless[LINE][0]}: nothing says which message this reception belongs to. "
             "It needs a message id, a time or a frame counter."
         )
-    moments = rows["time"].unique()
-    if rows["f_cnt"].has_nulls() and len(moments) > 10 and (moments.dt.truncate("1m") == moments).all():
-        _check_whole_minutes(rows, source)
+
+
+def _lack_seconds(moments: pl.Series) -> bool:
+    return len(moments) > 10 and (moments.dt.truncate("1m") == moments).all()
+
+
+def _groups(rows: pl.DataFrame) -> pl.Series:
+    """Rows of one device, frame and channel, within a second of the first of them."""
     channel = (pl.col("frequency_mhz") * 10).round()
     ordered = (
         rows.select(sender=pl.struct("device", "f_cnt", channel), time=pl.col("time").dt.epoch().fill_null(0))
@@ -74,8 +81,11 @@ def _groups(rows: pl.DataFrame, source: str) -> pl.Series:
     return pl.Series(groups)
 
 
-def _check_whole_minutes(rows: pl.DataFrame, source: str) -> None:
+def _check_whole_minutes(rows: pl.DataFrame, receptions: pl.DataFrame, source: str) -> None:
     """Spreadsheets drop the seconds when they save. A gateway heard twice in a minute gives that away."""
+    rows = (
+        rows[receptions["run"]].with_columns(receptions[LINE, "gateway"]).filter(pl.col("message").is_null())
+    )
     again = rows.filter(~pl.struct("device", "f_cnt", "frequency_mhz", "time", "gateway").is_first_distinct())
     if len(again):
         raise ChirpfixError(

@@ -1,24 +1,29 @@
 """The grid of a CSV as people save it: any common separator, with titles, notes and empty rows around it."""
 
 import csv
-import io
 import logging
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, islice, pairwise
 
 import polars as pl
 
 from chirpfix.errors import ChirpfixError
+from chirpfix.files.values import Cells
 
 LINE = "line"
 MAX_COLUMNS = 10_000
 MAX_HEADER_LINE = 200
 MAX_ROW_BYTES = 1024**2
+MAX_CELLS = 2_000_000_000  # empty ones too; as many as the largest file could fill
+
+_TELLING_CELLS = 16
 _CELLS_PER_BATCH = 4_000_000
+_CHARACTERS_PER_BATCH = 16 * 1024**2
 _SEPARATORS = ",;\t| "
 _VALUE = re.compile(r"[-+\u2212]?\d[\d.,:/ TZ+-]*(?: ?dBm?)?", re.IGNORECASE)
+_LINE = re.compile(r".*\n|.+")
 _UNITS = re.compile(r"(?i)\b(dbm?|units?|[kmg]?hz|deg(rees)?|m|kg|s)\b|°|^[\s,;|]*-[-\s,;|]*$")
 
 log = logging.getLogger(__name__)
@@ -33,15 +38,13 @@ class Sheet:
     header_line: int
     separator: str
     quote: str
-    body: bytes
-    sample: list[list[str]]  # the cells of the first lines of `body`
+    text: str  # the whole file, which is too large to copy
+    body: range  # where in `text` the rows are
+    sample: list[list[str]]  # the cells of the first rows
 
     @classmethod
     def parse(cls, text: str, source: str) -> "Sheet":
-        if "\r" in text:
-            text = text.replace("\r\n", "\n").replace("\r", "\n")
-        content = text.encode()
-        lines = list(islice(io.BytesIO(content), 2 * MAX_HEADER_LINE))
+        lines = [line[0] for line in islice(_LINE.finditer(text), 2 * MAX_HEADER_LINE)]
         for number, line in enumerate(lines, 1):
             if len(line) > MAX_ROW_BYTES:
                 raise ChirpfixError(
@@ -49,7 +52,7 @@ class Sheet:
                 )
         # A few rows of a very wide table are enough to find its header.
         above = accumulate(map(len, lines), initial=0)
-        top = [line.decode() for line, size in zip(lines, above, strict=False) if size < 2 * MAX_ROW_BYTES]
+        top = [line for line, size in zip(lines, above, strict=False) if size < 2 * MAX_ROW_BYTES]
         if not any(line.strip() for line in top):
             raise ChirpfixError(f"{source}: the file is empty.")
         try:
@@ -72,37 +75,26 @@ class Sheet:
         if _UNITS.search(below) and not re.search(r"\d", below):
             index, sample = index + 1, sample[1:]
             log.warning("%s: skipped the units on line %d", source, index + 1)
-        body = content[sum(map(len, lines[: index + 1])) :]
-        if separator == " ":
-            body = re.sub(rb"(?m)^ +| +$| +(?= )", b"", body)
-        if all(len(cells) >= len(header) for cells in sample[:-1]):
-            body = _without_cut_line(body, len(header), separator, quote, source)
-        return cls(source, header, index + 1, separator, quote, body, sample)
+        body = range(sum(map(len, lines[: index + 1])), len(text))
+        if (rows := text.count("\n", body.start)) * len(header) > MAX_CELLS:
+            raise ChirpfixError(
+                f"{source}: {rows:,} rows of {len(header):,} columns, and the limit is {MAX_CELLS:,} cells. "
+                "Remove the empty rows, or split the file."
+            )
+        sheet = cls(source, header, index + 1, separator, quote, text, body, sample)
+        return sheet._without_cut_line() if all(len(cells) >= len(header) for cells in sample[:-1]) else sheet
 
     def batches(self) -> Iterator[pl.DataFrame]:
         """The rows that hold data, as text, with their line numbers in the column LINE."""
         # One column more than the header has shows rows that spill over it.
         cells = [str(i) for i in range(len(self.header) + 1)]
-        rows = pl.scan_csv(
-            self.separator.join(cells).encode() + b"\n" + self.body,
-            separator=self.separator,
-            quote_char=self.quote if self._has_quoted_cells() else None,
-            infer_schema=False,
-            truncate_ragged_lines=True,
-        ).with_row_index(LINE, self.header_line + 1)
-        first, second = (pl.col(cell).fill_null("").str.strip_chars() for cell in cells[:2])
-        filled = pl.sum_horizontal(pl.col(cells).is_not_null())
-        lone = pl.when(filled <= 1).then(pl.coalesce(cells).fill_null("").str.strip_chars())
-        empty = lone.eq_missing("")
-        prose = lone.str.contains(r"^[^\d-].*\s|^```") & first.ne("")
-        note = prose | first.str.contains(r"(?i)^(#(\s|$)|(total|sum)$)")
-        header_again = first.eq(self.header[0]) & second.eq(self.header[1])
         notes: list[int] = []
         try:
-            for batch in rows.collect_batches(chunk_size=_CELLS_PER_BATCH // len(cells)):
-                kinds = batch.select(empty=empty, note=(note | header_again).fill_null(False))
-                notes.extend(batch[LINE].filter(kinds["note"]))
-                batch = batch.filter(~(kinds["empty"] | kinds["note"]))
+            for batch in self._rows(cells):
+                empty, noted = self._lines_without_data(batch, cells)
+                notes.extend(noted)
+                if len(empty) or len(noted):
+                    batch = batch.filter(~batch[LINE].is_in(pl.concat([empty, noted]).implode()))
                 spilt = batch[LINE].filter(batch[cells[-1]].str.strip_chars() != "")
                 if len(spilt):
                     raise ChirpfixError(
@@ -118,16 +110,86 @@ class Sheet:
                 *(self.source, len(notes), notes[0]),
             )
 
+    def _lines_without_data(self, batch: pl.DataFrame, cells: list[str]) -> tuple[pl.Series, pl.Series]:
+        """The empty ones; and notes, totals and the header again."""
+        first, second = (pl.col(cell).fill_null("").str.strip_chars() for cell in cells[:2])
+        # Going through every cell is slow, and two that are filled spare it for most rows.
+        sparse = batch.filter(pl.sum_horizontal(pl.col(cells[:_TELLING_CELLS]).is_not_null()) <= 1)
+        lone = sparse.filter(pl.sum_horizontal(pl.col(cells).is_not_null()) <= 1).select(
+            LINE, first=first, text=pl.coalesce(cells).fill_null("").str.strip_chars()
+        )
+        prose = lone.filter(pl.col("first").str.contains(r"^[^\d-].*\s|^```"))
+        header_again = first.eq(self.header[0]) & second.eq(self.header[1])
+        marked = batch.select(LINE).filter(
+            batch.select(first.str.contains(r"(?i)^(#(\s|$)|(total|sum)$)") | header_again).to_series()
+        )
+        return lone.filter(text="")[LINE], pl.concat([prose[LINE], marked[LINE]]).unique().sort()
+
+    def column(self, rows: pl.DataFrame, position: int) -> Cells:
+        return Cells(self.source, self.header[position], rows[LINE], rows[str(position)])
+
+    def stacked(self, parts: list[pl.DataFrame]) -> pl.DataFrame:
+        """What was kept of each batch, as one table."""
+        if not any(map(len, parts)):
+            raise ChirpfixError(
+                f"{self.source}: there are no rows below the header on line {self.header_line}."
+            )
+        return pl.concat(parts)
+
+    def _rows(self, cells: list[str]) -> Iterator[pl.DataFrame]:
+        """A block at a time, since a cell takes many times the room of its text."""
+        quoted, line = self._has_quoted_cells(), self.header_line + 1
+        for block in self._blocks(quoted):
+            if self.separator == " ":
+                block = re.sub(r"(?m)^ +| +$| +(?= )", "", block)
+            yield pl.read_csv(
+                f"{self.separator.join(cells)}\n{block}".encode(),
+                separator=self.separator,
+                quote_char=self.quote if quoted else None,
+                infer_schema=False,
+                truncate_ragged_lines=True,
+            ).with_row_index(LINE, line)
+            line += block.count("\n")
+
+    def _blocks(self, quoted: bool) -> Iterator[str]:
+        """Each ends with a line, and never within a quoted cell."""
+        text, start, stop = self.text, self.body.start, self.body.stop
+        while start < stop:
+            size = min(_CHARACTERS_PER_BATCH, stop - start)
+            while (cells := text.count("\n", start, start + size) * len(self.header)) > _CELLS_PER_BATCH:
+                size = int(0.9 * size * _CELLS_PER_BATCH / cells)
+            end = text.find("\n", start + size, stop) + 1 or stop
+            unclosed = quoted and text.count(self.quote, start, end) % 2
+            while unclosed and end < stop:
+                closing = text.find(self.quote, end, stop) + 1 or stop
+                end = text.find("\n", closing, stop) + 1 or stop
+                unclosed = text.count(self.quote, closing, end) % 2
+            yield text[start:end]
+            start = end
+
     def _has_quoted_cells(self) -> bool:
         """If not, a quote is an inch mark or the like."""
-        quote = self.quote.encode()
-        opening = rb"(?:^|[\n%b]) *%b" % (re.escape(self.separator.encode()), quote)
-        return quote in self.body and bool(re.search(opening, self.body))
+        opening = re.compile(f"[\n{re.escape(self.separator)}] *{self.quote}")
+        first = self.text.find(self.quote, self.body.start, self.body.stop)
+        return first >= 0 and bool(opening.search(self.text, self.body.start - 1, self.body.stop))
+
+    def _without_cut_line(self) -> "Sheet":
+        """A last line with neither an end nor all its cells was cut off, perhaps within a number."""
+        start = self.text.rfind("\n", self.body.start) + 1
+        last = self.text[start:].strip(" ") if start else ""
+        cells = len(last.split()) if self.separator == " " else last.count(self.separator) + 1
+        if (
+            not last.strip()
+            or cells >= len(self.header)
+            or self.text.count(self.quote, self.body.start, start) % 2
+        ):
+            return self
+        log.warning("%s: skipped the last line, which is cut short: %.60r", self.source, last[:240])
+        return replace(self, body=range(self.body.start, start))
 
     def _quoting_fault(self) -> str:
-        reader = csv.reader(
-            io.StringIO(self.body.decode()), delimiter=self.separator, quotechar=self.quote, strict=True
-        )
+        lines = (line[0] for line in _LINE.finditer(self.text, self.body.start, self.body.stop))
+        reader = csv.reader(lines, delimiter=self.separator, quotechar=self.quote, strict=True)
         read = 0
         try:
             for row in reader:
@@ -137,19 +199,6 @@ class Sheet:
         except csv.Error:
             pass
         return f"{self.source}, line {self.header_line + read + 1}: a quote ({self.quote}) is not closed."
-
-
-def _without_cut_line(body: bytes, width: int, separator: str, quote: str, source: str) -> bytes:
-    """A last line with neither an end nor all its cells was cut off, perhaps in the middle of a number."""
-    start = body.rfind(b"\n") + 1
-    last = body[start:]
-    cut = start and last.strip() and last.count(separator.encode()) + 1 < width
-    if not cut or body.count(quote.encode(), 0, start) % 2:
-        return body
-    log.warning(
-        "%s: skipped the last line, which is cut short: %.60r", source, last[:240].decode(errors="ignore")
-    )
-    return body[:start]
 
 
 def _quote_of(line: str) -> str:

@@ -20,19 +20,19 @@ _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 def read_text(path: Path, most_bytes: int = MAX_BYTES) -> str:
-    content = _content(path, most_bytes)
-    if content.startswith(_WORKBOOKS):
-        raise ChirpfixError(f"{path}: this is a workbook or a zip archive. Save the table as CSV.")
+    """Every line ends in a line feed alone."""
     # With its byte order marks, this covers what spreadsheets and shells write.
-    text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    text = UnicodeDammit(_content(path, most_bytes), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
     if "\0" in text:
         raise ChirpfixError(f"{path}: this is not a text file. Save it as UTF-8 text, a table as CSV.")
-    return text
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def _content(path: Path, most_bytes: int) -> bytes:
     content = io.BytesIO()
     for chunk in _chunks(path, most_bytes):
+        if not content.tell() and chunk.startswith(_WORKBOOKS):
+            raise ChirpfixError(f"{path}: this is a workbook or a zip archive. Save the table as CSV.")
         content.write(chunk)
         if content.tell() == _UNPACKED_ON_TRUST_BYTES > path.stat().st_size and path.is_file():
             # A small archive may unpack to any size, so measure it before it fills the memory.

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 import polars as pl
 
 from chirpfix.errors import ChirpfixError
-from chirpfix.files.sheet import LINE, Sheet
+from chirpfix.files.sheet import Sheet
 from chirpfix.files.text import read_text
 from chirpfix.files.times import parse_times
 from chirpfix.files.values import Cells, blank_to_null, parse_numbers
@@ -76,7 +76,7 @@ def _columns(sheet: Sheet, rows: pl.DataFrame) -> dict[str, Cells]:
                 "start and end; `chirpfix import` takes tables of messages."
             )
         position = words.index(word)
-        cells = Cells(sheet.source, sheet.header[position], rows[LINE], rows[str(position)].fill_null(""))
+        cells = sheet.column(rows.fill_null(""), position)
         cells.check(cells.names().is_null(), "is empty")
         columns[role] = cells
     return columns

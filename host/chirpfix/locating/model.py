@@ -18,6 +18,7 @@ from chirpfix.locating.card import Card
 from chirpfix.locating.model_file import read_model, write_model
 from chirpfix.locating.readings import Readings
 from chirpfix.messages import Messages, Position, gateway_key
+from chirpfix.phrases import listed
 from chirpfix_core import kernel
 from chirpfix_core.fingerprint import Fingerprint
 from chirpfix_core.lookup import Fix, Lookup
@@ -68,9 +69,8 @@ class Model:
         """
         known = set(map(gateway_key, self.card.gateways))
         if strangers := [name for name in down if gateway_key(name) not in known]:
-            raise ChirpfixError(
-                f"The model has no gateway {strangers[0]!r}. It knows: {', '.join(self.card.gateways)}."
-            )
+            names = listed(list(self.card.gateways), 100)
+            raise ChirpfixError(f"The model has no gateway {strangers[0]!r}. It knows: {names}.")
         fixes = pl.DataFrame(self.fixes(messages, track=track, down=down, on=on), orient="row")
         word = fixes.to_series
         place = word(kernel.PLACE).replace_strict(self._paths, default=None, return_dtype=pl.String)

@@ -11,6 +11,7 @@ from chirpfix.networks.chirpstack import chirpstack_broker
 from chirpfix.networks.options import SECRET, NetworkOptions
 from chirpfix.networks.things_api import Refused, ThingsApi
 from chirpfix.networks.things_stack import things_broker
+from chirpfix.phrases import listed
 from chirpfix.site import Site
 
 _APPLICABLE = {
@@ -22,7 +23,6 @@ _RIGHTS = {
     "RIGHT_APPLICATION_TRAFFIC_READ": "Read application traffic",
     "RIGHT_APPLICATION_TRAFFIC_DOWN_WRITE": "Write downlink application traffic",
 }
-_MOST_NAMED = 20
 
 
 def checked_options(network: str, given: dict[str, Any]) -> NetworkOptions | None:
@@ -94,11 +94,13 @@ def _to_do(site: Site, options: NetworkOptions | None, known: set[str]) -> str:
     if not gateways:
         steps.append("Add your gateways, if you have your own: `chirpfix gateway add`.")
     elif options:
-        steps.append(f"Register these gateways on {options.server}, unless they are: {_some(gateways)}.")
+        steps.append(f"Register these gateways on {options.server}, unless they are: {listed(gateways, 20)}.")
     if not beacons:
         steps.append("Flash a beacon, or register a device with `chirpfix beacon add`.")
     if options and missing:
-        steps.append(f"Register these beacons, from the file of `chirpfix beacon export`: {_some(missing)}.")
+        steps.append(
+            f"Register these beacons, from the file of `chirpfix beacon export`: {listed(missing, 20)}."
+        )
     if any(device.board for device in beacons):
         steps.append("Flash the beacons again, so that they know this network's allowance.")
     if options and options.webhook_only:
@@ -109,8 +111,3 @@ def _to_do(site: Site, options: NetworkOptions | None, known: set[str]) -> str:
         steps.append("Without a broker, ChirpStack takes no downlinks from us: beacons get no echo.")
     steps.append("Start `chirpfix serve`, or restart it.")
     return "\n".join([f"The network is now {network}. Left to do:", *(f"- {step}" for step in steps)])
-
-
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(names[:_MOST_NAMED]) + more

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from chirpfix.ground import MAX_ACCURACY_M, MAX_HDOP, MIN_SATELLITES
+from chirpfix.ground import MAX_ACCURACY_M, MIN_SATELLITES, is_good_fix
 from chirpfix.networks.uplink import Uplink
 from chirpfix_core import payloads
 
@@ -54,13 +54,10 @@ def _find_fix(fields: Mapping[str, Any], outer: dict[str, Any], depth: int) -> d
 def _if_good(fix: dict[str, Any]) -> tuple[float, float] | None:
     try:
         latitude, longitude = float(fix["latitude"]), float(fix["longitude"])
+        hdop, satellites = float(fix.get("hdop", 0)), float(fix.get("satellites", MIN_SATELLITES))
         good = (
-            abs(latitude) < 90
-            and abs(longitude) <= 180
-            and max(abs(latitude), abs(longitude)) > 0.01  # a receiver without a fix says 0, 0 or nearly
-            and float(fix.get("hdop", 0)) <= MAX_HDOP
+            is_good_fix(latitude, longitude, hdop, satellites)
             and float(fix.get("accuracy", 0)) <= MAX_ACCURACY_M
-            and float(fix.get("satellites", MIN_SATELLITES)) >= MIN_SATELLITES
             and str(fix.get("valid")).lower() not in ("false", "0", "0.0", "no", "no fix", "invalid")
             and not fix.get("invalid")
         )

@@ -33,9 +33,3 @@ class Sources:
     @classmethod
     def of(cls, survey: Messages) -> "Sources":
         return cls("anchor", "an anchor") if are_of_anchors(survey) else cls("gateway", "a gateway")
-
-
-def listed(names: list[str], most: int = 4) -> str:
-    if len(names) > most:
-        return f"{', '.join(names[:most])} and {len(names) - most} more"
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -16,7 +16,7 @@ from chirpfix.peers import BrayCurtis
 from chirpfix.peers.forest import snr_matrix
 from chirpfix.report import charts
 from chirpfix.report.places import most_confused
-from chirpfix.report.section import Chart, Section, Sources, listed
+from chirpfix.report.section import Chart, Section, Sources
 from chirpfix.scoring.splits import default_split
 
 _MOST_PAIRS = 6
@@ -121,7 +121,7 @@ def spreading_factor_section(survey: Messages) -> Section | None:
         f"{finding} Each has the same number of messages from the same {len(quota)} places, "
         "and is scored by Bray-Curtis 11-NN on its own held-out part.",
         tables=[table],
-        advice=[f"Send at SF{best}: it parts places better than {listed(worse)}."] if worse else [],
+        advice=[f"Send at SF{best}: it parts places better than {' or '.join(worse)}."] if worse else [],
     )
 
 

@@ -9,7 +9,8 @@ import polars as pl
 
 from chirpfix.evaluation.evaluate import Evaluation, covers_ground
 from chirpfix.messages import Messages
-from chirpfix.report.section import Sources, listed
+from chirpfix.phrases import listed
+from chirpfix.report.section import Sources
 from chirpfix.scoring.splits import visits
 from chirpfix.scoring.words import metres
 
@@ -109,7 +110,7 @@ def survey_advice(evaluation: Evaluation, survey: Messages) -> list[str]:
         }
         for words, fault in faults.items():
             if names := places.filter(fault)["place"].to_list():
-                advice.append(words.format("every place" if len(names) == len(places) else listed(names)))
+                advice.append(words.format("every place" if len(names) == len(places) else listed(names, 4)))
     elif (few := float(np.mean(np.diff(survey.starts) < _FEWEST_GATEWAYS))) > 0.5:
         advice.append(f"Add {sources.one}s: {few:.0%} of the messages have fewer than {_FEWEST_GATEWAYS}.")
     if evaluation.split == "random":

@@ -1,123 +1,120 @@
-"""The site's commands, Python calls and endpoints, on a small site and on ten times a usual one. Needs Linux.
+"""Every command and Python call, on small input and on ten times a usual one. Needs Linux.
 
 Figures are processor time and peak memory, which other work on the machine disturbs least.
 """
 
-import gzip
 import json
-import subprocess
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any
 
-from page_load import fill, send
-from serve_load import Server, serving, uplinks
-from targets import row
+import pytest
+from processes import run
+from served import SIZES, fill, serving
+from targets import rows_by_size
 
 import chirpfix
 from chirpfix.bundled import MODELS
+from chirpfix.files.csv_out import write_csv
+from chirpfix.flashing.programs import Programs
+from chirpfix.site import Site
+from chirpfix.site.roles import number_anchor
+from chirpfix_core.fingerprint import Fingerprint
+from chirpfix_core.records import encode_record
 
-SIZES = ((10, 1000), (1000, 200_000))  # devices and messages
-# A child's peak memory starts at its parent's, so a small process stands between the two.
-_MEASURE = """
-import resource, subprocess, sys
-code = subprocess.run(sys.argv[1:]).returncode
-used = resource.getrusage(resource.RUSAGE_CHILDREN)
-print(code, used.ru_utime + used.ru_stime, used.ru_maxrss >> 10, file=sys.stderr)
-"""
-_READ = (
-    "/", "/api/health", "/api/devices", "/api/devices.geojson", "/api/devices/tag-1",
-    "/api/devices/tag-1/history", "/api/devices/tag-1/history.geojson", "/api/site", "/api/pulse",
-    "/api/survey/progress", "/api/visits", "/api/visits/signals?device=tag-1&first=0&last=4000000000000000",
-    "/api/plans/1/image", "/openapi.json",
-)  # fmt: skip
-_REPEATS = 20
 _START = datetime(2027, 1, 1, tzinfo=UTC)
+_BOARD = "heltec-lora32-v2"
+_LOGGED = (400, 4096)  # fingerprints; the second is a full log
+_OUTDOORS = (2500, 25_000)  # of sigfox-rural's messages
 
-Figures = Iterator[tuple[str, str]]
+Figures = Iterator[tuple[str, object]]
 
 
 def main(data: Path) -> None:
-    """`data` is not needed: all input is made up."""
-    small, large = (dict(_measured(*size)) for size in SIZES)
-    sizes = " and ".join(f"{messages:,} messages of {devices:,} devices" for devices, messages in SIZES)
-    row("**Processor time and peak memory**", sizes)
-    for work, figure in small.items():
-        row(work, f"{figure}; {large[work]}" if work in large else figure)
-    with tempfile.TemporaryDirectory() as folder:
-        bomb = Path(folder, "bomb.csv.gz")
-        for what, megabyte in (("10 GB of rows", b"-90,-80\n" * 2**17), ("a line of 10 GB", b"-90," * 2**18)):
-            bomb.write_bytes(gzip.compress(megabyte) * 10_000)
-            row(f"Refusing a gzip file that holds {what}", _run("convert", bomb, refused=True))
+    rows_by_size(*(_measured(data, size) for size in range(2)))
 
 
-def _measured(devices: int, messages: int) -> Figures:
+def _measured(data: Path, size: int) -> Figures:
+    devices, messages, visits = SIZES[size]
     with serving(devices) as server, tempfile.TemporaryDirectory() as name:
-        fill(server.site, devices, messages)
-        send(server, uplinks(devices, devices), 1000, threading.Event())
-        while server.health()["stored"] < devices:
-            time.sleep(0.1)
-        yield from _endpoints(server)
-        yield from _commands(server.site.folder, Path(name), devices, messages)
-        yield from _calls(Path(name))
+        folder = Path(name)
+        fill(server.site, devices, messages, visits)
+        yield from _moving_data(server.site.folder, folder, devices, messages)
+        yield from _registers(server.site.folder, folder)
+        yield from _models(server.site, folder)
+        yield from _calls(folder)
+        yield from _over_usb(server.site, folder, _LOGGED[size])
+        with (folder / "outdoors.csv").open("wb") as file:
+            write_csv(chirpfix.read(data / "sigfox-rural.csv.gz")[: _OUTDOORS[size]].receptions(), file)
+        yield "`paper outdoor --runs 1`", run("paper", "outdoor", folder / "outdoors.csv", "--runs", 1)
 
 
-def _endpoints(server: Server) -> Figures:
-    heard = [{"gateway": gateway.name, "rssi": -90} for gateway in server.site.gateways.all()]
-    places = server.site.places.all()
-    requests: list[tuple[str, str, Any]] = [
-        *(("GET", path, None) for path in _READ),
-        ("POST", "/api/locate", {"receptions": heard}),
-        ("POST", "/api/survey/start", {"device": "tag-1", "place": places[0].path}),
-        ("POST", "/api/survey/stop", {"device": "tag-1"}),
-        ("POST", "/api/gateways", {"name": heard[0]["gateway"]}),
-        ("PUT", "/api/plans/1", {"width_m": 25}),
-        ("POST", "/api/places", {"path": "new"}),
-        ("PUT", f"/api/places/{len(places) + 1}", {"path": "renamed"}),
-        ("DELETE", f"/api/places/{len(places) + 1}", None),
-    ]
-    for method, path, body in requests:
-        repeats = _REPEATS if method == "GET" or path == "/api/locate" else 1
-        before = server.cpu_seconds()  # in steps of 10 ms
-        for _ in range(repeats):
-            server.http.request(method, path, json=body).raise_for_status()
-        spent = server.cpu_seconds()
-        yield f"`{method} {path.partition('?')[0]}`", f"{1000 * (spent - before) / repeats:.0f} ms"
-    yield "`serve`, after these", f"{server.megabytes()} MB"
-
-
-def _commands(served: Path, folder: Path, devices: int, messages: int) -> Figures:
+def _moving_data(served: Path, folder: Path, devices: int, messages: int) -> Figures:
     table, log, visits, track = (folder / name for name in ("all.csv", "log.json", "visits.csv", "track.gpx"))
     _write_inputs(log, visits, track, devices, messages)
     site = ("--site", folder / "site")
-    yield "`export`", _run("export", "--site", served, output=table)
-    yield "`drift`", _run("drift", "--site", served)
-    yield "`backup`", _run("backup", folder / "backup", "--site", served)
-    yield "`restore`", _run("restore", folder / "backup", "--site", folder / "restored")
-    yield "`init`", _run("init", site[1], "--region", "EU868")
-    yield "`import`, a table", _run("import", table, *site)
-    yield "`import`, a log", _run("import", log, *site)
-    yield "`label`, a visit to 20 messages", _run("label", visits, *site)
-    yield "`label`, a GPX point to 2 messages", _run("label", track, "--device", "van-0", *site)
-    yield "`beacon list`", _run("beacon", "list", "--site", served)
-    yield "`beacon export`", _run("beacon", "export", "--site", served)
-    if messages == SIZES[0][1]:  # these do the same work on any site
-        yield "`--help`", _run("--help")
-        yield "`beacon add`", _run("beacon", "add", "parcel", *site)
-        yield (
-            "`gateway add`",
-            _run("gateway", "add", "roof", "--board", "ic880a", "--server", "127.0.0.1", *site),
-        )
-        yield (
-            "`flash --dry-run`",
-            _run("flash", "--dry-run", "--board", "t-beam", "--port", folder / "port", *site),
-        )
-        yield "`network set`", _run("network", "set", "builtin", *site)
+    yield "`export`", run("export", "--site", served, output=table)
+    yield "`backup`", run("backup", folder / "backup", "--site", served)
+    yield "`restore`", run("restore", folder / "backup", "--site", folder / "restored")
+    yield "`init`", run("init", site[1], "--region", "EU868")
+    yield "`import`, a table", run("import", table, *site)
+    yield "`import`, a log", run("import", log, *site)
+    yield "`label`, a visit to 20 messages", run("label", visits, *site)
+    yield "`label`, a GPX point to 2 messages", run("label", track, "--device", "van-0", *site)
+
+
+def _registers(served: Path, folder: Path) -> Figures:
+    for words, arguments in {
+        "beacon add": ["parcel"],
+        "beacon list": [],
+        "beacon export": [],
+        "beacon remove": ["parcel"],
+        "beacon new-key": [],
+        "gateway add": ["roof", "--board", "ic880a", "--server", "127.0.0.1"],
+        "gateway list": [],
+        "gateway update": [],
+        "gateway replace": ["roof"],
+        "gateway remove": ["roof"],
+        "network set": ["builtin"],
+        "flash --dry-run": ["--board", _BOARD, "--port", folder / "port"],
+    }.items():
+        yield f"`{words}`", run(*words.split(), *arguments, "--site", served)
+
+
+def _models(served: Site, folder: Path) -> Figures:
+    site, locate = ("--site", served.folder), ("locate", served.model_path, folder / "all.csv")
+    yield "`drift`", run("drift", *site)
+    yield "`locate --track`", run(*locate, "--track")
+    yield "`locate --on micropython`", run(*locate, "--on", "micropython")
+    yield "`train`", run("train", *site)
+    yield "`evaluate`", run("evaluate", *site)
+    yield "`evaluate --compare --report`", run("evaluate", "--compare", "--report", folder / "r.html", *site)
+    yield (
+        "`paper indoor`, one rate, 10 epochs",
+        run("paper", "indoor", "--learning-rate", 0.01, "--epochs", 10, *site),
+    )
+
+
+def _over_usb(site: Site, folder: Path, logged: int) -> Figures:
+    """The real mpremote, and the tests' board on a pseudo-terminal, which has no baud rate to wait for."""
+    sys.path.append(str(Path(__file__).parents[1] / "tests"))
+    from flashing.usb_board import UsbBoard
+
+    anchors = [number_anchor(site, site.devices.add(f"anchor-{i}")) for i in range(6)]
+    seen = Fingerprint([(anchor, -70 - anchor, 7) for anchor in anchors], 8666, 7)
+    log = b"".join(encode_record(i // 20, i % 20, 1 + i // 20 % 24, seen) for i in range(logged))
+    (folder / "survey.log").write_bytes(log)
+    with pytest.MonkeyPatch.context() as patch, closing(UsbBoard(folder / "usb", patch, _BOARD)) as board:
+        here = ("--site", site.folder)
+        yield "`flash`", run("flash", "--board", _BOARD, "--role", "listen", "--port", board.port, *here)
+        Programs(board.port).mpremote("cp", folder / "survey.log", ":state/survey.log", seconds=600)
+        yield "`beacon pull`", run("beacon", "pull", "--port", board.port, *here)
+    yield "`beacon visits`", run("beacon", "visits", *here)
+    yield "`beacon relabel`", run("beacon", "relabel", 1, *here)
 
 
 def _write_inputs(log: Path, visits: Path, track: Path, devices: int, messages: int) -> None:
@@ -153,13 +150,3 @@ def _calls(folder: Path) -> Figures:
         start = time.process_time()
         call()
         yield f"`{name}`", f"{1000 * (time.process_time() - start):,.0f} ms"
-
-
-def _run(*arguments: object, output: Path = Path("/dev/null"), refused: bool = False) -> str:
-    command = [sys.executable, "-c", _MEASURE, sys.executable, "-m", "chirpfix", *map(str, arguments)]
-    with output.open("wb") as file:
-        said = subprocess.run(command, stdout=file, stderr=subprocess.PIPE, text=True, check=True).stderr
-    code, seconds, megabytes = said.split()[-3:]
-    if (code != "0") != refused or "Traceback" in said:
-        raise RuntimeError(f"{arguments}: {said}")
-    return f"{float(seconds):.2f} s, {int(megabytes):,} MB"

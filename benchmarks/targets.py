@@ -1,5 +1,7 @@
 """Rows of the table that `make bench` prints."""
 
+from collections.abc import Iterable
+
 HEADER = "| Work | Measured | Target | Met |\n|---|---|---|---|"
 SEEDS = (0, 1, 2)
 
@@ -9,6 +11,13 @@ def row(work: str, measured: str, target: str = "", met: bool | None = None) -> 
         f"| {work} | {measured} | {target} | {'' if met is None else 'yes' if met else '**no**'} |",
         flush=True,
     )
+
+
+def rows_by_size(small: Iterable[tuple[str, object]], large: Iterable[tuple[str, object]]) -> None:
+    """Each work with its figure on small input and, if it has one, on large."""
+    smaller, larger = dict(small), dict(large)
+    for work, figure in smaller.items():
+        row(work, f"{figure}; {larger[work]}" if work in larger else str(figure))
 
 
 def ratio_row(work: str, ours: float, peer: tuple[str, float], unit: str, most: float | None = None) -> None:

@@ -163,3 +163,19 @@ async def test_bad_requests_are_refused_and_counted(hooked, monkeypatch):
             "oversized_request": 2,
             "unfinished_request": 1,
         }
+
+
+@asynchronous
+async def test_silent_connections_are_closed_and_streams_stay(site, monkeypatch):
+    monkeypatch.setattr("chirpfix.web.server._FIRST_REQUEST_WAIT_S", 0.5)
+    monkeypatch.setattr("chirpfix.web.server.MAX_CONNECTIONS", 2)
+    beacon = Beacon(site, "parcel")
+    async with running(site) as rig, rig.http.stream("GET", "/api/stream") as stream:
+        address = rig.http.base_url.host, rig.http.base_url.port
+        reader, writer = await asyncio.open_connection(*address)
+        assert await asyncio.wait_for(reader.read(), 30) == b""
+        writer.close()
+        async with rig.http.stream("GET", "/api/stream") as second:
+            assert (second.status_code, (await rig.http.get("/api/health")).status_code) == (200, 503)
+        await rig.send(beacon)
+        assert '"parcel"' in await anext(line async for line in stream.aiter_lines() if "data" in line)

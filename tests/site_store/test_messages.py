@@ -129,3 +129,14 @@ def test_devices_take_the_names_that_a_log_gives_them(site):
     import_messages(site, messages[:1])
     assert import_messages(site, replace(messages, device_names=names)).added == 2
     assert site.messages().table["device"].to_list() == ["van", "cart", "mine"]
+
+
+def test_only_a_visit_with_a_new_name_edits_the_registers(site):
+    def edits_of(device, place):
+        before = site.database.edits("registry")
+        site.labels.put_visits([Visit.new(device, place, NOON, NOON)])
+        return site.database.edits("registry") - before
+
+    assert [edits_of(*names) for names in [("tag", "hall"), ("tag", "hall"), ("tag", "store")]] == [1, 0, 1]
+    site.places.remove(site.places.find("hall").number)
+    assert edits_of("tag", "hall") == 1 and site.places.find("hall")

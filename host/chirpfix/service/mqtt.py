@@ -86,10 +86,7 @@ class Publisher:
                     if announced.get(state.id) not in ((state.name, geographic), (state.name, True)):
                         announced[state.id] = state.name, geographic
                         await self._announce(client, state, geographic)
-                    described = self._roster.describe(state)
-                    del described["age_s"]  # it would be retained, and so be wrong
-                    body = orjson.dumps(described, option=orjson.OPT_UTC_Z)
-                    await client.publish(self._state_topic(state.id), body, retain=True)
+                    await client.publish(self._state_topic(state.id), state.as_json(), retain=True)
 
     async def _announce(self, client: aiomqtt.Client, state: DeviceState, geographic: bool) -> None:
         if self._settings.discovery_prefix:

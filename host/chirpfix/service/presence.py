@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal
 
+import orjson
+
 from chirpfix.messages import Position
 from chirpfix.networks.clock import Clock
 from chirpfix.site.settings import Settings
@@ -27,6 +29,23 @@ class DeviceState:
     f_cnt: int | None
     whereabouts: Position
     presence: Presence = "present"
+    encoded: bytes = b""  # kept from one change to the next, since every watcher is sent the same
+
+    def describe(self) -> dict[str, Any]:
+        """As HTTP and MQTT give it, without its age."""
+        return {
+            "device": self.name,
+            "id": self.id,
+            "presence": self.presence,
+            "time": datetime.fromtimestamp(self.time, UTC),
+            "f_cnt": self.f_cnt,
+            **self.whereabouts._asdict(),
+        }
+
+    def as_json(self, more: bytes = b"") -> bytes:
+        # The slice also frees the 4 kB that orjson keeps around each result.
+        self.encoded = self.encoded or orjson.dumps(self.describe(), option=orjson.OPT_UTC_Z)[:-1]
+        return b"%b%b}" % (self.encoded, more)
 
 
 class Watcher:
@@ -58,7 +77,7 @@ class Roster:
         self.closed = False
         self._settings = settings
         self._clock = clock
-        self._watchers: list[Watcher] = []
+        self.watchers: list[Watcher] = []
 
     def update(self, state: DeviceState) -> None:
         self.states[state.id] = state
@@ -83,29 +102,27 @@ class Roster:
         watcher = Watcher(only)
         for state in self.states.values():
             watcher.tell(state)
-        self._watchers.append(watcher)
+        self.watchers.append(watcher)
         try:
             yield watcher
         finally:
-            self._watchers.remove(watcher)
+            self.watchers.remove(watcher)
 
     def close(self) -> None:
         """Tell watchers that the service is stopping."""
         self.closed = True
-        for watcher in self._watchers:
+        for watcher in self.watchers:
             watcher.wake()
 
     def describe(self, state: DeviceState) -> dict[str, Any]:
-        """The state as HTTP and MQTT give it."""
-        return {
-            "device": state.name,
-            "id": state.id,
-            "presence": state.presence,
-            "time": datetime.fromtimestamp(state.time, UTC),
-            "age_s": round(max(self._clock.now() - state.heard, 0), 3),
-            "f_cnt": state.f_cnt,
-            **state.whereabouts._asdict(),
-        }
+        return state.describe() | {"age_s": round(self._age_s(state), 3)}
+
+    def as_json(self, state: DeviceState) -> bytes:
+        """`describe`, encoded."""
+        return state.as_json(b',"age_s":%.3f' % self._age_s(state))
+
+    def _age_s(self, state: DeviceState) -> float:
+        return max(self._clock.now() - state.heard, 0)
 
     def _presence(self, age: float) -> Presence:
         if age >= self._settings.away_after_s:
@@ -113,5 +130,6 @@ class Roster:
         return "stale" if age >= self._settings.stale_after_s else "present"
 
     def _announce(self, state: DeviceState) -> None:
-        for watcher in self._watchers:
+        state.encoded = b""
+        for watcher in self.watchers:
             watcher.tell(state)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -80,23 +80,38 @@ class Labels:
 
         A visit labels what its device sent in that time, stored yet or not. Of two, the later added wins.
         """
-        with self._database.writing("registry") as connection:
+        if not given:
+            return []
+        names, paths = (
+            dict.fromkeys(getattr(visit, field) for visit in given) for field in ("device", "place")
+        )
+        device, place = self._known(devices.c.name, names), self._known(places.c.path, paths)
+        # A survey stores its visits every second, and the service reads edited registers anew.
+        registering = len(device) < len(names) or len(place) < len(paths)
+        with self._database.writing("registry" if registering else None) as connection:
+            count_edit(connection, "labels")  # first, so that writers take turns with the ids
+            if registering:
+                numbered = number_devices(connection, [(name, None) for name in names])
+                device = {name: number for (name, _), number in numbered.items()}
+                place = number_places(connection, paths)
             new_ids = itertools.count(next_number(connection, visits.c.id))
             ids = [visit.id or next(new_ids) for visit in given]
-            device = number_devices(connection, dict.fromkeys((visit.device, None) for visit in given))
-            place = number_places(connection, dict.fromkeys(visit.place for visit in given))
             rows = []
             for number, visit in zip(ids, given, strict=True):
                 start, end, first, last = map(to_micros, (visit.start, visit.end, visit.first, visit.last))
                 if end < start:
                     raise ChirpfixError(f"the visit of {visit.device} to {visit.place} ends before it starts")
                 at = place[visit.place]
-                mended = number, device[visit.device, None], at, start, end, visit.undone
+                mended = number, device[visit.device], at, start, end, visit.undone
                 rows.append((*mended, min(first, start), max(last, end), at, visit.from_file))
             put_rows(connection, visits, rows, keep=["first_place"])
-            if rows:
-                count_edit(connection, "labels")
             return ids
+
+    def _known(self, column: sa.Column[str], names: Collection[str]) -> dict[str, int]:
+        """The numbers of those that their register has in this very spelling."""
+        query = sa.select(column, column.table.c.number).where(~column.table.c.removed)
+        some = column.in_(list(names)[:_IDS_PER_STATEMENT])
+        return {row[0]: row[1] for row in self._database.rows(query.where(some))}
 
     def delete_visits(self, ids: Sequence[int]) -> None:
         with self._database.writing("labels" if ids else None) as connection:

@@ -39,6 +39,11 @@ class Places:
         key = tidy_path(path).casefold()
         return next((place for place in self.all() if place.path.casefold() == key), None)
 
+    def is_named(self, number: int) -> bool:
+        """By any label or visit, even one that is undone or overruled."""
+        with self._database.reading() as connection:
+            return _is_named(connection, number)
+
     def add(
         self,
         path: str,
@@ -100,6 +105,10 @@ def number_places(connection: sa.Connection, paths: Iterable[str]) -> dict[str, 
 
 def _change(connection: sa.Connection, number: int, values: Mapping[str, object]) -> None:
     connection.execute(places.update().filter_by(number=number).values(dict(values)))
-    used = sa.exists().where(visits.c.place == number) | sa.exists().where(labels.c.place == number)
-    if connection.scalar(sa.select(used)):
+    if _is_named(connection, number):
         count_edit(connection, "labels")
+
+
+def _is_named(connection: sa.Connection, number: int) -> bool:
+    named = sa.exists().where(visits.c.place == number) | sa.exists().where(labels.c.place == number)
+    return bool(connection.scalar(sa.select(named)))

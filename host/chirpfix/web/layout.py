@@ -5,7 +5,6 @@ from dataclasses import asdict
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from chirpfix.campaign.progress import survey_progress
 from chirpfix.errors import ChirpfixError
 from chirpfix.service.visiting import DEFAULT_TARGET, MAX_TARGET
 from chirpfix.site import Site
@@ -80,8 +79,8 @@ def layout_routes(site: Site, screens: list[str]) -> APIRouter:
 
     @router.delete("/places/{number}", status_code=204)
     def remove_place(number: Number) -> None:
-        paths = {place.path for place in site.places.all() if place.number == number}
-        if any(place.messages for place in survey_progress(site).places if place.place in paths):
+        paths = [place.path for place in site.places.all() if place.number == number]
+        if site.places.is_named(number) and site.messages_at_places().table["place"].is_in(paths).any():
             raise ChirpfixError("this place has messages: undo or relabel its visits first")
         site.places.remove(number)
 

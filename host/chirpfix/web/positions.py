@@ -5,7 +5,6 @@ from collections.abc import AsyncIterator
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
-import orjson
 from fastapi import APIRouter, HTTPException, Query, Response
 from fastapi.responses import StreamingResponse
 
@@ -18,6 +17,8 @@ from chirpfix.web.shapes import FeatureCollection, LastPosition, PastPosition
 
 MAX_HISTORY = 10_000
 _HEARTBEAT_S = 15
+_EVENTS_PER_WRITE = 250
+_WRITES_PER_SECOND = 1000  # of all streams together
 _EVENT_STREAM = "text/event-stream"
 
 Limit = Annotated[int, Query(ge=1, le=MAX_HISTORY, description="Of more, the latest are given.")]
@@ -54,11 +55,12 @@ def position_routes(service: Service) -> APIRouter:
     @router.get("/devices", response_model=list[LastPosition])
     async def last_positions() -> Response:
         """The last position of every device that has been heard."""
-        return Json([roster.describe(state) for state in roster.states.values()])
+        states = list(roster.states.values())
+        return await asyncio.to_thread(lambda: Json(list(map(roster.describe, states))))
 
     @router.get("/devices.geojson", response_model=FeatureCollection, response_class=GeoJson)
     async def last_positions_as_geojson() -> Response:
-        return GeoJson(map(roster.describe, roster.states.values()))
+        return await asyncio.to_thread(GeoJson, map(roster.describe, list(roster.states.values())))
 
     @router.get("/devices/{device:path}/history", response_model=list[PastPosition])
     async def history(
@@ -98,8 +100,11 @@ def position_routes(service: Service) -> APIRouter:
                             changed = await watcher.changes()
                     except TimeoutError:
                         changed = []
-                    bodies = (orjson.dumps(roster.describe(s), option=orjson.OPT_UTC_Z) for s in changed)
-                    yield b"".join(b"data: %b\n\n" % body for body in bodies) or b":\n\n"
+                    for first in range(0, len(changed) or 1, _EVENTS_PER_WRITE):
+                        bodies = map(roster.as_json, changed[first : first + _EVENTS_PER_WRITE])
+                        yield b"".join(b"data: %b\n\n" % body for body in bodies) or b":\n\n"
+                        # A write costs more than many events do, and uplinks must not wait for either.
+                        await asyncio.sleep(len(roster.watchers) / _WRITES_PER_SECOND)
 
         return StreamingResponse(events(), media_type=_EVENT_STREAM)
 

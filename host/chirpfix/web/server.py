@@ -11,6 +11,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
 import uvicorn
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from chirpfix.errors import ChirpfixError
 from chirpfix.service import Service
@@ -23,6 +24,7 @@ from chirpfix.web.page import Screens
 log = logging.getLogger(__name__)
 
 MAX_CONNECTIONS = 500
+_FIRST_REQUEST_WAIT_S = 10
 
 Address = tuple[str, int]
 
@@ -31,6 +33,22 @@ class _Server(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield  # uvicorn's own would end the process before the last messages are stored
+
+
+class _Connection(H11Protocol):
+    """uvicorn waits for ever for a first request, so phones that vanish would use up the connections."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._patience = self.loop.call_later(_FIRST_REQUEST_WAIT_S, self._close_if_silent)
+
+    def _close_if_silent(self) -> None:
+        if not self.cycle:
+            self.transport.close()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._patience.cancel()
+        super().connection_lost(exc)
 
 
 @asynccontextmanager
@@ -56,10 +74,11 @@ async def serving_http(
             log_config=None,
             log_level="error",
             lifespan="off",
+            http=_Connection,
             ws="none",
             proxy_headers=False,
             server_header=False,
-            limit_concurrency=MAX_CONNECTIONS,
+            limit_concurrency=MAX_CONNECTIONS + 1,  # the first that is refused
             timeout_graceful_shutdown=3,
         )
         server = _Server(config)

@@ -1,0 +1,190 @@
+"""`chirpfix serve` in a process of its own with the demo model, and traffic and history for it. Needs Linux.
+
+Each copy of an uplink is a datagram of its own, which is the worst case: a busy forwarder packs up to eight.
+"""
+
+import base64
+import io
+import itertools
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+import httpx
+import numpy as np
+from PIL import Image
+
+import chirpfix
+from chirpfix.bundled import MODELS
+from chirpfix.networks.builtin import semtech
+from chirpfix.simulation.floor import CHANNELS_MHZ, Floor
+from chirpfix.site import Site, live, schema
+from chirpfix.site.labels import Visit
+from chirpfix.site.micros import to_micros
+from chirpfix.site.packing import pack
+from chirpfix.site.sessions import Session
+from chirpfix_core import payloads
+from chirpfix_core.lorawan import frames
+
+SIZES = ((10, 1000, 48), (1000, 200_000, 4800))  # devices, messages and visits
+SECONDS_APART = 300
+KEY = bytes(range(16))
+PACKET = (
+    b'{"rxpk":[{"tmst":%d,"chan":0,"rfch":1,"freq":%.1f,"stat":1,"modu":"LORA","datr":"SF7BW125",'
+    b'"codr":"4/5","lsnr":%.1f,"rssi":%d,"size":15,"data":"%b"}]}'
+)
+
+Hearing = tuple[float, list[tuple[str, float, float]]]
+Traffic = list[tuple[bytes, Hearing]]
+
+
+@dataclass
+class Server:
+    site: Site
+    process: subprocess.Popen[str]
+    udp: tuple[str, int]
+    http: httpx.Client
+
+    def health(self) -> Any:
+        return self.http.get("/api/health").json()
+
+    def wait_for(self, count: str, value: int) -> None:
+        while self.health()[count] < value:
+            time.sleep(0.1)
+
+    def send(self, traffic: Traffic, rate: int, before: Callable[[int], object] = lambda _: None) -> None:
+        """`before` is told of each uplink as it is due, and may return true to stop."""
+        header = bytes((semtech.VERSION, 0, 0, semtech.PUSH_DATA))
+        headers = {each.name: header + bytes.fromhex(each.eui or "") for each in self.site.gateways.all()}
+        with socket.socket(type=socket.SOCK_DGRAM) as link:
+            link.connect(self.udp)
+            start = time.monotonic()
+            for i, (frame, (mhz, heard)) in enumerate(traffic):
+                if (early := start + i / rate - time.monotonic()) > 0:
+                    time.sleep(early)
+                if before(i):
+                    return
+                data, counter = base64.b64encode(frame), round(time.monotonic() * 1e6) % semtech.COUNTER_WRAP
+                for name, rssi, snr in heard:
+                    link.send(headers[name] + PACKET % (counter, mhz, snr, rssi, data))
+
+    def cpu_seconds(self) -> float:
+        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    def megabytes(self) -> int:
+        pages = int(Path(f"/proc/{self.process.pid}/statm").read_text().split()[1])
+        return pages * os.sysconf("SC_PAGE_SIZE") >> 20
+
+
+def dev_eui(device: int) -> str:
+    return f"{device + 1:016x}"
+
+
+@contextmanager
+def serving(devices: int, database: str | None = None, *, webhook: bool = False) -> Iterator[Server]:
+    """A new site whose devices have all joined, being served. With `webhook` it takes ChirpStack's events."""
+    with tempfile.TemporaryDirectory() as folder, Site.create(folder, "EU868", database) as site:
+        numbers = chirpfix.load(shutil.copy(MODELS / "demo.cfx", site.model_path)).card.gateways
+        for name in sorted(numbers, key=numbers.__getitem__):
+            site.gateways.add(name)
+        if webhook:
+            site.configure(
+                network="chirpstack", network_options={"server": "localhost", "webhook_only": True}
+            )
+        rows = [{"number": i + 1, "name": f"tag-{i}", "dev_eui": dev_eui(i)} for i in range(devices)]
+        with site.database.writing("registry") as connection:
+            connection.execute(schema.devices.insert().values(app_key=KEY.hex(), removed=False), rows)
+        site.sessions.save(Session(dev_eui(i), 0, 1, i + 1, KEY, KEY) for i in range(devices))
+        command = ["-m", "chirpfix", "serve", "--site", folder, "--udp", "127.0.0.1:0", "--http", ":0"]
+        with subprocess.Popen([sys.executable, *command], stderr=subprocess.PIPE, text=True) as process:
+            try:
+                assert process.stderr
+                said = ""
+                while "HTTP: " not in said:
+                    said += process.stderr.readline() or sys.exit(said)
+                threading.Thread(target=sys.stderr.writelines, args=[process.stderr], daemon=True).start()
+                *udp, http = map(int, re.findall(r"://127\.0\.0\.1:(\d+)", said))
+                with httpx.Client(
+                    base_url=f"http://127.0.0.1:{http}",
+                    timeout=60,
+                    trust_env=False,
+                    headers={"authorization": f"Bearer {site.token}"},
+                ) as client:
+                    yield Server(site, process, ("127.0.0.1", udp[0] if udp else 0), client)
+            finally:
+                process.terminate()
+                process.wait()
+
+
+def _hearings() -> list[Iterator[Hearing]]:
+    """Endless packets from each point of the floor, which all six gateways hear where they can."""
+    floor, rng = Floor(), np.random.default_rng(0)
+    points = []
+    for x, y in floor.points.values():
+        tried = [
+            (mhz, floor.hear(x, y, frequency_mhz=mhz, sf=7, day=0, beacon="tag", rng=rng))
+            for mhz in CHANNELS_MHZ * 10
+        ]
+        most = max(len(heard) for _, heard in tried)
+        points.append(itertools.cycle([(mhz, heard) for mhz, heard in tried if len(heard) == most]))
+    return points
+
+
+def uplinks(count: int, devices: int, asking_one_in: int = 0) -> Traffic:
+    """The devices send in turn, each from a point of its own."""
+    points = _hearings()
+    keys = [frames.SessionKeys(device + 1, KEY, KEY) for device in range(devices)]
+    traffic = []
+    for i in range(count):
+        kind = payloads.ECHO_REQUEST if asking_one_in and i % asking_one_in == 0 else payloads.PLAIN
+        data = frames.Data(i // devices, payloads.PORT, payloads.encode_uplink(payloads.Uplink(kind)))
+        frame = frames.build_data(keys[i % devices], frames.UP, data)
+        traffic.append((frame, next(points[i % devices % len(points)])))
+    return traffic
+
+
+def plan_picture(width: int = 2400) -> bytes:
+    Image.new("RGB", (width, width * 17 // 24), "white").save(picture := io.BytesIO(), "PNG")
+    return picture.getvalue()
+
+
+def fill(site: Site, devices: int, messages: int, visits: int) -> None:
+    """A plan, each device's history, and visits of 20 messages. A device moves on after each 20."""
+    plan = site.plans.add("Floor", plan_picture(), width_m=24)
+    points, numbers, hearings = list(Floor().points.items()), site.gateway_numbers(), _hearings()
+    for path, (x, y) in points:
+        site.places.add(path, x=x, y=y, plan=plan.number)
+    rounds, step = messages // devices, timedelta(seconds=SECONDS_APART)
+    began = datetime.now(UTC) - rounds * step
+
+    def point_of(device: int, turn: int) -> int:
+        return (device + turn // 20 * 7) % len(points)
+
+    for turn in range(rounds):
+        records, micros = [], to_micros(began + turn * step)
+        for device in range(devices):
+            (path, (x, y)), (mhz, heard) = points[point := point_of(device, turn)], next(hearings[point])
+            packed = pack((numbers[name], rssi, snr) for name, rssi, snr in heard)
+            at = live.Position("located", path, 0.9, None, None, x, y, 3.0)
+            records.append(live.Record(device + 1, micros, None, 7, mhz, packed, (), (), at, None))
+        live.store(site.database, records)
+    stays = []
+    for stay, device in (divmod(i, devices) for i in range(visits)):
+        start = began + 20 * stay * step
+        stays.append(
+            Visit.new(f"tag-{device}", points[point_of(device, 20 * stay)][0], start, start + 19 * step)
+        )
+    site.labels.put_visits(stays)

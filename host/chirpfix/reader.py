@@ -44,7 +44,7 @@ def _read_one(path: Path) -> Messages:
         above = text[: start.start()]
         if above.strip():
             log.warning("%s: skipped %d line(s) above the log", path, len(above.strip().splitlines()))
-        return read_log(
-            "\n" * above.count("\n") + text[start.start() :].rstrip().removesuffix("```"), str(path)
-        )
+        text = "\n" * above.count("\n") + text[start.start() :]
+        text = text.rstrip().removesuffix("```")  # under the old name, which frees the old copy
+        return read_log(text, str(path))
     return read_table(text, str(path))

@@ -3,6 +3,7 @@
 import json
 import logging
 import re
+from array import array
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -16,7 +17,6 @@ from chirpfix.errors import ChirpfixError
 from chirpfix.messages import Messages
 from chirpfix.networks.gps import gps_label
 from chirpfix.networks.parsing import MalformedUplink, Parser
-from chirpfix.networks.uplink import Reception
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,8 @@ def read_log(text: str, source: str) -> Messages:
     skipped: Counter[str] = Counter()
     parser = Parser(skipped)
     rows: list[tuple[Any, ...]] = []
-    receptions: list[Reception] = []
+    gateway, rssi, snr = array("i"), array("d"), array("d")  # as objects, they would outweigh the file
+    index: dict[str, int] = {}
     counts: list[int] = []
     names: dict[str, str] = {}
     seen: set[tuple[Any, ...]] = set()
@@ -58,7 +59,7 @@ def read_log(text: str, source: str) -> Messages:
                 raise ChirpfixError(f"{source}, {place}: cannot read this uplink: {error}") from None
             if uplink is None:
                 continue
-            identity = (uplink.device, uplink.time, uplink.f_cnt, frozenset(uplink.receptions))
+            identity = (uplink.device, uplink.time, uplink.f_cnt, hash(frozenset(uplink.receptions)))
             if identity in seen:
                 skipped["repeated_uplink"] += 1
                 continue
@@ -68,7 +69,10 @@ def read_log(text: str, source: str) -> Messages:
             megahertz = uplink.frequency_hz and uplink.frequency_hz / 1e6
             fix = gps_label(uplink) or (None, None)
             rows.append((uplink.time or None, uplink.device, uplink.f_cnt, uplink.sf, megahertz, *fix))
-            receptions += uplink.receptions
+            for heard in uplink.receptions:
+                gateway.append(index.setdefault(heard.gateway, len(index)))
+                rssi.append(heard.rssi)
+                snr.append(np.nan if heard.snr is None else heard.snr)
             counts.append(len(uplink.receptions))
     for kind, count in skipped.items():
         log.warning("%s: skipped %s: %d", source, _SKIPPED[kind], count)
@@ -80,15 +84,13 @@ def read_log(text: str, source: str) -> Messages:
     table = pl.DataFrame(rows, _COLUMNS, orient="row").with_columns(
         message=pl.int_range(1, pl.len() + 1), time=(pl.col("time") * 1e6).round().cast(pl.Int64)
     )
-    index: dict[str, int] = {}
-    gateway = np.array([index.setdefault(heard.gateway, len(index)) for heard in receptions], np.int32)
     messages = Messages.assemble(
         table,
         [parser.gateway_euis.get(name, name) for name in index],  # an EUI may be given only further down
         np.repeat(np.arange(len(rows)), counts),
-        gateway,
-        np.array([heard.rssi for heard in receptions], np.float64),
-        np.array([heard.snr for heard in receptions], np.float64),
+        np.asarray(gateway),
+        np.asarray(rssi),
+        np.asarray(snr),
     )
     return replace(messages, device_names=names)
 

@@ -11,6 +11,7 @@ import chirpfix
 from chirpfix.bundled import MODELS
 from chirpfix.files.csv_out import write_csv
 from chirpfix.learning.labels import usable
+from chirpfix.learning.partners import Partners
 from chirpfix.learning.recipe import load_recipe
 from chirpfix.scoring.scores import errors_m, places_right
 from chirpfix.scoring.splits import split_by
@@ -195,3 +196,13 @@ def test_public_sets_train_as_they_are(real_data, quick, name):
     assert model.card.scores["median_m"] < 1000
     some = messages[:3000]
     assert model.locate(some).equals(model.locate(some, on="micropython"))
+
+
+def test_partners_come_from_the_next_spots_but_never_from_another_place():
+    x = np.repeat([0.0, 1, 2, 3, 4, 50, 1.5], 20)
+    place = (x == 1.5).astype(int)
+    partners = Partners(place, np.column_stack([x, 0 * x]), np.random.default_rng(0))
+    first, apart = np.zeros(200, int), np.full(200, 139)
+    assert set(x[partners.draw(first, 0)]) == {0}
+    assert set(x[partners.draw(first, 1)]) == {1, 2, 3, 4}
+    assert set(x[partners.draw(apart, 1)]) == {1.5}

@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
 
 from chirpfix.ground import Points
-from chirpfix.learning.cells import spaced_by_place
 from chirpfix.learning.inputs import Inputs
+from chirpfix.learning.partners import Partners
 from chirpfix.learning.recipe import Augmentation
 from chirpfix.locating.readings import Readings
 from chirpfix.snr import SATURATED_SNR, snr_loss_db
 
-_NEIGHBOURS = 8
+_EDGE_OF_RANGE = 0.05  # the quantile of the survey's levels
+_LOST_WHEN_FAINT = 0.7
 _COINS = 1 << 16
 
 
@@ -32,22 +32,19 @@ class Augmenter:
         self._starts = self._counts.cumsum() - self._counts
         self._snr = np.where(inputs.snr_loss.any(), readings.snr, np.nan).astype(np.float32)
         self._level = (readings.rssi - np.nan_to_num(snr_loss_db(self._snr))).astype(np.float32)
-        self._middle = np.nanmedian(self._level)
+        self._edge, self._middle = np.nanquantile(self._level, (_EDGE_OF_RANGE, 0.5)).tolist()
         self._coins = rng.random(_COINS, np.float32)
 
         # Fading differs by channel and range by spreading factor, so only like messages are crossed.
         alike = [place, np.isnan(points[:, 0])]
         alike += [readings.channel * bool(inputs.channels), readings.sf * bool(inputs.sfs)]
         kind = np.unique(np.column_stack(alike), axis=0, return_inverse=True)[1]
-        spaced = spaced_by_place(kind, points) + rng.normal(0, 1e-3, (len(place), 3))  # ties fall at random
-        nearest = KDTree(spaced).query(spaced, list(range(2, _NEIGHBOURS + 2)))[1]
-        same = np.append(kind, -1)[nearest] == kind[:, None]
-        self._neighbours = np.where(same, nearest, np.arange(len(kind))[:, None])
+        self._partners = Partners(kind, points, rng)
 
     def vary(self, messages: NDArray[Any]) -> tuple[Readings, NDArray[Any]]:
         """A variation of each of `messages`, and the message whose label it should get."""
         amounts, inputs, rng, count = self._amounts, self._inputs, self._rng, len(messages)
-        partners = self._neighbours[messages, rng.integers(_NEIGHBOURS, size=count)]
+        partners = self._partners.draw(messages, amounts.next_door)
         borrowed = rng.random(count, np.float32) * 0.5 * (rng.random(count) < amounts.crossover)
         source, owner = self._cross(messages, partners, borrowed)
         row = self._readings.row[source]
@@ -55,7 +52,7 @@ class Augmenter:
         down = np.full(count, -1)
         if inputs.down_rows:
             down = np.where(rng.random(count) < amounts.down, rng.choice(inputs.down_rows, count), -1)
-        kept = (rng.random(len(source), np.float32) >= amounts.lost) & (row != down[owner])
+        kept = self._received(source, owner, count) & (row != down[owner])
         source, owner, row = source[kept], owner[kept], row[kept]
 
         level, snr = self._level[source], self._snr[source]
@@ -80,6 +77,14 @@ class Augmenter:
             self._readings.sf[messages] * known_sf,
         )
         return varied, np.where(rng.random(count) < borrowed, partners, messages)
+
+    def _received(self, source: NDArray[Any], owner: NDArray[Any], count: int) -> NDArray[np.bool_]:
+        """Any reading may be lost. Half of the messages also lose most of their faint ones."""
+        amounts = self._amounts
+        deafer = amounts.deafness * self._inputs.deviation_db * self._rng.standard_normal(count, np.float32)
+        faint = self._level[source] < np.where(deafer > 0, self._edge + deafer, -np.inf)[owner]
+        luck = self._rng.random(len(source), np.float32)
+        return (luck >= amounts.lost) & ~(faint & (luck < _LOST_WHEN_FAINT))
 
     def _cross(
         self, messages: NDArray[Any], partners: NDArray[Any], borrowed: NDArray[Any]

@@ -28,8 +28,10 @@ class Augmentation(Section):
     offset: Amount = 0
     stretch: Amount = 0
     lost: Share = 0
+    deafness: Amount = 0
     down: Share = 0
     crossover: Share = 0
+    next_door: Share = 0
     forgotten: Share = 0
 
 

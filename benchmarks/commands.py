@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 from processes import run
-from served import SIZES, fill, serving
+from served import SIZES, fill, new_site
 from targets import rows_by_size
 
 import chirpfix
@@ -40,25 +40,25 @@ def main(data: Path) -> None:
 
 def _measured(data: Path, size: int) -> Figures:
     devices, messages, visits = SIZES[size]
-    with serving(devices) as server, tempfile.TemporaryDirectory() as name:
+    with new_site(devices) as site, tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        fill(server.site, devices, messages, visits)
-        yield from _moving_data(server.site.folder, folder, devices, messages)
-        yield from _registers(server.site.folder, folder)
-        yield from _models(server.site, folder)
+        fill(site, devices, messages, visits)
+        yield from _moving_data(site.folder, folder, devices, messages)
+        yield from _registers(site.folder, folder)
+        yield from _models(site, folder)
         yield from _calls(folder)
-        yield from _over_usb(server.site, folder, _LOGGED[size])
+        yield from _over_usb(site, folder, _LOGGED[size])
         with (folder / "outdoors.csv").open("wb") as file:
             write_csv(chirpfix.read(data / "sigfox-rural.csv.gz")[: _OUTDOORS[size]].receptions(), file)
         yield "`paper outdoor --runs 1`", run("paper", "outdoor", folder / "outdoors.csv", "--runs", 1)
 
 
-def _moving_data(served: Path, folder: Path, devices: int, messages: int) -> Figures:
+def _moving_data(filled: Path, folder: Path, devices: int, messages: int) -> Figures:
     table, log, visits, track = (folder / name for name in ("all.csv", "log.json", "visits.csv", "track.gpx"))
     _write_inputs(log, visits, track, devices, messages)
     site = ("--site", folder / "site")
-    yield "`export`", run("export", "--site", served, output=table)
-    yield "`backup`", run("backup", folder / "backup", "--site", served)
+    yield "`export`", run("export", "--site", filled, output=table)
+    yield "`backup`", run("backup", folder / "backup", "--site", filled)
     yield "`restore`", run("restore", folder / "backup", "--site", folder / "restored")
     yield "`init`", run("init", site[1], "--region", "EU868")
     yield "`import`, a table", run("import", table, *site)
@@ -67,7 +67,7 @@ def _moving_data(served: Path, folder: Path, devices: int, messages: int) -> Fig
     yield "`label`, a GPX point to 2 messages", run("label", track, "--device", "van-0", *site)
 
 
-def _registers(served: Path, folder: Path) -> Figures:
+def _registers(filled: Path, folder: Path) -> Figures:
     for words, arguments in {
         "beacon add": ["parcel"],
         "beacon list": [],
@@ -82,11 +82,11 @@ def _registers(served: Path, folder: Path) -> Figures:
         "network set": ["builtin"],
         "flash --dry-run": ["--board", _BOARD, "--port", folder / "port"],
     }.items():
-        yield f"`{words}`", run(*words.split(), *arguments, "--site", served)
+        yield f"`{words}`", run(*words.split(), *arguments, "--site", filled)
 
 
-def _models(served: Site, folder: Path) -> Figures:
-    site, locate = ("--site", served.folder), ("locate", served.model_path, folder / "all.csv")
+def _models(filled: Site, folder: Path) -> Figures:
+    site, locate = ("--site", filled.folder), ("locate", filled.model_path, folder / "all.csv")
     yield "`drift`", run("drift", *site)
     yield "`locate --track`", run(*locate, "--track")
     yield "`locate --on micropython`", run(*locate, "--on", "micropython")

@@ -94,21 +94,38 @@ def dev_eui(device: int) -> str:
 
 
 @contextmanager
-def serving(devices: int, database: str | None = None, *, webhook: bool = False) -> Iterator[Server]:
-    """A new site whose devices have all joined, being served. With `webhook` it takes ChirpStack's events."""
+def new_site(devices: int, database: str | None = None) -> Iterator[Site]:
+    """With the demo's model and gateways, and devices that have all joined."""
     with tempfile.TemporaryDirectory() as folder, Site.create(folder, "EU868", database) as site:
         numbers = chirpfix.load(shutil.copy(MODELS / "demo.cfx", site.model_path)).card.gateways
         for name in sorted(numbers, key=numbers.__getitem__):
             site.gateways.add(name)
-        if webhook:
-            site.configure(
-                network="chirpstack", network_options={"server": "localhost", "webhook_only": True}
-            )
         rows = [{"number": i + 1, "name": f"tag-{i}", "dev_eui": dev_eui(i)} for i in range(devices)]
         with site.database.writing("registry") as connection:
             connection.execute(schema.devices.insert().values(app_key=KEY.hex(), removed=False), rows)
         site.sessions.save(Session(dev_eui(i), 0, 1, i + 1, KEY, KEY) for i in range(devices))
-        command = ["-m", "chirpfix", "serve", "--site", folder, "--udp", "127.0.0.1:0", "--http", ":0"]
+        yield site
+
+
+@contextmanager
+def serving(devices: int, database: str | None = None, *, webhook: bool = False) -> Iterator[Server]:
+    """A `new_site`, being served. With `webhook` it takes ChirpStack's events."""
+    with new_site(devices, database) as site:
+        if webhook:
+            site.configure(
+                network="chirpstack", network_options={"server": "localhost", "webhook_only": True}
+            )
+        command = [
+            "-m",
+            "chirpfix",
+            "serve",
+            "--site",
+            str(site.folder),
+            "--udp",
+            "127.0.0.1:0",
+            "--http",
+            ":0",
+        ]
         with subprocess.Popen([sys.executable, *command], stderr=subprocess.PIPE, text=True) as process:
             try:
                 assert process.stderr

@@ -1,15 +1,17 @@
 import json
 import shlex
-from types import SimpleNamespace
 
 import pytest
 
 from chirpfix.errors import ChirpfixError
+from chirpfix.evaluation.trials import train_uncalibrated
 from chirpfix.flashing.boards import load_board
 from chirpfix.flashing.contents import build_beacon_folder, drawable, site_lookup
 from chirpfix.flashing.flash import Request, flash
 from chirpfix.flashing.image import OFFICIAL_URL
+from chirpfix.learning.recipe import load_recipe
 from chirpfix.mpy.compiler import ESP32
+from chirpfix.simulation.floor import Floor
 
 T_BEAM = load_board("t-beam")
 
@@ -29,12 +31,11 @@ def test_names_are_spelt_in_the_screens_letters():
     assert drawable("Ku\u0308che/Склад/1\u20442") == "Küche/Sklad/1-2"
 
 
-def test_an_oversized_model_is_refused_before_the_board_is_touched(site, monkeypatch, tmp_path):
-    site.model_path.touch()
-    monkeypatch.setattr(
-        "chirpfix.locating.model.load", lambda path: SimpleNamespace(table=bytes(48 * 1024 + 1))
-    )
-    with pytest.raises(ChirpfixError, match=r"too large for a beacon.*49,153.*--max-kb"):
+def test_an_oversized_model_is_refused_before_the_board_is_touched(site, tmp_path):
+    wide = load_recipe("default").model_copy(update={"hidden": [512], "steps": (10, 10)})
+    model = train_uncalibrated(Floor().survey(10), wide)
+    model.save(site.model_path)
+    with pytest.raises(ChirpfixError, match=rf"too large for a beacon.*{len(model.table):,}.*--max-kb"):
         flash(site, Request(T_BEAM, str(tmp_path / "no-port")))
 
 

@@ -6,6 +6,7 @@ from playwright.async_api import expect
 
 from chirpfix.locating.model import Model
 from chirpfix.web.server import serving_http
+from chirpfix_core.paths import room_and_point
 from page.browser import DESKTOP, MARGIN_M, PHONE, WIDTH_M, browsing, plan_png
 from serving.rig import ANY_PORT, FLOOR, Beacon, asynchronous, install_model, running
 
@@ -85,3 +86,16 @@ async def test_floors_screens_outages_and_going_back(site, model, tmp_path):
         await desk.press("Go back to the previous model")
         await desk.sees(f"Messages\t77\t{model.card.messages:,}")
         assert rig.service.pipeline.locating.model.card.messages == 77
+
+
+@asynchronous
+async def test_the_page_and_the_beacon_agree_on_a_places_room(site):
+    paths = ["Hall", "7", "Kitchen/3", "Upstairs/Hall", "A/A507/3", "A/A507/window"]
+    async with running(site) as rig, browsing(rig.http.base_url, DESKTOP) as (desk,):
+        script = "async (paths) => paths.map((await import('./static/words.js')).room)"
+        rooms = await desk.page.evaluate(script, paths)
+    assert (
+        rooms
+        == [room_and_point(path)[0] for path in paths]
+        == ["Hall", "7", "Kitchen", "Hall", "A507", "A507"]
+    )

@@ -77,6 +77,10 @@ async def test_one_fingerprint_is_located_as_the_model_does(site, model):
         assert found == {name: getattr(expected, name) for name in Position._fields}
         stranger = {"receptions": [{"gateway": "elsewhere", "rssi": -80}]}
         assert (await rig.http.post("/api/locate", json=stranger)).json()["status"] == "unheard"
+        site.gateways.remove("tower")
+        await rig.service.settle()
+        removed = {"receptions": [{"gateway": "tower", "rssi": -80}]}
+        assert (await rig.http.post("/api/locate", json=removed)).json()["status"] == "unheard"
 
 
 @asynchronous

@@ -75,9 +75,10 @@ def test_mistakes_in_the_settings_are_named(tmp_path, text, cause):
     assert "hunter2" not in str(refusal.value)
 
 
-def test_settings_saved_on_windows_are_read(tmp_path):
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_settings_saved_on_windows_are_read(tmp_path, encoding):
     Site.create(tmp_path, "EU868").close()
-    (tmp_path / "chirpfix.toml").write_bytes(b'\xef\xbb\xbfregion = "au915"\r\n')
+    (tmp_path / "chirpfix.toml").write_bytes('region = "au915"\r\n'.encode(encoding))
     with Site.open(tmp_path) as site:
         assert site.settings.region == "AU915"
 

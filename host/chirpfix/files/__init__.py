@@ -1,1 +1,1 @@
-"""Tables, visits and tracks in; CSV out."""
+"""Tables, visits, tracks, TOML and downloads in; CSV out."""

@@ -67,7 +67,7 @@ class Cells:
             self.refuse(wrong, cause)
 
     def by_runs(self, parse: Callable[["Cells"], pl.Series]) -> pl.Series:
-        """`parse`, once for each run of equal cells: the rows of one message repeat most of theirs."""
+        """`parse`, once for each run of equal cells: neighbouring rows often repeat theirs."""
         opens = self.text.ne_missing(self.text.shift()).scatter(0, True)
         runs = replace(self, lines=self.lines.filter(opens), text=self.text.filter(opens))
         return parse(runs).gather(opens.cum_sum() - 1)

@@ -65,6 +65,7 @@ def read_visits(path: Path, zone: str | None) -> pl.DataFrame:
 
 def _columns(sheet: Sheet, rows: pl.DataFrame) -> dict[str, Cells]:
     words = [re.sub(r"[\W_]|utc", "", heading.casefold()) for heading in sheet.header]
+    rows = rows.fill_null("")
     columns = {}
     for role, spellings in _HEADINGS.items():
         word = next((word for word in spellings.split() if word in words), None)
@@ -76,7 +77,7 @@ def _columns(sheet: Sheet, rows: pl.DataFrame) -> dict[str, Cells]:
                 "start and end; `chirpfix import` takes tables of messages."
             )
         position = words.index(word)
-        cells = sheet.column(rows.fill_null(""), position)
+        cells = sheet.column(rows, position)
         cells.check(cells.names().is_null(), "is empty")
         columns[role] = cells
     return columns

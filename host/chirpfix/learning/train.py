@@ -116,8 +116,8 @@ def train(
     error_steps = errors_m(located, later.table) * kernel.GRID / job.plane.side_m
     calibration = calibrate(model.fixes(later), error_steps, places_right(located, later.table))
     table = replace(run(final, 0.5)(temperature), calibration=calibration)
-    # The temperature that these very messages chose would flatter the score.
     workings.split, workings.labels = split.name, held_out.table
+    # The temperature that these very messages chose would flatter the score.
     workings.located = models[recipe.temperatures[0]].locate(held_out)
     scores = score(workings.located, workings.labels, calibrated=False)
     model = Model(bytes(table), replace(card, gateways=final.gateways, places=final.places, scores=scores))

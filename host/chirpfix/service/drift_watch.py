@@ -35,8 +35,9 @@ class DriftWatch:
             return
         self._due = time.monotonic() + INTERVAL_S
         with suppress(DatabaseUnavailable):  # the recorder reports it
-            latest = await asyncio.to_thread(self._site.latest_messages, MOST_MESSAGES)
-            drift = await asyncio.to_thread(find_drift, model, last_days(latest))
+            drift = await asyncio.to_thread(
+                lambda: find_drift(model, last_days(self._site.latest_messages(MOST_MESSAGES)))
+            )
             known = {(finding.gateway, finding.change) for finding in self._findings.values()}
             for finding in drift.findings:
                 if (finding.gateway, finding.change) not in known:

@@ -86,6 +86,7 @@ class Publisher:
                     if announced.get(state.id) not in ((state.name, geographic), (state.name, True)):
                         announced[state.id] = state.name, geographic
                         await self._announce(client, state, geographic)
+                    # No age is sent: the broker retains the message, so an age would turn wrong.
                     await client.publish(self._state_topic(state.id), state.as_json(), retain=True)
 
     async def _announce(self, client: aiomqtt.Client, state: DeviceState, geographic: bool) -> None:

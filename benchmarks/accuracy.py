@@ -8,13 +8,13 @@ import numpy as np
 from targets import SEEDS, ratio_row, row
 
 import chirpfix
-from chirpfix.evaluation.compare import compare
+from chirpfix.core.messages import Messages
+from chirpfix.evaluation.comparison import compare
 from chirpfix.evaluation.trials import guess_where_unheard
-from chirpfix.learning.labels import usable
-from chirpfix.messages import Messages
 from chirpfix.peers import most_reliable
-from chirpfix.scoring.scores import errors_m, score
-from chirpfix.scoring.splits import split_by
+from chirpfix.training.labels import usable
+from chirpfix.training.scores import errors_m, score
+from chirpfix.training.splits import split_by
 
 _SMALL_SURVEY = (2000, 5)  # messages and gateways
 

@@ -18,9 +18,9 @@ from served import SIZES, fill, new_site
 from targets import rows_by_size
 
 import chirpfix
-from chirpfix.bundled import MODELS
-from chirpfix.files.csv_out import write_csv
-from chirpfix.flashing.programs import Programs
+from chirpfix.core.paths import MODELS
+from chirpfix.formats.csv_out import write_csv
+from chirpfix.provision.beacon.programs import Programs
 from chirpfix.site import Site
 from chirpfix.site.roles import number_anchor
 from chirpfix_core.fingerprint import Fingerprint
@@ -101,8 +101,8 @@ def _models(filled: Site, folder: Path) -> Figures:
 
 def _over_usb(site: Site, folder: Path, logged: int) -> Figures:
     """The real mpremote, and the tests' board on a pseudo-terminal, which has no baud rate to wait for."""
-    sys.path.append(str(Path(__file__).parents[1] / "tests"))
-    from flashing.usb_board import UsbBoard
+    sys.path.append(str(Path(__file__).parents[1]))
+    from tests.provision.beacon.usb_board import UsbBoard
 
     anchors = [number_anchor(site, site.devices.add(f"anchor-{i}")) for i in range(6)]
     seen = Fingerprint([(anchor, -70 - anchor, 7) for anchor in anchors], 8666, 7)

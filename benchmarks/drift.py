@@ -8,12 +8,12 @@ import polars as pl
 from targets import row
 
 import chirpfix
+from chirpfix.core.messages import Messages
+from chirpfix.drift.corrections import shifted
 from chirpfix.drift.findings import DAYS, find_drift
-from chirpfix.drift.mending import shifted
-from chirpfix.learning.recipe import load_recipe
-from chirpfix.locating.model import Model
-from chirpfix.messages import Messages
+from chirpfix.model.model import Model
 from chirpfix.simulation.changed_floor import ChangedFloor
+from chirpfix.training.recipe import load_recipe
 
 SURVEY_DAYS = 14
 STEP_DAY = 40

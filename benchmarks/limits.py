@@ -15,7 +15,7 @@ from processes import run
 from served import Server, serving, uplinks
 from targets import row
 
-from chirpfix.files import gpx
+from chirpfix.formats import gpx
 from chirpfix.service.pipeline import MAX_DEVICES
 from chirpfix.service.recorder import MAX_WAITING
 from chirpfix.web.server import MAX_CONNECTIONS

@@ -9,7 +9,7 @@ from accuracy import antwerp
 from processes import run
 from targets import row
 
-from chirpfix.messages import Messages
+from chirpfix.core.messages import Messages
 
 
 def main(data: Path) -> None:

@@ -27,13 +27,13 @@ import numpy as np
 from PIL import Image
 
 import chirpfix
-from chirpfix.bundled import MODELS
+from chirpfix.core.paths import MODELS
 from chirpfix.networks.builtin import semtech
 from chirpfix.simulation.floor import CHANNELS_MHZ, Floor
 from chirpfix.site import Site, live, schema
 from chirpfix.site.labels import Visit
 from chirpfix.site.micros import to_micros
-from chirpfix.site.packing import pack
+from chirpfix.site.receptions import pack
 from chirpfix.site.sessions import Session
 from chirpfix_core import payloads
 from chirpfix_core.lorawan import frames

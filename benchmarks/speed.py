@@ -15,10 +15,10 @@ from sklearn.ensemble import RandomForestRegressor
 from targets import ratio_row, row
 
 import chirpfix
-from chirpfix.bundled import FIRMWARE
-from chirpfix.locating.readings import Readings
-from chirpfix.mpy.compiler import Target, compile_firmware
-from chirpfix.mpy.runtime import find_micropython
+from chirpfix.core.micropython.compiler import Target, compile_firmware
+from chirpfix.core.micropython.runtime import find_micropython
+from chirpfix.core.paths import FIRMWARE
+from chirpfix.model.readings import Readings
 
 _NEIGHBOURS = 11
 _LEAF_BYTES = 8  # 16-bit x and y, and a split above it: feature, threshold and a 16-bit link

@@ -8,11 +8,11 @@ import polars as pl
 from targets import SEEDS, ratio_row, row
 
 import chirpfix
-from chirpfix.messages import Messages
+from chirpfix.core.messages import Messages
 from chirpfix.peers import RandomForest
 from chirpfix.peers.forest import all_measures
-from chirpfix.scoring.scores import at_level
 from chirpfix.simulation.floor import SECONDS_APART, Floor
+from chirpfix.training.scores import at_level
 
 _WALKS = 8
 _ROOM_LEVEL = 2

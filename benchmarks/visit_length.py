@@ -9,9 +9,9 @@ import argparse
 import numpy as np
 
 import chirpfix
-from chirpfix.messages import Messages
-from chirpfix.scoring.scores import score
+from chirpfix.core.messages import Messages
 from chirpfix.simulation.floor import Floor
+from chirpfix.training.scores import score
 from chirpfix_core import payloads
 from chirpfix_core.lorawan import fair_use
 from chirpfix_core.lorawan.airtime import airtime_us

@@ -22,9 +22,9 @@ _TRACKER_LIT_MS = const(30_000)
 _POLL_MS = const(20)
 _REDRAW_MS = const(1000)
 _ATTENTION_MS = const(400)  # the longest that loading and drawing a page may take
-_SHORTEST_DOZE_MS = const(100)
-_LONGEST_DOZE_MS = const(60_000)  # within the watchdog's time
-_SHORTEST_DEEP_SLEEP_MS = const(2000)
+_MIN_DOZE_MS = const(100)
+_MAX_DOZE_MS = const(60_000)  # within the watchdog's time
+_MIN_DEEP_SLEEP_MS = const(2000)
 
 
 class Beacon:
@@ -66,14 +66,14 @@ class Beacon:
                 store.save()
                 self._hardware.deep_sleep(left_ms)
             elif not self._attend():
-                self._idle(min(left_ms, _REDRAW_MS if self._lit else _LONGEST_DOZE_MS), True)
+                self._idle(min(left_ms, _REDRAW_MS if self._lit else _MAX_DOZE_MS), True)
 
     def unload_page(self) -> None:
         unload(self.schedule.pages[self._page], *_VIEWS)
 
     def _may_deep_sleep(self, left_ms: int) -> bool:
         busy = self._lit or self.schedule.is_busy()
-        return self._is_tracker and not busy and left_ms >= _SHORTEST_DEEP_SLEEP_MS
+        return self._is_tracker and not busy and left_ms >= _MIN_DEEP_SLEEP_MS
 
     def wait(self, ms: int) -> None:
         """Pass the time within an exchange. A press that comes too near a window is kept for later."""
@@ -88,11 +88,7 @@ class Beacon:
     def _idle(self, ms: int, until_pressed: bool) -> None:
         hardware, buttons = self._hardware, self._buttons
         self._watchdog.feed()
-        if (
-            not self._lit
-            and ms >= _SHORTEST_DOZE_MS
-            and not (buttons.presses or self.schedule.is_listening())
-        ):
+        if not self._lit and ms >= _MIN_DOZE_MS and not (buttons.presses or self.schedule.is_listening()):
             if hardware.light_sleep(ms - _POLL_MS):
                 buttons.ignore_until_release()
                 self._light()

@@ -11,7 +11,7 @@ from .canvas import Canvas
 from .layout import decimal, draw_fault, draw_lines
 from .position import Position
 
-_LONGEST_NUMBERED_POINT = const(5)  # letters that fit after the word "Point"
+_MAX_NUMBERED_POINT = const(5)  # letters that fit after the word "Point"
 
 _map: "sitemap.SiteMap | None" = None  # leaves the heap with this module
 
@@ -45,7 +45,7 @@ def draw_fix(canvas: Canvas, position: Position, more: "list[str]", instead: str
 def _describe(lookup: Lookup, fix: Fix, path: str) -> "tuple[str, list[str]]":
     if fix.place:
         room, point = room_and_point(path)
-        lines = ["Point " + point if len(point) <= _LONGEST_NUMBERED_POINT else point] if point else []
+        lines = ["Point " + point if len(point) <= _MAX_NUMBERED_POINT else point] if point else []
         return room, lines + [f"{fix.confidence // 10}% sure"]
     first, second = lookup.coordinates(fix.x, fix.y)
     if lookup.geographic:

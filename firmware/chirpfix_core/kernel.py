@@ -19,7 +19,7 @@ if sys.implementation.name != "micropython":
 
 # The plan. Sizes and settings, as in the table's header:
 GATEWAYS = const(0)
-MOST_HEARD = const(1)
+MAX_HEARD = const(1)
 TERMS = const(2)
 ROWS_PER_GATEWAY = const(3)
 CHANNELS = const(4)
@@ -94,21 +94,21 @@ LEVEL = const(1)  # signal power
 LAG = const(2)  # dB below the strongest level
 RSSI = const(3)
 SNR = const(4)
-MOST_TERM = const(255)
+MAX_TERM = const(255)
 # A context is an input of its own, keyed by a spreading factor, a channel, or this plus a down gateway's row.
 DOWN_KEY = const(32768)
 
 LAYER_WORDS = const(3)  # width, right shift of its outputs, the constant input of its bias row
-MOST_NET = const(4_194_303)
-MOST_ACTIVATION = const(1023)
+MAX_NET = const(4_194_303)
+MAX_ACTIVATION = const(1023)
 
 # A cost is -16 ln(probability) plus any constant. The table's odds turn a cost into a weight of ONE or less.
 PER_NAT = const(16)
 COSTS = const(128)
 ONE = const(32768)
 _MEDIAN_STEPS = const(4)
-_LONGEST_JUMP = const(96)  # a jump to anywhere stays possible, so that a wrong track recovers
-_MOST_COST = const(1023)
+_MAX_JUMP = const(96)  # a jump to anywhere stays possible, so that a wrong track recovers
+_MAX_COST = const(1023)
 
 GRID = const(32767)
 NOWHERE = const(65535)
@@ -117,7 +117,7 @@ CURVE_KNOTS = const(18)  # at 0, 1, 2, 4 ... 65536
 # A profile is the level that each gateway usually reports around some cells (0 if none), its lowest bit
 # set if it nearly always hears them; then how many those are and the usual misfit.
 MISFIT_UNIT = const(16)
-_MOST_OFFSET_DB = const(6)
+_MAX_OFFSET_DB = const(6)
 _MISSING_DB = const(8)
 
 
@@ -194,7 +194,7 @@ def score(table: object, work: object, messages: object, at: int) -> int:
 def hear(table: object, work: object, messages: object, at: int) -> int:
     """Keep the strongest readings, each followed by its level, and return how many."""
     octets, plan, words = ptr8(table), ptr32(work), ptr32(messages)
-    first, count, most = at + MESSAGE_WORDS, words[at + READINGS], plan[MOST_HEARD]
+    first, count, most = at + MESSAGE_WORDS, words[at + READINGS], plan[MAX_HEARD]
     kept = 0
     for i in range(count):
         word = words[first + i]
@@ -260,8 +260,8 @@ def encode(table: object, work: object, messages: object, at: int) -> int:
             elif word & 63:
                 value = word & 63
             value = sign * (value - knot)
-            if value > MOST_TERM:
-                value = MOST_TERM
+            if value > MAX_TERM:
+                value = MAX_TERM
             if value < 0:
                 value = 0
             # Written before it is known to count: a branch here would be mispredicted half the time.
@@ -310,11 +310,11 @@ def activate(table: object, work: object, gains: int, width: int, total: int, sh
         net = plan[sums + j] - 128 * total
         if net < 0:
             net = 0
-        if net > MOST_NET:
-            net = MOST_NET
+        if net > MAX_NET:
+            net = MAX_NET
         value = ((net * halves[gains + j] >> (shift - 1)) + 1) >> 1
-        if value > MOST_ACTIVATION:
-            value = MOST_ACTIVATION
+        if value > MAX_ACTIVATION:
+            value = MAX_ACTIVATION
         plan[indices + active] = j
         plan[values + active] = value
         active += int(value > 0)
@@ -357,25 +357,25 @@ def follow(table: object, work: object, track: object, seconds: int) -> int:
             x = halves[plan[CELL_X_AT] + j]
             if x != NOWHERE and state[X] != NOWHERE:
                 move = PER_NAT * int(distance(x - state[X], halves[plan[CELL_Y_AT] + j] - state[Y])) // reach
-                if move > _LONGEST_JUMP:
-                    move = _LONGEST_JUMP
+                if move > _MAX_JUMP:
+                    move = _MAX_JUMP
             plan[moves + j] = move
             if move + octets[rarities + j] < COSTS:
                 reachable += halves[odds + move + octets[rarities + j]]
             if state[FIX_WORDS + j] < COSTS:
                 believed += halves[odds + state[FIX_WORDS + j]]
         moving = int(nats(dwell)) - int(nats(seconds)) + int(nats(reachable)) - int(nats(believed))
-    least = 4 * _MOST_COST
+    least = 4 * _MAX_COST
     for j in range(cells):
         cost = plan[costs + j]
-        if cost > _MOST_COST:
-            cost = _MOST_COST
+        if cost > _MAX_COST:
+            cost = _MAX_COST
         if remembered:
             # The cost includes how rarely the cell was surveyed, which must not count at every step.
             likelier, other = state[FIX_WORDS + j] - octets[rarities + j], moving + plan[moves + j]
             if other < likelier:
                 likelier, other = other, likelier
-            cost += _MOST_COST + likelier
+            cost += _MAX_COST + likelier
             if other - likelier < COSTS:
                 cost -= 11 * halves[odds + other - likelier] >> 15  # ln(1 + p) is close to p ln 2
         plan[costs + j] = cost
@@ -383,8 +383,8 @@ def follow(table: object, work: object, track: object, seconds: int) -> int:
             least = cost
     for j in range(cells):
         cost = plan[costs + j] - least
-        if cost > _MOST_COST:
-            cost = _MOST_COST
+        if cost > _MAX_COST:
+            cost = _MAX_COST
         plan[costs + j] = cost
         state[FIX_WORDS + j] = cost
     return least
@@ -505,7 +505,7 @@ def judge_fit(table: object, work: object, cell: int, messages: object, at: int)
     missing = octets[usual + gateways]
     for i in range(words[at + READINGS]):
         missing -= octets[usual + LAST_ROW - (words[at + MESSAGE_WORDS + i] >> 6 & LAST_ROW)] & 1
-    if missing < 0 or heard == plan[MOST_HEARD]:  # an echo has no room for more
+    if missing < 0 or heard == plan[MAX_HEARD]:  # an echo has no room for more
         missing = 0
     offset = 0
     for i in range(heard):
@@ -520,10 +520,10 @@ def judge_fit(table: object, work: object, cell: int, messages: object, at: int)
         offset += level - expected
     # A beacon may be a few dB stronger or weaker than those of the survey.
     offset = 4 * offset // (heard + 1)
-    if offset > 4 * _MOST_OFFSET_DB:
-        offset = 4 * _MOST_OFFSET_DB
-    if offset < 0 - 4 * _MOST_OFFSET_DB:
-        offset = 0 - 4 * _MOST_OFFSET_DB
+    if offset > 4 * _MAX_OFFSET_DB:
+        offset = 4 * _MAX_OFFSET_DB
+    if offset < 0 - 4 * _MAX_OFFSET_DB:
+        offset = 0 - 4 * _MAX_OFFSET_DB
     quarters = 4 * _MISSING_DB * missing
     for i in range(heard):
         residual = 4 * (plan[residuals + i] - 256) - offset

@@ -17,9 +17,9 @@ HEADER_BYTES = struct.calcsize(FRAME) + 2 * kernel.SETTINGS
 CRC_BYTES = 4
 
 BEACON_BYTES = 40 * 1024  # the largest table that leaves a beacon its heap
-MOST_CELLS = 4096
-MOST_GAIN = 511
-MOST_DWELL_S = 3600
+MAX_CELLS = 4096
+MAX_GAIN = 511
+MAX_DWELL_S = 3600
 
 
 def sections(settings: "list[int]", widths: "list[int]") -> "list[tuple[int, int, int]]":
@@ -79,10 +79,10 @@ def make_work(table: "bytes | bytearray") -> "array[int]":
         at += item * count
     _check_contents(table, plan, layers)
     # Room for the bias row, and for padding to four rows.
-    longest = max([plan[kernel.MOST_HEARD] * plan[kernel.TERMS] + plan[kernel.CONTEXTS]] + widths) + 5
+    longest = max([plan[kernel.MAX_HEARD] * plan[kernel.TERMS] + plan[kernel.CONTEXTS]] + widths) + 5
     for i, word in enumerate((kernel.INDICES_AT, kernel.VALUES_AT, kernel.SUMS_AT, kernel.HEARD_AT)):
         plan[word] = kernel.PLAN_WORDS + i * longest
-    work = words(plan[kernel.HEARD_AT] + 2 * plan[kernel.MOST_HEARD])
+    work = words(plan[kernel.HEARD_AT] + 2 * plan[kernel.MAX_HEARD])
     for i, value in enumerate(plan):
         work[i] = value
     if largest_value(table, work) >> 31:
@@ -101,40 +101,38 @@ def largest_value(table: "bytes | bytearray", plan: "array[int]") -> int:
         halves(table, plan[kernel.TERMS_AT] + kernel.TERM_WORDS * i + 3, 1)[0]
         for i in range(plan[kernel.TERMS])
     ]
-    total = plan[kernel.MOST_HEARD] * kernel.MOST_TERM * sum(term_gains)
+    total = plan[kernel.MAX_HEARD] * kernel.MAX_TERM * sum(term_gains)
     total += plan[kernel.CONTEXTS] * plan[kernel.CONTEXT_GAIN]
     bounds = [
-        kernel.MOST_NET * MOST_GAIN + 1,  # activate
+        kernel.MAX_NET * MAX_GAIN + 1,  # activate
         kernel.ONE
         * (kernel.GRID + 1),  # find_position: shares add up to ONE, and pulls are less than distances
-        MOST_CELLS * 128 * (kernel.GRID * 11 // 8 >> 4),  # measure_spread
-        kernel.ONE * MOST_CELLS + 1,  # the totals of shortlist and follow
-        0xFFFF * 6 * MOST_DWELL_S,  # follow's reach
+        MAX_CELLS * 128 * (kernel.GRID * 11 // 8 >> 4),  # measure_spread
+        kernel.ONE * MAX_CELLS + 1,  # the totals of shortlist and follow
+        0xFFFF * 6 * MAX_DWELL_S,  # follow's reach
         0xFFFF * 0x7FFF,  # curve
     ]
     for i in range(plan[kernel.LAYERS]):
         width, _, bias = halves(table, plan[kernel.LAYERS_AT] + kernel.LAYER_WORDS * i, kernel.LAYER_WORDS)
         bounds.append((total + bias) * 255)  # weigh
-        total = width * kernel.MOST_ACTIVATION
+        total = width * kernel.MAX_ACTIVATION
     return max(bounds)
 
 
 def _check_contents(table: "bytes | bytearray", plan: "list[int]", layers: "list[int]") -> None:
     """The kernel checks no index and no divisor, so whatever it takes from the table is checked here."""
     cells = plan[kernel.CELLS]
-    _require(plan[kernel.PLACED_CELLS] <= cells and 0 < cells <= MOST_CELLS)
-    _require(plan[kernel.GATEWAYS] <= kernel.LAST_ROW and 0 < plan[kernel.MOST_HEARD] <= 255)
+    _require(plan[kernel.PLACED_CELLS] <= cells and 0 < cells <= MAX_CELLS)
+    _require(plan[kernel.GATEWAYS] <= kernel.LAST_ROW and 0 < plan[kernel.MAX_HEARD] <= 255)
     _require(0 < plan[kernel.SHORTLIST] <= kernel.COSTS)
-    _require(plan[kernel.DWELL_S] <= MOST_DWELL_S and plan[kernel.FLOOR_LEVEL] <= 255)
+    _require(plan[kernel.DWELL_S] <= MAX_DWELL_S and plan[kernel.FLOOR_LEVEL] <= 255)
     _require(all(0 < layers[i] < 31 for i in range(1, len(layers), kernel.LAYER_WORDS)))
     for i in range(plan[kernel.TERMS]):
         _, _, knot, _, row, by_channel = halves(
             table, plan[kernel.TERMS_AT] + kernel.TERM_WORDS * i, kernel.TERM_WORDS
         )
         _require(knot <= 255 and row + by_channel * plan[kernel.CHANNELS] < plan[kernel.ROWS_PER_GATEWAY])
-    _require(
-        all(_half(table, at) <= MOST_GAIN for at in range(plan[kernel.GAINS_AT], plan[kernel.CELL_X_AT]))
-    )
+    _require(all(_half(table, at) <= MAX_GAIN for at in range(plan[kernel.GAINS_AT], plan[kernel.CELL_X_AT])))
     _require(_half(table, plan[kernel.ODDS_AT]) == kernel.ONE)
     _require(all(_half(table, plan[kernel.ODDS_AT] + i) <= kernel.ONE for i in range(kernel.COSTS)))
     for cell in range(cells):

@@ -8,7 +8,7 @@ from micropython import const
 from chirpfix_core.payloads import GpsFix
 
 _FRESH_MS = const(2500)
-_LONGEST_SENTENCE = const(100)
+_MAX_SENTENCE = const(100)
 
 
 class Gps:
@@ -22,7 +22,7 @@ class Gps:
         """The present position. Call it often: a sentence is taken to be as new as its reading."""
         if self._uart.any():
             lines = (self._unfinished + (self._uart.read() or b"")).split(b"\n")
-            self._unfinished = lines.pop()[-_LONGEST_SENTENCE:]
+            self._unfinished = lines.pop()[-_MAX_SENTENCE:]
             for line in lines:
                 if line[3:7] == b"GGA,":
                     self._fix, self._fixed_at = parse_gga(line.strip()), time.ticks_ms()

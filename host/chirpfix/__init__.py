@@ -7,18 +7,18 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from chirpfix.errors import ChirpfixError
+from chirpfix.core.errors import ChirpfixError
 
 if TYPE_CHECKING:
     from chirpfix import peers
-    from chirpfix.evaluation.compare import compare
-    from chirpfix.evaluation.evaluate import evaluate
-    from chirpfix.ground import metres
-    from chirpfix.learning.locator import Locator
-    from chirpfix.learning.train import train
-    from chirpfix.locating.model import Model, load
-    from chirpfix.messages import Messages
-    from chirpfix.reader import read
+    from chirpfix.core.geometry import metres
+    from chirpfix.core.messages import Messages
+    from chirpfix.evaluation.comparison import compare
+    from chirpfix.evaluation.holdout import evaluate
+    from chirpfix.formats.reader import read
+    from chirpfix.model.model import Model, load
+    from chirpfix.training.locator import Locator
+    from chirpfix.training.pipeline import train
 
 __all__ = [
     "ChirpfixError",
@@ -36,15 +36,15 @@ __all__ = [
 
 # Loaded on first use, so that locating never waits for the libraries of training.
 _MODULES = {
-    "Locator": "learning.locator",
-    "Messages": "messages",
-    "Model": "locating.model",
-    "compare": "evaluation.compare",
-    "evaluate": "evaluation.evaluate",
-    "load": "locating.model",
-    "metres": "ground",
-    "read": "reader",
-    "train": "learning.train",
+    "Locator": "training.locator",
+    "Messages": "core.messages",
+    "Model": "model.model",
+    "compare": "evaluation.comparison",
+    "evaluate": "evaluation.holdout",
+    "load": "model.model",
+    "metres": "core.geometry",
+    "read": "formats.reader",
+    "train": "training.pipeline",
 }
 
 

@@ -4,11 +4,11 @@ import pytest
 from typer.testing import CliRunner
 
 import chirpfix
-from chirpfix.bundled import MODELS
 from chirpfix.cli import build_app
+from chirpfix.core.paths import MODELS
 from chirpfix.site import Site
-from chirpfix.site.importing import import_messages
-from manual.samples import FLOOR, GATEWAY_EUIS, write_samples
+from chirpfix.site.imports import import_messages
+from tests.manual.samples import FLOOR, GATEWAY_EUIS, write_samples
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,7 @@ import json
 
 import polars as pl
 
-from chirpfix.messages import Messages
+from chirpfix.core.messages import Messages
 from chirpfix.simulation.floor import Floor
 
 FLOOR = Floor()

@@ -10,9 +10,9 @@ import polars as pl
 import pytest
 from PIL import Image
 
-from chirpfix.ground import distance_m
-from manual.pages import PAGES, ROOT, examples, made
-from manual.samples import ASSETS, FLOOR, degrees
+from chirpfix.core.geometry import distance_m
+from tests.manual.pages import PAGES, ROOT, examples, made
+from tests.manual.samples import ASSETS, FLOOR, degrees
 
 # These need a board or a network, or never end. Their arguments are checked in test_references.py.
 _NOT_RUN = re.compile(r"chirpfix (serve|demo|prepare|beacon pull|network set|paper outdoor$|.*--database)")
@@ -24,7 +24,7 @@ JOBS = (ROOT / "docs" / "start.md").read_text().split("\n## ")[1:]
 @pytest.fixture
 def one_step(monkeypatch):
     """Real training, cut to one step, which is over sooner than XLA would have compiled them."""
-    from chirpfix.learning import network
+    from chirpfix.training import network
 
     fit = network.fit_network
     monkeypatch.setattr(

@@ -7,7 +7,7 @@ import pytest
 from typer.main import get_command
 
 from chirpfix.cli import SECTIONS, build_app
-from manual.pages import PAGES, ROOT, anchors, examples, made, prose
+from tests.manual.pages import PAGES, ROOT, anchors, examples, made, prose
 
 PROGRAM = get_command(build_app())
 _OF_OTHER_PROGRAMS = {"--forwarder", "--key-file", "--root", "--no-save"}

@@ -10,11 +10,11 @@ import pytest
 
 import chirpfix
 from chirpfix import ChirpfixError
-from chirpfix.bundled import MODELS
-from chirpfix.flashing import image as images
-from chirpfix.ground import distance_m
-from flashing.conftest import image  # noqa: F401
-from manual.samples import ASSETS
+from chirpfix.core.geometry import distance_m
+from chirpfix.core.paths import MODELS
+from chirpfix.provision.beacon import image as images
+from tests.manual.samples import ASSETS
+from tests.provision.beacon.conftest import image  # noqa: F401
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import os
 
 from chirpfix_core.records import RECORD_BYTES
 
-MOST_RECORDS = 4096  # an eighth of the file system, so that saved state and updates always have room
+MAX_RECORDS = 4096  # an eighth of the file system, so that saved state and updates always have room
 
 
 class Log:
@@ -14,7 +14,7 @@ class Log:
             self.count = os.stat(path)[6] // RECORD_BYTES
         except OSError:
             self.count = 0
-        self.is_full = self.count >= MOST_RECORDS
+        self.is_full = self.count >= MAX_RECORDS
 
     def append(self, record: bytes) -> bool:
         """Whether it was kept."""
@@ -30,5 +30,5 @@ class Log:
             self.is_full = True
             return False
         self.count += 1
-        self.is_full = self.count >= MOST_RECORDS
+        self.is_full = self.count >= MAX_RECORDS
         return True

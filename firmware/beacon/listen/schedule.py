@@ -28,7 +28,7 @@ _LOCATED = const(0)  # as in the kernel, which a beacon without a model does not
 _STALE_MS = 4 * WINDOW_MS  # a window and the longest exchange fit in this
 _WINDOWS_TO_SETTLE = const(2)  # before a report, for a tracker that has not been listening
 _SILENT_WINDOWS = const(2)  # before an anchor is taken for down
-_MOST_DOWN = const(2)  # when more are silent, the beacon is more likely out of their range
+_MAX_DOWN = const(2)  # when more are silent, the beacon is more likely out of their range
 _SURVEY_PATIENCE_MS = const(30_000)
 _NEVER_MS = const(86_400_000)
 
@@ -120,7 +120,7 @@ class Schedule(Sender):
         for heard in fingerprint.readings:
             last_heard[heard[0]] = self._windows
         silent = [n for n in position.lookup.rows if self._windows - last_heard.get(n, -9) >= _SILENT_WINDOWS]
-        if len(silent) <= _MOST_DOWN:
+        if len(silent) <= _MAX_DOWN:
             fingerprint.down = tuple(silent)
         # The tracker is slow to forget a misfit, such as that of the corridor on the way to a room.
         afresh = position.fix is not None and position.fix.status != _LOCATED

@@ -3,14 +3,14 @@
 from ..app import Beacon
 from ..layout import draw_fault
 from ..survey_view import draw_survey
-from .log import MOST_RECORDS
+from .log import MAX_RECORDS
 from .schedule import Schedule
 
 
 def draw(beacon: Beacon, now_ms: int) -> None:
     canvas, survey, schedule = beacon.canvas, beacon.survey, beacon.schedule
     assert isinstance(schedule, Schedule)
-    logged = f"Log {schedule.log.count}/{MOST_RECORDS}"
+    logged = f"Log {schedule.log.count}/{MAX_RECORDS}"
     if schedule.log.is_full:
         draw_fault(canvas, "Log full", "Plug it in, and run chirpfix beacon pull.", logged)
     elif not survey.choices:

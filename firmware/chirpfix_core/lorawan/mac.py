@@ -25,7 +25,7 @@ MAX_DEV_NONCE = 0xFFFF
 _HOUR_MS = 3_600_000
 _FIRST_BACK_OFF_MS = 8_000
 _JOIN_ONE_IN = 11_000  # at length, joins may take 8.7 s a day (LoRaWAN 1.0.4, section 7)
-_LONGEST_DWELL_SF = 10
+_MAX_DWELL_SF = 10
 _CHECK_BYTES = 2
 
 
@@ -92,7 +92,7 @@ class Mac:
 
     def allows(self, sf: int) -> bool:
         dwell_limited = (self.session or self.region).dwell_limited
-        return self.region.uplink_rate(sf) is not None and not (dwell_limited and sf > _LONGEST_DWELL_SF)
+        return self.region.uplink_rate(sf) is not None and not (dwell_limited and sf > _MAX_DWELL_SF)
 
     def wants_check(self, now_ms: int) -> bool:
         """Whether it is time to ask if the network still knows us, and the answer can be afforded."""

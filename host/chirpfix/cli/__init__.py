@@ -13,7 +13,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from chirpfix.errors import ChirpfixError
+from chirpfix.core.errors import ChirpfixError
 
 SECTIONS = {
     "First steps": ("demo", "prepare"),

@@ -7,9 +7,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from chirpfix.cli.listing import print_rows
 from chirpfix.cli.options import JsonOption, SiteOption
-from chirpfix.errors import ChirpfixError
+from chirpfix.cli.tables import print_rows
+from chirpfix.core.errors import ChirpfixError
 
 app = typer.Typer()
 beacon = typer.Typer(
@@ -43,7 +43,7 @@ def add(
 def list_(as_json: JsonOption = False, site: SiteOption = Path()) -> None:
     """Show each device, and whether it carries the site's present model and ping key."""
     import chirpfix
-    from chirpfix.locating.model_file import model_id
+    from chirpfix.model.model_file import model_id
     from chirpfix.site import Site
     from chirpfix.site.roles import Role, ping_key_id, roles_of
 
@@ -75,8 +75,8 @@ def export(
     site: SiteOption = Path(),
 ) -> None:
     """Print the keys as The Things Stack's import file, or as ChirpStack's API takes them."""
-    from chirpfix.files.writing import write_atomically
-    from chirpfix.flashing.registration import for_chirpstack, for_the_things_stack
+    from chirpfix.core.output import write_atomically
+    from chirpfix.provision.beacon.registration import for_chirpstack, for_the_things_stack
     from chirpfix.site import Site
     from chirpfix.site.roles import roles_of
 
@@ -118,7 +118,7 @@ def pull(
     site: SiteOption = Path(),
 ) -> None:
     """Move a listening beacon's survey log into the site, over USB."""
-    from chirpfix.flashing.pull import pull as job
+    from chirpfix.provision.beacon.pull import pull as job
     from chirpfix.site import Site
 
     with Site.open(site) as opened:

@@ -3,16 +3,16 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from chirpfix.errors import ChirpfixError
+from chirpfix.core.errors import ChirpfixError
 
 if TYPE_CHECKING:
-    from chirpfix.locating.model import Model
-    from chirpfix.messages import Messages
+    from chirpfix.core.messages import Messages
+    from chirpfix.model.model import Model
 
 
 def read_for(model: "Model", model_path: Path, files: list[Path]) -> "Messages":
     """The messages of `files`, under the names of the site that the model lies in, if it does."""
-    from chirpfix.reader import read
+    from chirpfix.formats.reader import read
 
     if not _is_site(model_path.parent):
         return read(*files)
@@ -20,9 +20,9 @@ def read_for(model: "Model", model_path: Path, files: list[Path]) -> "Messages":
 
 
 def read_in(folder: Path, files: list[Path], gateways: list[str]) -> "Messages":
-    from chirpfix.campaign.naming import under_sites_names
-    from chirpfix.reader import read
+    from chirpfix.formats.reader import read
     from chirpfix.site import Site
+    from chirpfix.survey.names import under_sites_names
 
     with Site.open(folder) as site:
         return under_sites_names(site, read(*files), gateways)

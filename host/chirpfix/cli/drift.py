@@ -9,7 +9,7 @@ import typer
 
 from chirpfix.cli.beside_site import read_for
 from chirpfix.cli.options import JsonOption, SiteOption
-from chirpfix.errors import ChirpfixError
+from chirpfix.core.errors import ChirpfixError
 
 app = typer.Typer()
 
@@ -31,8 +31,8 @@ def drift(
     as_json: JsonOption = False,
 ) -> None:
     """Say which gateways have changed since the survey."""
-    from chirpfix.drift.findings import DAYS, MOST_MESSAGES, find_drift, last_days
-    from chirpfix.locating.model import load
+    from chirpfix.drift.findings import DAYS, MAX_MESSAGES, find_drift, last_days
+    from chirpfix.model.model import load
     from chirpfix.site import Site
 
     loaded = load(model) if model else None
@@ -42,7 +42,7 @@ def drift(
         with Site.open(site) as opened:
             if not (loaded or opened.model_path.exists()):
                 raise ChirpfixError("The site has no model yet: run `chirpfix train`.")
-            loaded, messages = loaded or load(opened.model_path), opened.latest_messages(MOST_MESSAGES)
+            loaded, messages = loaded or load(opened.model_path), opened.latest_messages(MAX_MESSAGES)
     found = find_drift(loaded, last_days(messages, days or DAYS))
     if not found.spots:
         raise ChirpfixError(f"No gateway of the model heard any of the {found.messages} recent messages.")

@@ -48,11 +48,11 @@ def evaluate(
     mode: ModeOption = None,
 ) -> None:
     """Train on part of a survey and score on the rest."""
-    from chirpfix.evaluation.evaluate import evaluate as run
-    from chirpfix.files.writing import check_output
-    from chirpfix.progress import progress_bar
-    from chirpfix.reader import read
-    from chirpfix.scoring.words import columns, comparison_rows, describe
+    from chirpfix.core.output import check_output
+    from chirpfix.core.progress import progress_bar
+    from chirpfix.evaluation.holdout import evaluate as run
+    from chirpfix.formats.reader import read
+    from chirpfix.training.score_text import columns, comparison_rows, describe
 
     if report:
         check_output(report, ".html", ".htm")
@@ -73,7 +73,7 @@ def evaluate(
         )
     first, compared = evaluations[0], []
     if compare:
-        from chirpfix.evaluation.compare import compare as run_peers
+        from chirpfix.evaluation.comparison import compare as run_peers
 
         with progress_bar("Comparing") as progress:
             results = run_peers(
@@ -92,7 +92,7 @@ def evaluate(
         typer.echo("\n\n".join(parts))
 
     if report:
-        from chirpfix.report.page import write_report
+        from chirpfix.evaluation.report.page import write_report
 
         title = ", ".join(file.name for file in files) if files else site.resolve().name
         with progress_bar("Writing the report") as progress:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from chirpfix.cli.options import SiteOption
-from chirpfix.errors import ChirpfixError
+from chirpfix.core.errors import ChirpfixError
 
 app = typer.Typer()
 
@@ -34,8 +34,8 @@ def flash(
     site: SiteOption = Path(),
 ) -> None:
     """Install or update a beacon or an anchor over USB. It keeps its identity, counters and settings."""
-    from chirpfix.flashing import flash as job
-    from chirpfix.flashing.boards import board_names, load_board
+    from chirpfix.provision.beacon import flash as job
+    from chirpfix.provision.beacon.boards import board_names, load_board
     from chirpfix.site import Site
 
     if not board:

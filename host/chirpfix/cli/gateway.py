@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from chirpfix.cli.listing import print_rows
 from chirpfix.cli.options import JsonOption, SiteOption
+from chirpfix.cli.tables import print_rows
 
 app = typer.Typer()
 gateway = typer.Typer(help="Register gateways and write the folders that set them up.", no_args_is_help=True)
@@ -33,7 +33,7 @@ def add(
     site: SiteOption = Path(),
 ) -> None:
     """Register a gateway and write the folder to copy to its Pi. For a ready-made one, give only --eui."""
-    from chirpfix.gateways.setup import Hardware, add_gateway
+    from chirpfix.provision.gateway.setup import Hardware, add_gateway
     from chirpfix.site import Site
 
     with Site.open(site) as opened:
@@ -51,7 +51,7 @@ def replace(
     site: SiteOption = Path(),
 ) -> None:
     """Give a gateway new hardware and a new EUI. Its history and its part in the model stay."""
-    from chirpfix.gateways.setup import Hardware, replace_gateway
+    from chirpfix.provision.gateway.setup import Hardware, replace_gateway
     from chirpfix.site import Site
 
     with Site.open(site) as opened:
@@ -67,7 +67,7 @@ def update(
     site: SiteOption = Path(),
 ) -> None:
     """Write the gateways' folders again, with any changes given. EUIs stay."""
-    from chirpfix.gateways.setup import Hardware, update_gateways
+    from chirpfix.provision.gateway.setup import Hardware, update_gateways
     from chirpfix.site import Site
 
     with Site.open(site) as opened:
@@ -92,7 +92,7 @@ def list_(as_json: JsonOption = False, site: SiteOption = Path()) -> None:
 @gateway.command()
 def remove(name: str, site: SiteOption = Path()) -> None:
     """Shut a gateway out. Its history stays."""
-    from chirpfix.gateways.setup import remove_gateway
+    from chirpfix.provision.gateway.setup import remove_gateway
     from chirpfix.site import Site
 
     with Site.open(site) as opened:

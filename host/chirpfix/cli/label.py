@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from chirpfix.cli.options import SiteOption
-from chirpfix.errors import ChirpfixError
+from chirpfix.core.errors import ChirpfixError
 
 app = typer.Typer()
 
@@ -35,10 +35,10 @@ def label(
     folder: SiteOption = Path(),
 ) -> None:
     """Label stored messages from a table of visits or a GPX track."""
-    from chirpfix.campaign.label_track import label_track
-    from chirpfix.campaign.label_visits import label_visits
-    from chirpfix.files.gpx import is_gpx
+    from chirpfix.formats.gpx import is_gpx
     from chirpfix.site import Site
+    from chirpfix.survey.track_labels import label_track
+    from chirpfix.survey.visit_labels import label_visits
 
     with Site.open(folder) as site:
         if not is_gpx(file):

@@ -11,7 +11,7 @@ import typer
 from chirpfix.cli.beside_site import check_not_for_site, read_for
 from chirpfix.cli.options import SiteOption
 from chirpfix.cli.survey import BudgetOption, ModeOption, RecipeOption, SeedOption, Survey, read_survey
-from chirpfix.errors import ChirpfixError
+from chirpfix.core.errors import ChirpfixError
 
 app = typer.Typer()
 
@@ -30,8 +30,8 @@ class Runner(StrEnum):
 @app.command()
 def convert(files: Files) -> None:
     """Print any supported file as the canonical CSV."""
-    from chirpfix.files.csv_out import write_csv
-    from chirpfix.reader import read
+    from chirpfix.formats.csv_out import write_csv
+    from chirpfix.formats.reader import read
 
     write_csv(read(*files).receptions(), sys.stdout.buffer)
 
@@ -50,10 +50,10 @@ def train(
     site: SiteOption = Path(),
 ) -> None:
     """Fit a model to a survey, and say how good it is."""
-    from chirpfix.learning.train import train as fit
-    from chirpfix.locating.model_file import check_replaceable
-    from chirpfix.progress import progress_bar
-    from chirpfix.scoring.words import describe
+    from chirpfix.core.progress import progress_bar
+    from chirpfix.model.model_file import check_replaceable
+    from chirpfix.training.pipeline import train as fit
+    from chirpfix.training.score_text import describe
 
     with progress_bar("Training") as progress:
         options: dict[str, Any] = {"recipe": recipe, "max_kb": max_kb, "seed": seed, "progress": progress}
@@ -66,9 +66,9 @@ def train(
             model = fit(messages, **options, **numbers)
             model.save(output)
         else:
-            from chirpfix.campaign.models import train_site
-            from chirpfix.campaign.surveys import means_listen
             from chirpfix.site import Site
+            from chirpfix.survey.models import train_site
+            from chirpfix.survey.surveys import means_listen
 
             with Site.open(site) as opened:
                 listen = means_listen(opened, mode)
@@ -95,8 +95,8 @@ def locate(
     on: Annotated[Runner, typer.Option(help="Where the lookup runs.")] = Runner.HOST,
 ) -> None:
     """Print the position of each message as CSV."""
-    from chirpfix.files.csv_out import write_csv
-    from chirpfix.locating.model import load
+    from chirpfix.formats.csv_out import write_csv
+    from chirpfix.model.model import load
 
     messages = read_for(loaded := load(model), model, files)
     located = loaded.locate(messages, track=track, down=down or (), on=on.value)

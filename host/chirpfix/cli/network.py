@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import typer
 
 from chirpfix.cli.options import SiteOption
-from chirpfix.errors import ChirpfixError
+from chirpfix.core.errors import ChirpfixError
 
 KEY_VARIABLE = "CHIRPFIX_NETWORK_KEY"
 
@@ -38,8 +38,8 @@ def set_(
 
     The API key or the broker's password is asked for, or read from CHIRPFIX_NETWORK_KEY or a pipe.
     """
-    from chirpfix.gateways.setup import update_gateways
-    from chirpfix.networks.choosing import checked_options, set_network
+    from chirpfix.networks.setup import checked_options, set_network
+    from chirpfix.provision.gateway.setup import update_gateways
     from chirpfix.site import Site
 
     given = {"server": server, "application": application, "user": user, "mqtt": mqtt, "api": api}

@@ -8,7 +8,7 @@ import typer
 
 from chirpfix.cli.options import JsonOption, SiteOption
 from chirpfix.cli.survey import Survey, read_survey
-from chirpfix.errors import ChirpfixError
+from chirpfix.core.errors import ChirpfixError
 
 app = typer.Typer()
 paper = typer.Typer(help="Repeat the experiments of two published papers.", no_args_is_help=True)
@@ -31,11 +31,11 @@ def outdoor(
     as_json: JsonOption = False,
 ) -> None:
     """Run the K-means paper's protocol. Without FILE, download the whole Antwerp set (57 MB)."""
+    from chirpfix.core.output import check_output
+    from chirpfix.core.progress import progress_bar
     from chirpfix.evaluation import antwerp
     from chirpfix.evaluation.outdoor_paper import describe, run_protocol, summarise
-    from chirpfix.files.writing import check_output
-    from chirpfix.progress import progress_bar
-    from chirpfix.reader import read
+    from chirpfix.formats.reader import read
 
     if file and (url or sha256):
         raise ChirpfixError("--url and --sha256 are for a download. Leave them out, or leave out FILE.")
@@ -47,8 +47,8 @@ def outdoor(
     summary = summarise(results, whole_set=antwerp.digest(file) == antwerp.SHA256)
     typer.echo(json.dumps(summary, indent=2) if as_json else describe(summary))
     if plot:
-        from chirpfix.files.writing import write_atomically
-        from chirpfix.report.charts import ecdfs
+        from chirpfix.core.output import write_atomically
+        from chirpfix.evaluation.report.charts import ecdfs
 
         errors = {name: result.errors_m for name, result in results.items()}
         times = {name: result.ms for name, result in results.items()}
@@ -72,8 +72,8 @@ def indoor(
     site: SiteOption = Path(),
 ) -> None:
     """Run the indoor paper's split and its grid of learning rates and epochs."""
+    from chirpfix.core.progress import progress_bar
     from chirpfix.evaluation.indoor_paper import EPOCHS, LEARNING_RATES, describe, run_protocol
-    from chirpfix.progress import progress_bar
 
     messages = read_survey(files, site)[0]
     if sf is not None:

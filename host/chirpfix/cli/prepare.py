@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from chirpfix.errors import ChirpfixError
+from chirpfix.core.errors import ChirpfixError
 
 app = typer.Typer()
 
@@ -21,8 +21,8 @@ def prepare(
     That is MicroPython's image for the ESP32, which `flash` installs, and its unix port, which runs `demo`
     and `locate --on micropython`. What is there already is not fetched again.
     """
-    from chirpfix.flashing.image import official_image
-    from chirpfix.mpy.runtime import find_micropython
+    from chirpfix.core.micropython.runtime import find_micropython
+    from chirpfix.provision.beacon.image import official_image
 
     if image:
         _keep(image)
@@ -37,8 +37,8 @@ def prepare(
 
 
 def _keep(image: Path) -> None:
-    from chirpfix.files.writing import write_atomically
-    from chirpfix.flashing.image import OFFICIAL_URL, cached_path, check_image
+    from chirpfix.core.output import write_atomically
+    from chirpfix.provision.beacon.image import OFFICIAL_URL, cached_path, check_image
 
     check_image(content := image.read_bytes(), image)
     kept = cached_path(OFFICIAL_URL)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from chirpfix.cli.options import SiteOption
-from chirpfix.errors import ChirpfixError
+from chirpfix.core.errors import ChirpfixError
 
 app = typer.Typer()
 
@@ -38,7 +38,7 @@ def serve(
     """Store, locate and answer the site's uplinks, and serve the page."""
     import asyncio
 
-    from chirpfix.networks.opening import DEFAULT_UDP
+    from chirpfix.networks.factory import DEFAULT_UDP
     from chirpfix.site import Site
     from chirpfix.web import server
 

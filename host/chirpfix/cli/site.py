@@ -42,7 +42,7 @@ def import_files(
     """Store the messages of tables or network logs. Those that the site has already are skipped."""
     from chirpfix import read
     from chirpfix.site import Site
-    from chirpfix.site.importing import import_messages
+    from chirpfix.site.imports import import_messages
 
     with Site.open(folder) as site:
         for file, messages in [(file, read(file)) for file in files]:  # one bad file stops them all
@@ -65,9 +65,9 @@ def export(
     ] = "echo",
 ) -> None:
     """Print the site's messages as the canonical CSV."""
-    from chirpfix.files.csv_out import write_csv
+    from chirpfix.formats.csv_out import write_csv
     from chirpfix.site import Site
-    from chirpfix.site.exporting import export_csv
+    from chirpfix.site.export import export_csv
     from chirpfix.site.fingerprints import read_fingerprints
 
     with Site.open(folder) as site:

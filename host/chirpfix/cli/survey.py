@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from chirpfix.errors import ChirpfixError
+from chirpfix.core.errors import ChirpfixError
 
 if TYPE_CHECKING:
-    from chirpfix.messages import Messages
+    from chirpfix.core.messages import Messages
 
 Survey = Annotated[
     list[Path] | None, typer.Argument(metavar="[FILE...]", help="Labelled messages. Without any, the site's.")
@@ -27,8 +27,8 @@ def read_survey(
     files: list[Path] | None, folder: Path, mode: str | None = None
 ) -> tuple["Messages", dict[str, Any], Path]:
     """The messages, the site's numbers as options for training, and where their model goes."""
-    from chirpfix.kinds import are_of_anchors
-    from chirpfix.reader import read
+    from chirpfix.core.anchors import are_of_anchors
+    from chirpfix.formats.reader import read
 
     if files:
         listen = are_of_anchors(messages := read(*files))
@@ -40,8 +40,8 @@ def read_survey(
         if mode and listen != (mode == "listen"):
             raise ChirpfixError(f"{files[0]} is no survey for {mode} mode.")
         return messages, {}, Path("model.cfx")
-    from chirpfix.campaign.surveys import means_listen, site_survey
     from chirpfix.site import Site
+    from chirpfix.survey.surveys import means_listen, site_survey
 
     with Site.open(folder) as site:
         listen = means_listen(site, mode)

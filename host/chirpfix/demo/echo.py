@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from chirpfix.core.errors import ChirpfixError
 from chirpfix.demo import training
 from chirpfix.demo.live import show_page
 from chirpfix.demo.story import Story
 from chirpfix.demo.world import Beacon, World
-from chirpfix.errors import ChirpfixError
-from chirpfix.service.visiting import DEFAULT_TARGET
+from chirpfix.service.visits import DEFAULT_TARGET
 from chirpfix.simulation.board import SimulatedBoard
 from chirpfix.simulation.buttons import hold, shown, start_burst
 
@@ -21,7 +21,7 @@ WALK_DAY = 7
 STAY_S = 30  # at a point, before the press
 _RECEIVE_WINDOWS_S = 3
 _DUTY_CYCLE_S = 6  # the longest that a press waits to be sent
-_LONGEST_BURST_S = 600
+_MAX_BURST_S = 600
 
 
 def play(world: World, story: Story) -> dict[str, Any]:
@@ -82,7 +82,7 @@ def _visit(beacon: Beacon, place: str) -> None:
     beacon.put(place)
     board.run(_RECEIVE_WINDOWS_S)
     start_burst(board, place, count=DEFAULT_TARGET)
-    for _ in range(_LONGEST_BURST_S // _RECEIVE_WINDOWS_S):
+    for _ in range(_MAX_BURST_S // _RECEIVE_WINDOWS_S):
         board.run(_RECEIVE_WINDOWS_S)
         if "Done" in board.screen_text():
             return

@@ -11,16 +11,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chirpfix.campaign.models import train_site
+from chirpfix.core.errors import ChirpfixError
 from chirpfix.demo.live import show_page
 from chirpfix.demo.story import Story
 from chirpfix.demo.world import Beacon, Day, World
-from chirpfix.errors import ChirpfixError
-from chirpfix.flashing.pull import pull_with
+from chirpfix.provision.beacon.pull import pull_with
 from chirpfix.simulation.air import ANCHORS, Air
 from chirpfix.simulation.board import FirmwareStopped, SimulatedBoard
 from chirpfix.simulation.buttons import hold, shown, turn_to
 from chirpfix.simulation.floor import CORRIDOR_M, ROOM_M, Floor
+from chirpfix.survey.models import train_site
 from chirpfix_core.pings import WINDOW_MS
 
 SURVEYORS = ("beacon-1", "beacon-2")  # one for each day

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from chirpfix.campaign.models import train_site
+from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.messages import Messages
 from chirpfix.demo.story import Story
 from chirpfix.demo.world import World
-from chirpfix.errors import ChirpfixError
-from chirpfix.locating.model import Model
-from chirpfix.messages import Messages
+from chirpfix.model.model import Model
+from chirpfix.survey.models import train_site
 
 
 def train(world: World, story: Story) -> tuple[Model, dict[str, Any]]:

@@ -12,9 +12,9 @@ import numpy as np
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
 from chirpfix.demo.plan import furnish
-from chirpfix.flashing.boards import load_board
-from chirpfix.flashing.contents import build_beacon_folder
 from chirpfix.networks.clock import VirtualClock
+from chirpfix.provision.beacon.boards import load_board
+from chirpfix.provision.beacon.contents import build_beacon_folder
 from chirpfix.service import Service
 from chirpfix.simulation.board import Packet, SimulatedBoard, host_target
 from chirpfix.simulation.floor import FIRST_DAY, Floor

@@ -7,27 +7,27 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from chirpfix.drift.expecting import Expectations
-from chirpfix.drift.levels import FEWEST_GATEWAYS, Array, median
-from chirpfix.locating.model import Model
-from chirpfix.messages import Messages, gateway_key
+from chirpfix.core.messages import Messages, gateway_key
+from chirpfix.drift.expectations import Expectations
+from chirpfix.drift.levels import MIN_GATEWAYS, Array, median
+from chirpfix.model.model import Model
 
 Change = Literal["stronger", "weaker", "moved", "silent", "appeared"]
 
 DAYS = 3
-MOST_MESSAGES = 20_000
+MAX_MESSAGES = 20_000
 _PER_CELL = 40
-_FEWEST_MESSAGES = 30
+_MIN_MESSAGES = 30
 # At fewer spots, a changed gateway looks like parcels that stand where nobody surveyed.
-_FEWEST_SPOTS = 6
+_MIN_SPOTS = 6
 _SAME_SPOT_DB = 3.0
-_LEAST_SHIFT_DB = 4.5
-_LEAST_SCATTER_DB = 3.0
+_MIN_SHIFT_DB = 4.5
+_MIN_SCATTER_DB = 3.0
 _STANDARD_ERRORS = 4.0
 _MOVED_RATIO = 2.0
 _CAUTION = 1.5  # once a gateway is set aside, locating is rougher and the others scatter more
 _NEWCOMERS_SHARE = 0.1
-_MOST_OF_THE_SITE = 0.8
+_MAX_OF_THE_SITE = 0.8
 
 _RESURVEY = "survey six or more places across the site again and run `chirpfix train`"
 _ADVICE = {
@@ -60,13 +60,13 @@ class Drift:
 
 
 def find_drift(model: Model, messages: Messages) -> Drift:
-    """Check the gateways against the last MOST_MESSAGES of `messages`. Labels are not used."""
-    messages = messages[messages.table["time"].arg_sort().to_numpy()[-MOST_MESSAGES:]]
+    """Check the gateways against the last MAX_MESSAGES of `messages`. Labels are not used."""
+    messages = messages[messages.table["time"].arg_sort().to_numpy()[-MAX_MESSAGES:]]
     traffic = _Traffic(model, messages)
     findings = traffic.silent()
     # One changed gateway misleads the locating that judges the others, so they are found one at a time.
     judged: list[str] = []
-    while len(traffic.names) - len(traffic.suspects) >= FEWEST_GATEWAYS:
+    while len(traffic.names) - len(traffic.suspects) >= MIN_GATEWAYS:
         fits = traffic.fits()
         judged = judged or [traffic.names[row] for row in fits]
         if not (worst := _worst(fits, _CAUTION if findings else 1)):
@@ -86,9 +86,9 @@ def last_days(messages: Messages, days: float = DAYS) -> Messages:
 
 def survey_scatter(model: Model, survey: Messages) -> dict[str, float]:
     """For the card: the gateways that fit even their own survey loosely, such as one that a road passes."""
-    traffic = _Traffic(model, survey[:: len(survey) // MOST_MESSAGES + 1])
+    traffic = _Traffic(model, survey[:: len(survey) // MAX_MESSAGES + 1])
     sizes = {traffic.names[row]: round(fit.size, 1) for row, fit in traffic.fits().items()}
-    return {name: size for name, size in sizes.items() if size > _LEAST_SCATTER_DB}
+    return {name: size for name, size in sizes.items() if size > _MIN_SCATTER_DB}
 
 
 def _finding(gateway: str, change: Change, db: float | None = None) -> Finding:
@@ -114,11 +114,11 @@ def _worst(fits: dict[int, _Fit], caution: float) -> tuple[int, Change, float | 
     for row, fit in fits.items():
         # Ground that was never surveyed scatters every gateway, so the others are the yardstick.
         others = [other.scatter for other in fits.values() if other is not fit]
-        usual = max(float(np.median(others or [fit.scatter])), fit.misfit, _LEAST_SCATTER_DB / _MOVED_RATIO)
-        error = 1.25 * max(fit.scatter, usual) / np.sqrt(max(fit.spots, _FEWEST_SPOTS))
-        if fit.scatter > caution * usual * (_MOVED_RATIO + _FEWEST_SPOTS / fit.spots):
+        usual = max(float(np.median(others or [fit.scatter])), fit.misfit, _MIN_SCATTER_DB / _MOVED_RATIO)
+        error = 1.25 * max(fit.scatter, usual) / np.sqrt(max(fit.spots, _MIN_SPOTS))
+        if fit.scatter > caution * usual * (_MOVED_RATIO + _MIN_SPOTS / fit.spots):
             suspects.append((fit.size, row, "moved", None))
-        elif abs(fit.shift) > max(_LEAST_SHIFT_DB, _STANDARD_ERRORS * error, fit.misfit):
+        elif abs(fit.shift) > max(_MIN_SHIFT_DB, _STANDARD_ERRORS * error, fit.misfit):
             suspects.append((fit.size, row, "stronger" if fit.shift > 0 else "weaker", fit.shift))
     return max(suspects)[1:] if suspects else None
 
@@ -137,7 +137,7 @@ class _Traffic:
         self.spot = _spots(self.cell, self.levels)
         # A small site has few spots to offer.
         surveyed = _spots(self.expect.profile, self.expect.usual, noisy=False).max() + 1
-        self.enough_spots = min(_FEWEST_SPOTS, (2 * surveyed + 2) // 3)
+        self.enough_spots = min(_MIN_SPOTS, (2 * surveyed + 2) // 3)
 
     def fits(self) -> dict[int, _Fit]:
         fits = {}
@@ -163,14 +163,14 @@ class _Traffic:
     def silent(self) -> list[Finding]:
         for row, name in enumerate(self.names):
             since = np.cumsum(self.heard[::-1, row])[::-1] == 0
-            if since.sum() < _FEWEST_MESSAGES:
+            if since.sum() < _MIN_MESSAGES:
                 continue
             rows = self._sample(since)
             cells = self.expect.cells(self.messages[rows], [row])
             missed = rows[self.expect.reliable[cells, row]]
             visited = len(np.unique(self.expect.profile[cells])) / (int(self.expect.profile.max()) + 1)
-            overdue = since.sum() * self.card.often_heard.get(name, 0) >= _FEWEST_MESSAGES
-            if self._enough(missed) or (overdue and visited >= _MOST_OF_THE_SITE):
+            overdue = since.sum() * self.card.often_heard.get(name, 0) >= _MIN_MESSAGES
+            if self._enough(missed) or (overdue and visited >= _MAX_OF_THE_SITE):
                 self.suspects.append(row)
         return [_finding(self.names[row], "silent") for row in self.suspects]
 
@@ -186,7 +186,7 @@ class _Traffic:
         return found
 
     def _enough(self, rows: Array) -> bool:
-        return len(rows) >= _FEWEST_MESSAGES and len(np.unique(self.spot[rows])) >= self.enough_spots
+        return len(rows) >= _MIN_MESSAGES and len(np.unique(self.spot[rows])) >= self.enough_spots
 
     def _sample(self, wanted: Array) -> Array:
         """Up to _PER_CELL of the wanted rows of each cell, evenly over time."""

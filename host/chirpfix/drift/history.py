@@ -6,25 +6,25 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from chirpfix.drift.levels import FEWEST_GATEWAYS, Array, median
-from chirpfix.ground import Points
-from chirpfix.messages import Messages
-from chirpfix.snr import snr_loss_db
+from chirpfix.core.geometry import Points
+from chirpfix.core.messages import Messages
+from chirpfix.core.signal import snr_loss_db
+from chirpfix.drift.levels import MIN_GATEWAYS, Array, median
 
 _PAUSE_S = 3600
 _DAY_S = 86_400
-_MOST_PERIODS = 32
-_MOST_SPOTS = 1000
+_MAX_PERIODS = 32
+_MAX_SPOTS = 1000
 _SQUARE_M = 50
 _SQUARES_ACROSS = 20
-_FEWEST_SPOTS = 4
-_LEAST_SHIFT_DB = 4.0
-_LEAST_VARIANCE = 1.5  # dB squared, between two visits of a spot
+_MIN_SPOTS = 4
+_MIN_SHIFT_DB = 4.0
+_MIN_VARIANCE = 1.5  # dB squared, between two visits of a spot
 _STANDARD_ERRORS = 4.5
 _MOVED_RATIO = 3.0
-_MOST_SQUARED_ERRORS = 25  # what one spot can add to the case for a move
+_MAX_SQUARED_ERRORS = 25  # what one spot can add to the case for a move
 _MISSES_PER_SPOT = 10
-_FEWEST_MISSES = 20
+_MIN_MISSES = 20
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class History:
     def __init__(self, messages: Messages, points: Points, down: Array) -> None:
         self._messages, self._owner, self._down = messages, messages.owner, down
         self._spot = _spots(messages.table, points)
-        self._enough_spots = min(_FEWEST_SPOTS, self._spot.max() + 1)
+        self._enough_spots = min(_MIN_SPOTS, self._spot.max() + 1)
         self._bounds = _period_bounds(messages.table["time"].dt.epoch("s").to_numpy())
         self._visits = self._tabulate()
 
@@ -57,7 +57,7 @@ class History:
         def missed(rows: slice) -> bool:
             sent = np.bincount(self._spot[rows][~self._down[rows, gateway]], minlength=spots)
             misses = (chances * sent.clip(max=_MISSES_PER_SPOT))[(chances >= 0.5) & (sent > 0)]
-            return bool(len(misses) >= self._enough_spots and misses.sum() >= _FEWEST_MISSES)
+            return bool(len(misses) >= self._enough_spots and misses.sum() >= _MIN_MISSES)
 
         return first if missed(slice(first)) else 0, end if missed(slice(end, None)) else count
 
@@ -96,7 +96,7 @@ class History:
         messages = self._messages
         period = np.repeat(np.arange(len(self._bounds) - 1), np.diff(self._bounds))
         sent = pl.DataFrame({"period": period, "spot": self._spot}).group_by("period", "spot").len("sent")
-        often = sent.group_by("spot").len().filter(pl.col("len") > 1).top_k(_MOST_SPOTS, by=["len", "spot"])
+        often = sent.group_by("spot").len().filter(pl.col("len") > 1).top_k(_MAX_SPOTS, by=["len", "spot"])
         # SNR that only some parts of the survey carry would look like a change.
         loss = snr_loss_db(messages.snr) if np.isfinite(messages.snr).mean() > 0.95 else 0
         columns = {"period": period[self._owner], "spot": self._spot[self._owner]}
@@ -118,7 +118,7 @@ class History:
         level, visit = pl.col("level"), ("period", "spot")
         return (
             self._visits.with_columns(level - level.mean().over("gateway", "spot"))
-            .filter(pl.len().over(visit) >= FEWEST_GATEWAYS)
+            .filter(pl.len().over(visit) >= MIN_GATEWAYS)
             .with_columns(level - level.filter(~pl.col("gateway").is_in(changed)).median().over(visit))
             .drop_nulls()
         )
@@ -167,13 +167,13 @@ class _Link:
         weight = shared / (variance * sum(1 / count.clip(1) for count in visits))
         spots, total = shared.sum(axis=1), weight.sum(axis=1).clip(1e-9)
         shift = (weight * (after - before)).sum(axis=1) / total
-        errors = (weight * (after - before - shift[:, None]) ** 2).clip(max=_MOST_SQUARED_ERRORS)
+        errors = (weight * (after - before - shift[:, None]) ** 2).clip(max=_MAX_SQUARED_ERRORS)
         freedom = (spots - 1).clip(1)
         ratio = errors.sum(axis=1) / freedom
         # The median keeps one mislabelled visit from passing for a shift.
         size = np.fmin(np.abs(shift), np.abs(median(np.where(shared, after - before, np.nan))))
-        shifted = size / np.maximum(_LEAST_SHIFT_DB, _STANDARD_ERRORS * np.sqrt(ratio.clip(1) / total))
-        moved = ratio / (_MOVED_RATIO + _MOST_SQUARED_ERRORS / freedom)
+        shifted = size / np.maximum(_MIN_SHIFT_DB, _STANDARD_ERRORS * np.sqrt(ratio.clip(1) / total))
+        moved = ratio / (_MOVED_RATIO + _MAX_SQUARED_ERRORS / freedom)
         enough = spots >= self._enough_spots
         return spots, shift, shifted * enough, moved * enough
 
@@ -182,7 +182,7 @@ def _between_visits(visits: pl.DataFrame) -> float:
     """The variance of a level from visit to visit, at the middling gateway."""
     variances = visits.group_by("gateway", "spot").agg(pl.col("level").var()).drop_nulls()
     usual = variances.group_by("gateway").agg(pl.col("level").mean()).select(pl.col("level").median()).item()
-    return max(float(usual or 0), _LEAST_VARIANCE)
+    return max(float(usual or 0), _MIN_VARIANCE)
 
 
 def _spots(table: pl.DataFrame, points: Points) -> Array:
@@ -198,8 +198,8 @@ def _period_bounds(seconds: Array) -> list[int]:
     """Periods end at pauses and at midnight. Of too many, the longest pauses and an even spread are kept."""
     pauses = np.diff(seconds)
     cuts = np.flatnonzero((pauses >= _PAUSE_S) | (np.diff(seconds // _DAY_S) > 0))
-    if len(cuts) >= _MOST_PERIODS:
-        half = _MOST_PERIODS // 2
+    if len(cuts) >= _MAX_PERIODS:
+        half = _MAX_PERIODS // 2
         spread = cuts[np.linspace(0, len(cuts) - 1, half).astype(int)]
         cuts = np.union1d(spread, cuts[np.argsort(pauses[cuts], kind="stable")[1 - half :]])
     return [0, *(cuts + 1).tolist(), len(seconds)]

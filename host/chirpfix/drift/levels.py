@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 # With fewer, a change of one gateway cannot be told from a stronger beacon and a change of the other.
-FEWEST_GATEWAYS = 3
+MIN_GATEWAYS = 3
 
 
 def median(values: Array) -> Array:
@@ -20,4 +20,4 @@ def median(values: Array) -> Array:
 
 def beacon_offset(residuals: Array) -> Array:
     """What the gateways along the last axis have in common, or NaN where too few heard to tell."""
-    return np.where(np.isfinite(residuals).sum(axis=-1) >= FEWEST_GATEWAYS - 1, median(residuals), np.nan)
+    return np.where(np.isfinite(residuals).sum(axis=-1) >= MIN_GATEWAYS - 1, median(residuals), np.nan)

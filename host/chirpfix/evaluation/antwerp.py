@@ -3,10 +3,10 @@
 import hashlib
 from pathlib import Path
 
-from chirpfix.cache import cache_folder
-from chirpfix.errors import ChirpfixError
-from chirpfix.files.download import download
-from chirpfix.files.writing import write_atomically
+from chirpfix.core.download import download
+from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.output import write_atomically
+from chirpfix.core.paths import cache_folder
 
 URL = "https://zenodo.org/records/3904158/files/lorawan_antwerp_2019_dataset.csv?download=1"
 SHA256 = "870abe60a4bd81f31ede6f269b6bc6329e05d2731343dff7015bae1a61218446"
@@ -17,7 +17,7 @@ PUBLISHED = {
     "K-means": (379.7, 174.7, 28.2),
     "K-means, outliers removed": (378.8, 168.0, 26.8),
 }
-_MOST_BYTES = 200_000_000
+_MAX_BYTES = 200_000_000
 
 
 def digest(path: Path) -> str:
@@ -30,7 +30,7 @@ def whole_set(url: str = URL, sha256: str = SHA256) -> Path:
     path, sha256 = cache_folder() / "antwerp.csv", sha256.lower()
     if path.exists() and digest(path) == sha256:
         return path
-    content = download(url, _MOST_BYTES, "Fetch the set another way, and give it as FILE.")
+    content = download(url, _MAX_BYTES, "Fetch the set another way, and give it as FILE.")
     if (found := hashlib.sha256(content).hexdigest()) != sha256:
         raise ChirpfixError(f"{url} is damaged or another file: its SHA-256 is {found}, not {sha256}.")
     write_atomically(path, content)

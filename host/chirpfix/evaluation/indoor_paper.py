@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from chirpfix.errors import ChirpfixError
-from chirpfix.evaluation.compare import OURS
+from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.messages import Messages
+from chirpfix.evaluation.comparison import OURS
 from chirpfix.evaluation.trials import guess_where_unheard, train_uncalibrated
-from chirpfix.learning.labels import usable
-from chirpfix.learning.recipe import load_recipe
-from chirpfix.learning.train import FEWEST_MESSAGES, train
-from chirpfix.locating.model import Model
-from chirpfix.messages import Messages
-from chirpfix.scoring import words
-from chirpfix.scoring.scores import in_brief, score
-from chirpfix.scoring.splits import stratified
+from chirpfix.model.model import Model
+from chirpfix.training import score_text
+from chirpfix.training.labels import usable
+from chirpfix.training.pipeline import MIN_MESSAGES, train
+from chirpfix.training.recipe import load_recipe
+from chirpfix.training.scores import in_brief, score
+from chirpfix.training.splits import stratified
 
 LEARNING_RATES = (0.001, 0.01)
 EPOCHS = (50, 100, 150)
@@ -29,7 +29,7 @@ def paper_split(messages: Messages, seed: int = 0) -> tuple[Messages, Messages, 
     test = stratified(messages.table, _SHARE, rng)
     rest = messages[~test]
     validation = stratified(rest.table, _SHARE, rng)
-    if not validation.any() or (~validation).sum() < FEWEST_MESSAGES:
+    if not validation.any() or (~validation).sum() < MIN_MESSAGES:
         raise ChirpfixError(f"{len(messages)} labelled messages are too few to train, validate and test.")
     return rest[~validation], rest[validation], messages[test]
 
@@ -78,20 +78,20 @@ def _merit(scores: dict[str, Any]) -> float:
 def describe(summary: dict[str, Any]) -> str:
     names = [f"rate {one['learning_rate']:g}, {one['epochs']} epochs" for one in summary["grid"]] + [OURS]
     results = [*summary["grid"], summary[OURS]]
-    heading, *cells = words.accuracy_cells([in_brief(one["test"]) for one in results])
+    heading, *cells = score_text.accuracy_cells([in_brief(one["test"]) for one in results])
     rows = [["Network", "Validation", *heading]]
     for name, one, tested in zip(names, results, cells, strict=True):
         merit = _merit(one["validation"])
         rows.append(
-            [name, f"{merit:.1%}" if "levels" in one["validation"] else words.metres(-merit), *tested]
+            [name, f"{merit:.1%}" if "levels" in one["validation"] else score_text.metres(-merit), *tested]
         )
     best = summary["best"]
     return "\n\n".join(
         [
             f"Trained on {summary['trained_on']:,} messages. Right of Validation are the test scores.",
-            words.columns(rows),
+            score_text.columns(rows),
             f"Best on validation: {names[best]}\n"
-            + words.describe("random rows (which flatters a model)", results[best]["test"]),
+            + score_text.describe("random rows (which flatters a model)", results[best]["test"]),
             "On its own survey the paper found 98.8% of points right with rate 0.01 and 100 epochs, "
             "and 92.6-95.9% with the others.",
         ]

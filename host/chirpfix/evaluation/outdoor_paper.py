@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from chirpfix.errors import ChirpfixError
+from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.geometry import metres
+from chirpfix.core.messages import Messages
 from chirpfix.evaluation.antwerp import PUBLISHED
-from chirpfix.evaluation.compare import OURS, outdoor_methods
-from chirpfix.ground import metres
-from chirpfix.learning.labels import usable
-from chirpfix.learning.locator import Locator, column_names
-from chirpfix.messages import Messages
+from chirpfix.evaluation.comparison import OURS, outdoor_methods
 from chirpfix.peers import CleanedKMeans, most_reliable
-from chirpfix.scoring.splits import split_by
-from chirpfix.scoring.words import columns
+from chirpfix.training.labels import usable
+from chirpfix.training.locator import Locator, column_names
+from chirpfix.training.score_text import columns
+from chirpfix.training.splits import split_by
 
 _TIMED_QUERIES = 200  # in each run, one at a time
 

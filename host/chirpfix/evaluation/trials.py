@@ -2,12 +2,12 @@
 
 import polars as pl
 
-from chirpfix.learning.budget import MAX_KB
-from chirpfix.learning.fit import Fit, Job
-from chirpfix.learning.recipe import Recipe
-from chirpfix.locating.card import Card
-from chirpfix.locating.model import Model
-from chirpfix.messages import Messages
+from chirpfix.core.messages import Messages
+from chirpfix.model.card import Card
+from chirpfix.model.model import Model
+from chirpfix.training.budget import MAX_KB
+from chirpfix.training.fit import Fit, Job
+from chirpfix.training.recipe import Recipe
 
 
 def train_uncalibrated(messages: Messages, recipe: Recipe, max_kb: float = MAX_KB, seed: int = 0) -> Model:

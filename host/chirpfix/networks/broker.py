@@ -9,10 +9,10 @@ from urllib.parse import urlsplit
 
 import aiomqtt
 
-from chirpfix.errors import ChirpfixError
+from chirpfix.core.errors import ChirpfixError
 
 KEEPALIVE_S = 30
-_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.25, 15
+_FIRST_PAUSE_S, _MAX_PAUSE_S = 0.25, 15
 _BAD_LOGIN = (134, 135)  # MQTT 5's codes, into which the client translates those of 3.1.1
 
 
@@ -63,7 +63,7 @@ class Broker:
                 self._client = None
             stop_if_cancelled()
             await asyncio.sleep(pause)
-            pause = min(2 * pause, _LONGEST_PAUSE_S)
+            pause = min(2 * pause, _MAX_PAUSE_S)
 
     async def publish(self, topic: str, body: bytes) -> None:
         if self._client is None:

@@ -6,13 +6,13 @@ from datetime import UTC, datetime
 
 import orjson
 
-from chirpfix.errors import ChirpfixError
+from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.uplink import Uplink
+from chirpfix.formats.uplink_json import Event
 from chirpfix.networks.broker import Broker
 from chirpfix.networks.clock import Clock
 from chirpfix.networks.external import ExternalSource
 from chirpfix.networks.options import UUID, NetworkOptions
-from chirpfix.networks.parsing import Event
-from chirpfix.networks.uplink import Uplink
 
 # MQTT can only append to a device's queue, so an echo that is not collected has to expire.
 ECHO_LIFETIME_S = 120

@@ -10,17 +10,17 @@ from typing import Any
 
 import orjson
 
-from chirpfix.errors import ChirpfixError
+from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.uplink import Uplink
+from chirpfix.formats.uplink_json import Event, MalformedUplink, Parser
 from chirpfix.networks.broker import Broker, stop_if_cancelled
 from chirpfix.networks.clock import Clock
-from chirpfix.networks.parsing import Event, MalformedUplink, Parser
 from chirpfix.networks.source import MAX_MESSAGE_BYTES, Deliver, Source
-from chirpfix.networks.uplink import Uplink
 
 log = logging.getLogger(__name__)
 
 _REMEMBERED_UPLINKS = 100_000  # older repeats are left to the store, which knows them too
-_MOST_WAITING_DOWNLINKS = 1000
+_MAX_WAITING_DOWNLINKS = 1000
 
 
 class ExternalSource(Source):
@@ -29,7 +29,7 @@ class ExternalSource(Source):
         self._broker = broker
         self._parser = Parser(self.drops)
         self._recent: OrderedDict[int, None] = OrderedDict()
-        self._outbox: asyncio.Queue[tuple[Uplink, int, bytes]] = asyncio.Queue(_MOST_WAITING_DOWNLINKS)
+        self._outbox: asyncio.Queue[tuple[Uplink, int, bytes]] = asyncio.Queue(_MAX_WAITING_DOWNLINKS)
         self._complaints: set[str] = set()
         if broker:
             self.fault = f"{broker.url}: not connected yet"

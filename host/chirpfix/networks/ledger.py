@@ -6,7 +6,7 @@ from pathlib import Path
 
 import orjson
 
-from chirpfix.files.writing import write_atomically
+from chirpfix.core.output import write_atomically
 from chirpfix.networks.clock import Clock
 
 log = logging.getLogger(__name__)

@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 
 from pydantic import ValidationInfo, field_validator
 
-from chirpfix.errors import ChirpfixError
-from chirpfix.files.toml import Section, validated
+from chirpfix.core.errors import ChirpfixError
+from chirpfix.formats.toml import Section, validated
 from chirpfix.site import Site
 from chirpfix.site.folder import SETTINGS_FILE
 

@@ -5,9 +5,9 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
 
-from chirpfix.errors import ChirpfixError
+from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.uplink import Uplink
 from chirpfix.networks.clock import Clock
-from chirpfix.networks.uplink import Uplink
 
 log = logging.getLogger(__name__)
 

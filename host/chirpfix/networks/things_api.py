@@ -10,7 +10,7 @@ from typing import Any
 import httpx
 import orjson
 
-from chirpfix.errors import ChirpfixError
+from chirpfix.core.errors import ChirpfixError
 from chirpfix.networks.options import THINGS_ID, NetworkOptions
 
 PAGE = 1000

@@ -11,15 +11,15 @@ from typing import Any
 
 import orjson
 
-from chirpfix.errors import ChirpfixError
+from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.uplink import Uplink
+from chirpfix.formats.uplink_json import Event
 from chirpfix.networks.broker import KEEPALIVE_S, Broker
 from chirpfix.networks.clock import Clock
 from chirpfix.networks.external import ExternalSource
 from chirpfix.networks.ledger import Ledger
 from chirpfix.networks.options import THINGS_ID, NetworkOptions
-from chirpfix.networks.parsing import Event
 from chirpfix.networks.things_api import Refused, ThingsApi
-from chirpfix.networks.uplink import Uplink
 
 log = logging.getLogger(__name__)
 

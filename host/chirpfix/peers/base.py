@@ -5,12 +5,12 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from chirpfix.errors import ChirpfixError
-from chirpfix.estimator import RssiEstimator
+from chirpfix.core.errors import ChirpfixError
+from chirpfix.training.estimator import RssiEstimator
 
 Matrix = NDArray[np.float64]
 
-_MOST_DISTANCES = 1_000_000  # at once, so that they stay in the processor's cache
+_MAX_DISTANCES = 1_000_000  # at once, so that they stay in the processor's cache
 
 
 class Peer(RssiEstimator):
@@ -36,5 +36,5 @@ class Peer(RssiEstimator):
 
 
 def batches(queries: int, candidates: int) -> list[slice]:
-    size = max(_MOST_DISTANCES // candidates, 16)
+    size = max(_MAX_DISTANCES // candidates, 16)
     return [slice(start, start + size) for start in range(0, queries, size)]

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
-from chirpfix.messages import Messages
+from chirpfix.core.messages import Messages
 from chirpfix.peers.base import Matrix, Peer
 
-_MOST_BYTES = 2 * 1024**3  # every node holds a number for every class, which adds up with many places
+_MAX_BYTES = 2 * 1024**3  # every node holds a number for every class, which adds up with many places
 
 
 class RandomForest(Peer):
@@ -26,7 +26,7 @@ class RandomForest(Peer):
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         levels, targets = self._learn(X, y)
         if hasattr(self, "classes_"):
-            leaves = _MOST_BYTES // (self.trees * 2 * 8 * len(self.classes_))
+            leaves = _MAX_BYTES // (self.trees * 2 * 8 * len(self.classes_))
             forest = RandomForestClassifier(max_leaf_nodes=leaves if leaves < len(levels) else None)
         else:
             forest = RandomForestRegressor(max_features=1 / 3)

@@ -6,7 +6,7 @@ from scipy.sparse import csr_array
 
 from chirpfix.peers.base import Matrix
 
-_MOST_ROUNDS = 100
+_MAX_ROUNDS = 100
 
 
 class Fingerprints:
@@ -46,7 +46,7 @@ def cluster(levels: Matrix, count: int, rng: np.random.Generator) -> tuple[Matri
             break
         starts.append(rng.choice(len(levels), p=away**2 / (away @ away)))
     centroids, member_of = levels[starts], np.full(len(levels), -1)
-    for _ in range(_MOST_ROUNDS):
+    for _ in range(_MAX_ROUNDS):
         before, member_of = member_of, fingerprints.distances(centroids).argmin(axis=1)
         if not (moved := before != member_of).any():
             break

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from chirpfix.errors import ChirpfixError
+from chirpfix.core.errors import ChirpfixError
 from chirpfix.peers.base import Matrix, Peer, batches
 from chirpfix.peers.manhattan import cluster
 

@@ -3,18 +3,18 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from chirpfix.messages import Position
-from chirpfix.networks.gps import gps_label
+from chirpfix.core.messages import Position
+from chirpfix.core.uplink import Uplink
+from chirpfix.formats.gps import gps_label
 from chirpfix.networks.source import Source
-from chirpfix.networks.uplink import Uplink
-from chirpfix.service.locating import Locating, reported
 from chirpfix.service.outages import Outages, Readings
 from chirpfix.service.presence import DeviceState, Roster
 from chirpfix.service.recorder import Recorder
 from chirpfix.service.registry import Registry, Signal, device_id
-from chirpfix.service.visiting import Visiting
+from chirpfix.service.trackers import Locating, reported
+from chirpfix.service.visits import Visiting
 from chirpfix.site.live import Hearing, Label, Record, Sighting
-from chirpfix.site.packing import pack
+from chirpfix.site.receptions import pack
 from chirpfix_core import payloads
 from chirpfix_core.fingerprint import Fingerprint, channel_of, reading
 

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import orjson
 
-from chirpfix.messages import Position
+from chirpfix.core.messages import Position
 from chirpfix.networks.clock import Clock
 from chirpfix.site.settings import Settings
 

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections import Counter
 
-from chirpfix.errors import ChirpfixError
+from chirpfix.core.errors import ChirpfixError
 from chirpfix.site.database import Database, DatabaseUnavailable
 from chirpfix.site.live import Record, store
 

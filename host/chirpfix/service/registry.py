@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from chirpfix.networks.uplink import Reception
+from chirpfix.core.uplink import Reception
 from chirpfix.site import Site
 from chirpfix.site.devices import Device
 from chirpfix.site.names import as_eui

@@ -11,21 +11,21 @@ from typing import Any, Self
 
 import filelock
 
-from chirpfix.campaign.trainer import Trainer
-from chirpfix.errors import ChirpfixError
+from chirpfix.core.errors import ChirpfixError
 from chirpfix.networks.clock import Clock
-from chirpfix.networks.opening import DEFAULT_UDP, open_source
+from chirpfix.networks.factory import DEFAULT_UDP, open_source
 from chirpfix.service.drift_watch import DriftWatch
-from chirpfix.service.locating import Locating
 from chirpfix.service.mqtt import Publisher
 from chirpfix.service.pipeline import Pipeline
 from chirpfix.service.presence import Roster
 from chirpfix.service.recorder import Recorder
 from chirpfix.service.registry import Registry
-from chirpfix.service.visiting import Visiting
+from chirpfix.service.trackers import Locating
+from chirpfix.service.visits import Visiting
 from chirpfix.site import Site
 from chirpfix.site.database import DatabaseUnavailable
 from chirpfix.site.live import last_sightings, recent_hearings
+from chirpfix.survey.trainer import Trainer
 
 log = logging.getLogger(__name__)
 

@@ -1,9 +1,9 @@
 """Working a simulated beacon as a person does: reading its screen and pressing its button."""
 
-from chirpfix.errors import ChirpfixError
+from chirpfix.core.errors import ChirpfixError
 from chirpfix.simulation.board import LONG_PRESS_S, SimulatedBoard
 
-_MOST_PRESSES = 40
+_MAX_PRESSES = 40
 _GLANCE_S = 0.5  # near a receive window, the firmware keeps a press for later
 
 
@@ -17,7 +17,7 @@ def hold(board: SimulatedBoard) -> None:
 
 def turn_to(board: SimulatedBoard, words: str) -> None:
     """Press until the screen has these words."""
-    for _ in range(_MOST_PRESSES):
+    for _ in range(_MAX_PRESSES):
         if words in shown(board):
             return
         board.press()
@@ -41,7 +41,7 @@ def start_burst(board: SimulatedBoard, place: str, sf: int = 7, count: int = 20)
 def _change_to(board: SimulatedBoard, setting: str) -> None:
     """Move down to the row of this kind of setting, and hold until it has this value."""
     kind = setting.strip("0123456789")
-    for _ in range(_MOST_PRESSES):
+    for _ in range(_MAX_PRESSES):
         board.run(_GLANCE_S)
         row = next((text for text in board.screen_text() if text.startswith("> ")), "")
         if row == f"> {setting}":

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from chirpfix.messages import Messages
+from chirpfix.core.messages import Messages
 from chirpfix.simulation.floor import Floor
 
 _MOVED = " (moved)"

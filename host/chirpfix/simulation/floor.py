@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from chirpfix.messages import Messages
+from chirpfix.core.messages import Messages
 
 CHANNELS_MHZ = (868.1, 868.3, 868.5, 867.1, 867.3, 867.5, 867.7, 867.9)
 FIRST_DAY = datetime(2027, 1, 4, 8, tzinfo=UTC)

@@ -13,16 +13,16 @@ from typing import Any
 
 import orjson
 
-from chirpfix.gateways.forwarders import PLANS
 from chirpfix.networks.builtin import semtech
 from chirpfix.networks.builtin.server import MERGE_S, MERGE_STEP_S
 from chirpfix.networks.clock import Clock, VirtualClock
+from chirpfix.provision.gateway.forwarders import PLANS
 from chirpfix.simulation.board import Packet
 from chirpfix_core.lorawan.airtime import airtime_us
 
 STOCK_POWERS_DBM = (-6, -3, 0, 3, 6, 10, 11, 12, 13, 14, 16, 20, 23, 25, 26, 27)
 _QUEUE_LENGTH = 32
-_LONGEST_ADVANCE_US = 512_000_000
+_MAX_ADVANCE_US = 512_000_000
 _DATAGRAM_BYTES = 999
 _KEEP_ALIVE_S = 10
 
@@ -179,7 +179,7 @@ class SimulatedGateway:
             return "COLLISION_PACKET"
         if ahead_us <= semtech.LEAD_US:
             return "TOO_LATE"
-        if ahead_us > _LONGEST_ADVANCE_US:
+        if ahead_us > _MAX_ADVANCE_US:
             return "TOO_EARLY"  # what a time in the past looks like, too
         if any(start <= sent.end + gap and sent.start <= end + gap for sent in waiting):
             return "COLLISION_PACKET"

@@ -9,9 +9,9 @@ import zlib
 from contextlib import closing
 from pathlib import Path
 
-from chirpfix.errors import ChirpfixError
-from chirpfix.files.toml import read_toml
-from chirpfix.files.writing import write_atomically
+from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.output import write_atomically
+from chirpfix.formats.toml import read_toml
 from chirpfix.site import schema
 from chirpfix.site.database import Database, insert_rows, resume_message_ids, sqlite_url
 from chirpfix.site.folder import (

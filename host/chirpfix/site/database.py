@@ -9,7 +9,7 @@ from typing import Any, Literal
 import polars as pl
 import sqlalchemy as sa
 
-from chirpfix.errors import ChirpfixError
+from chirpfix.core.errors import ChirpfixError
 from chirpfix.site import schema
 
 LOCK_WAIT_S = 10

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
-from chirpfix.errors import ChirpfixError
+from chirpfix.core.errors import ChirpfixError
 from chirpfix.site.database import Database, next_number
 from chirpfix.site.names import as_eui, checked_hex, checked_name, made_up_eui
 from chirpfix.site.schema import devices, sessions

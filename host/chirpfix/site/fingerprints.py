@@ -8,13 +8,13 @@ import numpy as np
 import polars as pl
 import sqlalchemy as sa
 
-from chirpfix.errors import ChirpfixError
-from chirpfix.messages import Messages
+from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.messages import Messages
 from chirpfix.site.database import insert_rows, next_number, read_frame
 from chirpfix.site.devices import Device
 from chirpfix.site.folder import Site
 from chirpfix.site.micros import from_micros, to_micros
-from chirpfix.site.packing import digest, pack, unpack_many
+from chirpfix.site.receptions import digest, pack, unpack_many
 from chirpfix.site.roles import anchor_numbers
 from chirpfix.site.schema import COORDINATES, devices, fingerprints, places
 from chirpfix_core.fingerprint import CHANNEL_KHZ

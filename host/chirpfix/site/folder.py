@@ -9,16 +9,16 @@ from typing import Any, Self
 
 import sqlalchemy as sa
 
-from chirpfix.errors import ChirpfixError
-from chirpfix.files.toml import read_toml, validated
-from chirpfix.messages import Messages
+from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.messages import Messages
+from chirpfix.formats.toml import read_toml, validated
 from chirpfix.site.database import Database, last_message_id, postgres_url, sqlite_url
 from chirpfix.site.devices import Devices
 from chirpfix.site.gateways import Gateways
 from chirpfix.site.labels import Labels
 from chirpfix.site.places import Places
 from chirpfix.site.plans import Plans
-from chirpfix.site.reading import AT_A_PLACE, LABELLED, read_messages
+from chirpfix.site.queries import AT_A_PLACE, LABELLED, read_messages
 from chirpfix.site.schema import REVISION, messages
 from chirpfix.site.sessions import Sessions
 from chirpfix.site.settings import OWNER_ONLY, Secrets, Settings, write_toml

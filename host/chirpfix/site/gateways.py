@@ -8,8 +8,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from chirpfix.errors import ChirpfixError
-from chirpfix.messages import gateway_key
+from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.messages import gateway_key
 from chirpfix.site.database import Database, next_number, put_rows
 from chirpfix.site.names import checked_hex, checked_name, made_up_eui
 from chirpfix.site.plans import checked_spot

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 import sqlalchemy as sa
 
-from chirpfix.errors import ChirpfixError
+from chirpfix.core.errors import ChirpfixError
 from chirpfix.site.database import (
     ROWS_PER_TRANSACTION,
     Database,

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from chirpfix.messages import Position
+from chirpfix.core.messages import Position
 from chirpfix.site.database import Database, insert_rows, last_message_id, next_number
 from chirpfix.site.devices import number_devices
 from chirpfix.site.gateways import number_gateways
 from chirpfix.site.labels import put_labels
-from chirpfix.site.packing import digest, pack, pack_down, unpack, unpack_down
+from chirpfix.site.receptions import digest, pack, pack_down, unpack, unpack_down
 from chirpfix.site.schema import devices, messages, places
 
 _IDENTITY = messages.c["device", "time", "digest"]

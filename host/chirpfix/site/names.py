@@ -4,8 +4,8 @@ import re
 import secrets
 import unicodedata
 
-from chirpfix.errors import ChirpfixError
-from chirpfix.messages import gateway_key
+from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.messages import gateway_key
 
 MAX_NAME_LENGTH = 200
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from chirpfix.errors import ChirpfixError
+from chirpfix.core.errors import ChirpfixError
 from chirpfix.site.database import Database, count_edit
 from chirpfix.site.names import checked_name
 from chirpfix.site.plans import checked_spot

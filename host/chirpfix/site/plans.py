@@ -8,14 +8,14 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from chirpfix.errors import ChirpfixError
+from chirpfix.core.errors import ChirpfixError
 from chirpfix.site.database import Database, count_edit, next_number
 from chirpfix.site.names import checked_name
 from chirpfix.site.schema import gateways, places, plans
 
 MAX_IMAGE_BYTES = 25 * 1024**2
 MAX_PIXELS = 80_000_000
-_LONGEST_SIDE = 4096  # what a phone draws without stalling
+_MAX_SIDE = 4096  # what a phone draws without stalling
 _DESCRIBED = sa.select(*plans.c["number", "name", "digest", "aspect", "width_m", "x", "y"])
 
 
@@ -136,7 +136,7 @@ def _redrawn(content: bytes) -> dict[str, object]:
                 picture = picture.convert("RGBA" if picture.has_transparency_data else opaque)
             # Shrunk first, and in coarse steps where Pillow can: a copy at full size takes up to 320 MB.
             gap = None if picture.mode == "I;16" else 1
-            picture.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE), reducing_gap=gap)
+            picture.thumbnail((_MAX_SIDE, _MAX_SIDE), reducing_gap=gap)
             picture = ImageOps.exif_transpose(picture)
     except Image.DecompressionBombError:
         raise too_large from None

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from chirpfix.errors import ChirpfixError
-from chirpfix.kinds import ANCHOR_PREFIX
+from chirpfix.core.anchors import ANCHOR_PREFIX
+from chirpfix.core.errors import ChirpfixError
 from chirpfix.site.database import next_number, put_rows
 from chirpfix.site.devices import Device
 from chirpfix.site.folder import Site

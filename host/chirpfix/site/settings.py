@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 import tomli_w
 from pydantic import BaseModel, Field, RootModel, field_validator
 
-from chirpfix.files.toml import Section
-from chirpfix.files.writing import write_atomically
+from chirpfix.core.output import write_atomically
+from chirpfix.formats.toml import Section
 
 OWNER_ONLY = 0o600
 

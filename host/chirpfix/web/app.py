@@ -9,15 +9,15 @@ from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException as AnyHTTPException
 
-from chirpfix.errors import ChirpfixError
-from chirpfix.messages import gateway_key
-from chirpfix.networks.uplink import Reception, Uplink
+from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.messages import gateway_key
+from chirpfix.core.uplink import Reception, Uplink
 from chirpfix.service import Service
 from chirpfix.site.database import DatabaseUnavailable
 from chirpfix.web.guard import WEBHOOK_PATH, Guard
 from chirpfix.web.page import Screens, add_page
 from chirpfix.web.positions import position_routes
-from chirpfix.web.shapes import GatewayHealth, Health, Heard, Position
+from chirpfix.web.schemas import GatewayHealth, Health, Heard, Position
 
 
 def make_app(service: Service, *, on_loopback: bool, screens: Screens | None = None) -> FastAPI:

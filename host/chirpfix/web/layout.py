@@ -5,13 +5,13 @@ from dataclasses import asdict
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from chirpfix.errors import ChirpfixError
-from chirpfix.service.visiting import DEFAULT_TARGET, MAX_TARGET
+from chirpfix.core.errors import ChirpfixError
+from chirpfix.service.visits import DEFAULT_TARGET, MAX_TARGET
 from chirpfix.site import Site
 from chirpfix.site.plans import MAX_IMAGE_BYTES
 from chirpfix.site.roles import roles_of
 from chirpfix.web.responses import Json
-from chirpfix.web.shapes import GatewaySpot, Number, PlaceChange, PlaceSpot, Scale
+from chirpfix.web.schemas import GatewaySpot, Number, PlaceChange, PlaceSpot, Scale
 
 _SPOT = ("latitude", "longitude", "x", "y", "plan")
 

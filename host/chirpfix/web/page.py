@@ -10,12 +10,12 @@ from fastapi import APIRouter, FastAPI, HTTPException, Response
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
-from chirpfix.campaign import models
 from chirpfix.service import Service
+from chirpfix.survey import models
 from chirpfix.web.guard import STATIC_PATH
 from chirpfix.web.layout import layout_routes
 from chirpfix.web.responses import Json
-from chirpfix.web.surveying import describe_stays, survey_routes
+from chirpfix.web.surveys import describe_stays, survey_routes
 
 _FILES = Path(__file__).with_name("static")
 

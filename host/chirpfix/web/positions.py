@@ -13,7 +13,7 @@ from chirpfix.service.registry import device_id
 from chirpfix.site import live
 from chirpfix.site.micros import from_micros, to_micros
 from chirpfix.web.responses import GeoJson, Json
-from chirpfix.web.shapes import FeatureCollection, LastPosition, PastPosition
+from chirpfix.web.schemas import FeatureCollection, LastPosition, PastPosition
 
 MAX_HISTORY = 10_000
 _HEARTBEAT_S = 15

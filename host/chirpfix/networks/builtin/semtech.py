@@ -13,7 +13,7 @@ from typing import Any
 
 import orjson
 
-from chirpfix.errors import ChirpfixError
+from chirpfix.core.errors import ChirpfixError
 from chirpfix.networks.clock import Clock
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ LEAD_US = 32_500
 
 _RECEIVE_BUFFER_BYTES = 4 << 20  # the default loses datagrams at 2,000 uplinks a second
 _PATH_LIFETIME_S = 90  # a NAT has probably forgotten the way back by then
-_MOST_STRANGERS_NAMED = 20
+_MAX_STRANGERS_NAMED = 20
 _SO_MEMINFO = 55
 
 
@@ -144,7 +144,7 @@ class Forwarders:
 
     def _turn_away(self, eui: bytes, address: Any) -> None:
         self._drops["unknown_gateway"] += 1
-        if eui not in self._strangers and len(self._strangers) < _MOST_STRANGERS_NAMED:
+        if eui not in self._strangers and len(self._strangers) < _MAX_STRANGERS_NAMED:
             self._strangers.add(eui)
             log.warning(
                 "ignoring gateway %s at %s; `chirpfix gateway add --eui` would admit it",

@@ -6,13 +6,13 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from chirpfix.core.uplink import Reception, Uplink, is_signal
 from chirpfix.networks.builtin.devices import Joined, JoinedDevices
 from chirpfix.networks.builtin.downlinks import HOUR_S, Copy, Heard, Scheduler
 from chirpfix.networks.builtin.semtech import COUNTER_WRAP, Forwarders, Gateway
 from chirpfix.networks.clock import Clock
 from chirpfix.networks.ledger import Ledger
 from chirpfix.networks.source import Deliver, Source
-from chirpfix.networks.uplink import Reception, Uplink, is_signal
 from chirpfix.site import Site
 from chirpfix_core.lorawan import commands, frames
 from chirpfix_core.lorawan.airtime import airtime_us
@@ -26,10 +26,10 @@ SYNC_S = 1.0
 _EU_RX2_RATE = 3  # SF9, where an echo takes a seventh of the airtime that it does at the default SF12
 _ADR_ACK_REQUEST = 0x40
 # Downlinks take the uplink's counter, and a device accepts only so long a leap in theirs.
-_LONGEST_LEAP = 8192
-_SOONEST_RETRY_S = 3  # of a confirmed uplink: after RX2, and a second more
-_MOST_RETRIES = 7
-_MOST_QUEUED_DATAGRAMS = 10_000
+_MAX_LEAP = 8192
+_MIN_RETRY_S = 3  # of a confirmed uplink: after RX2, and a second more
+_MAX_RETRIES = 7
+_MAX_QUEUED_DATAGRAMS = 10_000
 
 
 @dataclass(slots=True)
@@ -71,7 +71,7 @@ class BuiltinSource(Source):
                 await asyncio.sleep(SYNC_S)
                 await self.synchronise()
         finally:
-            self._forwarders.read(_MOST_QUEUED_DATAGRAMS)
+            self._forwarders.read(_MAX_QUEUED_DATAGRAMS)
             self._finish_until(math.inf)
             self._forwarders.close()
             await self._airtime.save()
@@ -123,7 +123,7 @@ class BuiltinSource(Source):
         try:
             now = self.clock.monotonic()
             # If the process was held up, copies that came in time are still in the socket.
-            self._forwarders.read(_MOST_QUEUED_DATAGRAMS)
+            self._forwarders.read(_MAX_QUEUED_DATAGRAMS)
             self._finish_until(now - MERGE_S)
         finally:
             self._waiting = bool(self._merging)
@@ -215,7 +215,7 @@ class BuiltinSource(Source):
         )
         self._hand_over(self._deliver, uplink)
         owed = down.options or down.ack or frame[5] & _ADR_ACK_REQUEST
-        if not reply.used and (owed or down.f_cnt - session.f_cnt_down >= _LONGEST_LEAP):
+        if not reply.used and (owed or down.f_cnt - session.f_cnt_down >= _MAX_LEAP):
             down.port, down.payload = None, b""  # there may be room where there was none for an answer
             self._send(reply)
 
@@ -224,8 +224,8 @@ class BuiltinSource(Source):
         self.drops["late_copy"] += 1
         if (
             confirmed
-            and heard.monotonic - device.last_heard >= _SOONEST_RETRY_S
-            and device.repeats < _MOST_RETRIES
+            and heard.monotonic - device.last_heard >= _MIN_RETRY_S
+            and device.repeats < _MAX_RETRIES
         ):
             device.last_heard, device.repeats = heard.monotonic, device.repeats + 1
             # The counter that it missed is still good, and without a payload no key stream is used twice.

@@ -8,8 +8,8 @@ from functools import cache
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from chirpfix.mpy.compiler import Target, compile_firmware
-from chirpfix.mpy.runtime import find_micropython
+from chirpfix.core.micropython.compiler import Target, compile_firmware
+from chirpfix.core.micropython.runtime import find_micropython
 
 _CALL = struct.Struct("<4sqqqqH")
 _REPLY = struct.Struct("<qqqqH")

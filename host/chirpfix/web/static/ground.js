@@ -8,7 +8,7 @@ import { shortPath } from "./words.js";
 export const WORLD = "world";
 const GRID = "grid"; // for metres without a plan
 export const UNSCALED_WIDTH_M = 50;
-const MOST_LABELS = 80;
+const MAX_LABELS = 80;
 const STREETS = "https://tile.openstreetmap.org/{z}/{x}/{y}.png";
 
 const element = (id) => document.getElementById(id);
@@ -124,13 +124,13 @@ export const ground = {
         interactive: Boolean(onplace),
         bubblingMouseEvents: false,
       });
-      if (!faint && (chosen || places.length <= MOST_LABELS)) label(marker, shortPath(place.path));
+      if (!faint && (chosen || places.length <= MAX_LABELS)) label(marker, shortPath(place.path));
       marker.on("click", () => onplace(place)).addTo(fixtures);
     }
     for (const gateway of gateways) {
       const icon = L.divIcon({ className: down.includes(gateway.name) ? "gateway down" : "gateway", iconSize: [16, 16] });
       const marker = L.marker(this.point(gateway), { icon, title: gateway.name });
-      if (gateways.length <= MOST_LABELS) label(marker, gateway.name, { className: faint ? "faint" : "" });
+      if (gateways.length <= MAX_LABELS) label(marker, gateway.name, { className: faint ? "faint" : "" });
       marker.on("click", () => ongateway?.(gateway)).addTo(fixtures);
     }
   },

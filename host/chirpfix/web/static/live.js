@@ -8,7 +8,7 @@ import { fetched, state } from "./state.js";
 import { staleNote } from "./train.js";
 import { ago, byName, count, metres, percent, room } from "./words.js";
 
-const MOST_LISTED = 50;
+const MAX_LISTED = 50;
 const REDRAW_MS = 500;
 const FIRST_DRAW_MS = 100;
 const SCREEN_MS = 500;
@@ -71,11 +71,11 @@ export function live() {
     ground.others = all.map(whereIs);
     const wanted = search.value.trim().toLowerCase();
     const found = all.filter((device) => `${device.device}\n${device.status === "located" ? device.place : ""}`.toLowerCase().includes(wanted));
-    const listed = found.slice(0, MOST_LISTED);
+    const listed = found.slice(0, MAX_LISTED);
     if (devices.has(chosen) && !listed.includes(devices.get(chosen))) listed.unshift(devices.get(chosen));
     const elements = listed.map(row);
     fill(list, listed.map((device) => device.id), () => elements);
-    heading.textContent = count(found.length, "device") + (found.length > MOST_LISTED ? `, the first ${MOST_LISTED} listed` : "");
+    heading.textContent = count(found.length, "device") + (found.length > MAX_LISTED ? `, the first ${MAX_LISTED} listed` : "");
     search.hidden = all.length < 6 && !wanted;
 
     fill(notes, [state.pulse.model, state.pulse.listening, !all.length], () => [
@@ -84,7 +84,7 @@ export function live() {
       !all.length && h("p.soft", "No device has been heard yet."),
     ]);
     const reports = health.value.gateways.map(gatewayReport).sort((a, b) => (b.tone === "bad") - (a.tone === "bad"));
-    fill(gateways, reports, () => [h("h3", count(reports.length, "gateway")), h(".list", reports.slice(0, 4 * MOST_LISTED).map(item))]);
+    fill(gateways, reports, () => [h("h3", count(reports.length, "gateway")), h(".list", reports.slice(0, 4 * MAX_LISTED).map(item))]);
     ground.drawSite({ faint: true, down: health.value.gateways.filter((each) => each.down).map((each) => each.name) });
     draw(found, chosen, whereIs);
   }

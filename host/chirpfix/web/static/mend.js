@@ -8,7 +8,7 @@ import { staleNote } from "./train.js";
 import { byName, clock, count, moment } from "./words.js";
 
 const PAGE = 50;
-const MOST_LISTED = 10_000;
+const MAX_LISTED = 10_000;
 
 export function mend() {
   let limit = PAGE;
@@ -17,7 +17,7 @@ export function mend() {
   const [note, list] = [h(".stack"), h(".stack")];
 
   function more() {
-    limit = Math.min(4 * limit, MOST_LISTED);
+    limit = Math.min(4 * limit, MAX_LISTED);
     update();
   }
 

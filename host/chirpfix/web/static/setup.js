@@ -6,7 +6,7 @@ import { addPlan, goToCoordinates, removePlan, scalePlan } from "./plans.js";
 import { change, state } from "./state.js";
 import { count } from "./words.js";
 
-const MOST_LISTED = 200;
+const MAX_LISTED = 200;
 const PROMPTS = { place: "Tap where a place is", gateway: "Tap where a gateway is" };
 
 export function setup() {
@@ -37,7 +37,7 @@ export function setup() {
   function nameInput(value, unplaced) {
     const input = h("input", { value, required: true, maxLength: 200, list: "unplaced", autocomplete: "off" });
     input.onfocus = () => input.select();
-    return [input, h("datalist", { id: "unplaced" }, options(unplaced.slice(0, MOST_LISTED)))];
+    return [input, h("datalist", { id: "unplaced" }, options(unplaced.slice(0, MAX_LISTED)))];
   }
 
   function addPlace(spot) {
@@ -114,7 +114,7 @@ export function setup() {
 
   function listed(title, things, kind, edit) {
     const here = things.filter((thing) => !ground.floorOf(thing) || ground.point(thing));
-    const rows = here.slice(0, MOST_LISTED).map((thing) => {
+    const rows = here.slice(0, MAX_LISTED).map((thing) => {
       const drawn = ground.point(thing);
       const onclick = () => (drawn || kind === "place" ? edit(thing) : take(kind, thing));
       return item({ title: thing.path ?? thing.name, aside: !drawn && "not on the map", onclick });

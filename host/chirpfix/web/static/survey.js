@@ -7,7 +7,7 @@ import { change, fetched, state } from "./state.js";
 import { burstSteps, outcomeOf, stayCard } from "./stay.js";
 import { byName, count } from "./words.js";
 
-const MOST_LISTED = 100;
+const MAX_LISTED = 100;
 const NEEDS = {
   unvisited: () => "Not visited yet",
   one_visit: () => "Only one visit: come again with another beacon",
@@ -108,8 +108,8 @@ export function survey() {
       h("h3", `${left ? "Where to go next · " : ""}${places.length - left} of ${count(places.length, "place")} done`),
       !left && h("a.button", { href: "#train" }, "Next: train a model"),
     ]);
-    fill(list, places.slice(0, MOST_LISTED), () =>
-      places.slice(0, MOST_LISTED).map((each) =>
+    fill(list, places.slice(0, MAX_LISTED), () =>
+      places.slice(0, MAX_LISTED).map((each) =>
         item({
           tone: toneOf(each),
           title: each.place,

@@ -5,7 +5,7 @@ import { ground } from "./ground.js";
 import { change, state } from "./state.js";
 import { count, metres, moment, percent } from "./words.js";
 
-const MOST_LISTED = 100;
+const MAX_LISTED = 100;
 
 export function staleNote(action) {
   return state.pulse.model?.older_than_labels && h("p.note", "The model is older than its labels. ", action);
@@ -74,7 +74,7 @@ function comparison(model, previous, busy) {
 
 function carriers(devices, model) {
   const behind = devices.filter((device) => device.model !== model.id);
-  const rows = behind.slice(0, MOST_LISTED).map((device) => item({ tone: "warn", title: device.name, aside: device.model ? "an older model" : "no model" }));
+  const rows = behind.slice(0, MAX_LISTED).map((device) => item({ tone: "warn", title: device.name, aside: device.model ? "an older model" : "no model" }));
   return [
     h("h3", `${devices.length - behind.length} of ${count(devices.length, "beacon")} with this model`),
     behind.length > 0 && [h(".list", rows), h("small", "This page locates them with the model in use. For their own screens, run “chirpfix flash” on each.")],

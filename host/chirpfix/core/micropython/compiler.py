@@ -1,0 +1,78 @@
+"""Compiling the firmware to .mpy files, which load without the compiler's use of the heap."""
+
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import mpy_cross
+
+from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.paths import FIRMWARE
+
+MPY_VERSION = "6.3"  # MicroPython 1.23 and later
+
+# In the order of MicroPython's py/persistentcode.h.
+_ARCHITECTURES = (
+    *(None, "x86", "x64", "armv6", "armv6m", "armv7m", "armv7em", "armv7emsp", "armv7emdp"),
+    *("xtensa", "xtensawin", "rv32imc", "rv64imc"),
+)
+
+
+@dataclass(frozen=True)
+class Target:
+    """The machine code and .mpy version that an interpreter loads."""
+
+    architecture: str
+    mpy_version: str = MPY_VERSION
+
+    @classmethod
+    def reported_as(cls, mpy: int) -> Self:
+        """From an interpreter's `sys.implementation._mpy`."""
+        architecture = dict(enumerate(_ARCHITECTURES)).get(mpy >> 10 & 0xF)
+        if architecture is None:
+            raise ChirpfixError("This MicroPython cannot load machine code, which the lookup needs.")
+        return cls(architecture, f"{mpy & 0xFF}.{mpy >> 8 & 3}")
+
+    @classmethod
+    def of_program(cls, micropython: Path) -> Self:
+        """The target of a unix-port executable."""
+        script = "import sys; print(sys.implementation._mpy)"
+        return cls.reported_as(int(subprocess.check_output([micropython, "-c", script])))
+
+
+ESP32 = Target("xtensawin")
+
+
+def compile_firmware(folder: Path, target: Target, source: Path = FIRMWARE) -> list[Path]:
+    """Fill `folder` with the firmware as the device holds it, and return the files written.
+
+    main.py stays source, because MicroPython boots from no other name.
+    """
+    # The package's launcher picks an older compiler, but starts a Python for each file.
+    compiler = (
+        [mpy_cross.mpy_cross]
+        if target.mpy_version == MPY_VERSION
+        else [sys.executable, "-m", "mpy_cross", "--bytecode", target.mpy_version.removesuffix(".0")]
+    )
+    written = []
+    for module in sorted(source.rglob("*.py")):
+        name = module.relative_to(source).as_posix()
+        output = folder / name
+        output.parent.mkdir(parents=True, exist_ok=True)
+        if name == "main.py":
+            shutil.copyfile(module, output)
+        else:
+            output = output.with_suffix(".mpy")
+            # -s keeps this machine's paths out of the file, so that equal source gives equal bytes.
+            options = [f"-march={target.architecture}", "-s", name, "-o", str(output), str(module)]
+            done = subprocess.run([*compiler, *options], capture_output=True, text=True)
+            if done.returncode:
+                raise ChirpfixError(
+                    f"mpy-cross cannot compile {module} for {target.architecture}, "
+                    f".mpy {target.mpy_version}: {(done.stderr or done.stdout).strip()}"
+                )
+        written.append(output)
+    return written

@@ -1,1 +1,0 @@
-"""Tables, visits, tracks, TOML and downloads in; CSV out."""

@@ -1,0 +1,252 @@
+"""Uplinks from the JSON of The Things Stack v3 and of ChirpStack v3 and v4, live or saved."""
+
+import binascii
+import math
+from collections import Counter
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Any
+
+import orjson
+
+from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.messages import gateway_key
+from chirpfix.core.uplink import Reception, Uplink, is_signal
+
+MAX_NAME = 200
+MAX_RECEPTIONS = 1000
+# Anything outside these years comes from a clock that was never set.
+_EARLIEST, _LATEST = (datetime(year, 1, 1, tzinfo=UTC).timestamp() for year in (2015, 2100))
+
+Event = dict[str, Any]
+
+
+class MalformedUplink(ChirpfixError):
+    """An event that says it is an uplink, but cannot be read as one."""
+
+
+class Parser:
+    """Reads events one by one, and counts in `drops` the receptions and uplinks that it leaves out."""
+
+    def __init__(self, drops: Counter[str]) -> None:
+        self.drops = drops
+        self.gateway_euis: dict[str, str] = {}  # of the gateways reported by both name and EUI so far
+
+    def parse(self, event: Any, received: float = math.nan) -> Uplink | None:
+        """The uplink in `event`, or None for any other event. `received` is its time if it has none."""
+        # The Storage Integration wraps a message in `result`, and the console in `data`.
+        for wrapper in ("result", "data"):
+            if isinstance(event, dict) and isinstance(event.get(wrapper), dict):
+                event = event[wrapper]
+        if not isinstance(event, dict):
+            raise MalformedUplink("it is not a JSON object")
+        try:
+            if "uplink_message" in event:
+                if not event.get("simulated"):
+                    return self._things_stack(event, received)
+                self.drops["simulated_uplink"] += 1
+            elif "deviceInfo" in event and "rxInfo" in event:
+                return self._chirpstack_4(event, received)
+            elif "devEUI" in event and "rxInfo" in event and "fCnt" in event:  # a join has no counter
+                return self._chirpstack_3(event, received)
+            else:
+                self.drops["not_an_uplink"] += 1
+        except KeyError as error:
+            raise MalformedUplink(f"it has no {error}") from None
+        except (AttributeError, TypeError):
+            raise MalformedUplink("a field has the wrong type") from None
+        except (ValueError, OverflowError) as error:
+            raise MalformedUplink(str(error)[:MAX_NAME]) from None
+        return None
+
+    def _things_stack(self, event: Event, received: float) -> Uplink:
+        # The Things Stack omits every field that is zero.
+        ids, message = event["end_device_ids"], event["uplink_message"]
+        settings = message.get("settings") or {}
+        lora = (settings.get("data_rate") or {}).get("lora") or {}
+        name = _name(ids["device_id"])
+        eui = ids.get("dev_eui") or ""
+        heard = [
+            (
+                self._things_stack_gateway(rx),
+                rx.get("rssi", rx.get("channel_rssi")),
+                rx.get("snr", 0 if lora else None),
+            )
+            for rx in _records(message.get("rx_metadata"))
+        ]
+        return Uplink(
+            device=_eui(eui) if eui.strip("0") else name,
+            time=_time(message.get("received_at"), event.get("received_at")) or received,
+            receptions=self._receptions(heard),
+            f_cnt=_whole(message.get("f_cnt", 0), "f_cnt", 1 << 32),
+            sf=_whole(lora.get("spreading_factor"), "spreading_factor", 13) or None,
+            frequency_hz=_whole(settings.get("frequency"), "frequency", 1 << 32) or None,
+            port=_whole(message.get("f_port"), "f_port", 256) or 0,
+            payload=_payload(message.get("frm_payload")),
+            decoded=_decoded(message.get("decoded_payload")),
+            device_name=name,
+        )
+
+    def _things_stack_gateway(self, rx: Event) -> str | None:
+        ids = rx.get("gateway_ids") or {}
+        name, eui = ids.get("gateway_id"), ids.get("eui")
+        if name == "packetbroker":
+            broker = rx.get("packet_broker") or {}
+            name, eui = broker.get("forwarder_gateway_id"), broker.get("forwarder_gateway_eui")
+            tenant = broker.get("forwarder_tenant_id") or broker.get("forwarder_net_id")
+            # A name is unique only within its tenant, unless it spells an EUI.
+            if name and tenant != broker.get("home_network_tenant_id") and not name.startswith("eui-"):
+                name = f"{name}@{tenant}"
+        if not eui:
+            return self.gateway_euis.get(_gateway(name), _gateway(name)) if name else None
+        if name and len(self.gateway_euis) < 100_000:
+            self.gateway_euis[_gateway(name)] = _gateway(eui)
+        return _gateway(eui)
+
+    def _chirpstack_4(self, event: Event, received: float) -> Uplink:
+        device, radio = event["deviceInfo"], event.get("txInfo") or {}
+        lora = (radio.get("modulation") or {}).get("lora") or {}
+        records = _records(event["rxInfo"])
+        heard = [
+            (_gateway(rx.get("gatewayId") or ""), rx.get("rssi"), rx.get("snr", 0 if lora else None))
+            for rx in records
+        ]
+        return Uplink(
+            device=_eui(device["devEui"]),
+            # `time` may be a gateway's idea of it.
+            time=_time(records[0].get("nsTime") if records else None, event.get("time")) or received,
+            receptions=self._receptions(heard),
+            f_cnt=_whole(event.get("fCnt", 0), "fCnt", 1 << 32),
+            sf=_whole(lora.get("spreadingFactor"), "spreadingFactor", 13) or None,
+            frequency_hz=_whole(radio.get("frequency"), "frequency", 1 << 32) or None,
+            port=_whole(event.get("fPort"), "fPort", 256) or 0,
+            payload=_payload(event.get("data")),
+            decoded=_decoded(event.get("object")),
+            device_name=_name(device["deviceName"]) if device.get("deviceName") else None,
+        )
+
+    def _chirpstack_3(self, event: Event, received: float) -> Uplink:
+        radio, records = event.get("txInfo") or {}, _records(event["rxInfo"])
+        frequency = _whole(radio.get("frequency"), "frequency", 1 << 32) or None
+        sf = _whole((radio.get("loRaModulationInfo") or {}).get("spreadingFactor"), "spreadingFactor", 13)
+        rate = _whole(radio.get("dr", event.get("dr")), "dr", 16)
+        heard = [
+            (_gateway(_hex(rx.get("gatewayID") or "")), rx.get("rssi"), rx.get("loRaSNR")) for rx in records
+        ]
+        # Older versions give no time of their own. Loggers add `_date`; the gateways' is the last resort.
+        time = _time(event.get("publishedAt"), event.get("_date")) or _time(
+            *(rx.get("time") for rx in records)
+        )
+        return Uplink(
+            device=_eui(_hex(event["devEUI"])),
+            time=time or received,
+            receptions=self._receptions(heard),
+            f_cnt=_whole(event["fCnt"], "fCnt", 1 << 32),
+            sf=sf or _spreading_factor(rate, frequency),
+            frequency_hz=frequency,
+            port=_whole(event.get("fPort"), "fPort", 256) or 0,
+            payload=_payload(event.get("data")),
+            decoded=_decoded(event.get("object") or event.get("objectJSON")),
+            device_name=_name(event["deviceName"]) if event.get("deviceName") else None,
+        )
+
+    def _receptions(self, heard: list[Any]) -> list[Reception]:
+        """The strongest copy from each gateway. There is one per antenna, and more near a gateway."""
+        strongest: dict[str, Reception] = {}
+        for gateway, rssi, snr in heard:
+            if not gateway:
+                self.drops["unnamed_gateway"] += 1
+                continue
+            if not is_signal(rssi, snr):
+                rssi, snr = _number(rssi), _number(snr) if snr is not None else None
+                if not is_signal(rssi, None):
+                    self.drops["impossible_signal"] += 1
+                    continue
+                if not is_signal(rssi, snr):
+                    self.drops["impossible_snr"] += 1
+                    snr = None
+            if (other := strongest.get(gateway)) is None or (rssi, snr or 0) > (other.rssi, other.snr or 0):
+                strongest[gateway] = Reception(gateway, rssi, snr)
+        return list(strongest.values())
+
+
+def _records(value: Any) -> list[Event]:
+    records = list(value or ())
+    if len(records) > MAX_RECEPTIONS:
+        raise ValueError(f"it has more than {MAX_RECEPTIONS} receptions")
+    return records
+
+
+def _name(text: str) -> str:
+    if not (text.isprintable() and 0 < len(text) <= MAX_NAME):
+        raise ValueError(f"{text[:40]!r} is not a name of 1 to {MAX_NAME} printable characters")
+    return text
+
+
+@lru_cache(maxsize=4096)
+def _gateway(text: str) -> str:
+    return text and gateway_key(_name(text))
+
+
+def _eui(text: str) -> str:
+    with suppress(ValueError):
+        if len(eui := bytes.fromhex(text)) == 8:
+            return eui.hex()
+    raise ValueError(f"{text[:40]!r} is not an EUI of 16 hex digits")
+
+
+def _hex(eui: str) -> str:
+    """ChirpStack v3 writes an EUI in hex or in base64, depending on its marshaler."""
+    return binascii.a2b_base64(eui).hex() if len(eui) == 12 and eui.endswith("=") else eui
+
+
+def _number(value: Any) -> float:
+    """Protobuf's JSON may write any number as a string."""
+    with suppress(ValueError, TypeError, OverflowError):
+        return math.nan if isinstance(value, bool) else float(value)
+    return math.nan
+
+
+def _whole(value: Any, field: str, limit: int) -> int | None:
+    """A whole number from 0 to below `limit`. Protobuf's JSON writes large ones as strings."""
+    if value is None:
+        return None
+    with suppress(ValueError, TypeError, OverflowError):
+        if 0 <= (number := int(value)) < limit and number == float(value):
+            return number
+    raise ValueError(f"its {field} is not a whole number from 0 to {limit - 1}")
+
+
+def _time(*texts: str | None) -> float | None:
+    """The first believable of some RFC 3339 times."""
+    for text in texts:
+        if text:
+            moment = datetime.fromisoformat(text)
+            seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+            if _EARLIEST <= seconds < _LATEST:
+                return seconds
+    return None
+
+
+def _payload(text: str | None) -> bytes:
+    """A payload that a logger has rewritten or redacted costs nothing: the receptions still count."""
+    try:
+        return binascii.a2b_base64(text or "", strict_mode=True)
+    except ValueError:
+        return b""
+
+
+def _decoded(value: Any) -> Event | None:
+    if isinstance(value, str):
+        with suppress(orjson.JSONDecodeError):
+            value = orjson.loads(value)
+    return value if isinstance(value, dict) else None
+
+
+def _spreading_factor(data_rate: int | None, frequency_hz: int | None) -> int | None:
+    """Every channel plan counts its 125 kHz rates down from SF12, except US915, which starts at SF10."""
+    if data_rate is None or frequency_hz is None:
+        return None
+    sf = (10 if 902_000_000 <= frequency_hz < 915_000_000 else 12) - data_rate
+    return sf if sf >= 7 else None

@@ -1,0 +1,112 @@
+"""Cells of text as numbers and names, with errors that point at the cell."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NoReturn
+
+import polars as pl
+
+from chirpfix.core.errors import ChirpfixError
+
+# As programs spell them: Nan and Null are names.
+NO_TEXT = ["", "null", "NULL", "nan", "NaN", "n/a", "N/A", "#N/A"]
+_NO_NUMBER = [*NO_TEXT, "#n/a", "na", "none", "?", "-", "--", "\u2013", "\u2014"]
+_UNIT = r"(?i)\s*(dbm?|[kmg]?hz|m|°)$"
+_GROUPED = r"^-?\d{1,3}(%s\d{3})+(%s\d*)?$"
+
+
+def blank_to_null(text: pl.Series) -> pl.Series:
+    text = text.str.strip_chars()
+    return text.set(text.str.to_lowercase().is_in(_NO_NUMBER), None)
+
+
+def parse_numbers(text: pl.Series, *, thousands: bool = False) -> tuple[pl.Series, pl.Series]:
+    """The numbers in `text`, and which cells are neither a number nor blank.
+
+    A lone comma is a decimal mark, unless the caller knows that it separates `thousands`.
+    """
+    numbers = text.cast(pl.Float64, strict=False)
+    if numbers.null_count() > text.null_count():
+        text = blank_to_null(text)
+        cell = pl.col("cell").str.replace(_UNIT, "").str.replace("\u2212", "-")
+        cell = cell.str.replace_all(r"[\s'\u2019](\d{3})\b", "$1").str.strip_chars_start("'")
+        cells = text.to_frame("cell").select(cell)
+        cell = pl.col("cell")
+        english = cell.str.contains(_GROUPED % (",", r"\.")) & (cell.str.contains(r",.*[,.]") | thousands)
+        continental = cell.str.contains(_GROUPED % (r"\.", ",")) & cell.str.contains(r"\..*[,.]")
+        plain = (
+            pl.when(english)
+            .then(cell.str.replace_all(",", ""))
+            .when(continental)
+            .then(cell.str.replace_all(".", "", literal=True))
+            .otherwise(cell)
+        )
+        numbers = cells.select(plain.str.replace(",", ".").cast(pl.Float64, strict=False)).to_series()
+    unreadable = (numbers.is_null() & text.is_not_null()) | numbers.is_infinite().fill_null(False)
+    return numbers.fill_nan(None), unreadable
+
+
+@dataclass(frozen=True)
+class Cells:
+    """One column of a file."""
+
+    source: str
+    heading: str
+    lines: pl.Series
+    text: pl.Series
+
+    def refuse(self, wrong: pl.Series, cause: str) -> NoReturn:
+        row = wrong.arg_true()[0]
+        raise ChirpfixError(
+            f"{self.source}, line {self.lines[row]}, column {self.heading!r}: "
+            f"{self.text[row][:60]!r} {cause}."
+        )
+
+    def check(self, wrong: pl.Series, cause: str) -> None:
+        if wrong.any():
+            self.refuse(wrong, cause)
+
+    def by_runs(self, parse: Callable[["Cells"], pl.Series]) -> pl.Series:
+        """`parse`, once for each run of equal cells: neighbouring rows often repeat theirs."""
+        opens = self.text.ne_missing(self.text.shift()).scatter(0, True)
+        runs = replace(self, lines=self.lines.filter(opens), text=self.text.filter(opens))
+        return parse(runs).gather(opens.cum_sum() - 1)
+
+    def numbers(self, *, thousands: bool = False) -> pl.Series:
+        numbers, unreadable = parse_numbers(self.text, thousands=thousands)
+        self.check(unreadable, "is not a number")
+        return numbers
+
+    def counts(self) -> pl.Series:
+        grouped = self.text.str.contains(r"^\s*[1-9]\d{0,2}\.\d{3}\s*$").fill_null(False)
+        text = self.text.str.replace(".", "", literal=True).zip_with(grouped, self.text)
+        numbers = replace(self, text=text).numbers(thousands=True)
+        self.check((numbers % 1 != 0) | ~numbers.is_between(0, 2**53), "is not a whole number from 0 up")
+        return numbers.cast(pl.Int64)
+
+    def metres(self) -> pl.Series:
+        """Numbers that may well be 1.234 or 1234: the rest of the column must say which "1,234" is."""
+        either = self.text.str.contains(r"^\s*-?[1-9]\d{0,2},\d{3}\s*$")
+        if not either.any():
+            return self.numbers()
+        others = self.text.filter(~either)
+        thousands = others.str.contains(r"^[^,]*\.|,\d{3}[,.]").any()
+        if thousands == others.str.contains(r"^[^,]*,[^,.]*$").any():
+            self.refuse(either, "could hold a decimal comma or a thousands comma. Write 1.234 or 1234")
+        return self.numbers(thousands=thousands)
+
+    def names(self) -> pl.Series:
+        """Text, less what a spreadsheet adds: an apostrophe before a formula's sign, ".0" after an id."""
+        distinct = self.text.drop_nulls().unique(maintain_order=True)
+        clean = distinct.str.strip_chars()
+        clean = clean.set(clean.is_in(NO_TEXT), None).str.normalize("NFC").str.replace(r"^'('*[=+@-])", "$1")
+        if clean.str.contains(r"^-?\d+\.0$").all():
+            clean = clean.str.strip_suffix(".0")
+        return self.text if clean.equals(distinct) else self.text.replace(distinct, clean)
+
+    def names_in_any_case(self) -> pl.Series:
+        """As `names`, where those that differ only in letter case take the first one's spelling."""
+        names = self.names()
+        distinct = names.drop_nulls().unique(maintain_order=True).to_frame("name")
+        first = distinct.select(pl.col("name").first().over(pl.col("name").str.to_lowercase())).to_series()
+        return names.replace(distinct["name"], first)

@@ -1,0 +1,176 @@
+"""Tables with one column per gateway."""
+
+import logging
+from collections import Counter
+
+import numpy as np
+import polars as pl
+
+from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.messages import Messages, gateway_key
+from chirpfix.core.phrases import listed
+from chirpfix.formats.columns import Columns, GatewayColumn
+from chirpfix.formats.fields import typed_fields
+from chirpfix.formats.sheet import LINE, Sheet
+from chirpfix.formats.signals import NOT_HEARD, are_heard, possible_snr
+from chirpfix.formats.values import Cells, parse_numbers
+
+# A column per gateway has many cells to fill, and each public set fills them in its own way.
+_FILLERS = (*NOT_HEARD, -9999, -1000, -999, -255, -1, 1, 99, 127, 200, 255, 999)
+_FILLER_WORDS = ("x", "X", "-inf", "-Inf", "NaN", "nan", "NA")
+_ONLY_GATEWAY = "gateway"
+# A column that only its values mark as a gateway must typically lie below this, as frost does not.
+_TYPICAL_RSSI_BELOW = -30
+
+log = logging.getLogger(__name__)
+
+
+def read_wide(sheet: Sheet, columns: Columns) -> tuple[Messages, set[int | None]]:
+    """The messages, and the positions of the columns that were of use."""
+    roles = columns.roles
+    if "rssi" in roles:
+        columns.gateways.append(
+            GatewayColumn(_ONLY_GATEWAY, roles["rssi"], certain=False, snr=roles.get("snr"))
+        )
+    if not columns.gateways:
+        raise _no_gateways(sheet)
+    rows, readings = _load(sheet, columns)
+    cells = {role: sheet.column(rows, position) for role, position in roles.items()}
+    if "time" in cells and "date" not in cells and _are_clocks(cells["time"]):
+        del cells["time"]
+    fields, unused = typed_fields(cells)
+    table = pl.DataFrame({LINE: rows[LINE], **fields})
+    readings, gateways = _gateway_readings(sheet, columns, readings)
+    readings = _without_floor(readings, len(table) * len(gateways), sheet.source)
+    if gateways[0].rssi == roles.get("rssi"):
+        _check_one_gateway(sheet, table)
+    used = {position for column in gateways for position in (column.rssi, column.snr, column.named_by)}
+    used |= {roles[role] for role in cells.keys() - unused}
+    return _from_gateway_columns(sheet, table, rows, readings, gateways), used
+
+
+def _are_clocks(cells: Cells) -> bool:
+    """Times of day, which place nothing in time without a date."""
+    return cells.text.str.contains(r"(?i)^\s*\d\d?:[\d:.,]+\s*([ap]m)?\s*$").all()
+
+
+def _no_gateways(sheet: Sheet) -> ChirpfixError:
+    if {"start", "end"} <= set(map(str.casefold, sheet.header)):
+        return ChirpfixError(
+            f"{sheet.source}: this is a table of visits, which holds no messages. `chirpfix label` takes it."
+        )
+    return ChirpfixError(
+        f"{sheet.source}, line {sheet.header_line}: "
+        f"no gateways among the columns {listed(sheet.header, 20)}. "
+        "A table needs one column of RSSI (negative dBm) per gateway, or the columns gateway and rssi."
+    )
+
+
+def _load(sheet: Sheet, columns: Columns) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The columns with a role, and the filled cells of the gateway columns, which are mostly empty."""
+    beside = (i for column in columns.gateways for i in (column.snr, column.named_by) if i is not None)
+    kept = [*columns.roles.values(), *beside]
+    silent = [*_FILLER_WORDS, *(f"{mark}{decimals}" for mark in _FILLERS for decimals in ("", ".0"))]
+    rows, readings = [], []
+    for batch in sheet.batches():
+        rows.append(batch.select(LINE, *map(str, set(kept))))
+        if len(batch):
+            block = pl.concat([batch[str(column.rssi)] for column in columns.gateways])
+            filled = (~block.is_in(silent)).arg_true()
+            lines = batch[LINE].gather(filled % len(batch))
+            # Rechunking copies the few cells out, so that the batch can be freed.
+            text = block.gather(filled).rechunk()
+            readings.append(pl.DataFrame({LINE: lines, "column": filled // len(batch), "text": text}))
+    return sheet.stacked(rows), pl.concat(readings)
+
+
+def _gateway_readings(
+    sheet: Sheet, columns: Columns, readings: pl.DataFrame
+) -> tuple[pl.DataFrame, list[GatewayColumn]]:
+    """The columns that prove to be gateways, and their receptions."""
+    candidates = columns.gateways
+    rssi, unreadable = parse_numbers(readings["text"])
+    readings = readings.with_columns(rssi=rssi, unreadable=unreadable).filter(
+        pl.col("unreadable") | ~pl.col("rssi").is_in([float(mark) for mark in _FILLERS])
+    )
+    typical = pl.col("rssi").is_between(-200, _TYPICAL_RSSI_BELOW).fill_null(False).mean() > 0.5
+    rarely_positive = (pl.col("rssi") > 0).mean() < 0.1
+    looks_like_rssi = dict(readings.group_by("column").agg(typical & rarely_positive).iter_rows())
+    chosen = [i for i, column in enumerate(candidates) if column.certain or looks_like_rssi.get(i)]
+    if not chosen:
+        raise _no_gateways(sheet)
+    # A plain `rssi` column beside those of gateways sums them up.
+    chosen = [i for i in chosen if candidates[i].rssi != columns.roles.get("rssi")] or chosen
+    gateways = [candidates[i] for i in chosen]
+    key, count = Counter(gateway_key(column.name) for column in gateways).most_common(1)[0]
+    if count > 1:
+        raise ChirpfixError(
+            f"{sheet.source}: {count} columns hold the gateway {key!r}. Give each its own name."
+        )
+    readings = readings.with_columns(
+        pl.col("column").replace_strict(chosen, range(len(chosen)), default=None)
+    ).drop_nulls("column")
+    if len(wrong := readings.filter("unreadable").sort(LINE)):
+        heading = sheet.header[gateways[wrong["column"][0]].rssi]
+        Cells(sheet.source, heading, wrong[LINE], wrong["text"]).numbers()
+    heard = readings.filter(are_heard(readings["rssi"], readings[LINE], sheet.source))
+    if len(readings) > 2 * len(heard):
+        raise _no_gateways(sheet)
+    return heard, gateways
+
+
+def _without_floor(readings: pl.DataFrame, cells: int, source: str) -> pl.DataFrame:
+    """A table without gaps may have them filled with a weak RSSI. Real readings thin out at that end."""
+    if len(readings) < cells:
+        return readings
+    weakest = readings.group_by("rssi").agg(pl.len(), pl.col("column").n_unique()).sort("rssi").head(2).rows()
+    (floor, count, columns), (_, next_count, _) = weakest[0], weakest[-1]
+    if columns < 2 or count < max(5 * next_count, cells / 50):
+        return readings
+    log.warning(
+        '%s: took %g dBm for "not heard", as %d cells hold it and none is weaker. '
+        "Leave such cells empty in files of a few rows, where this cannot be seen",
+        *(source, floor, count),
+    )
+    return readings.filter(pl.col("rssi") > floor)
+
+
+def _check_one_gateway(sheet: Sheet, table: pl.DataFrame) -> None:
+    """Rows that share a message or a moment come from several gateways, under a heading unknown to us."""
+    for name in ("message", "time"):
+        if name in table.columns and 5 * (table[name] == table[name].shift()).sum() >= len(table):
+            raise ChirpfixError(
+                f"{sheet.source}: rows share their {name}, but no column says which gateway each is from. "
+                f"Head one of these gateway: {listed(sheet.header, 20)}."
+            )
+    log.warning("%s: no column is headed gateway, so all rows count as heard by the same one", sheet.source)
+
+
+def _from_gateway_columns(
+    sheet: Sheet,
+    table: pl.DataFrame,
+    rows: pl.DataFrame,
+    readings: pl.DataFrame,
+    gateways: list[GatewayColumn],
+) -> Messages:
+    readings = readings.select(LINE, "column", "rssi").sort(LINE, "column")
+    owner = np.searchsorted(table[LINE].to_numpy(), readings[LINE].to_numpy())
+    gateway = readings["column"].to_numpy()
+    snr = np.full(len(readings), np.nan)
+    for i, column in enumerate(gateways):
+        if column.snr is not None:
+            own = np.flatnonzero(gateway == i)
+            snr[own] = possible_snr(sheet.column(rows, column.snr).numbers()).to_numpy()[owner[own]]
+    # Each row is a message, so ids that repeat or have gaps would mislead whoever groups by them.
+    if "message" not in table.columns or table["message"].drop_nulls().n_unique() < len(table):
+        table = table.with_columns(message=pl.int_range(1, pl.len() + 1).cast(pl.String))
+    names = [column.name for column in gateways]
+    if gateways[0].named_by is not None:
+        heard_by = pl.concat(sheet.column(rows, column.named_by or 0).names() for column in gateways)
+        heard_by = heard_by.gather(gateway.astype(np.int64) * len(rows) + owner)
+        if heard_by.has_nulls():
+            line = readings[LINE].filter(heard_by.is_null())[0]
+            raise ChirpfixError(f"{sheet.source}, line {line}: an RSSI has no gateway beside it.")
+        names = heard_by.unique(maintain_order=True).to_list()
+        gateway = heard_by.cast(pl.Enum(names)).to_physical().to_numpy()
+    return Messages.assemble(table, names, owner, gateway, readings["rssi"].to_numpy(), snr)

@@ -1,0 +1,75 @@
+"""Many messages at once in the kernel's words: what Fingerprint and Lookup do for one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from chirpfix.core.messages import Messages, gateway_key
+from chirpfix_core import kernel
+from chirpfix_core.fingerprint import MAX_RSSI, MAX_SNR, MIN_RSSI, MIN_SNR, NO_SNR, channel_of
+
+
+@dataclass(frozen=True)
+class Readings:
+    """Receptions under a model's gateway rows, sorted by `owner`. A down gateway has NaN for RSSI."""
+
+    owner: NDArray[Any]
+    row: NDArray[Any]
+    rssi: NDArray[Any]
+    snr: NDArray[Any]
+    channel: NDArray[Any]  # this and sf are per message, and 0 where unknown
+    sf: NDArray[Any]
+
+    @classmethod
+    def of(cls, messages: Messages, gateways: Sequence[str], down: Sequence[str] = ()) -> "Readings":
+        """Gateways not among `gateways` are left out, as is whatever those `down` seem to have heard."""
+        rows = {gateway_key(name): row for row, name in enumerate(gateways)}
+        always_down = sorted({rows[key] for key in map(gateway_key, down) if key in rows})
+        row = messages.gateway_indices(gateways)[messages.gateway]
+        kept = (row >= 0) & ~np.isin(row, always_down)
+        owner, row, rssi, snr = messages.owner[kept], row[kept], messages.rssi[kept], messages.snr[kept]
+
+        outages = messages.table.select("down").with_row_index("owner").explode("down").drop_nulls()
+        if always_down or len(outages):
+            names = {name: rows.get(gateway_key(name)) for name in outages["down"].unique()}
+            down_row = (
+                pl.col("down").replace_strict(names, default=None, return_dtype=pl.Int64).cast(pl.Int64)
+            )
+            listed = outages.select(pl.col("owner").cast(pl.Int64) * len(rows) + down_row).drop_nulls()
+            everywhere = np.add.outer(np.arange(len(messages)) * len(rows), np.array(always_down, np.int64))
+            links = np.setdiff1d(
+                np.append(everywhere, listed.to_series().to_numpy()), owner * len(rows) + row
+            )
+            nothing = np.full(len(links), np.nan)
+            added: Any = (links // len(rows), links % len(rows), nothing, nothing)
+            order = np.argsort(np.append(owner, added[0]), kind="stable")
+            heard: Any = (owner, row, rssi, snr)
+            owner, row, rssi, snr = (np.append(*pair)[order] for pair in zip(heard, added, strict=True))
+
+        hertz = (messages.table["frequency_mhz"].fill_null(0) * 1e6).round().cast(pl.Int64)
+        channel: Any = channel_of(hertz.to_numpy())  # type: ignore[arg-type]
+        return cls(owner, row, rssi, snr, channel, messages.table["sf"].fill_null(0).to_numpy())
+
+    def __len__(self) -> int:
+        return len(self.channel)
+
+    def whole_db(self) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+        rssi = np.floor(self.rssi + 0.5).clip(MIN_RSSI, MAX_RSSI)
+        snr = np.floor(self.snr + 0.5).clip(MIN_SNR, MAX_SNR)
+        return np.fmax(rssi, kernel.DOWN_RSSI).astype(np.int32), np.fmax(snr, NO_SNR).astype(np.int32)
+
+    def words(self, seconds: NDArray[Any] | int = kernel.UNTRACKED) -> NDArray[np.int32]:
+        counts = np.bincount(self.owner, minlength=len(self))
+        heads = np.arange(len(self)) * kernel.MESSAGE_WORDS + counts.cumsum() - counts
+        words = np.empty(len(self) * kernel.MESSAGE_WORDS + len(self.owner), np.int32)
+        words[heads + kernel.READINGS] = counts
+        words[heads + kernel.CHANNEL] = self.channel
+        words[heads + kernel.SPREADING_FACTOR] = self.sf
+        words[heads + kernel.SECONDS] = seconds
+        packed = kernel.pack_reading(self.row, *self.whole_db())  # type: ignore[arg-type]
+        words[np.arange(len(self.owner)) + (self.owner + 1) * kernel.MESSAGE_WORDS] = packed
+        return words

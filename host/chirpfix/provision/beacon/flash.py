@@ -1,0 +1,112 @@
+"""`chirpfix flash`, from the port to the self-test."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.micropython.compiler import ESP32, Target
+from chirpfix.provision.beacon import image as images
+from chirpfix.provision.beacon.boards import Board
+from chirpfix.provision.beacon.contents import build_beacon_folder, check_choices, layout, site_lookup
+from chirpfix.provision.beacon.identity import identify
+from chirpfix.provision.beacon.interpreter import has_micropython, install_micropython
+from chirpfix.provision.beacon.ports import find_port, open_port
+from chirpfix.provision.beacon.programs import Programs
+from chirpfix.provision.beacon.transfer import Inventory, copy_changes, inventory_script
+from chirpfix.site import Site
+from chirpfix.site.devices import Device
+from chirpfix.site.roles import anchor_numbers, note_role
+
+_SELF_TEST = "from beacon import selftest; selftest.run()"
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Request:
+    """`choices` are the firmware's settings to change; the board keeps the others that it has."""
+
+    board: Board
+    port: str | None = None
+    name: str | None = None
+    choices: Mapping[str, Any] = field(default_factory=dict)
+    image: Path | None = None
+    erase: bool = False
+    replace: bool = False
+
+
+def flash(site: Site, request: Request) -> Device:
+    _refuse_early(site, request)
+    programs = Programs(request.port or find_port())
+    open_port(programs.port).close()
+    with TemporaryDirectory(prefix="chirpfix-") as temporary:  # only its owner can read the key in it
+        scratch = Path(temporary)
+        log.info("Looking at the board on %s.", programs.port)
+        if request.erase or not has_micropython(programs):
+            install_micropython(programs, request.image or images.official_image(), scratch, request.erase)
+        found = Inventory.model_validate_json(programs.mpremote("run", inventory_script(scratch)))
+        target = Target.reported_as(found.mpy)
+        kept = {key: value for key, value in found.settings.items() if key in layout().DEFAULTS}
+        choices = {**kept, **request.choices}
+        role = choices.get("role", layout().DEFAULTS["role"])
+        if request.choices.get("report") and role != "listen":
+            raise ChirpfixError("Only a listening beacon reports its position: add --role listen.")
+        noun = "anchor" if role == "anchor" else "beacon"
+        device = identify(site, found, request.name, request.replace, noun)
+        folder = scratch / "beacon"
+        model = build_beacon_folder(folder, site, device, request.board, target, choices)
+        copy_changes(programs, folder, found, scratch)
+    is_new = device.board is None
+    device = site.devices.flashed(device.name, chip_id=found.chip_id, board=request.board.name, model=model)
+    note_role(site, device, role)
+    if (is_new or kept.get("role") == "anchor") and role != "anchor" and site.settings.network != "builtin":
+        log.warning("The network does not know this key yet. Register it: see `chirpfix beacon export`.")
+    report = programs.mpremote("exec", _SELF_TEST).strip()
+    programs.mpremote("reset")
+    print(report)
+    if not report.endswith("self-test passed"):
+        raise ChirpfixError(
+            f"{noun.title()} {device.name} is installed, but failed its self-test. "
+            f"Is the board a {request.board.title}?"
+        )
+    if role == "anchor":
+        log.info("Anchor %s is pinging. Fix it in its place before the survey.", device.name)
+    else:
+        carrying = f"model {model}" if model else "no model yet: survey, train, and flash again"
+        log.info("Beacon %s (DevEUI %s) is in %s mode, with %s.", device.name, device.dev_eui, role, carrying)
+    return device
+
+
+def print_commands(site: Site, request: Request) -> None:
+    """What `flash` runs for a blank board. This opens no port, downloads nothing and registers nothing."""
+    _refuse_early(site, request)
+    programs = Programs(request.port or "PORT", dry_run=True)
+    nobody = Device(0, request.name or "beacon", "0" * 16, "0" * 16, "0" * 32, None, None, None, False)
+    with TemporaryDirectory(prefix="chirpfix-") as temporary:
+        scratch = Path(temporary)
+        print(f"# If the board has no MicroPython yet. The image is {request.image or images.OFFICIAL_URL}")
+        image = request.image or images.cached_path(images.OFFICIAL_URL)
+        install_micropython(programs, image, scratch, request.erase)
+        print("# Ask the board for its architecture, its identity and the hashes of its files.")
+        programs.mpremote("run", inventory_script(scratch))
+        print(
+            f"# Compile each module with mpy-cross -march={ESP32.architecture}, and copy those that differ."
+        )
+        build_beacon_folder(scratch / "beacon", site, nobody, request.board, ESP32, request.choices)
+        copy_changes(programs, scratch / "beacon", Inventory(chip_id="", mpy=0, free_bytes=2**21), scratch)
+    print("# Test the radio, the screen and the lookup, and start.")
+    programs.mpremote("exec", _SELF_TEST)
+    programs.mpremote("reset")
+
+
+def _refuse_early(site: Site, request: Request) -> None:
+    """Find the faults that need no board before the board is touched."""
+    check_choices(request.choices)
+    if "role" in request.choices or not anchor_numbers(site):  # otherwise only the board knows its role
+        site_lookup(site, request.choices.get("role", "echo"))
+    if request.image:
+        images.check_image(request.image.read_bytes(), request.image)

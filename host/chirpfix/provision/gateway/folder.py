@@ -1,0 +1,94 @@
+"""The folder that is copied to a gateway's Pi."""
+
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from chirpfix.core.errors import ChirpfixError
+from chirpfix.provision.gateway.concentrators import load_concentrator
+from chirpfix.provision.gateway.forwarders import station_config, udp_config
+from chirpfix.provision.gateway.pi.system import FORMAT
+from chirpfix.provision.gateway.server import server_for
+from chirpfix.site import Site
+from chirpfix.site.gateways import Gateway
+
+_DEFAULT_ANTENNA_DBI = 2.0
+_ANTENNA_DBI = (-10, 15)
+_STATION_FILES = ("station.conf", "tc.uri")
+
+_LAUNCHER = '''\
+"""Sets up this Raspberry Pi as a chirpfix gateway. See README.txt."""
+
+import sys
+
+sys.dont_write_bytecode = True  # under sudo it would leave files that only root can delete
+from pi.commands import main
+
+main()
+'''
+_README = """\
+Gateway {name}, EUI {eui}
+{board} in {region}, reset on GPIO {pin} (BCM), reporting to {host}
+
+1. Fit the antenna before you power the concentrator.
+2. Install a packet forwarder by its maker's instructions, but not their start script or service:
+     Semtech UDP     https://github.com/Lora-net/packet_forwarder
+{station}3. In this folder:
+     sudo python3 gateway.py install     (--dry-run only prints the changes)
+     sudo reboot                         (if it asks you to)
+     sudo python3 gateway.py check
+
+`sudo python3 gateway.py uninstall` undoes the installation.
+"""
+_STATION_LINK = "     Basics Station  https://github.com/lorabasics/basicstation\n"
+
+
+def folder_of(site: Site, gateway: Gateway) -> Path:
+    is_plain = re.fullmatch(r"[^\W_][\w .-]{0,59}", gateway.name)
+    return site.folder / "gateways" / (gateway.name if is_plain else f"_{gateway.number}")
+
+
+def folder_files(site: Site, name: str, eui: str, options: Mapping[str, Any]) -> dict[str, str]:
+    """Each file's text by its path. None holds a secret."""
+    board, region = load_concentrator(options["board"]), site.settings.region
+    antenna = options.get("antenna_gain_dbi", _DEFAULT_ANTENNA_DBI)
+    low, high = _ANTENNA_DBI
+    if not low <= antenna <= high:
+        raise ChirpfixError(f"The antenna's gain must be from {low} to {high} dBi, not {antenna}.")
+    pin = board.reset_pin(options.get("backplane"))
+    server = server_for(site, options.get("servers", {}).get(site.settings.network))
+    description = {"format": FORMAT, "name": name, "eui": eui, "reset_pin": pin, **vars(server)}
+    documents = {
+        "gateway.json": description,
+        "global_conf.json": udp_config(board, region, antenna, eui, server.host, server.port),
+    }
+    files = {
+        f"pi/{path.name}": path.read_text("utf-8") for path in Path(__file__).with_name("pi").glob("*.py")
+    }
+    if server.station_uri:
+        documents["station.conf"] = station_config(board, region, antenna, eui)
+        files["tc.uri"] = server.station_uri
+    facts = {
+        "name": name,
+        "eui": eui,
+        "board": board.title,
+        "region": region,
+        "pin": pin,
+        "host": server.host,
+    }
+    files["README.txt"] = _README.format(**facts, station=_STATION_LINK if server.station_uri else "")
+    files["gateway.py"] = _LAUNCHER
+    return files | {path: json.dumps(document, indent=2) + "\n" for path, document in documents.items()}
+
+
+def write_folder(site: Site, gateway: Gateway) -> Path:
+    folder = folder_of(site, gateway)
+    files = folder_files(site, gateway.name, str(gateway.eui), gateway.options)
+    (folder / "pi").mkdir(parents=True, exist_ok=True)
+    for name in _STATION_FILES:
+        (folder / name).unlink(missing_ok=True)
+    for name, text in files.items():
+        (folder / name).write_bytes(text.encode())
+    return folder

@@ -1,0 +1,139 @@
+"""Storing the messages of a file. What the site has already is not stored again."""
+
+from collections import Counter
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+import sqlalchemy as sa
+
+from chirpfix.core.anchors import is_anchor
+from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.messages import Messages
+from chirpfix.site import schema
+from chirpfix.site.database import ROWS_PER_TRANSACTION, count_edit, insert_rows, read_frame
+from chirpfix.site.devices import number_devices
+from chirpfix.site.folder import Site
+from chirpfix.site.gateways import number_gateways
+from chirpfix.site.labels import LABEL_COLUMNS, with_labels
+from chirpfix.site.places import number_places
+from chirpfix.site.receptions import RECEPTION, digest
+from chirpfix_core.fingerprint import MAX_GATEWAY_NUMBER
+
+_IDENTITY = ("device", "time", "digest")
+_STORED = (*_IDENTITY, "f_cnt", "sf", "frequency_mhz", "receptions")
+
+
+class Imported(NamedTuple):
+    added: int
+    labelled: int  # new or not, the messages whose label the file gave or changed
+
+
+def import_messages(site: Site, messages: Messages) -> Imported:
+    """Store `messages` and their labels. If it is interrupted, running it again does the rest."""
+    if not len(messages):
+        return Imported(0, 0)
+    if anchor := next(filter(is_anchor, messages.gateways), None):
+        raise ChirpfixError(
+            f"{anchor} is an anchor, whose pings must not mix with uplinks. `train` takes the file."
+        )
+    table = _identified(_numbered(site, messages))
+    added = 0
+    for part in table.select(_STORED).iter_slices(ROWS_PER_TRANSACTION):
+        rows = part.rows()
+        with site.database.writing() as connection:
+            added += insert_rows(connection, list(schema.messages.c[*_STORED]), rows)
+    if added and site.labels.visits():  # they may label some of the new messages
+        with site.database.writing() as connection:
+            count_edit(connection, "labels")
+    news = _new_labels(site, table)
+    if len(news):
+        site.labels.label_messages(news, "file")
+    return Imported(added, len(news))
+
+
+def _numbered(site: Site, messages: Messages) -> pl.DataFrame:
+    """The messages as they are stored: under the site's numbers, which are given out as needed."""
+    table = messages.table
+    with site.database.writing("registry") as connection:
+        gateways = number_gateways(connection, messages.gateways)
+        if len(gateways) < len(messages.gateways):
+            raise ChirpfixError(
+                f"a site can number at most {MAX_GATEWAY_NUMBER} gateways; this would be more"
+            )
+        names = table["device"].drop_nulls().unique(maintain_order=True)
+        named = messages.device_names
+        reports = {name: (named[name], name) if name in named else (name, None) for name in names}
+        devices = number_devices(connection, reports.values())
+        places = number_places(connection, table["place"].drop_nulls().unique(maintain_order=True))
+    paths = {place.number: place.path for place in site.places.all()}
+    by_name = {name: devices[report] for name, report in reports.items()}
+    return table.with_columns(
+        device=pl.col("device").replace_strict(by_name, default=schema.NO_DEVICE, return_dtype=pl.Int64),
+        time=pl.col("time").dt.epoch("us").fill_null(schema.NO_TIME),
+        place=pl.col("place").replace({spelling: paths[number] for spelling, number in places.items()}),
+        receptions=_packed(messages, [gateways[name] for name in messages.gateways]),
+    )
+
+
+def _packed(messages: Messages, numbers: list[int]) -> pl.Series:
+    # Assembling again sorts by number, and merges a gateway that the file has under two of its names.
+    distinct, rank = np.unique(np.array(numbers, int), return_inverse=True)
+    merged = Messages.assemble(
+        messages.table,
+        list(map(str, distinct)),
+        messages.owner,
+        rank[messages.gateway],
+        messages.rssi,
+        messages.snr,
+    )
+    heard = np.empty(len(merged.rssi), RECEPTION)
+    heard["gateway"] = distinct[merged.gateway]
+    heard["rssi"] = merged.rssi + 0.0
+    heard["snr"] = np.where(np.isnan(merged.snr), np.nan, merged.snr + 0.0)  # NaN has many spellings
+    packed = heard.tobytes()
+    ends = (merged.starts * RECEPTION.itemsize).tolist()
+    return pl.Series([packed[start:end] for start, end in pairwise(ends)], dtype=pl.Binary)
+
+
+def _identified(table: pl.DataFrame) -> pl.DataFrame:
+    """Add each message's digest, and leave out those that the file repeats.
+
+    Device, time and receptions identify a message. Where a file lacks the first two, or its times are coarse,
+    equal readings are chance: the nth such message of the file is then told from the others by n.
+    """
+    timeless = pl.col("time") == schema.NO_TIME
+    anonymous = timeless | (pl.col("device") == schema.NO_DEVICE)
+    same = ["device", "time", "receptions"]
+    table = table.filter(anonymous | pl.struct(*same, "f_cnt", *LABEL_COLUMNS).is_first_distinct())
+    digests = list(map(digest, table["receptions"].to_list()))
+    doubtful = table.with_row_index().filter(timeless | ~pl.struct(same).is_first_distinct())
+    seen: Counter[tuple[object, ...]] = Counter()
+    for row, device, time, packed, f_cnt, sf, place, *coordinates in doubtful.select(
+        "index", *same, "f_cnt", "sf", *LABEL_COLUMNS
+    ).iter_rows():
+        # Two timeless files may hold equal readings from different places.
+        context = (f_cnt, sf, place or tuple(coordinates)) if time == schema.NO_TIME else ()
+        seen[key := (device, time, packed, context)] += 1
+        digests[row] = digest(packed + ascii((context, seen[key])).encode())
+    return table.with_columns(digest=pl.Series(digests, dtype=pl.Int64))
+
+
+def _new_labels(site: Site, table: pl.DataFrame) -> pl.DataFrame:
+    """The file's labels that say something new, with the ids of their stored messages."""
+    given = table.filter(pl.any_horizontal(pl.col(LABEL_COLUMNS).is_not_null()))
+    if given.is_empty():
+        return given
+    columns = schema.messages.c["id", *_IDENTITY]
+    query = sa.select(*columns).where(columns.time.between(given["time"].min(), given["time"].max()))
+    with site.database.reading() as connection:
+        stored = read_frame(connection, query, dict.fromkeys(columns.keys(), pl.Int64))
+        stored = with_labels(connection, stored)
+    differs = (
+        pl.col(name).is_not_null() & pl.col(name).ne_missing(pl.col(f"{name}_now")) for name in LABEL_COLUMNS
+    )
+    news = given.join(stored, _IDENTITY, suffix="_now", maintain_order="left").filter(
+        pl.any_horizontal(differs)
+    )
+    return news.select(*LABEL_COLUMNS, message="id")

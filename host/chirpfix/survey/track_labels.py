@@ -1,0 +1,65 @@
+"""Labelling a site's messages from a GPX track."""
+
+import logging
+from pathlib import Path
+
+import polars as pl
+
+from chirpfix.core.errors import ChirpfixError
+from chirpfix.formats.gpx import read_track
+from chirpfix.site import Site
+from chirpfix.site.micros import from_micros
+from chirpfix.site.timeline import busiest_senders, labels_of_sent
+
+log = logging.getLogger(__name__)
+
+_GPX = "gpx"
+
+
+def label_track(
+    site: Site, path: Path, device: str | None, *, offset_s: float, max_gap_s: float, undo: bool = False
+) -> None:
+    """Give the device's messages the track's positions. Those with coordinates from elsewhere keep them.
+
+    `offset_s` is added to the track's times to get the server's.
+    """
+    if not abs(offset_s) <= 1e9 or not max_gap_s > 0:
+        raise ChirpfixError("The offset and the longest gap are seconds, and the gap is above 0.")
+    track, offset = read_track(path), round(offset_s * 1e6)
+    first, last = int(track.micros[0]) + offset, int(track.micros[-1]) + offset
+    try:
+        number = site.devices.get(device).number if device else None
+    except ChirpfixError:
+        number = None
+    if number is None:
+        fault = f"the site has no device {device!r}" if device else "say with --device what was carried"
+        raise ChirpfixError(f"{path}: {fault}. {_senders(site, first, last)}")
+    sent = labels_of_sent(site.database, number, first, last)
+    if sent.is_empty():
+        raise ChirpfixError(
+            f"{path}: the site has no message of {device} from {from_micros(first):%F %T} to "
+            f"{from_micros(last):%F %T} UTC. Import them first, or correct the track's clock with --offset."
+        )
+    if undo:
+        site.labels.forget_degrees(labelled := sent.filter(origin=_GPX)["message"])
+        log.info("%s: took back %d labels", path, len(labelled))
+        return
+    latitude, longitude = (
+        pl.Series(axis, nan_to_null=True) for axis in track.at(sent["time"].to_numpy() - offset, max_gap_s)
+    )
+    matched = sent.with_columns(latitude=latitude, longitude=longitude).drop_nulls("latitude")
+    free = pl.col("north").is_null() & pl.col("x").is_null()
+    moved = (pl.col("north") != pl.col("latitude")) | (pl.col("east") != pl.col("longitude"))
+    news = matched.filter(free | (pl.col("origin") == _GPX) & moved)
+    if len(news):
+        site.labels.label_messages(news.with_columns(place=pl.lit(None, pl.String), x=None, y=None), _GPX)
+    log.info(
+        "%s: %d messages labelled, %d had a position already, %d fell in gaps of the track",
+        *(path, len(news), len(matched) - len(news), len(sent) - len(matched)),
+    )
+
+
+def _senders(site: Site, first: int, last: int) -> str:
+    if most := [f"{name} ({count})" for name, count in busiest_senders(site.database, first, last, 5)]:
+        return f"Most messages during the track came from: {', '.join(most)}."
+    return "No stored message falls within the track: `chirpfix import` the log first."

@@ -1,0 +1,120 @@
+"""Labelling a site's messages from a table of visits."""
+
+import difflib
+import logging
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.phrases import listed
+from chirpfix.formats.visits import read_visits
+from chirpfix.site import Site
+from chirpfix.site.devices import Device
+from chirpfix.site.labels import Visit
+from chirpfix.site.micros import from_micros
+from chirpfix.site.names import as_eui
+from chirpfix.site.places import tidy_path
+from chirpfix.site.receptions import digest
+from chirpfix.site.timeline import times_sent
+
+log = logging.getLogger(__name__)
+
+_ZONES_MINUTES = sorted([*range(-12 * 60, 14 * 60 + 1, 60), -210, 210, 270, 330, 345, 390, 570, 630], key=abs)
+
+
+def label_visits(site: Site, path: Path, *, zone: str | None = None, undo: bool = False) -> None:
+    """Store the file's visits. One that was stored before is left alone, with whatever was mended of it."""
+    table = _with_sites_names(site, read_visits(path, zone), path)
+    _check_overlaps(table, path)
+    given = {}
+    for device, place, start, end in table.select(
+        "device", "place", pl.col("start", "end").dt.epoch()
+    ).rows():
+        key = digest(ascii((device, place.casefold(), start, end)).encode())
+        given[key] = replace(Visit.new(device, place, from_micros(start), from_micros(end)), from_file=key)
+    known = {visit.from_file: visit.id for visit in site.labels.visits() if visit.from_file in given}
+    if undo:
+        site.labels.delete_visits(list(known.values()))
+        log.info("%s: took back %d of its %d visits", path, len(known), len(given))
+        return
+    counts = _messages_by_zone(site, table)
+    if table["zoneless"].any():
+        _check_utc(counts[table["zoneless"].to_numpy()].sum(axis=0), path)
+    places = {place.path for place in site.places.all()}
+    site.labels.put_visits([visit for key, visit in given.items() if key not in known])
+    added = len(given) - len(known)
+    log.info(
+        "%s: %d visits added, %d known already; %d messages", path, added, len(known), counts[:, 0].sum()
+    )
+    if new := [place.path for place in site.places.all() if place.path not in places]:
+        log.info("New places: %s", listed(new, 30))
+    if len(empty := table["line"].filter(counts[:, 0] == 0)):
+        log.warning("%d visit(s) hold no stored message, the first on line %d", len(empty), empty.min())
+
+
+def _with_sites_names(site: Site, table: pl.DataFrame, path: Path) -> pl.DataFrame:
+    devices = site.devices.all(removed=True)
+    spellings: dict[str | None, Device] = {device.name.casefold(): device for device in devices}
+    spellings |= {name: device for device in devices for name in (device.dev_eui, device.name) if name}
+    found, paths = [], []
+    for line, name, place in table.select("line", "device", "place").iter_rows():
+        device = spellings.get(name) or spellings.get(name.casefold()) or spellings.get(as_eui(name))
+        try:
+            if device is None:
+                near = difflib.get_close_matches(name, [device.name for device in devices], 1)
+                advice = f"Is it {near[0]}?" if near else "Import its messages first."
+                raise ChirpfixError(f"the site has no device {name[:60]!r}. {advice}")
+            paths.append(tidy_path(place))
+        except ChirpfixError as error:
+            raise ChirpfixError(f"{path}, line {line}: {error}") from None
+        found.append(device)
+    return table.with_columns(
+        device=pl.Series([device.name for device in found]),
+        number=pl.Series([device.number for device in found]),
+        place=pl.Series(paths),
+    ).sort("start", "end", maintain_order=True)
+
+
+def _check_overlaps(table: pl.DataFrame, path: Path) -> None:
+    """A visit may begin at the moment when another ends, and then that moment is the later one's."""
+    longest: dict[str, dict[str, Any]] = {}
+    for visit in table.iter_rows(named=True):
+        other = longest.setdefault(visit["device"], visit)
+        if visit["start"] < other["end"] and visit["place"].casefold() != other["place"].casefold():
+            raise ChirpfixError(
+                f"{path}, lines {other['line']} and {visit['line']}: {visit['device']} cannot be at "
+                f"{other['place']} and at {visit['place']} at the same time."
+            )
+        if visit["end"] > other["end"]:
+            longest[visit["device"]] = visit
+
+
+def _messages_by_zone(site: Site, table: pl.DataFrame) -> NDArray[np.int64]:
+    """How many stored messages each visit would hold in each zone, as (visits, zones). UTC is the first."""
+    shifts = np.array(_ZONES_MINUTES) * 60_000_000
+    counts = np.zeros((len(table), len(shifts)), np.int64)
+    for (number,), own in table.with_row_index().group_by("number"):
+        start, end = (own[name].dt.epoch().to_numpy()[:, None] - shifts for name in ("start", "end"))
+        times = times_sent(site.database, number, int(start.min()), int(end.max()))
+        counts[own["index"].to_numpy()] = times.searchsorted(end, "right") - times.searchsorted(start)
+    return counts
+
+
+def _check_utc(totals: NDArray[np.int64], path: Path) -> None:
+    """People note their own clock's time. So UTC is assumed only where the messages rule all others out."""
+    rival = totals[1:].max()
+    if totals[0] and (not rival or rival <= 0.9 * totals[0] - 2):
+        log.info("%s: its times name no zone. They fit the messages as UTC, and were read so.", path)
+        return
+    hours, minutes = divmod(abs(best := _ZONES_MINUTES[totals.argmax()]), 60)
+    hint = f" They fit the most messages with --zone={'-' if best < 0 else '+'}{hours:02}:{minutes:02}."
+    stands_out = np.sort(totals)[-2] < 0.9 * totals.max()
+    raise ChirpfixError(
+        f"{path}: its times name no zone. Say which with --zone, such as Europe/Berlin or UTC."
+        + (hint if stands_out else "")
+    )

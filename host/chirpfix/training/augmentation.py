@@ -1,0 +1,101 @@
+"""Training messages as they might have been on another day, from another beacon, a few steps away."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chirpfix.core.geometry import Points
+from chirpfix.core.signal import SATURATED_SNR, snr_loss_db
+from chirpfix.model.readings import Readings
+from chirpfix.training.inputs import Inputs
+from chirpfix.training.partners import Partners
+from chirpfix.training.recipe import Augmentation
+
+_EDGE_OF_RANGE = 0.05  # the quantile of the survey's levels
+_LOST_WHEN_FAINT = 0.7
+_COINS = 1 << 16
+
+
+class Augmenter:
+    def __init__(
+        self,
+        readings: Readings,
+        place: NDArray[np.int64],
+        points: Points,
+        inputs: Inputs,
+        amounts: Augmentation,
+        rng: np.random.Generator,
+    ) -> None:
+        self._readings, self._inputs, self._amounts, self._rng = readings, inputs, amounts, rng
+        self._counts = np.bincount(readings.owner, minlength=len(readings))
+        self._starts = self._counts.cumsum() - self._counts
+        self._snr = np.where(inputs.snr_loss.any(), readings.snr, np.nan).astype(np.float32)
+        self._level = (readings.rssi - np.nan_to_num(snr_loss_db(self._snr))).astype(np.float32)
+        self._edge, self._middle = np.nanquantile(self._level, (_EDGE_OF_RANGE, 0.5)).tolist()
+        self._coins = rng.random(_COINS, np.float32)
+
+        # Fading differs by channel and range by spreading factor, so only like messages are crossed.
+        alike = [place, np.isnan(points[:, 0])]
+        alike += [readings.channel * bool(inputs.channels), readings.sf * bool(inputs.sfs)]
+        kind = np.unique(np.column_stack(alike), axis=0, return_inverse=True)[1]
+        self._partners = Partners(kind, points, rng)
+
+    def vary(self, messages: NDArray[Any]) -> tuple[Readings, NDArray[Any]]:
+        """A variation of each of `messages`, and the message whose label it should get."""
+        amounts, inputs, rng, count = self._amounts, self._inputs, self._rng, len(messages)
+        partners = self._partners.draw(messages, amounts.next_door)
+        borrowed = rng.random(count, np.float32) * 0.5 * (rng.random(count) < amounts.crossover)
+        source, owner = self._cross(messages, partners, borrowed)
+        row = self._readings.row[source]
+
+        down = np.full(count, -1)
+        if inputs.down_rows:
+            down = np.where(rng.random(count) < amounts.down, rng.choice(inputs.down_rows, count), -1)
+        kept = self._received(source, owner, count) & (row != down[owner])
+        source, owner, row = source[kept], owner[kept], row[kept]
+
+        level, snr = self._level[source], self._snr[source]
+        offset, stretch = rng.standard_normal((2, count), np.float32)
+        change = amounts.noise * rng.standard_normal(len(source), np.float32) + amounts.offset * offset[owner]
+        change = inputs.deviation_db * change + amounts.stretch * stretch[owner] * (level - self._middle)
+        rssi = level + change
+        known_snr, known_channel, known_sf = rng.random((3, count)) >= amounts.forgotten
+        if inputs.snr_loss.any():
+            snr = np.where(snr > SATURATED_SNR, snr, np.minimum(snr + change, SATURATED_SNR + 2))
+            rssi += np.nan_to_num(snr_loss_db(snr))
+            snr[~known_snr[owner]] = np.nan
+
+        with_down = np.flatnonzero(down >= 0)
+        at = np.searchsorted(owner, with_down)
+        varied = Readings(
+            np.insert(owner, at, with_down),
+            np.insert(row, at, down[with_down]),
+            np.insert(rssi, at, np.nan),
+            np.insert(snr, at, np.nan),
+            self._readings.channel[messages] * known_channel,
+            self._readings.sf[messages] * known_sf,
+        )
+        return varied, np.where(rng.random(count) < borrowed, partners, messages)
+
+    def _received(self, source: NDArray[Any], owner: NDArray[Any], count: int) -> NDArray[np.bool_]:
+        """Any reading may be lost. Half of the messages also lose most of their faint ones."""
+        amounts = self._amounts
+        deafer = amounts.deafness * self._inputs.deviation_db * self._rng.standard_normal(count, np.float32)
+        faint = self._level[source] < np.where(deafer > 0, self._edge + deafer, -np.inf)[owner]
+        luck = self._rng.random(len(source), np.float32)
+        return (luck >= amounts.lost) & ~(faint & (luck < _LOST_WHEN_FAINT))
+
+    def _cross(
+        self, messages: NDArray[Any], partners: NDArray[Any], borrowed: NDArray[Any]
+    ) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Readings and their new owners. Each gateway, heard or not, is as in the message or its partner."""
+        pairs = np.column_stack([messages, partners]).ravel()
+        counts = self._counts[pairs]
+        member = np.repeat(np.arange(len(pairs), dtype=np.int32), counts)
+        source = (self._starts[pairs] - counts.cumsum() + counts)[member] + np.arange(len(member))
+        owner = member >> 1
+        first_coin = self._rng.integers(_COINS, size=len(messages), dtype=np.int32)
+        coin = self._coins[(first_coin[owner] + self._readings.row[source]) & (_COINS - 1)]
+        kept = (coin < borrowed[owner]) == (member & 1)
+        return source[kept], owner[kept]

@@ -1,0 +1,69 @@
+"""chirpfix as a scikit-learn estimator."""
+
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike, NDArray
+
+from chirpfix.core.messages import Messages
+from chirpfix.model import compiled
+from chirpfix.training.estimator import RssiEstimator
+from chirpfix.training.pipeline import train
+from chirpfix_core import kernel
+
+
+class Locator(RssiEstimator):
+    """Predicts a label, or x and y in metres, from RSSI.
+
+    X is (messages, gateways) in dBm. NaN means not heard, as do -200, 0 and 100. y is (messages,) labels or
+    (messages, 2) metres. A message that no known gateway heard gets the most common label or the median
+    position, since scikit-learn's scorers need an answer for every row; `model_.locate` says "unheard".
+    The options are those of `chirpfix.train`.
+    """
+
+    def __init__(self, recipe: str = "default", max_kb: float = 32, seed: int = 0) -> None:
+        self.recipe = recipe
+        self.max_kb = max_kb
+        self.seed = seed
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        rssi, labels = self._survey(X, y)
+        place_numbers = None
+        if labels.ndim == 2:
+            table = pl.DataFrame(labels, ["x", "y"], orient="row").fill_nan(None)
+            self._guess = np.nanmedian(labels, axis=0)
+        else:
+            table = pl.DataFrame({"place": labels.astype(str)})
+            place_numbers = {str(i): i + 1 for i in range(len(self.classes_))}
+            self._answers = self.classes_[[np.bincount(labels).argmax(), *range(len(self.classes_))]]
+        messages = _messages(rssi, table)
+        self.model_ = train(
+            messages, recipe=self.recipe, max_kb=self.max_kb, seed=self.seed, place_numbers=place_numbers
+        )
+        self._rows = messages.gateway_indices(list(self.model_.card.gateways))
+        self._work = self.model_.work()
+        if place_numbers is None:
+            # Every step of the grid in metres, so that predicting needs no arithmetic in Python.
+            steps: Any = np.arange(kernel.GRID + 1)
+            self._metres = np.column_stack(self.model_.lookup.coordinates(steps, steps)) / 1e3
+        return self
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        rssi = self._queries(X)
+        fixes = compiled.locate_matrix(self.model_.table, self._work, self._rows, rssi)
+        if hasattr(self, "classes_"):
+            return self._answers[fixes[:, kernel.PLACE]]
+        return compiled.positions(fixes, self._metres, self._guess)
+
+
+def column_names(count: int) -> tuple[str, ...]:
+    """What a Locator's model calls its gateways."""
+    return tuple(f"{column:04}" for column in range(count))
+
+
+def _messages(rssi: NDArray[np.float64], table: pl.DataFrame) -> Messages:
+    owner, gateway = np.nonzero((rssi > -200) & (rssi < 0))
+    names = column_names(rssi.shape[1])
+    table = table.with_columns(message=pl.int_range(pl.len()).cast(pl.String))
+    return Messages.assemble(table, names, owner, gateway, rssi[owner, gateway], np.full(len(owner), np.nan))

@@ -1,0 +1,60 @@
+"""Training recipes: the TOML files in models/, or one of the user's own."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from chirpfix.core.paths import MODELS
+from chirpfix.formats.toml import Section, read_named
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Amount = Annotated[float, Field(ge=0)]
+
+
+class Term(Section):
+    """One input per gateway: how far `measure` lies above or below its `quantile` in the survey."""
+
+    measure: Literal["presence", "level", "lag", "rssi", "snr"]
+    side: Literal["above", "below"] = "above"
+    quantile: Share = 0
+    by_channel: bool = False
+    optional: bool = False
+
+
+class Augmentation(Section):
+    """Random changes to every batch. Sizes in dB are in standard deviations of the survey's levels."""
+
+    noise: Amount = 0
+    offset: Amount = 0
+    stretch: Amount = 0
+    lost: Share = 0
+    deafness: Amount = 0
+    down: Share = 0
+    crossover: Share = 0
+    next_door: Share = 0
+    forgotten: Share = 0
+
+
+class Recipe(Section):
+    name: str
+    hidden: Annotated[list[Annotated[int, Field(ge=1, le=1024)]], Field(min_length=1, max_length=4)]
+    shrink_to_fit: bool = False
+    cells_per_unit: PositiveInt = 10
+    terms: Annotated[list[Term], Field(min_length=1, max_length=12)]
+    scale: Literal["deviation", "range"] = "deviation"
+    contexts: bool = False
+    epochs: PositiveInt
+    steps: tuple[PositiveInt, PositiveInt] = (1, 10**9)
+    batch: Annotated[int, Field(ge=1, le=4096)]
+    learning_rate: PositiveFloat
+    epsilon: PositiveFloat = 1e-7
+    cosine_decay: bool = False
+    weight_decay: Amount = 0
+    evenness: Share = 0
+    target_width: Amount = 0
+    temperatures: Annotated[list[Annotated[float, Field(ge=0.1, le=10)]], Field(min_length=1)] = Field([1])
+    augmentation: Augmentation = Augmentation()
+
+
+def load_recipe(name: str) -> Recipe:
+    return read_named(name, Recipe, MODELS, "recipe")

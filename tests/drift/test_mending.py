@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+
+import chirpfix
+from chirpfix.core.messages import Messages
+from chirpfix.drift.corrections import mend
+from chirpfix.simulation.changed_floor import ChangedFloor
+from chirpfix.training.recipe import load_recipe
+
+SURVEY = ChangedFloor(1).survey(15)
+
+
+def again(day, **changes):
+    return ChangedFloor(1, **changes).resurvey(8, day, 15)
+
+
+def added_db(before, after, gateway):
+    return np.nanmean(after.rssi_matrix([gateway]) - before.rssi_matrix([gateway]))
+
+
+def test_an_ordinary_survey_is_left_alone():
+    for messages in (SURVEY, Messages.concat([SURVEY, again(20)]), SURVEY.with_columns(time=None)):
+        mended, notes = mend(messages)
+        assert mended is messages
+        assert not notes
+
+
+def test_a_few_outdated_messages_are_left_to_be_outvoted():
+    assert not mend(Messages.concat([again(0, gains={"library": 9}), ChangedFloor(1).survey(15, (8, 9))]))[1]
+
+
+def test_each_era_is_shifted_to_the_present_whatever_the_order():
+    parts = [again(40, gains={"east-stairs": 7}), SURVEY, again(20, gains={"east-stairs": -7})]
+    mended, notes = mend(Messages.concat(parts))
+    ends = np.cumsum([len(part) for part in parts])
+    shifts = [added_db(p, mended[e - len(p) : e], "east-stairs") for p, e in zip(parts, ends, strict=True)]
+    assert shifts == pytest.approx([0, 7, 14], abs=2)
+    assert len(notes) == 2
+    assert added_db(Messages.concat(parts), mended, "library") == 0
+
+
+def test_a_change_that_was_undone_leaves_the_first_survey():
+    between = ChangedFloor(1, gains={"library": 9}).resurvey(24, 20, 15)
+    mended, notes = mend(Messages.concat([SURVEY, between, again(40)]))
+    assert len(notes) == 1
+    assert added_db(SURVEY, mended[: len(SURVEY)], "library") == 0
+
+
+@pytest.mark.parametrize(("day", "kept"), [(3, True), (20, False)])
+def test_a_silent_gateway_is_down_at_first_and_then_gone(day, kept):
+    mended, _ = mend(Messages.concat([SURVEY, again(day, moves={"library": None})]))
+    assert np.isfinite(mended.rssi_matrix(["library"])).any() == kept
+    assert mended.table["down"].to_list()[-1] == (["library"] if kept else None)
+
+
+def test_a_new_gateway_does_not_mark_the_new_ground():
+    mended, notes = mend(Messages.concat([SURVEY, again(20, moves={"roof": (10, 30)})]))
+    assert notes[0].startswith("roof appeared on 2027-01-24")
+    assert np.isfinite(mended[: len(SURVEY)].rssi_matrix(["roof"])).mean() > 0.85
+
+
+def test_training_learns_a_moved_gateway(caplog):
+    floor = ChangedFloor(1, moves={"west-stairs": (10, -15)})
+    both, later = Messages.concat([SURVEY, floor.resurvey(8, 20, 15)]), floor.walk(48, 10, day=30)
+    recipe = load_recipe("default").model_copy(update={"steps": (250, 250)})
+    plain, mended = (chirpfix.train(both, recipe=recipe, mend=on) for on in (False, True))
+    right = [(model.locate(later)["place"] == later.table["place"]).mean() for model in (plain, mended)]
+    assert right[1] > right[0] + 0.03
+    assert "as if moved" in mended.card.mended[0]
+    assert mended.card.mended[0] in caplog.text

@@ -1,0 +1,56 @@
+"""Filling a device's folder."""
+
+import json
+import shutil
+
+import numpy as np
+
+import chirpfix
+from chirpfix.core.paths import MODELS
+from chirpfix.provision.beacon.boards import load_board
+from chirpfix.simulation.floor import Floor
+from chirpfix_core.fingerprint import Fingerprint, reading
+from tests.firmware.beacon.network import APP_KEY, DEV_EUI, JOIN_EUI
+from tests.firmware.beacon.tables import padded
+
+
+def fill_folder(folder, firmware, board="heltec-lora32-v2", table=None, places=None, **settings):
+    shutil.copytree(firmware, folder, dirs_exist_ok=True)
+    identity = {"format": 1, "name": "parcel-1", "dev_eui": DEV_EUI, "join_eui": JOIN_EUI, "app_key": APP_KEY}
+    (folder / "identity.json").write_text(json.dumps(identity))
+    (folder / "board.json").write_text(load_board(board).model_dump_json(exclude_none=True))
+    write_settings(folder, **settings)
+    if table is not None:
+        (folder / "lookup.bin").write_bytes(table)
+    if places:
+        lines = (f"{number}\t{path}\n" for path, number in places.items())
+        (folder / "places.txt").write_text("".join(lines), "utf-8")
+    return folder
+
+
+def write_settings(folder, **settings):
+    settings = {"format": 1, "region": "EU868", "network": "chirpstack", **settings}
+    (folder / "settings.json").write_text(json.dumps(settings))
+
+
+class DemoSite:
+    """The demo's model as a lookup of 32 kB, and fingerprints from its floor."""
+
+    def __init__(self):
+        self.model, self.floor = chirpfix.load(MODELS / "demo.cfx"), Floor()
+        self.files = {"table": padded(self.model.table, 32 * 1024), "places": self.model.card.places}
+
+    def fingerprint(self, path, seed=0):
+        """One that the host, too, places there: these tests are of the beacon, not of the model."""
+        rng, numbers = np.random.default_rng(seed), self.model.card.gateways
+        for _ in range(100):
+            heard = self.floor.hear(
+                *self.floor.points[path], frequency_mhz=868.1, sf=7, day=0, beacon="", rng=rng
+            )
+            fingerprint = Fingerprint(
+                [reading(numbers[name], rssi, snr) for name, rssi, snr in heard], 8681, 7
+            )
+            position = self.model.position(fingerprint)
+            if (position.status, position.place) == ("located", path):
+                return fingerprint
+        raise AssertionError(f"the demo's model never finds {path}")

@@ -1,0 +1,186 @@
+"""Every board, its faults, and the strictness of the simulated radio."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from chirpfix.provision.beacon.boards import board_names
+from chirpfix.simulation.board import FirmwareStopped, SimulatedBoard
+from chirpfix.simulation.buttons import shown
+from chirpfix_core import payloads
+from tests.firmware.beacon.network import Network
+from tests.firmware.beacon.rig import fill_folder, write_settings
+
+SELF_TEST = {"program": "from beacon import selftest; selftest.run()"}
+MAKING_THE_MAP = """
+import gc
+from beacon.sitemap import SiteMap
+from chirpfix_core.lookup import Lookup
+lookup = Lookup(open("lookup.bin", "rb").read())
+gc.collect()
+gc.disable()
+before = gc.mem_alloc()
+SiteMap(lookup)
+print(gc.mem_alloc() - before)
+"""
+
+
+def self_test(board):
+    with pytest.raises(FirmwareStopped):
+        board.run(10)
+    assert not board.transmissions
+    return board.serial_output().splitlines()
+
+
+def test_all_boards_join_side_by_side(firmware, tmp_path):
+    boards = [SimulatedBoard(fill_folder(tmp_path / name, firmware, name)) for name in board_names()]
+    networks = [Network(board) for board in boards]
+    for _ in range(20):
+        for board in boards:
+            board.run(1)
+    screens = [shown(board) for board in boards]
+    for board in boards:
+        board.close()
+    assert all("Joined" in screen for screen in screens)
+    assert [len(network.uplinks) for network in networks] == [1] * 5
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {},
+        {"frequency_hz": 869_525_000},
+        {"sf": 8},
+        {"bandwidth_khz": 250},
+        {"inverted_iq": False},
+        {"sync_word": 0x12},
+        {"start_s": -0.2},
+        {"start_s": 0.2},
+    ],
+    ids=str,
+)
+def test_the_radio_hears_only_what_it_is_set_for(start, change):
+    board = start()
+    Network(board)
+    board.next_transmission(10)
+    accept = board.wiring.radio.on_air.pop()
+    board.offer(replace(accept, **change | {"start_s": accept.start_s + change.get("start_s", 0)}))
+    board.run(7.5)
+    assert ("Joined" in shown(board)) == (not change)
+
+
+def test_slow_transfers_to_the_radio_lose_no_window(start):
+    board = start({"spi_s": 0.004}, region="US915")  # where a preamble lasts 2 ms
+    network = Network(board, "US915")
+    board.run(20)
+    assert len(network.downlinks) == 2 and board.wiring.radio.received == network.downlinks
+
+
+def test_the_map_is_made_with_little_garbage(start, demo):
+    """Every 4 kB cost a collection, and the map may be drawn while a receive window nears."""
+    board = start({"program": MAKING_THE_MAP}, **demo.files)
+    with pytest.raises(FirmwareStopped):
+        board.run(10)
+    assert 0 < int(board.serial_output()) < 4096
+
+
+@pytest.mark.parametrize("chip", ["AXP192", "AXP2101"])
+def test_a_t_beam_charges_and_measures_its_battery(start, chip):
+    board = start({"power_chip": chip}, board="t-beam")
+    board.wiring.battery_mv = 3960
+    network = Network(board)
+    board.run(400)  # until it dozes
+    assert network.messages(payloads.PLAIN)[0].battery_percent == 76
+    assert board.wiring.pmu.charges and board.wiring.pmu.feeds_gps_memory
+    assert "E gpio" not in board.serial_output()
+
+
+def test_it_works_on_a_chip_whose_adc_has_no_calibration(start):
+    board = start()
+    board.wiring.adc_is_calibrated = False
+    network = Network(board)
+    board.run(20)
+    assert network.messages(payloads.PLAIN)[0].battery_percent is None
+
+
+def test_a_missing_radio_is_named_and_found_later(start):
+    board = start()
+    Network(board)
+    board.wiring.radio.connected = False
+    board.run(5)
+    assert shown(board).startswith("No radio Check BOARD")
+    board.wiring.radio.connected = True
+    board.run(1000)
+    assert board.transmissions
+
+
+def test_a_radio_that_dies_is_named(start):
+    board = start()
+    board.next_transmission(5)
+    board.wiring.radio.connected = False
+    board.run(2)
+    assert shown(board).startswith("Radio stopped")
+
+
+def test_it_works_without_a_screen(start):
+    board = start()
+    network = Network(board)
+    board.wiring.display.connected = False
+    board.run(20)
+    assert network.uplinks
+
+
+def test_a_missing_or_damaged_model_is_named(start):
+    board = start()
+    board.run(2)
+    board.press()
+    board.press()
+    assert shown(board).startswith("No model")
+    board.cut_power()
+    for table in (b"not a lookup", bytes(200_000)):
+        board = start(table=table)
+        board.run(2)
+        assert shown(board).startswith("Unusable model")
+        board.cut_power()
+
+
+@pytest.mark.parametrize("wrong", [{"region": "EU433"}, {"interval_s": "60"}, {"format": 2}], ids=str)
+def test_a_bad_setting_is_named(start, folder, wrong):
+    board = start()
+    write_settings(folder, **wrong)
+    board.run(5)
+    assert shown(board).startswith(f"Bad settings {next(iter(wrong))}") and not board.transmissions
+
+
+def test_state_that_it_cannot_read_is_never_replaced_by_a_nonce_of_zero(start):
+    board = start({"program": "open('state/beacon.json', 'w').close(); import main"})
+    board.run(5)
+    assert shown(board).startswith("Bad saved state") and not board.transmissions
+
+
+def test_a_second_button_acts_at_once(start, folder):
+    start().cut_power()
+    description = json.loads((folder / "board.json").read_text())
+    (folder / "board.json").write_text(json.dumps(description | {"buttons": [0, 13]}))
+    with SimulatedBoard(folder) as board:
+        network = Network(board)
+        board.run(30)
+        board.press(button=1)
+        assert len(network.uplinks) == 2
+
+
+def test_the_self_test_passes(start, demo):
+    lines = self_test(start(SELF_TEST, **demo.files))
+    assert [line.split()[:2] for line in lines[:-1]] == [
+        ["ok", part] for part in ("radio:", "screen:", "lookup:", "heap:")
+    ]
+    assert lines[-1] == "self-test passed"
+
+
+def test_the_self_test_names_what_is_missing(start):
+    board = start(SELF_TEST)
+    board.wiring.radio.connected = board.wiring.display.connected = False
+    lines = self_test(board)
+    assert [line.split()[0] for line in lines[:3]] == ["FAILED", "FAILED", "skipped"]
+    assert lines[-1] == "self-test FAILED"

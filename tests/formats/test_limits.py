@@ -1,0 +1,72 @@
+import gzip
+import json
+import tracemalloc
+
+import pytest
+
+from chirpfix import ChirpfixError
+from chirpfix.formats import logs, sheet, text
+
+MEGABYTE = 1 << 20
+
+
+def test_an_archive_past_the_limit_is_refused_before_it_fills_the_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr(text, "_UNPACKED_ON_TRUST_BYTES", 4 * MEGABYTE)
+    path = tmp_path / "bomb.gz"
+    path.write_bytes(gzip.compress(b"-90\n" * (MEGABYTE // 4)) * 100)
+    tracemalloc.start()
+    try:
+        with pytest.raises(ChirpfixError, match="more than 90 MB"):
+            text.read_text(path, 90 * MEGABYTE)
+        assert tracemalloc.get_traced_memory()[1] < 40 * MEGABYTE
+    finally:
+        tracemalloc.stop()
+    assert len(text.read_text(path)) == 100 * MEGABYTE
+
+
+def test_an_endless_line_is_refused(read, monkeypatch):
+    monkeypatch.setattr(text, "MAX_LINE_BYTES", 4 * MEGABYTE)
+    with pytest.raises(ChirpfixError, match="a line is longer than 4 MB"):
+        read(b"[" * 9 * MEGABYTE)
+
+
+def test_rows_and_columns_have_limits(read):
+    with pytest.raises(ChirpfixError, match="line 2: a row may have up to 1 MB"):
+        read("a,b\n" + "-90," * MEGABYTE)
+    with pytest.raises(ChirpfixError, match="10001 columns"):
+        read(",".join(f"gw{i}" for i in range(10_001)) + "\n" + "-90," * 10_001)
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+def test_a_large_array_is_read_item_by_item(read, monkeypatch, indent):
+    sender, heard = {"devEui": "00000000000000aa"}, [{"gatewayId": "roof", "rssi": -90}]
+    array = json.dumps([{"deviceInfo": sender, "rxInfo": heard, "fCnt": i} for i in range(3)], indent=indent)
+    whole = read(array).receptions()
+    monkeypatch.setattr(logs, "_WHOLE_ARRAY_CHARACTERS", 10)
+    assert read(array).receptions().equals(whole)
+    with pytest.raises(ChirpfixError, match="cannot read this uplink"):
+        read(array.replace('"fCnt": 2', '"fCnt": -2'))
+
+
+def test_empty_rows_count_towards_the_limit_of_cells(read):
+    with pytest.raises(ChirpfixError, match="300,000 rows of 9,000 columns"):
+        read(",".join(f"gw{i}" for i in range(9000)) + "\n-90,-80" + "\n" * 300_000)
+
+
+@pytest.mark.parametrize("characters", [1, 7, 40])
+def test_a_table_reads_the_same_wherever_its_blocks_end(read, monkeypatch, characters):
+    table = (
+        "message,gateway,rssi,place,remark\n"
+        '1,a,-90,"Hall, east","two\nlines"\n1,b,-80,"Hall, east","a 5"" pipe"\n\n# lunch\n'
+        '2,a,-70,Store,"\n\n""\n"\n2,b,-60,Store,\n1,c,-99,"Hall, east",\n'
+    )
+    monkeypatch.setattr(sheet, "_CHARACTERS_PER_BATCH", characters)
+    assert read(table).receptions().select("message", "gateway", "rssi", "place").rows() == [
+        ("1", "a", -90, "Hall, east"),
+        ("1", "b", -80, "Hall, east"),
+        ("1", "c", -99, "Hall, east"),
+        ("2", "a", -70, "Store"),
+        ("2", "b", -60, "Store"),
+    ]
+    with pytest.raises(ChirpfixError, match="line 303, column 'rssi'"):
+        read("message,gateway,rssi\n" + "1,a,-90\n\n" * 150 + "2,a,-80\n3,a,loud\n")

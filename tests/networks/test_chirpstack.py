@@ -1,0 +1,65 @@
+"""ChirpStack v4's events, on real Mosquitto."""
+
+import asyncio
+import base64
+import json
+
+import aiomqtt
+import pytest
+
+from tests.networks.rig import running, until
+
+pytestmark = pytest.mark.anyio
+APPLICATION, EUI = "0f0e0d0c-1111-4222-8333-444455556666", "70b3d57ed0000001"
+PREFIX = f"application/{APPLICATION}/device/{EUI}"
+
+
+def body(f_cnt, payload=b""):
+    event = {
+        "time": "2027-01-15T08:00:00+00:00",
+        "deviceInfo": {"applicationId": APPLICATION, "devEui": EUI, "deviceName": "Küche"},
+        "fCnt": f_cnt,
+        "fPort": 1,
+        "data": base64.b64encode(payload).decode(),
+        "rxInfo": [{"gatewayId": "aa00000000000001", "rssi": -88}],
+        "txInfo": {"frequency": 867_100_000, "modulation": {"lora": {"spreadingFactor": 7}}},
+    }
+    return json.dumps(event).encode()
+
+
+async def test_uplinks_and_answers_before_and_after_a_broker_restart(site, mosquitto):
+    site.configure(network="chirpstack", network_options={"server": "127.0.0.1", "mqtt": mosquitto.url})
+    async with aiomqtt.Client("127.0.0.1", mosquitto.port) as server:
+        await server.publish(f"{PREFIX}/event/up", body(0, b"?retained"), qos=1, retain=True)
+    async with running(site) as source:
+        for f_cnt in (1, 2):
+            await until(lambda: source.fault is None and source.delivered)
+            async with aiomqtt.Client("127.0.0.1", mosquitto.port) as server:
+                await server.subscribe("application/+/device/+/command/down")
+                await server.publish(f"{PREFIX}/event/up", body(f_cnt, b"?hi"))
+                command = await asyncio.wait_for(anext(server.messages), 60)
+            assert command.topic.value == f"{PREFIX}/command/down"
+            assert json.loads(command.payload) == {
+                "devEui": EUI,
+                "confirmed": False,
+                "fPort": 9,
+                "data": "aGk=",
+                "expiresAt": "2027-01-15T08:02:00+00:00",
+            }
+            mosquitto.stop()
+            await until(lambda: source.fault)
+            mosquitto.start()
+    assert [uplink.f_cnt for uplink in source.delivered] == [0, 1, 2]
+    assert source.drops == {"downlink_no_route": 1}
+
+
+async def test_webhooks(site):
+    site.configure(network="chirpstack", network_options={"server": "127.0.0.1", "webhook_only": True})
+    async with running(site) as source:
+        source.webhook(b"\x00", "status")
+        source.webhook(body(1), "up")
+        source.webhook(body(1), "up")
+    (uplink,) = source.delivered
+    assert (uplink.device, uplink.device_name) == (EUI, "Küche")
+    assert uplink.receptions == [("aa00000000000001", -88, 0)]
+    assert (source.fault, source.drops) == (None, {"not_an_uplink": 1, "repeated_uplink": 1})

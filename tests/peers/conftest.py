@@ -1,0 +1,1 @@
+from tests.evaluation.conftest import town  # noqa: F401

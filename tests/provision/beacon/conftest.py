@@ -1,0 +1,63 @@
+import random
+
+import pytest
+
+import chirpfix
+from chirpfix.core.paths import MODELS
+from chirpfix.site import Site
+from tests.provision.beacon.usb_board import UsbBoard
+
+
+@pytest.fixture(autouse=True)
+def no_download(monkeypatch):
+    """A board that fails to answer must fail its test, not fetch the real image."""
+    monkeypatch.setattr(
+        "chirpfix.provision.beacon.image.official_image", lambda: pytest.fail("wanted the download")
+    )
+
+
+@pytest.fixture
+def site(tmp_path):
+    with Site.create(tmp_path / "site", "EU868") as made:
+        yield made
+
+
+@pytest.fixture
+def give_model(site):
+    """Make the demo's model the site's, with the numbers that it was trained under."""
+
+    def give():
+        model = chirpfix.load(MODELS / "demo.cfx")
+        for name in sorted(model.card.gateways, key=model.card.gateways.get):
+            site.gateways.add(name)
+        for path in sorted(model.card.places, key=model.card.places.get):
+            site.places.add(path)
+        model.save(site.model_path)
+        return model
+
+    return give
+
+
+@pytest.fixture
+def plug_in(tmp_path, monkeypatch):
+    boards = []
+
+    def plug(kind="heltec-lora32-v2", **options):
+        boards.append(UsbBoard(tmp_path / f"usb{len(boards)}", monkeypatch, kind, **options))
+        return boards[-1]
+
+    yield plug
+    for board in boards:
+        board.close()
+
+
+@pytest.fixture(scope="session")
+def image():
+    """Laid out as the official image is, around a program that esptool's own writer has packed."""
+    from esptool.bin_image import ESP32FirmwareImage, ImageSegment
+
+    program = ESP32FirmwareImage()
+    program.segments = [ImageSegment(0x3FFB0000, random.Random(0).randbytes(5000))]
+    program.segments[0].name = "data"
+    packed = program.save(None)
+    return packed.ljust(0x7000, b"\xff") + b"\xaa\x50".ljust(0x8000, b"\xff") + packed

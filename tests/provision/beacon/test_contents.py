@@ -1,0 +1,61 @@
+import json
+import shlex
+
+import pytest
+
+from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.micropython.compiler import ESP32
+from chirpfix.evaluation.trials import train_uncalibrated
+from chirpfix.provision.beacon.boards import load_board
+from chirpfix.provision.beacon.contents import build_beacon_folder, drawable, site_lookup
+from chirpfix.provision.beacon.flash import Request, flash
+from chirpfix.provision.beacon.image import OFFICIAL_URL
+from chirpfix.simulation.floor import Floor
+from chirpfix.training.recipe import load_recipe
+
+T_BEAM = load_board("t-beam")
+
+
+def test_the_folder_follows_the_site(site, give_model, tmp_path):
+    model, device = give_model(), site.devices.add("parcel")
+    site.configure(network="ttn")
+    build_beacon_folder(tmp_path / "out", site, device, T_BEAM, ESP32, {"interval_s": 60})
+    settings = json.loads((tmp_path / "out/settings.json").read_bytes())
+    assert settings == {"format": 1, "region": "EU868", "network": "ttn", "interval_s": 60}
+    lines = (line.split("\t") for line in (tmp_path / "out/places.txt").read_text().splitlines())
+    assert {path: int(number) for number, path in lines} == model.card.places
+    assert (tmp_path / "out/identity.json").stat().st_mode & 0o077 == 0
+
+
+def test_names_are_spelt_in_the_screens_letters():
+    assert drawable("Ku\u0308che/Склад/1\u20442") == "Küche/Sklad/1-2"
+
+
+def test_an_oversized_model_is_refused_before_the_board_is_touched(site, tmp_path):
+    wide = load_recipe("default").model_copy(update={"hidden": [512], "steps": (10, 10)})
+    model = train_uncalibrated(Floor().survey(10), wide)
+    model.save(site.model_path)
+    with pytest.raises(ChirpfixError, match=rf"too large for a beacon.*{len(model.table):,}.*--max-kb"):
+        flash(site, Request(T_BEAM, str(tmp_path / "no-port")))
+
+
+def test_a_model_with_another_sites_numbers_is_refused(site, give_model):
+    site.places.add("Basement")
+    give_model()
+    with pytest.raises(ChirpfixError, match="not trained for this site"):
+        site_lookup(site)
+
+
+@pytest.mark.parametrize("choices", [{"interval_s": 1}, {"mode": "fast"}, {"antenna_gain_db": float("nan")}])
+def test_a_setting_that_the_firmware_would_refuse(site, choices, tmp_path):
+    with pytest.raises(ChirpfixError, match="must be"):
+        flash(site, Request(T_BEAM, str(tmp_path / "no-port"), choices=choices))
+
+
+def test_dry_run_prints_commands_and_changes_nothing(site, cli):
+    printed = cli("flash", "--board", "t-beam", "--dry-run", "--site", site.folder).stdout
+    lines = printed.replace("\\\n", "").splitlines()
+    commands = [shlex.split(line) for line in lines if not line.startswith("#")]
+    assert [command[0] for command in commands] == ["esptool"] * 2 + ["mpremote"] * 4
+    assert commands[1][-2] == "0x1000" and OFFICIAL_URL in printed
+    assert ":main.py.new" in commands[3] and site.devices.all() == []

@@ -1,0 +1,58 @@
+import os
+import pty
+from types import SimpleNamespace
+
+import pytest
+
+from chirpfix.core.errors import ChirpfixError
+from chirpfix.provision.beacon import ports
+from chirpfix.provision.beacon.programs import Programs
+
+
+@pytest.fixture
+def silent_port():
+    ends = pty.openpty()
+    yield os.ttyname(ends[1])
+    for end in ends:
+        os.close(end)
+
+
+def test_finds_the_one_usb_bridge(monkeypatch):
+    listed = [SimpleNamespace(device="/dev/ttyS0", vid=None)]
+    monkeypatch.setattr(ports, "comports", lambda: listed)
+    with pytest.raises(ChirpfixError, match="No board found"):
+        ports.find_port()
+    listed.append(SimpleNamespace(device="/dev/ttyUSB0", vid=0x10C4))
+    assert ports.find_port() == "/dev/ttyUSB0"
+    listed.append(SimpleNamespace(device="/dev/ttyACM0", vid=0x1A86))
+    with pytest.raises(ChirpfixError, match=r"Several boards.*ttyACM0, /dev/ttyUSB0"):
+        ports.find_port()
+
+
+def test_a_missing_port(site, cli, tmp_path):
+    done = cli(
+        "flash", "--board", "t-beam", "--port", tmp_path / "ttyUSB9", "--site", site.folder, check=False
+    )
+    assert done.returncode and "there is no such port" in done.stderr
+    assert site.devices.all() == []
+
+
+def test_denied_permission(silent_port):
+    os.chmod(silent_port, 0)  # noqa: PTH101
+    user = os.geteuid()
+    os.seteuid(user or 65534)  # root is denied nothing
+    try:
+        with pytest.raises(ChirpfixError, match=r"permission denied.*dialout"):
+            ports.reach_prompt(silent_port)
+    finally:
+        os.seteuid(user)
+
+
+def test_a_port_in_use(silent_port):
+    with ports.open_port(silent_port), pytest.raises(ChirpfixError, match="another program"):
+        ports.reach_prompt(silent_port)
+
+
+def test_a_board_that_goes_quiet_does_not_hang_us(silent_port):
+    with pytest.raises(ChirpfixError, match=r"Lost the board"):
+        Programs(silent_port).mpremote("exec", "pass", seconds=0.5)

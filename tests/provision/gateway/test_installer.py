@@ -1,0 +1,200 @@
+"""gateway.py as the Pi runs it, with no packages, on a scratch root and with the real systemctl."""
+
+import ast
+import asyncio
+import os
+import shutil
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from chirpfix.networks.factory import open_source
+from chirpfix.provision.gateway.pi import check, commands
+from chirpfix.provision.gateway.pi.system import SERVICE, Fault, Pi
+from chirpfix.provision.gateway.setup import Hardware, add_gateway, update_gateways
+
+pytestmark = pytest.mark.skipif(not shutil.which("systemctl"), reason="systemd is not installed")
+
+UDP = "home/pi/packet_forwarder/lora_pkt_fwd/lora_pkt_fwd"
+STATION = "opt/ttn-station/bin/station"
+BOOT = b"dtparam=audio=on\r\n#dtparam=spi=on\r\n[cm4]\r\notg_mode=1"
+HOME = "opt/chirpfix-gateway"
+
+
+def put(root, name, content=b"#!/bin/sh\n"):
+    (root / name).parent.mkdir(parents=True, exist_ok=True)
+    (root / name).write_bytes(content)
+    (root / name).chmod(0o755)
+
+
+def contents(root):
+    files = (path for path in root.rglob("*") if path.is_symlink() or path.is_file())
+    return {path: path.readlink() if path.is_symlink() else path.read_bytes() for path in files}
+
+
+@pytest.fixture
+def root(tmp_path):
+    put(tmp_path / "root", "boot/firmware/config.txt", BOOT)
+    put(tmp_path / "root", "boot/config.txt", b"This file has moved.\n")
+    put(tmp_path / "root", "etc/ssl/certs/ca-certificates.crt", b"certificates")
+    put(tmp_path / "root", UDP)
+    return tmp_path / "root"
+
+
+@pytest.fixture
+def folder(site):
+    add_gateway(site, "roof", None, Hardware("ic880a", server="127.0.0.1"))
+    return site.folder / "gateways" / "roof"
+
+
+@pytest.fixture
+def gateway_py(folder, root):
+    def run(*arguments, fails=False, script=folder / "gateway.py"):
+        command = [sys.executable, "-S", "-E", script, *arguments, "--root", root]
+        done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+        assert "Traceback" not in done.stderr and bool(done.returncode) == fails, done.stdout + done.stderr
+        return done.stdout + done.stderr
+
+    return run
+
+
+def test_install_twice_then_uninstall(root, folder, gateway_py):
+    untouched = contents(root)
+    assert "would write" in gateway_py("install", "--dry-run")
+    assert contents(root) == untouched
+
+    assert "Reboot" in gateway_py("install")
+    installed = contents(root)
+    assert installed[root / HOME / "global_conf.json"] == (folder / "global_conf.json").read_bytes()
+    assert b"\n[all]\ndtparam=spi=on\n" in installed[root / "boot/firmware/config.txt"].removeprefix(BOOT)
+    assert root / "etc/systemd/system/multi-user.target.wants" / SERVICE in installed
+
+    assert "write" not in gateway_py("install")
+    gateway_py("uninstall", "--dry-run")
+    assert contents(root) == installed
+
+    gateway_py("uninstall", script=root / HOME / "gateway.py")
+    assert contents(root) == untouched
+    assert "Nothing" in gateway_py("uninstall")
+
+
+def test_systemd_accepts_the_unit(root, gateway_py):
+    if not shutil.which("systemd-analyze") or not os.access("/usr/bin/python3", os.X_OK):
+        pytest.skip("needs systemd-analyze and the system's Python")
+    gateway_py("install")
+    done = subprocess.run(
+        ["systemd-analyze", "verify", root / "etc/systemd/system" / SERVICE], capture_output=True
+    )
+    assert done.returncode == 0 and SERVICE.encode() not in done.stderr
+
+
+def test_the_scripts_parse_as_python_3_9(folder):
+    for script in folder.rglob("*.py"):
+        assert ast.parse(script.read_text(), feature_version=(3, 9)).body
+
+
+def test_reset_on_the_second_chip_select_frees_it_and_later_edits_survive(site, root, gateway_py):
+    config = root / "boot/firmware/config.txt"
+    gateway_py("install")
+    config.write_bytes(config.read_bytes() + b"gpu_mem=16\n")
+    update_gateways(site, "roof", Hardware(backplane="risinghf"))
+    gateway_py("install")
+    assert config.read_bytes().count(b"dtoverlay=spi0-1cs") == config.read_bytes().count(b"[all]") == 1
+    gateway_py("uninstall")
+    assert config.read_bytes() == BOOT + b"\ngpu_mem=16\n"
+
+
+def test_without_a_usable_forwarder_nothing_changes(root, gateway_py):
+    (root / UDP).unlink()
+    assert "No packet forwarder is installed" in gateway_py("install", fails=True)
+    put(root, STATION)
+    untouched = contents(root)
+    assert "speaks Semtech UDP" in gateway_py("install", fails=True)
+    assert "not a program" in gateway_py("install", "--forwarder", "/nowhere", fails=True)
+    assert contents(root) == untouched
+
+
+def test_basics_station_gets_its_key_on_the_pi(site, root, gateway_py, tmp_path):
+    site.configure(network="ttn", network_options={"server": "lns.example", "application": "rooms"})
+    update_gateways(site)
+    put(root, STATION)
+    assert "--key-file" in gateway_py("install", fails=True)
+    (tmp_path / "key").write_text("\ufeffNNSXS.ABC234.DEF567\r\n", "utf-8")
+    assert "DEF567" not in gateway_py("install", "--key-file", tmp_path / "key")
+    gateway_py("install")
+    key = root / HOME / "tc.key"
+    assert key.read_bytes() == b"Authorization: Bearer NNSXS.ABC234.DEF567\r\n"
+    assert key.stat().st_mode & 0o077 == 0
+    assert (root / HOME / "tc.trust").read_bytes() == b"certificates"
+
+    update_gateways(site, "roof", Hardware(server="other.example"))
+    assert "--key-file" in gateway_py("install", fails=True)  # one server's key never goes to another
+    gateway_py("install", "--forwarder", f"/{UDP}")
+    assert not key.exists() and (root / HOME / "global_conf.json").exists()
+
+
+def test_the_forwarder_starts_beside_its_files_holding_the_reset_pin(root, gateway_py):
+    put(root, UDP, b"#!/bin/sh\nls global_conf.json; readlink /proc/$$/fd/*\n")
+    gateway_py("install")
+    script = (
+        f"import os, pathlib, {commands.__name__} as c\n"
+        f"c.pulse = lambda devices, pin: os.open(f'{root}/line-{{pin}}', os.O_CREAT)\n"
+        f"c.run_forwarder(c.Pi(pathlib.Path('{root}')))"
+    )
+    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.split()
+    assert "global_conf.json" in printed and f"{root}/line-25" in printed
+
+
+def test_check_names_each_fault_and_talks_to_the_real_server(site, root, gateway_py):
+    async def while_serving():
+        source = open_source(site, ("127.0.0.1", 0))
+        await source.start(lambda *_: None)
+        serving = asyncio.create_task(source.run())
+        try:
+            update_gateways(site, "roof", Hardware(server=f"127.0.0.1:{source.address[1]}"))
+            gateway_py("install")
+            put(root, "dev/spidev0.0")
+            return await asyncio.to_thread(gateway_py, "check", fails=True)
+        finally:
+            serving.cancel()
+
+    (fault,) = [line for line in asyncio.run(while_serving()).splitlines() if not line.startswith("ok")]
+    assert "No GPIO chip" in fault  # the one thing that a scratch root cannot have
+
+    deaf = socket.socket(type=socket.SOCK_DGRAM)
+    deaf.bind(("127.0.0.1", 0))
+    update_gateways(site, "roof", Hardware(server=f"127.0.0.1:{deaf.getsockname()[1]}"))
+    gateway_py("install")
+    (root / UDP).unlink()
+    (root / "dev/spidev0.0").unlink()
+    put(root, f"{HOME}/local_conf.json")
+    put(root, "sys/class/hwmon/hwmon1/in0_lcrit_alarm", b"1\n")
+    put(root, "proc/77/comm", b"concentratord\n")
+    put(root, "proc/77/cgroup", b"0::/system.slice/other.service\n")
+    (root / "proc/77/fd").mkdir()
+    (root / "proc/77/fd/3").symlink_to("/dev/spidev0.0")
+    with deaf:
+        report = gateway_py("check", fails=True)
+    for words in ("is gone", "overrides", "SPI is off", "low voltage. Use", "concentratord (", "No answer"):
+        assert words in report
+
+
+@pytest.mark.parametrize(
+    ("log", "active", "meaning"),
+    [
+        ("ERROR: [main] failed to start the concentrator", False, "reset is on GPIO 25"),
+        ("[RAL:ERRO] Concentrator start failed: lgw_start", True, "reset is on GPIO 25"),
+        ("ERROR: Packet REJECTED, unsupported RF power for TX - 17", True, "antenna gain to 0"),
+        ("", False, "not running"),
+    ],
+)
+def test_check_reads_the_forwarders_log(folder, log, active, meaning):
+    class Recorded(Pi):
+        def run(self, *command):
+            failed = "is-active" in command and not active
+            return subprocess.CompletedProcess(command, failed, log if command[0] == "journalctl" else "")
+
+    with pytest.raises(Fault, match=meaning):
+        check.Check(Recorded(), folder).service()

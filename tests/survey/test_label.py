@@ -1,0 +1,141 @@
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import polars as pl
+import pytest
+
+from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.messages import Messages
+from chirpfix.site.imports import import_messages
+from chirpfix.survey.track_labels import label_track
+from chirpfix.survey.visit_labels import label_visits
+
+NOON = datetime(2027, 1, 20, 12, tzinfo=UTC)
+HEADER = "device,place,start,end\n"
+CLEAN = (
+    HEADER + "tag,Küche,2027-01-20T12:00:00Z,2027-01-20T12:01:00Z\n"
+    "tag,=1+1,2027-01-20T12:03:00Z,2027-01-20T12:03:00Z"
+)
+LABELS = ["Küche", "Küche", None, "=1+1", None]
+
+
+def store(site, seconds):
+    times = [NOON + timedelta(seconds=second) for second in seconds]
+    rows = {
+        "message": list(map(str, seconds)),
+        "time": times,
+        "device": "tag",
+        "gateway": "tower",
+        "rssi": -90.0,
+    }
+    import_messages(site, Messages.from_receptions(pl.DataFrame(rows)))
+
+
+@pytest.fixture
+def label(site, tmp_path):
+    store(site, range(0, 300, 60))
+
+    def run(text, **options):
+        (tmp_path / "visits.csv").write_text(text)
+        label_visits(site, tmp_path / "visits.csv", **options)
+        return site.messages().table["place"].to_list()
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("text", "zone"),
+    [
+        (CLEAN, None),
+        (CLEAN, "Asia/Tokyo"),
+        (CLEAN.replace("Z", ""), None),
+        (CLEAN.replace("T12", " 13").replace("Z", "+01:00"), None),
+        (CLEAN.replace("T12", " 13").replace("Z", ""), "Europe/Berlin"),
+        (CLEAN.replace("T12", " 07").replace("Z", ""), "-05:00"),
+        (
+            "Beacon;Room;Date;From;To\nTAG;Küche;20.01.2027;13:00;13:01\ntag;'=1+1;20.01.2027;13:03;13:03",
+            "+1",
+        ),
+    ],
+)
+def test_visits_as_people_write_them(label, text, zone):
+    assert label(text, zone=zone) == LABELS
+
+
+def test_local_times_are_never_taken_for_utc(site, label):
+    local = CLEAN.replace("T12", " 13").replace("Z", "")
+    with pytest.raises(ChirpfixError, match=r"name no zone.*--zone=\+01:00"):
+        label(local)
+    store(site, range(600, 7200, 60))  # now the wrong hour has messages too
+    with pytest.raises(ChirpfixError, match="name no zone"):
+        label(local)
+    assert not site.labels.visits()
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ("tga,Hall,2027-01-20T13:00Z,2027-01-20T13:05Z", "line 4: the site has no device 'tga'. Is it tag"),
+        ("tag,,2027-01-20T13:00Z,2027-01-20T13:05Z", "line 4, column 'place'.*is empty"),
+        ("tag,Hall,2027-01-20T13:00Z,2027-01-20T12:55Z", "line 4.*before the start"),
+        ("tag,Hall,2027-01-20,2027-01-20", "no time of day"),
+        ("tag,Hall,2027-01-20T12:00:30Z,2027-01-20T12:02Z", "lines 2 and 4: tag cannot be at"),
+        ("tag,Hall,2027-10-31 02:30,2027-10-31 04:00", "line 4.*change of the clocks"),
+    ],
+)
+def test_a_bad_row_is_named_and_nothing_is_stored(site, label, row, cause):
+    with pytest.raises(ChirpfixError, match=cause):
+        label(f"{CLEAN}\n{row}", zone="Europe/Berlin")
+    assert not site.labels.visits()
+
+
+def test_labelling_twice_adds_nothing_and_keeps_what_was_mended(site, label):
+    label(CLEAN)
+    site.labels.put_visits([replace(site.labels.visits()[0], end=NOON)])
+    edits = site.database.edits("labels")
+    assert label(CLEAN) == ["Küche", None, *LABELS[2:]]
+    assert (len(site.labels.visits()), site.database.edits("labels")) == (2, edits)
+    assert label(CLEAN, undo=True) == [None] * 5
+    assert label(CLEAN) == LABELS
+
+
+def gpx(*segments):
+    def point(second, extra=""):
+        time = (NOON + timedelta(seconds=second)).isoformat()
+        return f'<trkpt lat="{51 + second / 1e4}" lon="4"><time>{time}</time>{extra}</trkpt>'
+
+    body = "".join(f"<trkseg>{''.join(point(*each) for each in points)}</trkseg>" for points in segments)
+    return f'<?xml version="1.0"?><gpx version="1.1" xmlns="http://www.topografix.com/GPX/1/1"><trk>{body}</trk></gpx>'
+
+
+def test_a_track_labels_by_time_and_never_across_a_gap(cli, site, tmp_path):
+    # The server's clock is 100 s ahead. There is a long pause, a poor fix, and a break between segments.
+    (track := tmp_path / "walk.gpx").write_text(
+        gpx([(0,), (10,), (60,), (80, "<hdop>20</hdop>"), (100,)], [(110,), (120,)])
+    )
+    expected = {
+        -1: None,
+        0: 51,
+        5: 51.0005,
+        30: None,
+        60: 51.006,
+        80: None,
+        105: None,
+        120: 51.012,
+        121: None,
+    }
+    store(site, [second + 100 for second in expected])
+    done = cli("label", track, "--device", "tag", "--offset", 100, "--site", site.folder)
+    assert "4 messages labelled" in done.stderr
+    assert site.messages().table["latitude"].to_list() == pytest.approx(list(expected.values()))
+
+    edits, options = site.database.edits("labels"), {"offset_s": 100, "max_gap_s": 30}
+    label_track(site, track, "tag", **options)
+    assert site.database.edits("labels") == edits
+    label_track(site, track, "tag", **options, undo=True)
+    assert not len(site.messages(labelled_only=True))
+    with pytest.raises(ChirpfixError, match="--offset"):
+        label_track(site, track, "tag", offset_s=3600, max_gap_s=30)
+    track.write_text(gpx([(0,)])[:-20])
+    with pytest.raises(ChirpfixError, match="not a readable GPX"):
+        label_track(site, track, "tag", **options)

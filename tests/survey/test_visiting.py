@@ -1,0 +1,137 @@
+"""Visits made and mended through the page's routes."""
+
+import pytest
+
+from chirpfix.site.micros import from_micros
+from chirpfix.survey.visit_labels import label_visits
+from chirpfix_core import payloads
+from tests.service.rig import START, Beacon, asynchronous, chirpstack_event, running
+
+HERE, THERE = "A/A501/1", "B/B503/4"
+
+
+async def start(rig, device, place=HERE, **more):
+    return await rig.http.post("/api/survey/start", json={"device": device, "place": place, **more})
+
+
+async def burst(rig, beacon, count, at=HERE, **fields):
+    for _ in range(count):
+        await rig.send(beacon, at, seconds=6, **fields)
+
+
+async def own_burst(rig, beacon, count, place=HERE):
+    number = rig.service.site.place_numbers()[place]
+    await burst(rig, beacon, count, place, kind=payloads.SURVEY_PLACE, place=number)
+
+
+async def mend(rig, visit, **changes):
+    kept = {name: value for name, value in visit.items() if name not in ("messages", "last")}
+    return await rig.http.put("/api/visits", json=kept | changes)
+
+
+def labelled(site, device=None):
+    table = site.messages(labelled_only=True).table
+    assert table.equals(site.messages().table.drop_nulls("place"))
+    return (table.filter(device=device) if device else table).select("f_cnt", "place").rows()
+
+
+@asynchronous
+async def test_the_page_the_beacon_and_a_file_give_the_same_labels(site, tmp_path):
+    site.places.add(HERE, x=2, y=3)
+    paged, own, filed = (Beacon(site, name) for name in ("paged", "own", "filed"))
+    async with running(site) as rig:
+        for beacon in (paged, own, filed):
+            await rig.send(beacon)
+        await start(rig, "paged", target=5)
+        await burst(rig, paged, 5)
+        await own_burst(rig, own, 5)
+        began = rig.clock.now() + 6
+        await burst(rig, filed, 5)
+        ends = (from_micros(round(time * 1e6)).isoformat() for time in (began - 1, rig.clock.now()))
+        for beacon in (paged, own, filed):
+            await rig.send(beacon)
+        await rig.service.settle()
+        (tmp_path / "v.csv").write_text(f"device,place,start,end\nfiled,{HERE},{','.join(ends)}\n")
+        label_visits(site, tmp_path / "v.csv")
+        assert [visit["messages"] for visit in (await rig.get("visits"))["visits"]] == [5, 5, 5]
+    for device in ("paged", "own", "filed"):
+        assert labelled(site, device) == [(f_cnt, HERE) for f_cnt in range(1, 6)]
+    assert site.messages(labelled_only=True).table["x"].to_list() == [2] * 15
+
+
+@pytest.mark.parametrize(
+    ("heard", "lost", "outcome", "kept"),
+    [(20, 0, "complete", 20), (9, 0, "silent", 9), (1, 0, "no_burst", 0), (17, 3, "complete", 17)],
+)
+@asynchronous
+async def test_a_forgotten_visit_labels_nothing_after_its_burst(site, heard, lost, outcome, kept):
+    beacon = Beacon(site, "tag")
+    async with running(site) as rig:
+        await start(rig, "tag")
+        assert "still visiting" in (await start(rig, "tag", THERE)).text
+        await burst(rig, beacon, 1)
+        beacon.f_cnt += lost
+        await burst(rig, beacon, heard - 1)
+        await rig.send(beacon, THERE, seconds=6 if outcome == "complete" else 216)
+        await burst(rig, beacon, 3, THERE)
+        assert [stay["outcome"] for stay in (await rig.get("pulse"))["stays"]] == [outcome]
+    assert len(labelled(site)) == kept
+
+
+@asynchronous
+async def test_a_network_servers_clock_does_not_shift_a_visit_and_replays_are_left_out(hooked):
+    for name, eui in (("tag", "00000000000000aa"), ("other", "00000000000000bb")):
+        hooked.devices.add(name, dev_eui=eui)
+    heard = [("tower", -90, 5)]
+    async with running(hooked) as rig:
+        await rig.post(chirpstack_event(heard, START - 600, 1, "other", "00000000000000bb"))
+        await start(rig, "tag", target=3)
+        await rig.post(chirpstack_event(heard, START - 4000, 1))
+        for f_cnt in range(2, 7):
+            rig.clock.advance(6)
+            await rig.post(chirpstack_event(heard, rig.clock.now() - 600, f_cnt))
+    assert labelled(hooked) == [(2, HERE), (3, HERE), (4, HERE)]
+
+
+@asynchronous
+async def test_a_beacons_own_visit_is_mended_like_any_other(new_site, database_url):
+    site = new_site(database_url)
+    beacon = Beacon(site, "tag")
+    async with running(site) as rig:
+        await own_burst(rig, beacon, 4)
+        (visit,) = (await rig.get("visits"))["visits"]
+        signals = await rig.get("visits/signals", device="tag", first=visit["first"], last=visit["last"])
+        await mend(rig, visit, place=THERE, start=signals[1][0], end=signals[2][0])
+        assert labelled(site) == [(1, THERE), (2, THERE)]
+        assert (await mend(rig, visit)).status_code == 404  # as another phone last saw it
+
+        (visit,) = (await rig.get("visits"))["visits"]
+        refused = await rig.http.delete(f"/api/places/{site.place_numbers()[THERE]}")
+        assert "has messages" in refused.text
+        await mend(rig, visit, undone=True)
+        assert labelled(site) == []
+        assert (await mend(rig, visit, end=visit["last"] + 1)).status_code == 400
+        await mend(rig, visit, place=HERE, start=visit["first"], end=visit["last"])
+        assert labelled(site) == [(f_cnt, HERE) for f_cnt in range(4)]
+
+
+@asynchronous
+async def test_progress_says_where_to_go_next(site):
+    first, second = Beacon(site, "first"), Beacon(site, "second")
+    far = ["west-stairs", "east-stairs", "library", "workshop"]
+    plan = {"A/A501/1": (15, 15), "A/A501/2": (15,), "A/A501/3": (3, 3)}
+    async with running(site) as rig:
+        for place, counts in plan.items():
+            for beacon, count in zip((first, second), counts, strict=False):
+                await own_burst(rig, beacon, count, place)
+        for beacon in (first, second):
+            await start(rig, beacon.name, THERE)
+            await burst(rig, beacon, 20, THERE, without=far)
+        needs = [(place["place"], place["needs"]) for place in await rig.get("survey/progress")]
+    assert [need for _, need in needs[:20]] == [["unvisited"]] * 20
+    assert needs[20:] == [
+        ("A/A501/2", ["one_visit"]),
+        ("A/A501/3", ["few_messages"]),
+        (THERE, ["few_gateways"]),
+        ("A/A501/1", []),
+    ]

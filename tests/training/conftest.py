@@ -1,0 +1,1 @@
+from tests.model.conftest import model, quick, survey, walk  # noqa: F401

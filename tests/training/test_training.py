@@ -1,0 +1,208 @@
+import io
+import shutil
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.base import clone
+
+import chirpfix
+from chirpfix.core.paths import MODELS
+from chirpfix.formats.csv_out import write_csv
+from chirpfix.simulation.floor import Floor
+from chirpfix.training.labels import usable
+from chirpfix.training.partners import Partners
+from chirpfix.training.recipe import load_recipe
+from chirpfix.training.scores import errors_m, places_right
+from chirpfix.training.splits import split_by
+
+
+def save(messages, path):
+    with path.open("wb") as file:
+        write_csv(messages.receptions(), file)
+    return path
+
+
+@pytest.fixture
+def quick_file(tmp_path):
+    recipe = (MODELS / "default.toml").read_text()
+    steps = next(line for line in recipe.splitlines() if line.startswith("steps"))
+    (tmp_path / "quick.toml").write_text(recipe.replace(steps, "steps = [300, 300]"))
+    return str(tmp_path / "quick.toml")
+
+
+def test_the_command_and_python_write_the_same_file_from_one_seed(cli, survey, walk, quick_file, tmp_path):
+    places_only = save(survey.with_columns(x=None, y=None), tmp_path / "survey.csv")
+    done = cli(
+        "train", places_only, "-o", tmp_path / "a.cfx", "--recipe", quick_file, "--seed", 3, "--max-kb", 9
+    )
+    assert "Held out: whole visits" in done.stderr
+    assert "right at level 2 (6 places like A/A501)" in done.stderr
+    model = chirpfix.train(chirpfix.read(places_only), recipe=quick_file, seed=3, max_kb=9)
+    model.save(tmp_path / "b.cfx")
+    assert (tmp_path / "a.cfx").read_bytes() == (tmp_path / "b.cfx").read_bytes()
+    assert len(model.table) <= 9 * 1024
+    assert model.card.inputs == ["rssi", "snr", "channel"]
+    located = model.locate(walk)
+    assert places_right(located, walk.table).mean() > 0.55
+    assert located["x"].null_count() == len(walk)
+
+
+def test_places_and_degrees_may_be_mixed_across_the_date_line(survey, walk, quick):
+    def in_degrees(messages):
+        longitude = (179.9999 + pl.col("x") / 105_000 + 180) % 360 - 180
+        return messages.with_columns(
+            latitude=-17 + pl.col("y") / 111_195, longitude=longitude, x=None, y=None
+        )
+
+    place = pl.col("place")
+    mixed = in_degrees(chirpfix.Messages.concat([survey, Floor().survey(5, days=(2,), sf=9)])).with_columns(
+        place=pl.when(place != "A/A501/1").then(place), latitude=pl.when(place != "B/B503/4").then("latitude")
+    )
+    model = chirpfix.train(mixed, recipe=quick)
+    assert "sf" in model.card.inputs
+    walk = in_degrees(walk)
+    located = model.locate(walk, track=True)
+    assert located.equals(model.locate(walk, track=True, on="micropython"))
+    assert np.nanmean(errors_m(located, walk.table)) < 2
+    assert located.filter(place="B/B503/4")["latitude"].is_null().all(ignore_nulls=False)
+    assert located.filter(place.is_null())["latitude"].count() > 10
+
+
+def test_messages_without_a_place_do_not_hide_the_place_where_they_were_sent(survey, walk, quick):
+    mostly_nameless = survey.with_columns(place=pl.when(pl.int_range(pl.len()) % 3 == 0).then("place"))
+    located = chirpfix.train(mostly_nameless, recipe=quick).locate(walk)
+    assert located["place"].null_count() == 0
+    assert places_right(located, walk.table).mean() > 0.55
+
+
+def test_a_gateway_that_is_down_differs_from_one_that_did_not_hear(quick):
+    """Only `door` tells the two places apart: it hears the hall, and never the cellar."""
+    heard = [("hall", "roof"), ("hall", "door"), ("cellar", "roof")]
+    rows = [(f"{place} {i}", place, gateway, -90.0 - i % 7) for i in range(200) for place, gateway in heard]
+    frame = pl.DataFrame(rows, ["message", "place", "gateway", "rssi"], orient="row")
+    survey = chirpfix.Messages.from_receptions(frame)
+    model = chirpfix.train(survey, recipe=quick)
+    roof_alone = survey[(survey.table["place"] == "cellar").to_numpy()]
+    assert model.place_probabilities(roof_alone)[:, 0].mean() > 0.8  # the cellar
+    door_down = roof_alone.with_columns(down=pl.lit(["door"]))
+    assert 0.35 < model.place_probabilities(door_down)[:, 0].mean() < 0.65
+
+
+def test_one_visit_a_place_does_not_make_a_model_too_sure(walk, quick):
+    located = chirpfix.train(Floor().survey(days=(0,)), recipe=quick).locate(walk)
+    assert located["confidence"].mean() < places_right(located, walk.table).mean() + 0.08
+
+
+def test_a_depot_is_never_the_block_that_is_held_out():
+    spots = [(0.0, 0.0)] * 300 + [(300.0 * (i % 30), 300.0 * (i // 30 + 1)) for i in range(700)]
+    rows = pl.DataFrame(spots, ["x", "y"], orient="row").with_columns(
+        message=pl.int_range(1000).cast(str), gateway=pl.lit("roof"), rssi=-100.0
+    )
+    survey = chirpfix.Messages.from_receptions(rows)
+    for seed in range(20):
+        held_out = split_by("block", survey, seed).held_out
+        assert (held_out[:300].sum(), held_out.sum()) == (0, 200)
+
+
+def test_the_indoor_papers_network_fits_a_beacon(survey, walk):
+    model = chirpfix.train(survey, recipe=load_recipe("indoor-paper").model_copy(update={"epochs": 40}))
+    assert 12 * 192 + 192 * 96 + 96 * 24 < len(model.table) <= 32 * 1024
+    located = model.locate(walk, on="micropython")
+    assert located.equals(model.locate(walk))
+    assert places_right(located, walk.table).mean() > 0.3
+
+
+@pytest.mark.parametrize("labels", ["place", ["x", "y"]])
+def test_the_estimator_answers_as_its_model_does(survey, walk, quick_file, labels):
+    y = survey.table[labels].to_numpy()
+    locator = clone(chirpfix.Locator(recipe=quick_file)).fit(survey.rssi_matrix(), y)
+    X = walk.rssi_matrix(survey.gateways)
+    predicted = locator.predict(X)
+    assert locator.score(X, walk.table[labels].to_numpy()) > (0.4 if labels == "place" else -3)
+    np.testing.assert_array_equal(locator.predict(np.nan_to_num(X, nan=100)), predicted)
+    assert locator.predict(np.full((1, 6), np.nan)).shape == y[:1].shape
+
+    names = {name: f"{column:04}" for column, name in enumerate(survey.gateways)}
+    bare = walk.receptions().select("message", pl.col("gateway").replace(names), "rssi")
+    located = locator.model_.locate(chirpfix.Messages.from_receptions(bare))
+    if labels == "place":
+        np.testing.assert_array_equal(predicted, locator.classes_[located["place"].cast(int)])
+    else:
+        np.testing.assert_array_equal(predicted, located["x", "y"].to_numpy())
+    with pytest.raises(ValueError, match=r"must be \(messages, 6\)"):
+        locator.predict(X[:, :5])
+
+
+def test_false_fixes_are_set_aside(caplog):
+    points = [(51.2 + i / 1000, 4.4) for i in range(20)]
+    points[3], points[8], points[12], points[16] = (0, 0), (12, 77), (51.4, 4.4), (251, 4.4)
+    start = datetime(2027, 1, 1, tzinfo=UTC)
+    rows = pl.DataFrame(points, ["latitude", "longitude"], orient="row").with_columns(
+        message=pl.int_range(20).cast(str),
+        time=pl.Series([start + timedelta(seconds=10 * i) for i in range(20)]),
+        device=pl.lit("van"),
+        gateway=pl.lit("roof"),
+        rssi=-100.0,
+    )
+    kept = usable(chirpfix.Messages.from_receptions(rows)).table["message"].cast(int)
+    assert set(range(20)) - set(kept) == {3, 8, 12, 16}
+    assert "Set aside 4 false GPS fix(es)" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "cause"),
+    [
+        (lambda table: table.drop("place", "x", "y"), [], "No message has a label"),
+        (lambda table: table.drop("gateway", "rssi", "snr"), [], "no gateways"),
+        (lambda table: table.head(12), [], "at least 10 labelled messages"),
+        (lambda table: table, ["--max-kb", 1], "1 kB is too small"),
+        (lambda table: table, ["--recipe", "nope"], "no recipe 'nope'"),
+    ],
+)
+def test_a_refusal_leaves_the_model_file_whole(cli, survey, tmp_path, change, options, cause):
+    change(survey.receptions()).write_csv(tmp_path / "survey.csv")
+    output = shutil.copy(MODELS / "demo.cfx", tmp_path / "model.cfx")
+    done = cli("train", tmp_path / "survey.csv", "-o", output, *options, check=False)
+    assert done.returncode == 1
+    assert cause in done.stderr
+    assert output.read_bytes() == (MODELS / "demo.cfx").read_bytes()
+
+
+def test_the_survey_is_not_overwritten_by_a_slip(cli, survey, tmp_path):
+    path = save(survey, tmp_path / "survey.csv")
+    assert "not a model" in cli("train", path, "-o", path, check=False).stderr
+    assert len(chirpfix.read(path)) == len(survey)
+
+
+def test_antwerp_is_located_well_and_alike_on_micropython(cli, real_data, tmp_path):
+    model, test = tmp_path / "antwerp.cfx", real_data / "antwerp-test.csv.gz"
+    cli("train", real_data / "antwerp-train.csv.gz", "-o", model)
+    assert len(chirpfix.load(model).table) <= 32 * 1024 < model.stat().st_size + 4096 < 40 * 1024
+    printed = cli("locate", model, test).stdout
+    assert printed == cli("locate", model, test, "--on", "micropython").stdout
+    located = pl.read_csv(io.StringIO(printed))
+    errors = errors_m(located, chirpfix.read(test).table)
+    assert errors.mean() < 249  # 0.83 times the best of scikit-learn's usual methods
+    assert 0.87 < (errors <= located["radius_m"].to_numpy()).mean() < 0.93
+
+
+@pytest.mark.parametrize("name", ["salvora.csv", "sigfox-rural.csv.gz"])
+def test_public_sets_train_as_they_are(real_data, quick, name):
+    messages = chirpfix.read(real_data / name)
+    model = chirpfix.train(messages, recipe=quick)
+    assert model.card.held_out.startswith("later times")
+    assert model.card.scores["median_m"] < 1000
+    some = messages[:3000]
+    assert model.locate(some).equals(model.locate(some, on="micropython"))
+
+
+def test_partners_come_from_the_next_spots_but_never_from_another_place():
+    x = np.repeat([0.0, 1, 2, 3, 4, 50, 1.5], 20)
+    place = (x == 1.5).astype(int)
+    partners = Partners(place, np.column_stack([x, 0 * x]), np.random.default_rng(0))
+    first, apart = np.zeros(200, int), np.full(200, 139)
+    assert set(x[partners.draw(first, 0)]) == {0}
+    assert set(x[partners.draw(first, 1)]) == {1, 2, 3, 4}
+    assert set(x[partners.draw(apart, 1)]) == {1.5}

@@ -30,10 +30,10 @@ from chirpfix_core import kernel, layout
 table, messages = (bytearray(open(name, "rb").read()) for name in ("table", "messages"))
 count, work, messages = int(sys.argv[1]), layout.make_work(table), array("i", messages)
 if sys.argv[2] == "bytecode":
-    halves = array("H", table)
+    table_u16 = array("H", table)
     exec(open("kernel.txt").read().replace("@micropython.viper", ""), kernel.__dict__)
     kernel.ptr8 = kernel.ptr32 = lambda buffer: buffer
-    kernel.ptr16 = lambda buffer: halves
+    kernel.ptr16 = lambda buffer: table_u16
 fixes, times = layout.words(kernel.FIX_WORDS * count), []
 for _ in range(5):
     start = time.ticks_us()

@@ -129,7 +129,7 @@ def pack_reading(row: int, rssi: int, snr: int) -> int:
 @micropython.viper
 def locate(table: object, work: object, messages: object, count: int, fixes: object, track: object) -> int:
     """Write a fix for each of `count` messages that lie back to back, and return how many words they took."""
-    halves, plan = ptr16(table), ptr32(work)
+    table_u16, plan = ptr16(table), ptr32(work)
     words, out, state = ptr32(messages), ptr32(fixes), ptr32(track)
     at = 0
     for message in range(count):
@@ -142,13 +142,13 @@ def locate(table: object, work: object, messages: object, count: int, fixes: obj
             if seconds != UNTRACKED:
                 follow(table, work, track, seconds)
             listed = int(shortlist(table, work))
-            best = int(name_place(table, work, listed, fixes, fix))
-            if halves[plan[CELL_X_AT] + best] != NOWHERE:
+            best = int(choose_place(table, work, listed, fixes, fix))
+            if table_u16[plan[CELL_X_AT] + best] != NOWHERE:
                 point = int(find_position(table, work, listed))
                 out[fix + X], out[fix + Y] = point >> 15, point & GRID
                 out[fix + SPREAD] = int(measure_spread(table, work, point >> 15, point & GRID))
-                out[fix + RADIUS] = int(curve(table, plan[RADIUS_AT], out[fix + SPREAD]))
-            misfit = int(judge_fit(table, work, best, messages, at))
+                out[fix + RADIUS] = int(interpolate(table, plan[RADIUS_AT], out[fix + SPREAD]))
+            misfit = int(measure_misfit(table, work, best, messages, at))
             limit = plan[MISFIT_LIMIT]
             if seconds != UNTRACKED and seconds < plan[DWELL_S]:
                 misfit = (2 * state[MISFIT] + misfit) // 3
@@ -168,22 +168,22 @@ def locate(table: object, work: object, messages: object, count: int, fixes: obj
 @micropython.viper
 def score(table: object, work: object, messages: object, at: int) -> int:
     """Run the network and leave each cell's cost in the sums. Returns how many gateways it went by."""
-    halves, plan = ptr16(table), ptr32(work)
-    if int(hear(table, work, messages, at)) == 0:
+    table_u16, plan = ptr16(table), ptr32(work)
+    if int(select_readings(table, work, messages, at)) == 0:
         return 0
     active = int(encode(table, work, messages, at))
     inputs = plan[GATEWAYS] * plan[ROWS_PER_GATEWAY] + plan[CONTEXTS]
     weights, gains, layer = plan[WEIGHTS_AT], plan[GAINS_AT], plan[LAYERS_AT]
     last = layer + (plan[LAYERS] - 1) * LAYER_WORDS
     while True:
-        width, shift = halves[layer], halves[layer + 1]
+        width, shift = table_u16[layer], table_u16[layer + 1]
         plan[plan[INDICES_AT] + active] = inputs
-        plan[plan[VALUES_AT] + active] = halves[layer + 2]
-        total = int(weigh(table, work, weights, width, active + 1))
+        plan[plan[VALUES_AT] + active] = table_u16[layer + 2]
+        total = int(layer_forward(table, work, weights, width, active + 1))
         if layer == last:
-            rank(work, shift)
+            logits_to_costs(work, shift)
             return plan[_HEARD]
-        active = int(activate(table, work, gains, width, total, shift))
+        active = int(relu(table, work, gains, width, total, shift))
         weights += (inputs + 1) * width
         gains += width
         inputs = width
@@ -191,9 +191,9 @@ def score(table: object, work: object, messages: object, at: int) -> int:
 
 
 @micropython.viper
-def hear(table: object, work: object, messages: object, at: int) -> int:
+def select_readings(table: object, work: object, messages: object, at: int) -> int:
     """Keep the strongest readings, each followed by its level, and return how many."""
-    octets, plan, words = ptr8(table), ptr32(work), ptr32(messages)
+    table_u8, plan, words = ptr8(table), ptr32(work), ptr32(messages)
     first, count, most = at + MESSAGE_WORDS, words[at + READINGS], plan[MAX_HEARD]
     kept = 0
     for i in range(count):
@@ -203,7 +203,7 @@ def hear(table: object, work: object, messages: object, at: int) -> int:
             for j in range(count):
                 stronger += int(words[first + j] > word)
         if word >> 18 and stronger < most and kept < most:
-            level = (word >> 18) - octets[plan[SNR_LOSS_AT] + (word & 63)]
+            level = (word >> 18) - table_u8[plan[SNR_LOSS_AT] + (word & 63)]
             if level < 1:
                 level = 1
             plan[plan[HEARD_AT] + 2 * kept] = word
@@ -216,14 +216,14 @@ def hear(table: object, work: object, messages: object, at: int) -> int:
 @micropython.viper
 def encode(table: object, work: object, messages: object, at: int) -> int:
     """List the first layer's inputs that are not zero, and return how many. Training calls this too."""
-    halves, plan, words = ptr16(table), ptr32(work), ptr32(messages)
+    table_u16, plan, words = ptr16(table), ptr32(work), ptr32(messages)
     indices, values = plan[INDICES_AT], plan[VALUES_AT]
     first, heard = plan[HEARD_AT], plan[_HEARD]
     rows = plan[ROWS_PER_GATEWAY]
     active = 0
     channel = 0
     for context in range(plan[CONTEXTS]):
-        key = halves[plan[CONTEXTS_AT] + context]
+        key = table_u16[plan[CONTEXTS_AT] + context]
         holds = 0
         if context < plan[CHANNELS]:
             if key == words[at + CHANNEL]:
@@ -244,8 +244,8 @@ def encode(table: object, work: object, messages: object, at: int) -> int:
             strongest = plan[first + 2 * i + 1]
     for number in range(plan[TERMS]):
         term = plan[TERMS_AT] + number * TERM_WORDS
-        measure, sign, knot = halves[term], 1 - 2 * halves[term + 1], halves[term + 2]
-        gain, row = halves[term + 3], halves[term + 4] + halves[term + 5] * channel
+        measure, sign, knot = table_u16[term], 1 - 2 * table_u16[term + 1], table_u16[term + 2]
+        gain, row = table_u16[term + 3], table_u16[term + 4] + table_u16[term + 5] * channel
         for i in range(heard):
             word = plan[first + 2 * i]
             value = knot
@@ -272,9 +272,9 @@ def encode(table: object, work: object, messages: object, at: int) -> int:
 
 
 @micropython.viper
-def weigh(table: object, work: object, weights: int, width: int, active: int) -> int:
+def layer_forward(table: object, work: object, weights: int, width: int, active: int) -> int:
     """Sum the active inputs' rows of weights, and return the total of those inputs."""
-    octets, plan = ptr8(table), ptr32(work)
+    table_u8, plan = ptr8(table), ptr32(work)
     indices, values, sums = plan[INDICES_AT], plan[VALUES_AT], plan[SUMS_AT]
     while active & 3:
         plan[indices + active] = 0
@@ -292,18 +292,18 @@ def weigh(table: object, work: object, weights: int, width: int, active: int) ->
         for j in range(width):
             plan[sums + j] = (
                 plan[sums + j]
-                + octets[a + j] * times_a
-                + octets[b + j] * times_b
-                + octets[c + j] * times_c
-                + octets[d + j] * times_d
+                + table_u8[a + j] * times_a
+                + table_u8[b + j] * times_b
+                + table_u8[c + j] * times_c
+                + table_u8[d + j] * times_d
             )
     return total
 
 
 @micropython.viper
-def activate(table: object, work: object, gains: int, width: int, total: int, shift: int) -> int:
+def relu(table: object, work: object, gains: int, width: int, total: int, shift: int) -> int:
     """List the units that ReLU lets through, and return how many. Weights are stored 128 too high."""
-    halves, plan = ptr16(table), ptr32(work)
+    table_u16, plan = ptr16(table), ptr32(work)
     indices, values, sums = plan[INDICES_AT], plan[VALUES_AT], plan[SUMS_AT]
     active = 0
     for j in range(width):
@@ -312,7 +312,7 @@ def activate(table: object, work: object, gains: int, width: int, total: int, sh
             net = 0
         if net > MAX_NET:
             net = MAX_NET
-        value = ((net * halves[gains + j] >> (shift - 1)) + 1) >> 1
+        value = ((net * table_u16[gains + j] >> (shift - 1)) + 1) >> 1
         if value > MAX_ACTIVATION:
             value = MAX_ACTIVATION
         plan[indices + active] = j
@@ -322,7 +322,7 @@ def activate(table: object, work: object, gains: int, width: int, total: int, sh
 
 
 @micropython.viper
-def rank(work: object, shift: int) -> int:
+def logits_to_costs(work: object, shift: int) -> int:
     """Turn the last layer's sums into costs, with 0 for the likeliest cell, and return that cell's sum."""
     plan = ptr32(work)
     sums, cells = plan[SUMS_AT], plan[CELLS]
@@ -341,7 +341,7 @@ def follow(table: object, work: object, track: object, seconds: int) -> int:
 
     Returns the likeliest cell's cost before it is made 0.
     """
-    octets, halves = ptr8(table), ptr16(table)
+    table_u8, table_u16 = ptr8(table), ptr16(table)
     plan, state = ptr32(work), ptr32(track)
     cells, costs = plan[CELLS], plan[SUMS_AT]
     moves, odds = plan[VALUES_AT], plan[ODDS_AT]
@@ -354,17 +354,21 @@ def follow(table: object, work: object, track: object, seconds: int) -> int:
         reachable = 1
         for j in range(cells):
             move = 0
-            x = halves[plan[CELL_X_AT] + j]
+            x = table_u16[plan[CELL_X_AT] + j]
             if x != NOWHERE and state[X] != NOWHERE:
-                move = PER_NAT * int(distance(x - state[X], halves[plan[CELL_Y_AT] + j] - state[Y])) // reach
+                move = (
+                    PER_NAT * int(distance(x - state[X], table_u16[plan[CELL_Y_AT] + j] - state[Y])) // reach
+                )
                 if move > _MAX_JUMP:
                     move = _MAX_JUMP
             plan[moves + j] = move
-            if move + octets[rarities + j] < COSTS:
-                reachable += halves[odds + move + octets[rarities + j]]
+            if move + table_u8[rarities + j] < COSTS:
+                reachable += table_u16[odds + move + table_u8[rarities + j]]
             if state[FIX_WORDS + j] < COSTS:
-                believed += halves[odds + state[FIX_WORDS + j]]
-        moving = int(nats(dwell)) - int(nats(seconds)) + int(nats(reachable)) - int(nats(believed))
+                believed += table_u16[odds + state[FIX_WORDS + j]]
+        moving = (
+            int(log_cost(dwell)) - int(log_cost(seconds)) + int(log_cost(reachable)) - int(log_cost(believed))
+        )
     least = 4 * _MAX_COST
     for j in range(cells):
         cost = plan[costs + j]
@@ -372,12 +376,12 @@ def follow(table: object, work: object, track: object, seconds: int) -> int:
             cost = _MAX_COST
         if remembered:
             # The cost includes how rarely the cell was surveyed, which must not count at every step.
-            likelier, other = state[FIX_WORDS + j] - octets[rarities + j], moving + plan[moves + j]
+            likelier, other = state[FIX_WORDS + j] - table_u8[rarities + j], moving + plan[moves + j]
             if other < likelier:
                 likelier, other = other, likelier
             cost += _MAX_COST + likelier
             if other - likelier < COSTS:
-                cost -= 11 * halves[odds + other - likelier] >> 15  # ln(1 + p) is close to p ln 2
+                cost -= 11 * table_u16[odds + other - likelier] >> 15  # ln(1 + p) is close to p ln 2
         plan[costs + j] = cost
         if cost < least:
             least = cost
@@ -393,7 +397,7 @@ def follow(table: object, work: object, track: object, seconds: int) -> int:
 @micropython.viper
 def shortlist(table: object, work: object) -> int:
     """List the likely cells with shares that add up to at most ONE, and return how many."""
-    halves, plan = ptr16(table), ptr32(work)
+    table_u16, plan = ptr16(table), ptr32(work)
     indices, values, costs = plan[INDICES_AT], plan[VALUES_AT], plan[SUMS_AT]
     cut, odds = plan[SHORTLIST], plan[ODDS_AT]
     listed = 0
@@ -402,7 +406,7 @@ def shortlist(table: object, work: object) -> int:
         listed += int(plan[costs + j] < cut)
     total = 0
     for i in range(listed):
-        weight = halves[odds + plan[costs + plan[indices + i]]]
+        weight = table_u16[odds + plan[costs + plan[indices + i]]]
         plan[values + i] = weight
         total += weight
     scale = (ONE << 14) // total
@@ -412,9 +416,9 @@ def shortlist(table: object, work: object) -> int:
 
 
 @micropython.viper
-def name_place(table: object, work: object, listed: int, fixes: object, fix: int) -> int:
+def choose_place(table: object, work: object, listed: int, fixes: object, fix: int) -> int:
     """Write the place whose cells, which lie in a run, have the largest share. Returns its best cell."""
-    halves, plan, out = ptr16(table), ptr32(work), ptr32(fixes)
+    table_u16, plan, out = ptr16(table), ptr32(work), ptr32(fixes)
     indices, values = plan[INDICES_AT], plan[VALUES_AT]
     places, placed = plan[CELL_PLACE_AT], plan[PLACED_CELLS]
     total = most = best = 0
@@ -422,7 +426,7 @@ def name_place(table: object, work: object, listed: int, fixes: object, fix: int
     for i in range(listed):
         cell, place = plan[indices + i], 0
         if cell < placed:
-            place = halves[places + cell]
+            place = table_u16[places + cell]
         if place != last:
             last, share, top = place, 0, 0
         total += plan[values + i]
@@ -433,27 +437,27 @@ def name_place(table: object, work: object, listed: int, fixes: object, fix: int
         if share >= most:
             most, best = share, top & 4095
     if best < placed:
-        out[fix + PLACE] = halves[places + best]
+        out[fix + PLACE] = table_u16[places + best]
         out[fix + DOUBT] = total - most
-        out[fix + CONFIDENCE] = int(curve(table, plan[CONFIDENCE_AT], total - most))
+        out[fix + CONFIDENCE] = int(interpolate(table, plan[CONFIDENCE_AT], total - most))
     return best
 
 
 @micropython.viper
 def find_position(table: object, work: object, listed: int) -> int:
     """The listed cells' geometric median, by Weiszfeld's steps from their mean, as x << 15 | y."""
-    halves, plan = ptr16(table), ptr32(work)
+    table_u16, plan = ptr16(table), ptr32(work)
     points, shares = plan[INDICES_AT], plan[VALUES_AT]
     cell_x, cell_y = plan[CELL_X_AT], plan[CELL_Y_AT]
     x = y = total = 0
     for i in range(listed):
         cell, share = plan[points + i], plan[shares + i]
-        if halves[cell_x + cell] == NOWHERE:
+        if table_u16[cell_x + cell] == NOWHERE:
             share = 0
-        plan[points + i] = (halves[cell_x + cell] & GRID) << 15 | halves[cell_y + cell] & GRID
+        plan[points + i] = (table_u16[cell_x + cell] & GRID) << 15 | table_u16[cell_y + cell] & GRID
         plan[shares + i] = share
-        x += share * halves[cell_x + cell]
-        y += share * halves[cell_y + cell]
+        x += share * table_u16[cell_x + cell]
+        y += share * table_u16[cell_y + cell]
         total += share
     x, y = x // total, y // total
     for _ in range(_MEDIAN_STEPS):
@@ -481,13 +485,13 @@ def find_position(table: object, work: object, listed: int) -> int:
 @micropython.viper
 def measure_spread(table: object, work: object, x: int, y: int) -> int:
     """The cells' mean distance from x, y. Odds only halve with each nat here, so that outsiders count too."""
-    halves, plan = ptr16(table), ptr32(work)
+    table_u16, plan = ptr16(table), ptr32(work)
     costs, cell_x, cell_y = plan[SUMS_AT], plan[CELL_X_AT], plan[CELL_Y_AT]
     moment = total = 0
     for j in range(plan[CELLS]):
-        if plan[costs + j] < COSTS and halves[cell_x + j] != NOWHERE:
+        if plan[costs + j] < COSTS and table_u16[cell_x + j] != NOWHERE:
             weight = 128 >> (plan[costs + j] >> 4)
-            moment += weight * (int(distance(halves[cell_x + j] - x, halves[cell_y + j] - y)) >> 4)
+            moment += weight * (int(distance(table_u16[cell_x + j] - x, table_u16[cell_y + j] - y)) >> 4)
             total += weight
     # Passing through memory tells the host's compiler that 32 bits will do, which doubles its speed.
     plan[costs], plan[costs + 1] = moment, total
@@ -496,21 +500,21 @@ def measure_spread(table: object, work: object, x: int, y: int) -> int:
 
 
 @micropython.viper
-def judge_fit(table: object, work: object, cell: int, messages: object, at: int) -> int:
+def measure_misfit(table: object, work: object, cell: int, messages: object, at: int) -> int:
     """How unlike the survey around `cell` the levels are, in MISFIT_UNITs of what is usual there."""
-    octets, plan, words = ptr8(table), ptr32(work), ptr32(messages)
+    table_u8, plan, words = ptr8(table), ptr32(work), ptr32(messages)
     gateways, heard = plan[GATEWAYS], plan[_HEARD]
     first, residuals = plan[HEARD_AT], plan[VALUES_AT]
-    usual = plan[PROFILES_AT] + octets[plan[CELL_PROFILE_AT] + cell] * (gateways + 2)
-    missing = octets[usual + gateways]
+    usual = plan[PROFILES_AT] + table_u8[plan[CELL_PROFILE_AT] + cell] * (gateways + 2)
+    missing = table_u8[usual + gateways]
     for i in range(words[at + READINGS]):
-        missing -= octets[usual + LAST_ROW - (words[at + MESSAGE_WORDS + i] >> 6 & LAST_ROW)] & 1
+        missing -= table_u8[usual + LAST_ROW - (words[at + MESSAGE_WORDS + i] >> 6 & LAST_ROW)] & 1
     if missing < 0 or heard == plan[MAX_HEARD]:  # an echo has no room for more
         missing = 0
     offset = 0
     for i in range(heard):
         level = plan[first + 2 * i + 1]
-        expected = octets[usual + LAST_ROW - (plan[first + 2 * i] >> 6 & LAST_ROW)] & 254
+        expected = table_u8[usual + LAST_ROW - (plan[first + 2 * i] >> 6 & LAST_ROW)] & 254
         if expected == 0:  # a gateway that never heard this ground may just about do so
             expected = level
             if level > plan[FLOOR_LEVEL]:
@@ -530,7 +534,7 @@ def judge_fit(table: object, work: object, cell: int, messages: object, at: int)
         if residual < 0:
             residual = 0 - residual
         quarters += residual
-    return MISFIT_UNIT * quarters // ((heard + missing) * (octets[usual + gateways + 1] + 1))
+    return MISFIT_UNIT * quarters // ((heard + missing) * (table_u8[usual + gateways + 1] + 1))
 
 
 @micropython.viper
@@ -546,7 +550,7 @@ def distance(across: int, up: int) -> int:
 
 
 @micropython.viper
-def nats(value: int) -> int:
+def log_cost(value: int) -> int:
     """PER_NAT times the natural logarithm of a positive number, to within 3."""
     bits = 0
     while value >> (bits + 1):
@@ -559,13 +563,13 @@ def nats(value: int) -> int:
 
 
 @micropython.viper
-def curve(table: object, knots: int, value: int) -> int:
+def interpolate(table: object, knots: int, value: int) -> int:
     """Interpolate a calibration curve, for a value below 65536."""
-    halves = ptr16(table)
+    table_u16 = ptr16(table)
     if value == 0:
-        return halves[knots]
+        return table_u16[knots]
     bits = 0
     while value >> (bits + 1):
         bits += 1
-    low = int(halves[knots + bits + 1])
-    return low + ((int(halves[knots + bits + 2]) - low) * (value - (1 << bits)) >> bits)
+    low = int(table_u16[knots + bits + 1])
+    return low + ((int(table_u16[knots + bits + 2]) - low) * (value - (1 << bits)) >> bits)

@@ -53,7 +53,7 @@ def table_bytes(settings: "list[int]", widths: "list[int]") -> int:
     return size + size % 2 + CRC_BYTES
 
 
-def halves(table: "bytes | bytearray", first: int, count: int) -> "list[int]":
+def read_u16s(table: "bytes | bytearray", first: int, count: int) -> "list[int]":
     return list(struct.unpack_from(f"<{count}H", table, 2 * first))
 
 
@@ -61,14 +61,14 @@ def make_work(table: "bytes | bytearray") -> "array[int]":
     """The kernel's plan and scratch space for `table`. ValueError says why it cannot be run."""
     if len(table) < HEADER_BYTES + CRC_BYTES or bytes(table[:4]) != MAGIC:
         raise ValueError("not a chirpfix lookup")
-    if halves(table, 2, 1)[0] != VERSION:
+    if read_u16s(table, 2, 1)[0] != VERSION:
         raise ValueError("a lookup of another version")
     if crc32(memoryview(table)[:-CRC_BYTES]) != struct.unpack_from("<I", table, len(table) - CRC_BYTES)[0]:
         raise ValueError("the lookup is damaged")
-    plan = halves(table, HEADER_BYTES // 2 - kernel.SETTINGS, kernel.SETTINGS)
+    plan = read_u16s(table, HEADER_BYTES // 2 - kernel.SETTINGS, kernel.SETTINGS)
     layer_words = plan[kernel.LAYERS] * kernel.LAYER_WORDS
     _require(0 < 2 * layer_words < len(table) - HEADER_BYTES)
-    layers = halves(table, HEADER_BYTES // 2, layer_words)
+    layers = read_u16s(table, HEADER_BYTES // 2, layer_words)
     widths = [layers[i] for i in range(0, layer_words, kernel.LAYER_WORDS)]
     _require(table_bytes(plan, widths) == len(table) and widths[-1] == plan[kernel.CELLS])
 
@@ -98,13 +98,13 @@ def words(count: int) -> "array[int]":
 def largest_value(table: "bytes | bytearray", plan: "array[int]") -> int:
     """A bound on every number that the kernel computes with this table, whatever the message."""
     term_gains = [
-        halves(table, plan[kernel.TERMS_AT] + kernel.TERM_WORDS * i + 3, 1)[0]
+        read_u16s(table, plan[kernel.TERMS_AT] + kernel.TERM_WORDS * i + 3, 1)[0]
         for i in range(plan[kernel.TERMS])
     ]
     total = plan[kernel.MAX_HEARD] * kernel.MAX_TERM * sum(term_gains)
     total += plan[kernel.CONTEXTS] * plan[kernel.CONTEXT_GAIN]
     bounds = [
-        kernel.MAX_NET * MAX_GAIN + 1,  # activate
+        kernel.MAX_NET * MAX_GAIN + 1,  # relu
         kernel.ONE
         * (kernel.GRID + 1),  # find_position: shares add up to ONE, and pulls are less than distances
         MAX_CELLS * 128 * (kernel.GRID * 11 // 8 >> 4),  # measure_spread
@@ -113,8 +113,8 @@ def largest_value(table: "bytes | bytearray", plan: "array[int]") -> int:
         0xFFFF * 0x7FFF,  # curve
     ]
     for i in range(plan[kernel.LAYERS]):
-        width, _, bias = halves(table, plan[kernel.LAYERS_AT] + kernel.LAYER_WORDS * i, kernel.LAYER_WORDS)
-        bounds.append((total + bias) * 255)  # weigh
+        width, _, bias = read_u16s(table, plan[kernel.LAYERS_AT] + kernel.LAYER_WORDS * i, kernel.LAYER_WORDS)
+        bounds.append((total + bias) * 255)  # layer_forward
         total = width * kernel.MAX_ACTIVATION
     return max(bounds)
 
@@ -128,20 +128,25 @@ def _check_contents(table: "bytes | bytearray", plan: "list[int]", layers: "list
     _require(plan[kernel.DWELL_S] <= MAX_DWELL_S and plan[kernel.FLOOR_LEVEL] <= 255)
     _require(all(0 < layers[i] < 31 for i in range(1, len(layers), kernel.LAYER_WORDS)))
     for i in range(plan[kernel.TERMS]):
-        _, _, knot, _, row, by_channel = halves(
+        _, _, knot, _, row, by_channel = read_u16s(
             table, plan[kernel.TERMS_AT] + kernel.TERM_WORDS * i, kernel.TERM_WORDS
         )
         _require(knot <= 255 and row + by_channel * plan[kernel.CHANNELS] < plan[kernel.ROWS_PER_GATEWAY])
-    _require(all(_half(table, at) <= MAX_GAIN for at in range(plan[kernel.GAINS_AT], plan[kernel.CELL_X_AT])))
-    _require(_half(table, plan[kernel.ODDS_AT]) == kernel.ONE)
-    _require(all(_half(table, plan[kernel.ODDS_AT] + i) <= kernel.ONE for i in range(kernel.COSTS)))
+    _require(
+        all(_read_u16(table, at) <= MAX_GAIN for at in range(plan[kernel.GAINS_AT], plan[kernel.CELL_X_AT]))
+    )
+    _require(_read_u16(table, plan[kernel.ODDS_AT]) == kernel.ONE)
+    _require(all(_read_u16(table, plan[kernel.ODDS_AT] + i) <= kernel.ONE for i in range(kernel.COSTS)))
     for cell in range(cells):
-        x, y = _half(table, plan[kernel.CELL_X_AT] + cell), _half(table, plan[kernel.CELL_Y_AT] + cell)
+        x, y = (
+            _read_u16(table, plan[kernel.CELL_X_AT] + cell),
+            _read_u16(table, plan[kernel.CELL_Y_AT] + cell),
+        )
         _require(max(x, y) <= kernel.GRID or x == kernel.NOWHERE)
         _require(table[plan[kernel.CELL_PROFILE_AT] + cell] < plan[kernel.PROFILES])
 
 
-def _half(table: "bytes | bytearray", index: int) -> int:
+def _read_u16(table: "bytes | bytearray", index: int) -> int:
     return table[2 * index] | table[2 * index + 1] << 8
 
 

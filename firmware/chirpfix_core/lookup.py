@@ -36,7 +36,7 @@ class Lookup:
         self._span: tuple[int, ...] = frame[5:7]
         self._span_mm: int = frame[7]
         self.cells = self.work[kernel.CELLS]
-        numbers = layout.halves(table, self.work[kernel.NUMBERS_AT], self.work[kernel.GATEWAYS])
+        numbers = layout.read_u16s(table, self.work[kernel.NUMBERS_AT], self.work[kernel.GATEWAYS])
         self.rows = {number: row for row, number in enumerate(numbers)}
         self.run = kernel.locate  # the host puts the compiled kernel here
         self._message = layout.words(kernel.MESSAGE_WORDS + len(numbers))
@@ -67,7 +67,7 @@ class Lookup:
     def cell(self, index: int) -> "tuple[int, int, int]":
         """A cell's place, x and y, as a Fix gives them."""
         place, x, y = (
-            layout.halves(self.table, self.work[section] + index, 1)[0]
+            layout.read_u16s(self.table, self.work[section] + index, 1)[0]
             for section in (kernel.CELL_PLACE_AT, kernel.CELL_X_AT, kernel.CELL_Y_AT)
         )
         return (place if index < self.work[kernel.PLACED_CELLS] else 0,) + _point(x, y)

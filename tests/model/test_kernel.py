@@ -41,9 +41,9 @@ def run(locate, table, words, count):
 def extreme(model, weight):
     """The model with every weight at one value, the largest gains, and its cells in opposite corners."""
     table, plan = bytearray(model.table), model.lookup.work
-    halves = np.frombuffer(table, "<u2")
-    halves[plan[kernel.GAINS_AT] : plan[kernel.CELL_X_AT]] = layout.MAX_GAIN
-    halves[plan[kernel.CELL_X_AT] : plan[kernel.CELL_PLACE_AT]] = np.resize(
+    table_u16 = np.frombuffer(table, "<u2")
+    table_u16[plan[kernel.GAINS_AT] : plan[kernel.CELL_X_AT]] = layout.MAX_GAIN
+    table_u16[plan[kernel.CELL_X_AT] : plan[kernel.CELL_PLACE_AT]] = np.resize(
         [0, kernel.GRID], 2 * model.lookup.cells
     )
     np.frombuffer(table, np.uint8)[plan[kernel.WEIGHTS_AT] :] = weight
@@ -139,4 +139,4 @@ def test_the_kernel_compiles_to_machine_code_for_the_esp32(tmp_path):
 
 @given(st.integers(1, 2**30))
 def test_the_logarithm_is_close(value):
-    assert kernel.nats(value) == pytest.approx(kernel.PER_NAT * np.log(value), abs=3.5)
+    assert kernel.log_cost(value) == pytest.approx(kernel.PER_NAT * np.log(value), abs=3.5)

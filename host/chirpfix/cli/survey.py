@@ -38,7 +38,10 @@ def read_survey(
                 "messages from a GPX track or a table of visits, use `chirpfix init`, `import` and `label`."
             )
         if mode and listen != (mode == "listen"):
-            raise ChirpfixError(f"{files[0]} is no survey for {mode} mode.")
+            heard_by = "anchors" if listen else "gateways"
+            raise ChirpfixError(
+                f"{files[0]} holds readings of {heard_by}, so it cannot train a model for {mode} mode."
+            )
         return messages, {}, Path("model.cfx")
     from chirpfix.site import Site
     from chirpfix.survey.surveys import means_listen, site_survey

@@ -86,6 +86,8 @@ class Messages:
     rssi: NDArray[np.float64]
     snr: NDArray[np.float64]
     device_names: Mapping[str, str] = field(default_factory=dict)  # by DevEUI, as a network's log gives them
+    # Latitude and longitude by gateway name, as a network's log gives them.
+    gateway_positions: Mapping[str, tuple[float, float]] = field(default_factory=dict)
 
     @classmethod
     def from_receptions(cls, receptions: pl.DataFrame) -> Messages:
@@ -163,7 +165,11 @@ class Messages:
             np.concatenate([part.rssi for part in parts]),
             np.concatenate([part.snr for part in parts]),
         )
-        return replace(joined, device_names={k: v for part in parts for k, v in part.device_names.items()})
+        return replace(
+            joined,
+            device_names={eui: name for part in parts for eui, name in part.device_names.items()},
+            gateway_positions={name: at for part in parts for name, at in part.gateway_positions.items()},
+        )
 
     def __len__(self) -> int:
         return len(self.table)
@@ -178,7 +184,9 @@ class Messages:
         starts = np.concatenate([[0], counts.cumsum()])
         heard = np.repeat(self.starts[picked] - starts[:-1], counts) + np.arange(starts[-1])
         signals = self.gateway[heard], self.rssi[heard], self.snr[heard]
-        return Messages(self.table[picked], self.gateways, starts, *signals, self.device_names)
+        return Messages(
+            self.table[picked], self.gateways, starts, *signals, self.device_names, self.gateway_positions
+        )
 
     def with_columns(self, **columns: Any) -> Messages:
         """The same receptions with columns of `table` replaced, as by Polars' method of this name."""

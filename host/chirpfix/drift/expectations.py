@@ -20,15 +20,15 @@ class Expectations:
 
     def __init__(self, model: Model) -> None:
         self.model, self.names = model, list(model.card.gateways)
-        octets, plan = np.frombuffer(model.table, np.uint8), model.lookup.work
-        self.profile = octets[plan[kernel.CELL_PROFILE_AT] :][: model.lookup.cells]
+        table_u8, plan = np.frombuffer(model.table, np.uint8), model.lookup.work
+        self.profile = table_u8[plan[kernel.CELL_PROFILE_AT] :][: model.lookup.cells]
         width = len(self.names) + 2
-        rows = octets[plan[kernel.PROFILES_AT] :][: plan[kernel.PROFILES] * width].reshape(-1, width)
+        rows = table_u8[plan[kernel.PROFILES_AT] :][: plan[kernel.PROFILES] * width].reshape(-1, width)
         levels = rows[self.profile, :-2]
         self.usual = np.where(levels > 1, levels & 254, np.nan).astype(np.float32)
         self.reliable = (levels & 1).astype(bool)
         self.misfit_db = rows[self.profile, -1] / 4
-        self._snr_loss = octets[plan[kernel.SNR_LOSS_AT] :][:64]
+        self._snr_loss = table_u8[plan[kernel.SNR_LOSS_AT] :][:64]
 
     def observed(self, messages: Messages) -> tuple[Array, Array, Array]:
         """The level, whether it heard, and whether it was known to be down, as (messages, gateways)."""

@@ -11,10 +11,9 @@ from chirpfix.core.geometry import is_geographic
 from chirpfix.core.messages import Messages
 from chirpfix.model.model import Model
 from chirpfix.training.labels import usable
-from chirpfix.training.pipeline import train
+from chirpfix.training.pipeline import run_training
 from chirpfix.training.scores import score
 from chirpfix.training.splits import default_split, split_by
-from chirpfix.training.workings import Workings
 
 
 @dataclass(frozen=True)
@@ -55,13 +54,16 @@ def evaluate(
             progress((len(evaluations) + share) / len(parts))
 
     for name, words, trained_on, held_out in parts:
-        model = train(trained_on, progress=report, workings=(seen := Workings()), **training)
+        trained = run_training(trained_on, progress=report, **training)
+        model = trained.model
         located = model.locate(held_out)
         chances = (
             (list(model.card.places), model.place_probabilities(held_out)) if model.card.places else None
         )
         scores = score(located, held_out.table, chances=chances)
-        evaluations.append(Evaluation(name, words, trained_on, held_out, model, located, scores, seen.curves))
+        evaluations.append(
+            Evaluation(name, words, trained_on, held_out, model, located, scores, trained.curves)
+        )
     return evaluations
 
 

@@ -87,7 +87,7 @@ def _entry_points(kernel_digest: int) -> tuple[Callable[..., Any], ...]:
         assert kernel_digest
         at = 0
         for i in range(len(inputs)):
-            kernel.hear(ptr8(table), ptr32(work), ptr32(messages), at)
+            kernel.select_readings(ptr8(table), ptr32(work), ptr32(messages), at)
             for k in range(kernel.encode(ptr8(table), ptr32(work), ptr32(messages), at)):
                 inputs[i, work[work[kernel.INDICES_AT] + k]] = work[work[kernel.VALUES_AT] + k]
             at += kernel.MESSAGE_WORDS + messages[at + kernel.READINGS]

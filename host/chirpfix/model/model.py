@@ -68,9 +68,9 @@ class Model:
         `track` follows each device over time. `down` names gateways that were out of service.
         """
         known = set(map(gateway_key, self.card.gateways))
-        if strangers := [name for name in down if gateway_key(name) not in known]:
+        if unknown := [name for name in down if gateway_key(name) not in known]:
             names = listed(list(self.card.gateways), 100)
-            raise ChirpfixError(f"The model has no gateway {strangers[0]!r}. It knows: {names}.")
+            raise ChirpfixError(f"The model has no gateway {unknown[0]!r}. It knows: {names}.")
         fixes = pl.DataFrame(self.fixes(messages, track=track, down=down, on=on), orient="row")
         word = fixes.to_series
         place = word(kernel.PLACE).replace_strict(self._paths, default=None, return_dtype=pl.String)

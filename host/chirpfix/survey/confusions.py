@@ -1,18 +1,18 @@
 """Which places are worth another visit, because a model takes an unseen visit for another place."""
 
 from chirpfix.evaluation.confusion import confused_places
-from chirpfix.training.workings import Workings
+from chirpfix.training.pipeline import Training
 from chirpfix_core.paths import room_and_point
 
 _SHARE_IN_ANOTHER_ROOM = 0.25
 _SHARE_IN_THE_SAME_ROOM = 0.5  # neighbouring points always trade some messages
 
 
-def confusions(workings: Workings) -> dict[str, list[str]]:
+def confusions(training: Training) -> dict[str, list[str]]:
     """Places, each with those that it is taken for. Only held-out visits can tell."""
     found: dict[str, list[str]] = {}
-    if workings.split == "visit":
-        for wrong in confused_places(workings.located, workings.labels, least_share=_SHARE_IN_ANOTHER_ROOM):
+    if training.split == "visit":
+        for wrong in confused_places(training.located, training.labels, least_share=_SHARE_IN_ANOTHER_ROOM):
             if _room(wrong.place) != _room(wrong.taken_for) or wrong.share >= _SHARE_IN_THE_SAME_ROOM:
                 found.setdefault(wrong.place, []).append(wrong.taken_for)
     return found

@@ -15,9 +15,7 @@ from chirpfix.model.model import Model
 from chirpfix.model.model_file import model_id, read_model
 from chirpfix.site import Site
 from chirpfix.site.trainings import note_training, training_of
-from chirpfix.survey.confusions import confusions
 from chirpfix.survey.surveys import site_survey
-from chirpfix.training.workings import Workings
 
 
 @dataclass(frozen=True)
@@ -39,14 +37,16 @@ def train_site(site: Site, listen: bool = False, **options: Any) -> Model:
 
     Where it is the model for uplinks, the one that it replaces is kept.
     """
-    from chirpfix.training.pipeline import train
+    from chirpfix.survey.confusions import confusions
+    from chirpfix.training.pipeline import run_training
 
     with _alone(site):
         edits = site.database.edits("labels")  # read first, so that no later edit is missed
         survey, numbers = site_survey(site, listen)
-        model = train(survey, workings=(seen := Workings()), **options, **numbers)
+        training = run_training(survey, **options, **numbers)
+        model = training.model
         if not listen:
-            note_training(site.database, model_id(model.table), edits, confusions(seen))
+            note_training(site.database, model_id(model.table), edits, confusions(training))
             replaced = summary(site, site.model_path)
             if replaced and replaced.id != model_id(model.table):
                 write_atomically(site.previous_model_path, site.model_path.read_bytes())

@@ -78,7 +78,7 @@ class Inputs:
         return inputs
 
     def levels(self, readings: Readings) -> NDArray[np.int32]:
-        """Signal power as the kernel's `hear` has it; 0 for a gateway that is down."""
+        """Signal power as the kernel's `select_readings` has it; 0 for a gateway that is down."""
         rssi, snr = readings.whole_db()
         strength = rssi - kernel.DOWN_RSSI
         return np.where(strength > 0, np.maximum(strength - self.snr_loss[snr - NO_SNR], 1), 0)

@@ -3,7 +3,8 @@
 import hashlib
 import logging
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -22,7 +23,6 @@ from chirpfix.training.recipe import Recipe, load_recipe
 from chirpfix.training.scores import errors_m, places_right, score
 from chirpfix.training.splits import default_split
 from chirpfix.training.table import Table
-from chirpfix.training.workings import Workings
 from chirpfix_core import kernel
 
 MIN_MESSAGES = 10
@@ -35,7 +35,23 @@ _MAX_NAMED = 50  # in each list of the card, which must stay small
 log = logging.getLogger(__name__)
 
 
-def train(
+@dataclass(frozen=True)
+class Training:
+    """A model, with what training saw on its way and a model file does not keep."""
+
+    model: Model
+    split: str  # the name of the validation split
+    located: pl.DataFrame  # the validation messages, as located by a model that had not seen them
+    labels: pl.DataFrame
+    curves: list[tuple[float, float]]  # the final fit's loss and accuracy
+
+
+def train(messages: Messages, **options: Any) -> Model:
+    """As `run_training`, for callers that only need the model."""
+    return run_training(messages, **options).model
+
+
+def run_training(
     messages: Messages,
     *,
     recipe: str | Recipe = "default",
@@ -45,8 +61,7 @@ def train(
     place_numbers: Mapping[str, int] | None = None,
     mend: bool = True,
     progress: Callable[[float], None] | None = None,
-    workings: Workings | None = None,
-) -> Model:
+) -> Training:
     """Fit a model to the labelled ones of `messages`, with a lookup of at most `max_kb` times 1024 bytes.
 
     A site passes its own `gateway_numbers` and `place_numbers`. Fingerprints of anchors give a listen model.
@@ -86,7 +101,8 @@ def train(
     shares = _shares_heard(messages)
     if left_out := [name for name in shares if name not in final.gateways]:
         log.warning("Left out the %d most rarely heard gateway(s) to fit %g kB", len(left_out), max_kb)
-    split, workings = default_split(messages, seed), workings or Workings()
+    split = default_split(messages, seed)
+    curves: list[tuple[float, float]] = []
     card = Card(
         *({}, {}, recipe.name, seed, len(messages), digest, final.shape.inputs.names, split.words, {}),
         mended=mended[:_MAX_NAMED],
@@ -99,7 +115,7 @@ def train(
             if progress:
                 progress(done_before + share / 2)
             if fit is final:
-                workings.curves.append((loss, accuracy))
+                curves.append((loss, accuracy))
 
         return fit.run(report)
 
@@ -116,12 +132,12 @@ def train(
     error_steps = errors_m(located, later.table) * kernel.GRID / job.plane.side_m
     calibration = calibrate(model.fixes(later), error_steps, places_right(located, later.table))
     table = replace(run(final, 0.5)(temperature), calibration=calibration)
-    workings.split, workings.labels = split.name, held_out.table
     # The temperature that these very messages chose would flatter the score.
-    workings.located = models[recipe.temperatures[0]].locate(held_out)
-    scores = score(workings.located, workings.labels, calibrated=False)
+    located = models[recipe.temperatures[0]].locate(held_out)
+    scores = score(located, held_out.table, calibrated=False)
     model = Model(bytes(table), replace(card, gateways=final.gateways, places=final.places, scores=scores))
-    return Model(model.table, replace(model.card, scatter_db=survey_scatter(model, messages)))
+    model = Model(model.table, replace(model.card, scatter_db=survey_scatter(model, messages)))
+    return Training(model, split.name, located, held_out.table, curves)
 
 
 def _as_if_revisited(messages: Messages, seed: int) -> Messages:

@@ -19,7 +19,7 @@ _MIN_MISFIT_DB = 1.5
 @dataclass(frozen=True)
 class Profiles:
     of_cell: NDArray[np.uint8]
-    rows: NDArray[np.uint8]  # as the kernel's `judge_fit` reads them
+    rows: NDArray[np.uint8]  # as the kernel's `measure_misfit` reads them
     floor_level: int
 
 

@@ -123,7 +123,7 @@ async def test_an_uplink_dated_in_the_future_does_not_freeze_its_device(hooked):
 
 
 @asynchronous
-async def test_strangers_are_registered_and_the_removed_shut_out(hooked):
+async def test_new_devices_and_gateways_are_registered_and_removed_ones_ignored(hooked):
     old_pi = hooked.gateways.get("tower").eui
     heard = [*STRONG, (old_pi, -100, 5), ("0000000000000099", -110, -3)]
     async with running(hooked) as rig:

@@ -34,7 +34,7 @@ async def test_geojson_draws_only_what_is_located_in_degrees(hooked):
     async with running(hooked) as rig:
         for status, eui in [("located", "1" * 16), ("unknown", "2" * 16)]:
             await rig.post(chirpstack_event(HEARD, START, 1, status, eui))
-            rig.service.roster.states[eui].whereabouts = Position(status, latitude=51.2, longitude=4.4)
+            rig.service.roster.states[eui].position = Position(status, latitude=51.2, longitude=4.4)
         features = (await rig.get("devices.geojson"))["features"]
         assert [f["geometry"] for f in features] == [{"type": "Point", "coordinates": [4.4, 51.2]}, None]
         assert len((await rig.get("devices/located/history.geojson"))["features"]) == 1
@@ -75,8 +75,8 @@ async def test_one_fingerprint_is_located_as_the_model_does(site, model):
         await rig.service.settle()
         found = (await rig.http.post("/api/locate", json=body)).json()
         assert found == {name: getattr(expected, name) for name in Position._fields}
-        stranger = {"receptions": [{"gateway": "elsewhere", "rssi": -80}]}
-        assert (await rig.http.post("/api/locate", json=stranger)).json()["status"] == "unheard"
+        unregistered = {"receptions": [{"gateway": "elsewhere", "rssi": -80}]}
+        assert (await rig.http.post("/api/locate", json=unregistered)).json()["status"] == "unheard"
         site.gateways.remove("tower")
         await rig.service.settle()
         removed = {"receptions": [{"gateway": "tower", "rssi": -80}]}
@@ -158,7 +158,7 @@ async def test_bad_requests_are_refused_and_counted(hooked, monkeypatch):
         assert await raw(post + b"Content-Length: 9999999999\r\n\r\n") == 413
         assert await raw(post + b"Transfer-Encoding: chunked\r\n\r\n100001\r\n" + bytes(0x100001)) == 413
         with monkeypatch.context() as patch:
-            patch.setattr("chirpfix.web.guard._BODY_WAIT_S", 0.05)
+            patch.setattr("chirpfix.web.guard._BODY_TIMEOUT_S", 0.05)
             assert await raw(post + b"Content-Length: 5\r\n\r\n") == 408
         assert await raw(b"not HTTP\r\n\r\n") == 400
         assert (await rig.get("health"))["drops"] == {
@@ -171,7 +171,7 @@ async def test_bad_requests_are_refused_and_counted(hooked, monkeypatch):
 
 @asynchronous
 async def test_silent_connections_are_closed_and_streams_stay(site, monkeypatch):
-    monkeypatch.setattr("chirpfix.web.server._FIRST_REQUEST_WAIT_S", 0.5)
+    monkeypatch.setattr("chirpfix.web.server._FIRST_REQUEST_TIMEOUT_S", 0.5)
     monkeypatch.setattr("chirpfix.web.server.MAX_CONNECTIONS", 2)
     beacon = Beacon(site, "parcel")
     async with running(site) as rig, rig.http.stream("GET", "/api/stream") as stream:

@@ -82,7 +82,7 @@ class Publisher:
                         await self._withdraw(client, state.id)
                         continue
                     self._retained.add(state.id)
-                    geographic = state.whereabouts.latitude is not None
+                    geographic = state.position.latitude is not None
                     if announced.get(state.id) not in ((state.name, geographic), (state.name, True)):
                         announced[state.id] = state.name, geographic
                         await self._announce(client, state, geographic)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
 # Forwarders send a keep-alive every 5 or 10 s.
-KEEP_ALIVE_PATIENCE_S = 35
+KEEP_ALIVE_TIMEOUT_S = 35
 # A run of misses must be about this unlikely for a working gateway.
 _UNLIKELY = 1e-7
 # Misses count only where the gateway has been hearing at least this share of the messages.
@@ -50,7 +50,7 @@ class Outages:
         self.offline = {
             gateway
             for gateway, seen in last_seen.items()
-            if now - max(seen or self._started, self.last_heard.get(gateway, 0)) > KEEP_ALIVE_PATIENCE_S
+            if now - max(seen or self._started, self.last_heard.get(gateway, 0)) > KEEP_ALIVE_TIMEOUT_S
         }
 
     def observe(self, readings: Readings, sf: int, excused: Collection[int], now: float) -> list[int]:

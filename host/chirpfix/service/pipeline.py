@@ -49,11 +49,11 @@ class Pipeline:
     def resume(self, sightings: Iterable[Sighting], hearings: Sequence[Hearing]) -> None:
         """Carry on from what the store remembers of the last run."""
         now = self._source.clock.now()
-        for number, micros, f_cnt, whereabouts in sightings:
+        for number, micros, f_cnt, position in sightings:
             if (device := self.registry.devices.get(number)) and not device.removed:
                 time = micros / 1e6
                 self._roster.update(
-                    DeviceState(device_id(device), device.name, time, min(time, now), f_cnt, whereabouts)
+                    DeviceState(device_id(device), device.name, time, min(time, now), f_cnt, position)
                 )
         for signals, sf, down in hearings:
             self.outages.observe(strongest_first(signals), sf or 0, down, now)
@@ -85,7 +85,7 @@ class Pipeline:
         self.uplinks += 1
         now = self._source.clock.now()
         late = last is not None and uplink.time < last.heard <= now  # unless our clock was set back
-        signals, strangers, shut_out = self.registry.numbered(uplink.receptions)
+        signals, unregistered, shut_out = self.registry.numbered(uplink.receptions)
         if shut_out:
             self._drops["removed_gateway"] += shut_out
         readings = strongest_first(signals)
@@ -96,16 +96,14 @@ class Pipeline:
         name = device.name if device else uplink.device_name or uplink.device
         own = reported(uplink.payload, self.registry) if uplink.port == payloads.PORT else None
         if late:
-            whereabouts = own or self.locating.locate(fingerprint)
+            position = own or self.locating.locate(fingerprint)
         else:
             if request:
                 self._answer(uplink, request.kind, fingerprint)
             elapsed = max(uplink.time - last.time, 0) if last else 0
-            whereabouts = own or self.locating.track(uplink.device, fingerprint, elapsed)
+            position = own or self.locating.track(uplink.device, fingerprint, elapsed)
             self._roster.update(
-                DeviceState(
-                    uplink.device, name, uplink.time, min(uplink.time, now), uplink.f_cnt, whereabouts
-                )
+                DeviceState(uplink.device, name, uplink.time, min(uplink.time, now), uplink.f_cnt, position)
             )
             self._visiting.hear(uplink, now, self._gateway_name)
         self._recorder.add(
@@ -116,9 +114,9 @@ class Pipeline:
                 uplink.sf,
                 uplink.frequency_hz / 1e6 if uplink.frequency_hz else None,
                 pack(signals),
-                strangers,
+                unregistered,
                 down,
-                whereabouts,
+                position,
                 _label(uplink, request),
             )
         )

@@ -27,7 +27,7 @@ class DeviceState:
     time: float
     heard: float
     f_cnt: int | None
-    whereabouts: Position
+    position: Position
     presence: Presence = "present"
     encoded: bytes = b""  # kept from one change to the next, since every watcher is sent the same
 
@@ -39,7 +39,7 @@ class DeviceState:
             "presence": self.presence,
             "time": datetime.fromtimestamp(self.time, UTC),
             "f_cnt": self.f_cnt,
-            **self.whereabouts._asdict(),
+            **self.position._asdict(),
         }
 
     def as_json(self, more: bytes = b"") -> bytes:

@@ -30,17 +30,17 @@ class Registry:
     def numbered(self, receptions: Iterable[Reception]) -> tuple[list[Signal], Sequence[Reception], int]:
         """The receptions by gateways that have a number, those by others, and how many were shut out."""
         signals: dict[int, Signal] = {}
-        strangers, shut_out = [], 0
+        unregistered, shut_out = [], 0
         for reception in receptions:
             key, rssi, snr = reception
             gateway = self.gateway_by_key.get(key)
             if gateway is None:
-                strangers.append(reception)
+                unregistered.append(reception)
             elif key in self.shut_out:
                 shut_out += 1
             elif gateway.number not in signals or rssi > signals[gateway.number][1]:
                 signals[gateway.number] = gateway.number, rssi, snr
-        return list(signals.values()), strangers or (), shut_out
+        return list(signals.values()), unregistered or (), shut_out
 
     def numbers(self, keys: Iterable[str]) -> list[int]:
         return [self.gateway_by_key[key].number for key in keys if key in self.gateway_by_key]

@@ -33,9 +33,9 @@ class Record(NamedTuple):
     sf: int | None
     frequency_mhz: float | None
     receptions: bytes
-    strangers: Sequence[tuple[str, float, float | None]]
+    unregistered: Sequence[tuple[str, float, float | None]]
     down: tuple[int, ...]
-    whereabouts: Position
+    position: Position
     label: Label | None
 
 
@@ -43,7 +43,7 @@ class Sighting(NamedTuple):
     device: int
     time: int
     f_cnt: int | None
-    whereabouts: Position
+    position: Position
 
 
 class Hearing(NamedTuple):
@@ -56,16 +56,16 @@ def store(database: Database, records: Sequence[Record]) -> tuple[int, Counter[s
     """Store records in one transaction. Returns how many were new, and what was left out, by kind."""
     drops: Counter[str] = Counter()
     new_devices = dict.fromkeys(record.device for record in records if isinstance(record.device, tuple))
-    new_gateways = dict.fromkeys(name for record in records for name, _, _ in record.strangers)
+    new_gateways = dict.fromkeys(name for record in records for name, _, _ in record.unregistered)
     with database.writing("registry" if new_devices or new_gateways else None) as connection:
         device_numbers = number_devices(connection, new_devices) if new_devices else {}
         gateway_numbers = number_gateways(connection, new_gateways) if new_gateways else {}
         rows, labelled = [], {}
-        for device, time, f_cnt, sf, frequency, packed, strangers, down, whereabouts, label in records:
-            if strangers:
-                packed = _with_strangers(packed, strangers, gateway_numbers, drops)
+        for device, time, f_cnt, sf, frequency, packed, unregistered, down, position, label in records:
+            if unregistered:
+                packed = _with_new_gateways(packed, unregistered, gateway_numbers, drops)
             identity = device_numbers[device] if isinstance(device, tuple) else device, time, digest(packed)
-            rows.append((*identity, f_cnt, sf, frequency, packed, pack_down(down), *whereabouts))
+            rows.append((*identity, f_cnt, sf, frequency, packed, pack_down(down), *position))
             if label:
                 labelled[identity] = label
         newest = last_message_id(connection) if labelled else 0
@@ -76,14 +76,14 @@ def store(database: Database, records: Sequence[Record]) -> tuple[int, Counter[s
     return stored, +drops
 
 
-def _with_strangers(
+def _with_new_gateways(
     packed: bytes,
-    strangers: Sequence[tuple[str, float, float | None]],
+    unregistered: Sequence[tuple[str, float, float | None]],
     numbers: dict[str, int],
     drops: Counter[str],
 ) -> bytes:
-    numbered = [(numbers[name], rssi, snr) for name, rssi, snr in strangers if name in numbers]
-    drops["too_many_gateways"] += len(strangers) - len(numbered)
+    numbered = [(numbers[name], rssi, snr) for name, rssi, snr in unregistered if name in numbers]
+    drops["too_many_gateways"] += len(unregistered) - len(numbered)
     weakest_first = sorted(unpack(packed) + numbered, key=lambda reading: reading[1])
     return pack({reading[0]: reading for reading in weakest_first}.values())
 

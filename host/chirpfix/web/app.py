@@ -17,7 +17,7 @@ from chirpfix.site.database import DatabaseUnavailable
 from chirpfix.web.guard import WEBHOOK_PATH, Guard
 from chirpfix.web.page import Screens, add_page
 from chirpfix.web.positions import position_routes
-from chirpfix.web.schemas import GatewayHealth, Health, Heard, Position
+from chirpfix.web.schemas import GatewayHealth, Health, LocateRequest, PositionResponse
 
 
 def make_app(service: Service, *, on_loopback: bool, screens: Screens | None = None) -> FastAPI:
@@ -86,7 +86,7 @@ def _service_routes(service: Service) -> APIRouter:
         )
 
     @router.post("/api/locate")
-    async def locate(message: Heard) -> Position:
+    async def locate(message: LocateRequest) -> PositionResponse:
         """Locate one message, untracked. Nothing is stored. Gateways that the site lacks are left out."""
         if pipeline.locating.model is None:
             raise HTTPException(409, "the site has no model yet: run `chirpfix train`")
@@ -99,7 +99,7 @@ def _service_routes(service: Service) -> APIRouter:
             frequency_hz=round((message.frequency_mhz or 0) * 1e6),
             down=tuple(map(gateway_key, message.down)),
         )
-        return Position.model_validate(pipeline.locate(uplink)._asdict())
+        return PositionResponse.model_validate(pipeline.locate(uplink)._asdict())
 
     @router.post(WEBHOOK_PATH, status_code=204)
     async def webhook(request: Request, event: str | None = None) -> None:

@@ -16,8 +16,8 @@ from chirpfix.site.plans import MAX_IMAGE_BYTES
 WEBHOOK_PATH = "/api/webhook"
 STATIC_PATH = "/static/"
 _PLAN_PATH = "/api/plans"
-_BODY_WAIT_S = 10
-_PLAN_WAIT_S = 300
+_BODY_TIMEOUT_S = 10
+_PLAN_TIMEOUT_S = 300
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 _PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip", "via")
 _RESPONSE_HEADERS = {
@@ -112,16 +112,18 @@ def _check_origin(request: Request) -> None:
 
 async def _read_body(request: Request) -> bytes:
     is_plan = request.scope["path"] == _PLAN_PATH
-    most_bytes, wait_s = (MAX_IMAGE_BYTES, _PLAN_WAIT_S) if is_plan else (MAX_MESSAGE_BYTES, _BODY_WAIT_S)
-    oversized = _Refusal(413, "oversized_request", f"too large: this may have at most {most_bytes >> 20} MB")
-    if int(request.headers.get("content-length", 0)) > most_bytes:
+    max_bytes, timeout_s = (
+        (MAX_IMAGE_BYTES, _PLAN_TIMEOUT_S) if is_plan else (MAX_MESSAGE_BYTES, _BODY_TIMEOUT_S)
+    )
+    oversized = _Refusal(413, "oversized_request", f"too large: this may have at most {max_bytes >> 20} MB")
+    if int(request.headers.get("content-length", 0)) > max_bytes:
         raise oversized
     body = bytearray()
     try:
-        async with asyncio.timeout(wait_s):
+        async with asyncio.timeout(timeout_s):
             async for chunk in request.stream():
                 body += chunk
-                if len(body) > most_bytes:
+                if len(body) > max_bytes:
                     raise oversized
     except (TimeoutError, ClientDisconnect):
         raise _Refusal(408, "unfinished_request", "the request's body did not arrive") from None

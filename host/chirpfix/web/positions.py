@@ -21,8 +21,12 @@ _EVENTS_PER_WRITE = 250
 _WRITES_PER_SECOND = 1000  # of all streams together
 _EVENT_STREAM = "text/event-stream"
 
-Limit = Annotated[int, Query(ge=1, le=MAX_HISTORY, description="Of more, the latest are given.")]
-Moment = Annotated[datetime | None, Query(description="Not included. A time without a zone is in UTC.")]
+Limit = Annotated[
+    int, Query(ge=1, le=MAX_HISTORY, description="The most rows to return. The newest are kept.")
+]
+Moment = Annotated[
+    datetime | None, Query(description="This bound is exclusive. A time without an offset is UTC.")
+]
 
 
 def _micros(moment: datetime | None) -> int | None:

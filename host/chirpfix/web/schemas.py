@@ -13,7 +13,7 @@ Number = Annotated[int, Field(ge=0, lt=2**31)]
 Micros = Annotated[int, Field(ge=0, le=10**16)]
 
 
-class Position(BaseModel):
+class PositionResponse(BaseModel):
     status: Literal["located", "unknown", "unheard", "no_model"] = Field(
         description="An `unknown` position keeps the model's best guess."
     )
@@ -23,10 +23,10 @@ class Position(BaseModel):
     longitude: float | None
     x: float | None
     y: float | None
-    radius_m: float | None = Field(description="Holds the true position 90% of the time.")
+    radius_m: float | None = Field(description="The true position is within this distance 90% of the time.")
 
 
-class PastPosition(Position):
+class PastPosition(PositionResponse):
     time: datetime
     f_cnt: int | None
 
@@ -53,14 +53,14 @@ class _Input(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
-class Reception(_Input):
+class ReceptionRequest(_Input):
     gateway: str = Field(max_length=MAX_NAME, description="A name or EUI.")
     rssi: float = Field(gt=-200, lt=0)
     snr: float | None = Field(None, ge=-64, le=64)
 
 
-class Heard(_Input):
-    receptions: list[Reception] = Field(max_length=MAX_RECEPTIONS)
+class LocateRequest(_Input):
+    receptions: list[ReceptionRequest] = Field(max_length=MAX_RECEPTIONS)
     sf: int | None = Field(None, ge=5, le=12)
     frequency_mhz: float | None = Field(None, gt=100, lt=3000)
     down: list[str] = Field(

@@ -9,9 +9,10 @@ import socket
 import sys
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from typing import Any
 
 import uvicorn
-from uvicorn.protocols.http.h11_impl import H11Protocol
+from uvicorn.protocols.http.auto import AutoHTTPProtocol
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.service import Service
@@ -24,7 +25,7 @@ from chirpfix.web.page import Screens
 log = logging.getLogger(__name__)
 
 MAX_CONNECTIONS = 500
-_FIRST_REQUEST_WAIT_S = 10
+_FIRST_REQUEST_TIMEOUT_S = 10
 
 Address = tuple[str, int]
 
@@ -35,20 +36,37 @@ class _Server(uvicorn.Server):
         yield  # uvicorn's own would end the process before the last messages are stored
 
 
-class _Connection(H11Protocol):
-    """uvicorn waits for ever for a first request, so phones that vanish would use up the connections."""
+class _Connection(asyncio.Protocol):
+    """Passes a connection on to uvicorn, and closes it if no request's headers arrive in time.
 
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
-        self._patience = self.loop.call_later(_FIRST_REQUEST_WAIT_S, self._close_if_silent)
+    uvicorn has no timeout for the first request, so phones that leave the network would use up the limit.
+    """
 
-    def _close_if_silent(self) -> None:
-        if not self.cycle:
-            self.transport.close()
+    def __init__(self, **options: Any) -> None:
+        self._http = AutoHTTPProtocol(**options)
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._timeout = asyncio.get_running_loop().call_later(_FIRST_REQUEST_TIMEOUT_S, transport.close)
+        self._received = b""
+        self._http.connection_made(transport)
+
+    def data_received(self, data: bytes) -> None:
+        if not self._timeout.cancelled():
+            self._received += data  # uvicorn limits the size of a request's headers
+            if b"\n\r\n" in self._received or b"\n\n" in self._received:
+                self._timeout.cancel()
+                self._received = b""
+        self._http.data_received(data)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._patience.cancel()
-        super().connection_lost(exc)
+        self._timeout.cancel()
+        self._http.connection_lost(exc)
+
+    def pause_writing(self) -> None:
+        self._http.pause_writing()
+
+    def resume_writing(self) -> None:
+        self._http.resume_writing()
 
 
 @asynccontextmanager
@@ -57,7 +75,17 @@ async def serving_http(
 ) -> AsyncIterator[Address]:
     """Serve the page and the API of a running service, with `screens` beside the plan.
 
-    Gives the address bound, which has the port if 0 was asked for.
+    Args:
+        service: A service that has been entered with `async with`.
+        address: The host and port to listen on. Port 0 picks a free one.
+        screens: For each device name, a function that returns its screen as PNG.
+
+    Yields:
+        The host and port that were bound.
+
+    Example:
+        async with Service(site) as service, serving_http(service, ("127.0.0.1", 0)) as (host, port):
+            print(f"http://{host}:{port}")
     """
     try:
         listener = socket.create_server(
@@ -78,7 +106,7 @@ async def serving_http(
             ws="none",
             proxy_headers=False,
             server_header=False,
-            limit_concurrency=MAX_CONNECTIONS + 1,  # the first that is refused
+            limit_concurrency=MAX_CONNECTIONS + 1,  # uvicorn counts the connection that it refuses
             timeout_graceful_shutdown=3,
         )
         server = _Server(config)

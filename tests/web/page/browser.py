@@ -15,9 +15,9 @@ from tests.service.rig import FLOOR
 PHONE = {"viewport": {"width": 390, "height": 780}, "is_mobile": True, "has_touch": True}
 DESKTOP = {"viewport": {"width": 1200, "height": 700}}
 MARGIN_M, WIDTH_M, HEIGHT_M = 1, 26, 19
-PATIENCE_MS = 60_000
+TIMEOUT_MS = 60_000
 
-expect.set_options(timeout=PATIENCE_MS)
+expect.set_options(timeout=TIMEOUT_MS)
 
 
 def plan_png(pixels_per_m=50):
@@ -102,7 +102,7 @@ async def browsing(url, *sizes, fragment=""):
         tabs = []
         for size in sizes:
             page = await browser.new_page(**size)
-            page.set_default_timeout(PATIENCE_MS)
+            page.set_default_timeout(TIMEOUT_MS)
             tabs.append(await Tab(page, str(url).rstrip("/")).open(fragment))
         try:
             yield tabs

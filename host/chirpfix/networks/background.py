@@ -1,0 +1,68 @@
+"""How much airtime background downlinks, such as the fragments of a model, may take from a gateway."""
+
+from pathlib import Path
+
+from chirpfix.core.uplink import Uplink
+from chirpfix.networks.clock import Clock
+from chirpfix.networks.ledger import Ledger
+from chirpfix_core.lorawan.airtime import airtime_us
+from chirpfix_core.lorawan.frames import DATA_OVERHEAD_BYTES
+from chirpfix_core.lorawan.regions import Band, Region
+
+_HOUR_S = 3600
+# A gateway hears nothing while it transmits, so there is a limit even where the law sets none.
+_MAX_ALLOWANCE_US = 72_000_000
+
+
+def background_allowance_us(band: Band) -> int:
+    """A background downlink is sent only while a gateway's airtime in the last hour stays within this.
+
+    The other half of the band's duty cycle is left for echoes and joins.
+    """
+    return min(_HOUR_S * 1_000_000 // band.one_in // 2, _MAX_ALLOWANCE_US)
+
+
+class AirtimeEstimate:
+    """An upper bound on each gateway's airtime in RX1, on a network server that picks the gateway itself.
+
+    ChirpStack picks at random among the gateways that heard the uplink well, so all of them are charged.
+    """
+
+    def __init__(self, folder: Path, region: Region, clock: Clock) -> None:
+        self._ledger = Ledger(folder / "airtime.json", _HOUR_S, clock)
+        self._region = region
+
+    def has_room(self, uplink: Uplink, payload_bytes: int) -> bool:
+        """Whether a background downlink of this size may answer the uplink."""
+        window = self._rx1(uplink, payload_bytes)
+        if window is None:
+            return False
+        band, length_us = window
+        spent_us = max(map(self._ledger.spent, _accounts(uplink, band)), default=0)
+        return spent_us + length_us <= background_allowance_us(band)
+
+    def spend(self, uplink: Uplink, payload_bytes: int) -> None:
+        if window := self._rx1(uplink, payload_bytes):
+            band, length_us = window
+            for account in _accounts(uplink, band):
+                self._ledger.spend(account, length_us)
+
+    async def save(self) -> None:
+        await self._ledger.save()
+
+    def _rx1(self, uplink: Uplink, payload_bytes: int) -> tuple[Band, int] | None:
+        """The band and airtime of the answer, or None for an uplink outside the region's channel plan."""
+        region = self._region
+        uplink_rate = region.uplink_rate(uplink.sf or 0)
+        if uplink_rate is None or not uplink.frequency_hz:
+            return None
+        frequency_hz, rate = region.rx1(uplink.frequency_hz, uplink_rate)
+        band = region.band_of(frequency_hz)
+        if band is None:
+            return None
+        sf, bandwidth_khz, _ = region.downlink_rates[rate]
+        return band, airtime_us(DATA_OVERHEAD_BYTES + payload_bytes, sf, bandwidth_khz, crc=False)
+
+
+def _accounts(uplink: Uplink, band: Band) -> list[str]:
+    return [f"{reception.gateway} {band.low_hz}" for reception in uplink.receptions]

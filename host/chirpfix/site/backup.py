@@ -9,6 +9,8 @@ import zlib
 from contextlib import closing
 from pathlib import Path
 
+import sqlalchemy as sa
+
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.output import write_atomically
 from chirpfix.formats.toml import read_toml
@@ -116,7 +118,7 @@ def _copy_rows(source: Database, target: Database) -> None:
         for table in schema.metadata.sorted_tables:
             query = table.select().order_by(*table.primary_key).execution_options(yield_per=4096)
             for rows in reader.execute(query).partitions():
-                if table is schema.gateways:  # its JSON is no plain value
+                if any(isinstance(column.type, sa.JSON) for column in table.c):  # needs encoding
                     writer.execute(table.insert(), [row._asdict() for row in rows])
                 else:
                     insert_rows(writer, list(table.c), rows)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 
 import sqlalchemy as sa
 
@@ -34,13 +34,16 @@ class Device:
     removed: bool
 
 
+_DEVICES = sa.select(*devices.c[*(column.name for column in fields(Device))])
+
+
 class Devices:
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def all(self, *, removed: bool = False) -> list[Device]:
         """In order of number. `removed` includes those that are shut out."""
-        rows = self._database.rows(devices.select().order_by(devices.c.number))
+        rows = self._database.rows(_DEVICES.order_by(devices.c.number))
         return [Device(*row) for row in rows if removed or not row.removed]
 
     def get(self, name_or_eui: str) -> Device:
@@ -48,7 +51,7 @@ class Devices:
             return _get(connection, name_or_eui)
 
     def with_chip(self, chip_id: str) -> Device | None:
-        rows = self._database.rows(devices.select().filter_by(chip_id=chip_id))
+        rows = self._database.rows(_DEVICES.filter_by(chip_id=chip_id))
         return Device(*rows[0]) if rows else None
 
     def add(
@@ -148,9 +151,9 @@ def number_devices(
 
 
 def _find(connection: sa.Connection, name: str) -> Device | None:
-    row = connection.execute(devices.select().filter_by(name=name)).first()
+    row = connection.execute(_DEVICES.filter_by(name=name)).first()
     if not row and (eui := as_eui(name)):
-        row = connection.execute(devices.select().filter_by(dev_eui=eui)).first()
+        row = connection.execute(_DEVICES.filter_by(dev_eui=eui)).first()
     return Device(*row) if row else None
 
 

@@ -121,8 +121,18 @@ class Site:
     @property
     def token(self) -> str:
         """What HTTP clients and webhooks must present. Deleting it from the secrets makes a new one."""
-        if not (token := self.secret("http_token")):
-            self.set_secret("http_token", token := secrets.token_urlsafe(24))
+        return self._token("http_token")
+
+    @property
+    def read_token(self) -> str:
+        """A second token, which lets its holder look and change nothing."""
+        return self._token("read_token")
+
+    def _token(self, name: str) -> str:
+        token = self.secret(name)
+        if not token:
+            token = secrets.token_urlsafe(24)
+            self.set_secret(name, token)
         return token
 
     def messages(self, *, labelled_only: bool = False) -> Messages:

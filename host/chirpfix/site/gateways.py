@@ -31,6 +31,7 @@ class Gateway:
     x: float | None
     y: float | None
     plan: int | None = None
+    reported: bool = False  # whether latitude and longitude came from the network
 
 
 class Gateways:
@@ -91,7 +92,9 @@ class Gateways:
             if gateway.removed:
                 raise ChirpfixError(f"gateway {gateway.name} was removed")
             spot = spot or dict.fromkeys((*COORDINATES, "plan"))
-            connection.execute(gateways.update().filter_by(number=gateway.number).values(spot))
+            connection.execute(
+                gateways.update().filter_by(number=gateway.number).values(**spot, reported=False)
+            )
             return _get(connection, name)
 
     def remove(self, name: str) -> Gateway:

@@ -103,7 +103,9 @@ class Labels:
                     raise ChirpfixError(f"the visit of {visit.device} to {visit.place} ends before it starts")
                 at = place[visit.place]
                 mended = number, device[visit.device], at, start, end, visit.undone
-                rows.append((*mended, min(first, start), max(last, end), at, visit.from_file))
+                rows.append(
+                    (*mended, min(first, start), max(last, end), at, visit.from_file, None, None, None)
+                )
             put_rows(connection, visits, rows, keep=["first_place"])
             return ids
 
@@ -151,7 +153,12 @@ def put_labels(connection: sa.Connection, rows: Sequence[tuple[Any, ...]]) -> No
         f"ELSE coalesce(excluded.{name}, labels.{name}) END"
         for name in (*LABEL_COLUMNS, "origin")
     )
-    if insert_rows(connection, list(labels.c), rows, f"(message) DO UPDATE SET {merged}"):
+    if insert_rows(
+        connection,
+        list(labels.c["message", *LABEL_COLUMNS, "origin"]),
+        rows,
+        f"(message) DO UPDATE SET {merged}",
+    ):
         count_edit(connection, "labels")
 
 

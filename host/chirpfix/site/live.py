@@ -15,7 +15,9 @@ from chirpfix.site.receptions import digest, pack, pack_down, unpack, unpack_dow
 from chirpfix.site.schema import devices, messages, places
 
 _IDENTITY = messages.c["device", "time", "digest"]
-_COLUMNS = [column for column in messages.c if column is not messages.c.id]
+_COLUMNS = messages.c[
+    *_IDENTITY.keys(), "f_cnt", "sf", "frequency_mhz", "receptions", "down", *Position._fields
+]
 
 
 class Label(NamedTuple):
@@ -60,16 +62,18 @@ def store(database: Database, records: Sequence[Record]) -> tuple[int, Counter[s
     with database.writing("registry" if new_devices or new_gateways else None) as connection:
         device_numbers = number_devices(connection, new_devices) if new_devices else {}
         gateway_numbers = number_gateways(connection, new_gateways) if new_gateways else {}
+        place_numbers = {row.path: row.number for row in connection.execute(places.select())}
         rows, labelled = [], {}
         for device, time, f_cnt, sf, frequency, packed, unregistered, down, position, label in records:
             if unregistered:
                 packed = _with_new_gateways(packed, unregistered, gateway_numbers, drops)
             identity = device_numbers[device] if isinstance(device, tuple) else device, time, digest(packed)
-            rows.append((*identity, f_cnt, sf, frequency, packed, pack_down(down), *position))
+            found = position.status, place_numbers.get(position.place), *position[2:]
+            rows.append((*identity, f_cnt, sf, frequency, packed, pack_down(down), *found))
             if label:
                 labelled[identity] = label
         newest = last_message_id(connection) if labelled else 0
-        stored = insert_rows(connection, _COLUMNS, rows)
+        stored = insert_rows(connection, list(_COLUMNS), rows)
         drops["repeated_uplink"] += len(rows) - stored
         if labelled:
             _label(connection, labelled, newest, drops)
@@ -109,7 +113,9 @@ def _sightings(database: Database, query: sa.Select[*tuple[Any, ...]]) -> list[S
     return [Sighting(row.device, row.time, row.f_cnt, Position(*row[3:])) for row in database.rows(query)]
 
 
-_SIGHTINGS = sa.select(*messages.c["device", "time", "f_cnt", *Position._fields])
+_SIGHTINGS = sa.select(
+    *messages.c["device", "time", "f_cnt", "status"], places.c.path, *messages.c[*Position._fields[2:]]
+).outerjoin(places, places.c.number == messages.c.place)
 
 
 def last_sightings(database: Database) -> list[Sighting]:

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from chirpfix.core.errors import ChirpfixError
-from chirpfix.site.database import Database, count_edit
+from chirpfix.site.database import Database, count_edit, insert_rows
 from chirpfix.site.names import checked_name
 from chirpfix.site.plans import checked_spot
-from chirpfix.site.schema import labels, places, visits
+from chirpfix.site.schema import former_paths, labels, places, visits
 from chirpfix_core.payloads import MAX_PLACE_NUMBER
 
 
@@ -38,6 +38,10 @@ class Places:
     def find(self, path: str) -> Place | None:
         key = tidy_path(path).casefold()
         return next((place for place in self.all() if place.path.casefold() == key), None)
+
+    def former_paths(self) -> set[tuple[str, int]]:
+        """Each case-folded path that a place had before a rename, with the place's number."""
+        return {(row.key, row.place) for row in self._database.rows(former_paths.select())}
 
     def is_named(self, number: int) -> bool:
         """By any label or visit, even one that is undone or overruled."""
@@ -69,8 +73,8 @@ class Places:
                 if other.path.casefold() == path.casefold():
                     if not other.removed:
                         raise ChirpfixError(f"there is a place {other.path} already")
-                    _change(connection, other.number, {"path": f"{path} (former {other.number})"})
-            _change(connection, number, {"path": path})
+                    _rename(connection, other.number, f"{path} (former {other.number})")
+            _rename(connection, number, path)
 
     def remove(self, number: int) -> None:
         """Hide a place. It keeps its number, and comes back when it is named again."""
@@ -101,6 +105,17 @@ def number_places(connection: sa.Connection, paths: Iterable[str]) -> dict[str, 
     if back := {row.number for row in rows if row.removed} & set(numbers.values()):
         connection.execute(places.update().where(places.c.number.in_(back)).values(removed=False))
     return numbers
+
+
+def _get(connection: sa.Connection, number: int) -> Place:
+    if row := connection.execute(places.select().filter_by(number=number)).first():
+        return Place(*row)
+    raise ChirpfixError(f"the site has no place {number}")
+
+
+def _rename(connection: sa.Connection, number: int, path: str) -> None:
+    insert_rows(connection, list(former_paths.c), [(_get(connection, number).path.casefold(), number)])
+    _change(connection, number, {"path": path})
 
 
 def _change(connection: sa.Connection, number: int, values: Mapping[str, object]) -> None:

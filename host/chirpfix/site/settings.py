@@ -22,6 +22,8 @@ class Mqtt(Section):
     url: str
     topic: str = Field("chirpfix", pattern=r"^[\w-]+(/[\w-]+)*$")
     discovery_prefix: str = Field("homeassistant", pattern=r"^([\w-]+(/[\w-]+)*)?$")
+    # With "chosen", Home Assistant is told only of the devices that were chosen for it.
+    discovery: Literal["all", "chosen"] = "all"
 
     @field_validator("url")
     @classmethod
@@ -32,6 +34,12 @@ class Mqtt(Section):
         return url
 
 
+class Traccar(Section):
+    """Where positions are forwarded: Traccar's OsmAnd port, such as http://traccar.lan:5055."""
+
+    url: str = Field(pattern=r"^https?://[^/?#@\s]+(/[^?#\s]*)?$")
+
+
 class Settings(Section):
     format: Literal[1] = 1
     region: Region
@@ -39,8 +47,10 @@ class Settings(Section):
     network: str = "builtin"
     stale_after_s: float = Field(900, gt=0)
     away_after_s: float = Field(3600, gt=0)
+    battery_low_percent: int = Field(20, ge=0, le=90)
     network_options: dict[str, Any] = Field({})
     mqtt: Mqtt | None = None
+    traccar: Traccar | None = None
 
     @field_validator("region", mode="before")
     @classmethod

@@ -16,7 +16,7 @@ class Trained(NamedTuple):
 
 
 def note_training(database: Database, model: str, label_edits: int, confused: dict[str, list[str]]) -> None:
-    row = model, to_micros(datetime.now(UTC)), label_edits, json.dumps(confused)
+    row = model, to_micros(datetime.now(UTC)), label_edits, json.dumps(confused), None
     with database.writing() as connection:
         put_rows(connection, trainings, [row])
 

@@ -8,6 +8,7 @@ import socket
 import pytest
 
 from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.uplink import Reception
 from chirpfix.networks.factory import open_source
 from chirpfix.provision.gateway.concentrators import load_concentrator
 from chirpfix.provision.gateway.forwarders import gain_table
@@ -42,7 +43,16 @@ async def push(network, *packets):
 
 @pytest.mark.parametrize(
     ("region", "rx1"),
-    [("EU868", (868_300_000, 7, 125)), ("US915", (923_900_000, 7, 500)), ("AU915", (923_900_000, 7, 500))],
+    [
+        ("EU868", (868_300_000, 7, 125)),
+        ("US915", (923_900_000, 7, 500)),
+        ("AU915", (923_900_000, 7, 500)),
+        ("AS923", (923_400_000, 7, 125)),
+        ("AS923-2", (921_600_000, 7, 125)),
+        ("AS923-3", (916_800_000, 7, 125)),
+        ("AS923-4", (917_500_000, 7, 125)),
+        ("IN865", (865_402_500, 7, 125)),
+    ],
 )
 async def test_join_uplink_and_answer(site, network, region, rx1):
     node = Node(site.devices.get("parcel"))
@@ -60,7 +70,7 @@ async def test_join_uplink_and_answer(site, network, region, rx1):
     (uplink,) = network.delivered
     assert (uplink.device, uplink.time, uplink.f_cnt, uplink.sf) == (node.eui, network.sent_at, 0, 7)
     assert (uplink.frequency_hz, uplink.port, uplink.payload) == (network.frequency_hz, 1, b"?hello")
-    assert sorted(uplink.receptions) == [(EUIS[name], rssi, snr) for name, rssi, snr in HEARD]
+    assert sorted(uplink.receptions) == [Reception(EUIS[name], rssi, snr) for name, rssi, snr in HEARD]
     assert not network.drops
 
 
@@ -69,7 +79,7 @@ async def test_a_ghost_copy_on_another_channel_does_not_misdirect_the_answer(net
     network.gateways["north"].hear(frame, 867_500_000, 7, -112, -8)
     (sent,) = await network.send(frame, [("north", -25, 9)], pause=0)
     assert sent.frequency_hz == network.delivered[0].frequency_hz == 868_300_000
-    assert network.delivered[0].receptions == [(EUIS["north"], -25, 9)]
+    assert network.delivered[0].receptions == [Reception(EUIS["north"], -25, 9)]
 
 
 async def test_late_copies_and_replays_are_delivered_once(site, network, node):

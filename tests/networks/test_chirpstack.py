@@ -7,6 +7,7 @@ import json
 import aiomqtt
 import pytest
 
+from chirpfix.core.uplink import Reception
 from tests.networks.rig import running, until
 
 pytestmark = pytest.mark.anyio
@@ -61,5 +62,5 @@ async def test_webhooks(site):
         source.webhook(body(1), "up")
     (uplink,) = source.delivered
     assert (uplink.device, uplink.device_name) == (EUI, "Küche")
-    assert uplink.receptions == [("aa00000000000001", -88, 0)]
+    assert uplink.receptions == [Reception("aa00000000000001", -88, 0)]
     assert (source.fault, source.drops) == (None, {"not_an_uplink": 1, "repeated_uplink": 1})

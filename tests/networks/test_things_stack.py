@@ -6,6 +6,7 @@ import json
 import pytest
 
 from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.uplink import Reception
 from tests.networks.rig import EUIS, START, Node, running, until
 from tests.networks.things_mock import uplink_event
 
@@ -39,7 +40,8 @@ async def test_an_answer_reaches_the_device_one_uplink_late(site, things, source
     (late,) = things.exchange(node.uplink(), 868_100_000, 7, HEARD)
     answer = node.take(late.frame)
     assert (answer.port, answer.payload) == (9, b"echo")
-    assert (source.delivered[0].device, source.delivered[0].receptions) == (node.eui, HEARD)
+    assert source.delivered[0].device == node.eui
+    assert source.delivered[0].receptions == [Reception(*heard) for heard in HEARD]
     assert source.downlinks_left(node.eui) == 9
 
 

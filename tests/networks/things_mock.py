@@ -15,6 +15,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 import paho.mqtt.client as mqtt
 
+from chirpfix.networks.builtin import join_frames
 from chirpfix.networks.clock import Clock
 from chirpfix.networks.options import SECRET
 from chirpfix.simulation.gateways import Transmission
@@ -180,16 +181,16 @@ class ThingsStackMock:
             self._client = None
 
     def _join(self, frame):
-        request = frames.parse_join_request(frame)
+        request = join_frames.parse_join_request(frame)
         key = Key(bytes.fromhex(self.devices[request.dev_eui.hex()][1]))
-        frames.verify_join_request(key, frame)
+        join_frames.verify_join_request(key, frame)
         self._joins += 1
         rx2_rate = self.region.rx2_rate if self.region.fixed_plan else 3
         address = 0x260B0000 + self._joins
         accept = frames.JoinAccept(self._joins, 0x13, address, 0, rx2_rate, RX_DELAY_S, self.region.cf_list())
         keys = frames.derive_keys(key, accept, request.dev_nonce)
         self._sessions[address] = {"eui": request.dev_eui.hex(), "keys": keys, "up": 0, "down": 0}
-        return frames.build_join_accept(key, accept)
+        return join_frames.build_join_accept(key, accept)
 
     def _data(self, frame, frequency_hz, sf, heard):
         if (session := self._sessions.get(frames.address_of(frame))) is None:

@@ -43,8 +43,8 @@ def split(commands: bytes, direction: int) -> "list[tuple[int, bytes]]":
     return found
 
 
-def answers_among(answers: bytes, sticky_only: bool) -> bytes:
-    """The whole ones. Sticky ones go with every uplink until a downlink shows that the network has them."""
+def complete_answers(answers: bytes, sticky_only: bool) -> bytes:
+    """Drop an answer that is cut short. Sticky answers go with every uplink until a downlink comes."""
     kept = b""
     for command, body in split(answers, UP):
         if not sticky_only or command in (RX_PARAM_SETUP, RX_TIMING_SETUP, TX_PARAM_SETUP, DL_CHANNEL):

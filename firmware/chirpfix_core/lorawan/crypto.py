@@ -21,7 +21,7 @@ BLOCK = 16
 
 
 class Key:
-    """An AES key, ready for use. Setting one up costs more than a frame does, so keep it."""
+    """An AES key, ready for use. Setting one up takes longer than encrypting a frame, so reuse it."""
 
     def __init__(self, secret: bytes) -> None:
         self.secret = secret

@@ -1,6 +1,6 @@
 """The Things Network's fair use: 30 s of uplinks and ten downlinks in any 24 hours.
 
-The device's clock stands still while it has no power, so nothing lapses then. Each entry therefore notes
+The device's clock stands still while it has no power, so nothing expires then. Each entry therefore notes
 how far the network's time was ahead of the clock; when the network next tells the time, the difference is
 how long the power was off.
 """
@@ -13,7 +13,7 @@ _ENTRY_MINUTES = 60
 _DAY_MINUTES = 24 * 60 + 30  # a clock may run 2% fast
 LAPSE_MS = (_DAY_MINUTES + _ENTRY_MINUTES) * _MINUTE_MS  # the longest that anything stays counted
 _MAX_ENTRIES = 27
-_LAPSES, _AIRTIME, _DOWNLINKS, _AHEAD = range(4)
+_EXPIRY, _AIRTIME, _DOWNLINKS, _AHEAD = range(4)
 
 
 class FairUse:
@@ -28,7 +28,7 @@ class FairUse:
         return max(DOWNLINKS - self._spent(now_ms, _DOWNLINKS), 0)
 
     def ready_ms(self, now_ms: int, airtime_ms: int, downlinks: int) -> int:
-        """When this much will be left; 0 if it is now."""
+        """When this much airtime and this many downlinks will be available, or 0 if they are now."""
         airtime_ms += self._spent(now_ms, _AIRTIME)
         downlinks += self._spent(now_ms, _DOWNLINKS) if downlinks else 0
         ready = 0
@@ -37,14 +37,14 @@ class FairUse:
                 break
             airtime_ms -= entry[_AIRTIME]
             downlinks -= entry[_DOWNLINKS]
-            ready = entry[_LAPSES] * _MINUTE_MS
+            ready = entry[_EXPIRY] * _MINUTE_MS
         return ready
 
     def spend(self, now_ms: int, airtime_ms: int, downlinks: int) -> None:
         entries = self.entries
-        lapses = now_ms // _MINUTE_MS + 1 + _DAY_MINUTES
-        if not entries or entries[-1][_LAPSES] < lapses or entries[-1][_AHEAD] != self.ahead:
-            entries.append([lapses + _ENTRY_MINUTES - 1, 0, 0, self.ahead])
+        expiry = now_ms // _MINUTE_MS + 1 + _DAY_MINUTES
+        if not entries or entries[-1][_EXPIRY] < expiry or entries[-1][_AHEAD] != self.ahead:
+            entries.append([expiry + _ENTRY_MINUTES - 1, 0, 0, self.ahead])
         entries[-1][_AIRTIME] += airtime_ms
         entries[-1][_DOWNLINKS] += downlinks
         if len(entries) > _MAX_ENTRIES:
@@ -56,11 +56,11 @@ class FairUse:
         self.ahead = (network_s - now_ms // 1000) // 60
         for entry in self.entries:
             if entry[_AHEAD]:
-                entry[_LAPSES] -= max(self.ahead - entry[_AHEAD] - 1, 0)
+                entry[_EXPIRY] -= max(self.ahead - entry[_AHEAD] - 1, 0)
             entry[_AHEAD] = self.ahead
         self.entries.sort()
 
     def _spent(self, now_ms: int, column: int) -> int:
-        while self.entries and self.entries[0][_LAPSES] * _MINUTE_MS <= now_ms:
+        while self.entries and self.entries[0][_EXPIRY] * _MINUTE_MS <= now_ms:
             self.entries.pop(0)
         return sum([entry[column] for entry in self.entries])

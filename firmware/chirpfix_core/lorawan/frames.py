@@ -1,7 +1,6 @@
 """Frames in both directions (LoRaWAN 1.0.4, sections 4 and 6.2). EUIs are bytes in their printed order."""
 
 import struct
-import sys
 
 from .crypto import BLOCK, Key
 
@@ -22,11 +21,11 @@ MAX_F_CNT = 0xFFFFFFFF
 
 _MIC_BYTES = 4
 _HEADER_BYTES = 8
-_ADR, _ACK, _PENDING = 0x80, 0x20, 0x10
+_ADR, _ACK, _PENDING = 0x80, 0x20, 0x10  # bits of FCtrl
 
 
 class FrameError(ValueError):
-    """A frame that is malformed, or one of the two faults below."""
+    """The frame cannot be accepted. Unless a subclass says otherwise, it is malformed."""
 
 
 class MicError(FrameError):
@@ -34,7 +33,7 @@ class MicError(FrameError):
 
 
 class ReplayError(FrameError):
-    """The frame is authentic, but its counter has been passed."""
+    """The frame is authentic, but its counter or nonce has been used before."""
 
 
 class JoinRequest:
@@ -65,7 +64,7 @@ class JoinAccept:
 
 
 class SessionKeys:
-    """What both ends need for data frames. `.network.secret` and `.application.secret` are to be stored."""
+    """A session's address and keys. To save them, store `.network.secret` and `.application.secret`."""
 
     def __init__(self, dev_addr: int, nwk_s_key: bytes, app_s_key: bytes) -> None:
         self.dev_addr = dev_addr
@@ -98,46 +97,26 @@ class Data:
 
     @property
     def commands(self) -> bytes:
-        """Its MAC commands, wherever they travel."""
+        """The MAC commands, from FOpts or from a payload on port 0."""
         return self.payload if self.port == 0 else self.options
 
 
 def frame_type(frame: bytes) -> int:
-    """One of the six constants above; anything else, -1 for no bytes, is not for us."""
+    """The message type, to compare with JOIN_REQUEST and the others. An empty frame gives -1."""
     return frame[0] & 0xE3 if frame else -1  # the three bits between type and version are reserved
 
 
 def build_join_request(app_key: Key, request: JoinRequest) -> bytes:
     euis = _reverse(request.dev_eui + request.join_eui)
     body = bytes((JOIN_REQUEST,)) + euis + struct.pack("<H", request.dev_nonce)
-    return body + _mic(app_key, body)
-
-
-def parse_join_request(frame: bytes) -> JoinRequest:
-    """Who it claims to be from. Find that device's key, then call `verify_join_request`."""
-    if len(frame) != JOIN_REQUEST_BYTES or frame_type(frame) != JOIN_REQUEST:
-        raise FrameError("not a join-request")
-    return JoinRequest(_reverse(frame[1:9]), _reverse(frame[9:17]), frame[17] | frame[18] << 8)
-
-
-def verify_join_request(app_key: Key, frame: bytes) -> None:
-    if not _is_signed(app_key, frame):
-        raise MicError("the join-request has a wrong MIC")
-
-
-def build_join_accept(app_key: Key, accept: JoinAccept) -> bytes:
-    rates = accept.rx1_offset << 4 | accept.rx2_rate
-    header = bytes((JOIN_ACCEPT,))
-    body = _origin(accept) + struct.pack("<IBB", accept.dev_addr, rates, accept.rx1_delay_s) + accept.cf_list
-    # The server decrypts, so that a device needs only AES's forward direction.
-    return header + app_key.decrypt(body + _mic(app_key, header + body))
+    return body + mic(app_key, body)
 
 
 def open_join_accept(app_key: Key, frame: bytes) -> JoinAccept:
     if len(frame) not in (17, 33) or frame_type(frame) != JOIN_ACCEPT:
         raise FrameError("not a join-accept")
     clear = frame[:1] + app_key.encrypt(frame[1:])
-    if not _is_signed(app_key, clear):
+    if not has_valid_mic(app_key, clear):
         raise MicError("the join-accept has a wrong MIC")
     join_nonce, net_id = int.from_bytes(clear[1:4], "little"), int.from_bytes(clear[4:7], "little")
     dev_addr, rates, delay = struct.unpack("<IBB", clear[7:13])
@@ -146,7 +125,7 @@ def open_join_accept(app_key: Key, frame: bytes) -> JoinAccept:
 
 
 def derive_keys(app_key: Key, accept: JoinAccept, dev_nonce: int) -> SessionKeys:
-    seed = _origin(accept) + struct.pack("<H", dev_nonce) + bytes(7)
+    seed = pack_nonce_and_net_id(accept) + struct.pack("<H", dev_nonce) + bytes(7)
     return SessionKeys(accept.dev_addr, app_key.encrypt(b"\x01" + seed), app_key.encrypt(b"\x02" + seed))
 
 
@@ -158,7 +137,7 @@ def build_data(keys: SessionKeys, direction: int, data: Data) -> bytes:
     body = struct.pack("<BIBH", kind, keys.dev_addr, control, data.f_cnt & 0xFFFF) + data.options
     if data.port is not None:
         body += bytes((data.port,)) + _crypt(keys, direction, data.f_cnt, data.port, data.payload)
-    return body + _mic(keys.network, _block(0x49, keys, direction, data.f_cnt, len(body)) + body)
+    return body + mic(keys.network, _block(0x49, keys, direction, data.f_cnt, len(body)) + body)
 
 
 def address_of(frame: bytes) -> int:
@@ -180,14 +159,14 @@ def open_data(keys: SessionKeys, direction: int, frame: bytes, next_f_cnt: int) 
     if port_at > length or (port == 0 and port_at > _HEADER_BYTES):
         raise FrameError("the frame's MAC commands are cut short, or in two places")
 
-    def is_signed_with(f_cnt: int) -> bool:
-        return 0 <= f_cnt <= MAX_F_CNT and _is_signed(
+    def is_valid_with(f_cnt: int) -> bool:
+        return 0 <= f_cnt <= MAX_F_CNT and has_valid_mic(
             keys.network, _block(0x49, keys, direction, f_cnt, length) + frame
         )
 
     f_cnt = next_f_cnt + ((frame[6] | frame[7] << 8) - next_f_cnt & 0xFFFF)
-    if not is_signed_with(f_cnt):
-        if is_signed_with(f_cnt - 0x10000):
+    if not is_valid_with(f_cnt):
+        if is_valid_with(f_cnt - 0x10000):
             raise ReplayError("the frame counter has been used")
         raise MicError("the frame has a wrong MIC")
     return Data(
@@ -215,23 +194,19 @@ def _block(tag: int, keys: SessionKeys, direction: int, f_cnt: int, last: int) -
     return struct.pack("<BIBIIBB", tag, 0, direction, keys.dev_addr, f_cnt, 0, last)
 
 
-def _mic(key: Key, message: bytes) -> bytes:
+def mic(key: Key, message: bytes) -> bytes:
     return key.cmac(message)[:_MIC_BYTES]
 
 
-def _is_signed(key: Key, message: bytes) -> bool:
+def has_valid_mic(key: Key, message: bytes) -> bool:
     # Compared as numbers, so that the time taken does not tell how many bytes were right.
-    expected = _mic(key, message[:-_MIC_BYTES])
+    expected = mic(key, message[:-_MIC_BYTES])
     return not int.from_bytes(expected, "big") ^ int.from_bytes(message[-_MIC_BYTES:], "big")
 
 
-def _origin(accept: JoinAccept) -> bytes:
+def pack_nonce_and_net_id(accept: JoinAccept) -> bytes:
     return accept.join_nonce.to_bytes(3, "little") + accept.net_id.to_bytes(3, "little")
 
 
 def _reverse(text: bytes) -> bytes:
     return int.from_bytes(text, "big").to_bytes(len(text), "little")  # MicroPython's slices have no step
-
-
-if sys.implementation.name == "micropython":  # only a host needs these, and a beacon's heap is tight
-    del parse_join_request, verify_join_request, build_join_accept

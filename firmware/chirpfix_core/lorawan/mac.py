@@ -14,17 +14,17 @@ from . import commands, frames
 from .airtime import airtime_us
 from .crypto import Key
 from .fair_use import FairUse
-from .regions import JOIN_DELAY_S, Region
+from .regions import JOIN_DELAY_S, UPLINK_DWELL, Region
 from .session import Session
 
 POWER_DBM = 14  # a fingerprint depends on it, so only the region's limit lowers it
 MIN_POWER_DBM = 2
-MAX_UNANSWERED = 3  # link checks in a row, before the device takes itself for forgotten
+MAX_UNANSWERED = 3  # link checks in a row, after which the device joins again
 MAX_DEV_NONCE = 0xFFFF
 
 _HOUR_MS = 3_600_000
 _FIRST_BACK_OFF_MS = 8_000
-_JOIN_ONE_IN = 11_000  # at length, joins may take 8.7 s a day (LoRaWAN 1.0.4, section 7)
+_JOIN_ONE_IN = 11_000  # in the long run, joins may take 8.7 s a day (LoRaWAN 1.0.4, section 7)
 _MAX_DWELL_SF = 10
 _CHECK_BYTES = 2
 
@@ -69,33 +69,33 @@ class Mac:
         self.join_nonce = -1  # the last accepted
         self.join_attempts = 0
         self.join_after_ms = 0
-        self.off_ms = 0  # the silence that the duty cycle asks after the last transmission
+        self.off_ms = 0  # the off-time that the duty cycle requires after the last transmission
         self.quiet_until_ms = 0
         self.unanswered = 0
         self.check_after_ms = 0
         self.battery_percent: int | None = None
-        self.downlink: frames.Data | None = None  # what the last transmission brought
+        self.downlink: frames.Data | None = None  # the answer to the last transmission
         self._windows: list[Window] = []
         self._joining = self._checking = False
 
     @property
     def needs_join(self) -> bool:
-        """A doubted session stays in use meanwhile: the device may only have been out of range."""
+        """The old session stays in use until a join succeeds, since the device may only be out of range."""
         return not self.session or self.unanswered >= MAX_UNANSWERED
 
     @property
     def answers_need_a_frame(self) -> bool:
-        """Whether the next uplink must be `send` on port 0, because the answers outgrow a header."""
+        """Whether the next uplink must be `send` on port 0, because the answers do not fit in FOpts."""
         return (
             self.session is not None and len(self.session.answers) + _CHECK_BYTES > frames.MAX_OPTIONS_BYTES
         )
 
     def allows(self, sf: int) -> bool:
-        dwell_limited = (self.session or self.region).dwell_limited
+        dwell_limited = (self.session or self.region).dwell_limits & UPLINK_DWELL
         return self.region.uplink_rate(sf) is not None and not (dwell_limited and sf > _MAX_DWELL_SF)
 
     def wants_check(self, now_ms: int) -> bool:
-        """Whether it is time to ask if the network still knows us, and the answer can be afforded."""
+        """Whether a link check is due, and fair use leaves a downlink for its answer."""
         due = self.unanswered > 0 or now_ms >= self.check_after_ms
         return due and not (self.needs_join or (self.fair_use and not self.fair_use.downlinks_left(now_ms)))
 
@@ -104,7 +104,7 @@ class Mac:
         return max(self._ready_ms(now_ms, cost_ms, 1), self.join_after_ms)
 
     def send_ready_ms(self, now_ms: int, length: int, sf: int, spare_ms: int = 0, downlinks: int = 0) -> int:
-        """When a payload may go. Fair use must then still have `spare_ms` and `downlinks` left."""
+        """The earliest time to send a payload that leaves `spare_ms` and `downlinks` of fair use."""
         assert self.session
         length += frames.DATA_OVERHEAD_BYTES + len(self.session.answers) + _CHECK_BYTES
         return self._ready_ms(now_ms, airtime_ms(length, sf) + spare_ms, downlinks)
@@ -127,18 +127,19 @@ class Mac:
         return transmission
 
     def send(self, now_ms: int, port: int, payload: bytes, sf: int, check: bool = False) -> Transmission:
-        """An unconfirmed uplink. With `check`, it asks the network for a sign of life."""
+        """An unconfirmed uplink. With `check`, it carries a LinkCheckReq."""
         session = self.session
         assert session
         options = session.answers
-        session.answers = commands.answers_among(options, True)
+        session.answers = commands.complete_answers(options, sticky_only=True)
         if port == 0:
             payload, options, session.answers = options, b"", b""
-        question = bytes((commands.LINK_CHECK, commands.DEVICE_TIME))[: _CHECK_BYTES if self.fair_use else 1]
         self._joining = False
         self._checking = check and port > 0
         if self._checking:
-            options += question
+            options += bytes((commands.LINK_CHECK,))
+            if self.fair_use:
+                options += bytes((commands.DEVICE_TIME,))
         data = frames.Data(session.f_cnt_up, port, payload, options, ack=session.owes_ack)
         frame = frames.build_data(session.keys, frames.UP, data)
         session.f_cnt_up += 1
@@ -155,9 +156,9 @@ class Mac:
         try:
             if frame is not None:
                 if self._joining:
-                    self._take_accept(frame)
+                    self._handle_join_accept(frame)
                 else:
-                    self._take_data(now_ms, frame, snr)
+                    self._handle_data(now_ms, frame, snr)
                 self.unanswered = self.join_attempts = self.join_after_ms = 0
                 if self.fair_use:
                     self.fair_use.spend(now_ms, 0, 1)
@@ -172,7 +173,7 @@ class Mac:
             self.session = None
         return None
 
-    def _take_accept(self, frame: bytes) -> None:
+    def _handle_join_accept(self, frame: bytes) -> None:
         region = self.region
         accept = frames.open_join_accept(self._app_key, frame)
         # Not "greater than": a network that the device has been moved to counts from the start.
@@ -185,7 +186,7 @@ class Mac:
         self.session = Session(region, self.sub_band, keys)
         self.session.adopt(accept)
 
-    def _take_data(self, now_ms: int, frame: bytes, snr: int) -> None:
+    def _handle_data(self, now_ms: int, frame: bytes, snr: int) -> None:
         session = self.session
         assert session
         self.downlink = data = frames.open_data(session.keys, frames.DOWN, frame, session.f_cnt_down)
@@ -199,7 +200,7 @@ class Mac:
             battery = 255 if self.battery_percent is None else 1 + self.battery_percent * 253 // 100
             status = bytes((battery, min(max(snr, -32), 31) & 0x3F))
             power_dbm = allowed_power_dbm(session.max_eirp_dbm, self._gain_db)
-            requests.obey(session, found, status, power_dbm + self._gain_db)
+            requests.apply(session, found, status, power_dbm + self._gain_db)
         if not self.fair_use:
             self.check_after_ms = now_ms + _HOUR_MS
         elif self._checking:  # only a check brings the time, so other downlinks do not put it off
@@ -224,7 +225,7 @@ class Mac:
         band = self.region.band_of(hz)
         assert band
         one_in = max(band.one_in, 1 << self.session.duty_exponent if self.session else 1)
-        # One silence serves all bands, so that channels are used evenly. The extra 5% covers a fast clock
+        # One off-time serves all bands, so that channels are used evenly. The extra 5% covers a fast clock
         # and the frame that straddles the hour's end.
         self.off_ms = transmission.airtime_ms * (one_in - 1) * 21 // 20
         self.quiet_until_ms = now_ms + transmission.airtime_ms + self.off_ms

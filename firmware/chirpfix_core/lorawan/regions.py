@@ -3,7 +3,9 @@
 JOIN_DELAY_S = 5  # to RX1 of a join-request; RX2 is always a second after RX1
 SUB_BAND = 2  # of US915 and AU915: the one that The Things Network and our gateways use
 FIXED_CHANNELS = 64
+UPLINK_DWELL, DOWNLINK_DWELL = 1, 2  # bits that say in which direction a frame may last only 400 ms
 _FIXED_SPACING_HZ = 200_000
+_MIN_DWELL_RATE = 2
 
 
 class Band:
@@ -16,12 +18,12 @@ class Band:
 
 
 class Region:
-    """Europe's kind of plan: three channels to join on, and others that the network names."""
+    """EU868, and the base of the other regions. It has a few default channels, and the network adds more."""
 
     name = "EU868"
     fixed_plan = False
     max_eirp_dbm = 16
-    # Rate: spreading factor, bandwidth in kHz, most bytes of payload and MAC commands together.
+    # Rate: spreading factor, bandwidth in kHz, max bytes of payload and MAC commands together.
     uplink_rates = {
         0: (12, 125, 51),
         1: (11, 125, 51),
@@ -36,7 +38,7 @@ class Region:
     max_rx1_offset = 5
     rx2_hz = 869_525_000
     rx2_rate = 0
-    dwell_limited = False  # whether uplinks start out limited to 400 ms
+    dwell_limits = 0  # those that apply until the network sends TxParamSetupReq
     takes_tx_params = False
     bands: "tuple[Band, ...]" = (
         Band(863_000_000, 865_000_000, 1000),
@@ -52,16 +54,21 @@ class Region:
         return [868_100_000, 868_300_000, 868_500_000]
 
     def channels(self, sub_band: int = SUB_BAND) -> "list[int]":
-        """The eight 125 kHz channels that gateways usually listen on."""
+        """The 125 kHz channels that our gateways listen on, the join channels first."""
         return self.join_channels() + [867_100_000 + 200_000 * n for n in range(5)]
 
     def cf_list(self, sub_band: int = SUB_BAND) -> bytes:
-        """The end of a join-accept that gives a device those eight channels."""
-        return b"".join([(hz // 100).to_bytes(3, "little") for hz in self.channels()[3:]]) + b"\0"
+        """The end of a join-accept that gives a device those channels."""
+        extra = self.channels()[len(self.join_channels()) :]
+        return b"".join([(hz // 100).to_bytes(3, "little") for hz in extra]) + b"\0" if extra else b""
 
-    def rx1(self, uplink_hz: int, uplink_rate: int, offset: int = 0) -> "tuple[int, int]":
+    def rx1(
+        self, uplink_hz: int, uplink_rate: int, offset: int = 0, dwell_limits: int = 0
+    ) -> "tuple[int, int]":
         """The frequency and rate of the first receive window."""
-        return uplink_hz, max(uplink_rate - offset, 0)
+        if offset > 5:  # AS923 and IN865 raise the rate by 1 or 2. We cannot follow that into FSK.
+            return uplink_hz, min(uplink_rate + offset - 5, max(self.downlink_rates))
+        return uplink_hz, max(uplink_rate - offset, _MIN_DWELL_RATE if dwell_limits & DOWNLINK_DWELL else 0)
 
     def uplink_rate(self, sf: int, bandwidth_khz: int = 125) -> "int | None":
         for rate, (rate_sf, rate_khz, _) in self.uplink_rates.items():
@@ -114,7 +121,9 @@ class Us915(Region):
         mask = 0xFF << 8 * (sub_band - 1) | 1 << FIXED_CHANNELS + sub_band - 1
         return mask.to_bytes(15, "little") + b"\x01"
 
-    def rx1(self, uplink_hz: int, uplink_rate: int, offset: int = 0) -> "tuple[int, int]":
+    def rx1(
+        self, uplink_hz: int, uplink_rate: int, offset: int = 0, dwell_limits: int = 0
+    ) -> "tuple[int, int]":
         if self.uplink_rates[uplink_rate][1] == 500:
             channel = (uplink_hz - self.first_wide_hz + 800_000) // 1_600_000
         else:
@@ -131,9 +140,66 @@ class Au915(Us915):
     uplink_rates[6] = (8, 500, 242)
     max_rx1_offset = 5
     rx1_rate_of_rate_0 = 8
-    dwell_limited = True
+    dwell_limits = UPLINK_DWELL
     takes_tx_params = True
     bands = (Band(915_000_000, 928_000_000, 1),)
 
 
-REGIONS = {region.name: region for region in (Region(), Us915(), Au915())}
+class As923(Region):
+    """Four groups that differ only in frequency.
+
+    Which further channels are lawful differs between the countries of one group, so we use only the two
+    default ones. A network server that knows the country may add more.
+    """
+
+    uplink_rates = dict(Region.uplink_rates)
+    uplink_rates[2] = (10, 125, 115)
+    downlink_rates = uplink_rates
+    max_rx1_offset = 7
+    rx2_rate = 2
+    dwell_limits = UPLINK_DWELL
+    takes_tx_params = True
+
+    def __init__(self, name: str, first_hz: int, low_mhz: int, high_mhz: int) -> None:
+        self.name = name
+        self.rx2_hz = first_hz
+        self.bands = (Band(low_mhz * 1_000_000, high_mhz * 1_000_000, 100),)
+
+    def join_channels(self, sub_band: int = SUB_BAND) -> "list[int]":
+        return [self.rx2_hz, self.rx2_hz + 200_000]
+
+    def channels(self, sub_band: int = SUB_BAND) -> "list[int]":
+        return self.join_channels()
+
+
+class In865(Region):
+    name = "IN865"
+    max_eirp_dbm = 30
+    uplink_rates = dict(Region.uplink_rates)
+    del uplink_rates[6]
+    downlink_rates = uplink_rates
+    max_rx1_offset = 7
+    rx2_hz = 866_550_000
+    rx2_rate = 2
+    bands = (Band(865_000_000, 867_000_000, 1),)
+
+    def join_channels(self, sub_band: int = SUB_BAND) -> "list[int]":
+        return [865_062_500, 865_402_500, 865_985_000]
+
+    def channels(self, sub_band: int = SUB_BAND) -> "list[int]":
+        return self.join_channels() + [865_232_500, 866_185_000, 866_385_000, 866_585_000, 866_785_000]
+
+
+REGIONS = {
+    region.name: region
+    for region in (
+        Region(),
+        Us915(),
+        Au915(),
+        As923("AS923", 923_200_000, 915, 928),
+        As923("AS923-2", 921_400_000, 920, 923),
+        As923("AS923-3", 916_600_000, 915, 921),
+        As923("AS923-4", 917_300_000, 917, 920),
+        In865(),
+    )
+}

@@ -1,17 +1,17 @@
-"""Obeying and answering the network's MAC commands (LoRaWAN 1.0.4, section 5)."""
+"""Applying and answering the network's MAC commands (LoRaWAN 1.0.4, section 5)."""
 
 from . import commands
-from .regions import FIXED_CHANNELS
-from .session import JOIN_CHANNELS, MAX_CHANNELS, Session, frequency_at
+from .regions import DOWNLINK_DWELL, FIXED_CHANNELS, UPLINK_DWELL
+from .session import MAX_CHANNELS, Session, frequency_at
 
 MAX_ANSWER_BYTES = 51  # the rest are dropped, and the network asks again
 
 _MAX_EIRP_DBM = (8, 10, 12, 13, 14, 16, 18, 20, 21, 24, 26, 27, 29, 30, 33, 36)
 _ALL_FIXED = (1 << FIXED_CHANNELS) - 1
-_KEEP = 15  # as a rate or a power
+_KEEP = 15  # as a rate or a power, this means "no change"
 
 
-def obey(session: Session, requests: "list[tuple[int, bytes]]", status: bytes, eirp_dbm: float) -> None:
+def apply(session: Session, requests: "list[tuple[int, bytes]]", status: bytes, eirp_dbm: float) -> None:
     """Change the session and set its answers. `status` is the body of a DevStatusAns."""
     answers = b""
     block: list[bytes] = []
@@ -29,7 +29,7 @@ def obey(session: Session, requests: "list[tuple[int, bytes]]", status: bytes, e
             answer = _HANDLERS[command](session, body)
         if answer is not None:
             answers += (bytes((command,)) + answer) * repeats
-    session.answers = commands.answers_among(answers[:MAX_ANSWER_BYTES], False)
+    session.answers = commands.complete_answers(answers[:MAX_ANSWER_BYTES], sticky_only=False)
 
 
 def _link_adr(session: Session, block: "list[bytes]", eirp_dbm: float) -> bytes:
@@ -80,7 +80,7 @@ def _new_channel(session: Session, body: bytes) -> "bytes | None":
     index, hz, lowest, highest = body[0], frequency_at(body, 1), body[4] & 15, body[4] >> 4
     rates_ok = not hz or (lowest <= highest and highest in session.region.uplink_rates)
     status = rates_ok << 1 | (not hz or session.region.band_of(hz) is not None)
-    if not JOIN_CHANNELS <= index < MAX_CHANNELS:
+    if not len(session.region.join_channels()) <= index < MAX_CHANNELS:
         status = 0
     if status == 3:
         session.set_channel(index, hz, lowest, highest)
@@ -105,7 +105,7 @@ def _rx_timing_setup(session: Session, body: bytes) -> bytes:
 def _tx_param_setup(session: Session, body: bytes) -> "bytes | None":
     if not session.region.takes_tx_params:
         return None
-    session.dwell_limited = bool(body[0] & 0x10)
+    session.dwell_limits = body[0] >> 4 & (UPLINK_DWELL | DOWNLINK_DWELL)
     session.max_eirp_dbm = min(_MAX_EIRP_DBM[body[0] & 15], session.region.max_eirp_dbm)
     return b""
 

@@ -9,12 +9,11 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-MAX_CHANNELS = 16  # where the network names them
-JOIN_CHANNELS = 3  # of those, the ones it cannot change
+MAX_CHANNELS = 16  # in regions where the network defines the channels
 
-_NUMBERS = (
+_SAVED_FIELDS = (
     "f_cnt_up f_cnt_down rx1_delay_s rx1_offset rx2_hz rx2_rate channels mask unused duty_exponent "
-    "max_eirp_dbm dwell_limited owes_ack"
+    "max_eirp_dbm dwell_limits owes_ack"
 )
 
 
@@ -39,7 +38,7 @@ class Session:
         self.unused = 0  # the channels that this round of hopping has still to visit
         self.duty_exponent = 0  # the network allows one part in 2 ** this
         self.max_eirp_dbm = region.max_eirp_dbm
-        self.dwell_limited = region.dwell_limited
+        self.dwell_limits = region.dwell_limits
         self.owes_ack = False
         self.answers = b""  # to MAC commands, for the next uplink
 
@@ -54,7 +53,7 @@ class Session:
             for index in range(5):
                 hz = frequency_at(cf_list, 3 * index)
                 if self.region.band_of(hz):
-                    self.set_channel(JOIN_CHANNELS + index, hz)
+                    self.set_channel(len(self.region.join_channels()) + index, hz)
 
     def set_channel(self, index: int, hz: int, lowest_rate: int = 0, highest_rate: int = 5) -> None:
         """Define and enable a channel, or remove it with a frequency of 0."""
@@ -67,28 +66,28 @@ class Session:
         usable = [index for index in range(FIXED_CHANNELS) if self.mask >> index & 1]
         if channels:
             usable = [index for index in usable if channels[index][2] <= rate <= channels[index][3]]
-            usable = usable or list(range(JOIN_CHANNELS))
+            usable = usable or list(range(len(region.join_channels())))
         fresh = [index for index in usable if self.unused >> index & 1]
         if not fresh:
             fresh, self.unused = usable, self.mask
         index = random.choice(fresh)
         self.unused &= ~(1 << index)
         hz = region.channel_hz(index) if isinstance(region, Us915) else channels[index][0]
-        rx1_hz, rx1_rate = region.rx1(hz, rate, self.rx1_offset)
+        rx1_hz, rx1_rate = region.rx1(hz, rate, self.rx1_offset, self.dwell_limits)
         return hz, channels[index][1] if channels else rx1_hz, rx1_rate
 
     def dump(self) -> "list[Any]":
         """Plain data, for JSON."""
         keys = self.keys
         texts = [keys.network.secret.hex(), keys.application.secret.hex(), self.answers.hex()]
-        return [keys.dev_addr] + texts + [getattr(self, name) for name in _NUMBERS.split()]
+        return [keys.dev_addr] + texts + [getattr(self, name) for name in _SAVED_FIELDS.split()]
 
 
 def load_session(region: Region, sub_band: int, dumped: "list[Any]") -> Session:
     nwk_s_key, app_s_key, answers = [bytes.fromhex(text) for text in dumped[1:4]]
     session = Session(region, sub_band, SessionKeys(dumped[0], nwk_s_key, app_s_key))
     session.answers = answers
-    for name, value in zip(_NUMBERS.split(), dumped[4:]):
+    for name, value in zip(_SAVED_FIELDS.split(), dumped[4:]):
         setattr(session, name, value)
     return session
 

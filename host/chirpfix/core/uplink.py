@@ -31,7 +31,15 @@ class Uplink:
     decoded: Mapping[str, Any] | None = None  # by the network's payload formatter
     down: tuple[str, ...] = ()
     device_name: str | None = None  # on the network server
-    route: Any = field(default=None, repr=False)  # the source's own note of how to answer; None if it can't
+    route: Any = field(default=None, repr=False)  # how the source can answer it, or None if it cannot
+
+
+def gateway_position(latitude: Any, longitude: Any) -> tuple[float, float] | tuple[None, None]:
+    """Check coordinates from a network's JSON. Networks report a gateway that has none as 0, 0."""
+    are_numbers = type(latitude) in (int, float) and type(longitude) in (int, float)
+    if are_numbers and abs(latitude) <= 90 and abs(longitude) <= 180 and (latitude, longitude) != (0, 0):
+        return float(latitude), float(longitude)
+    return None, None
 
 
 def is_signal(rssi: Any, snr: Any) -> bool:

@@ -10,17 +10,9 @@ from urllib.parse import urlsplit
 import aiomqtt
 
 from chirpfix.core.errors import ChirpfixError
+from chirpfix.networks.mqtt import keep_connected, mqtt_connection, stop_if_cancelled
 
 KEEPALIVE_S = 30
-_FIRST_PAUSE_S, _MAX_PAUSE_S = 0.25, 15
-_BAD_LOGIN = (134, 135)  # MQTT 5's codes, into which the client translates those of 3.1.1
-
-
-def stop_if_cancelled() -> None:
-    """aiomqtt waits with `wait_for`, which before Python 3.12 can swallow a cancellation."""
-    task = asyncio.current_task()
-    if task and task.cancelling():
-        raise asyncio.CancelledError
 
 
 def mqtt_client(url: str, tls: ssl.SSLContext, **options: Any) -> aiomqtt.Client:
@@ -49,21 +41,15 @@ class Broker:
     async def listen(
         self, on_message: Callable[[bytes, bool], None], on_state: Callable[[str | None], None]
     ) -> None:
-        """Pass on each body and whether it was retained; and each fault, or None once connected."""
-        pause = _FIRST_PAUSE_S
-        while True:
-            try:
-                async with self._subscribed(on_message) as self._client:
-                    on_state(None)
-                    pause = _FIRST_PAUSE_S
-                    await anext(self._client.messages)  # none is queued: this waits for the connection's end
-            except ChirpfixError as error:
-                on_state(str(error))
-            finally:
-                self._client = None
-            stop_if_cancelled()
-            await asyncio.sleep(pause)
-            pause = min(2 * pause, _MAX_PAUSE_S)
+        """Pass each message's body and retain flag to `on_message`. `on_state` is as in `keep_connected`."""
+        await keep_connected(lambda: self._subscribed(on_message), self._wait_for_disconnect, on_state)
+
+    async def _wait_for_disconnect(self, client: aiomqtt.Client) -> None:
+        self._client = client
+        try:
+            await anext(client.messages)  # no message is ever queued, so this only raises
+        finally:
+            self._client = None
 
     async def publish(self, topic: str, body: bytes) -> None:
         if self._client is None:
@@ -81,21 +67,12 @@ class Broker:
             def put_nowait(self, message: aiomqtt.Message) -> None:
                 on_message(message.payload, message.retain)
 
-        try:
-            async with mqtt_client(
-                self.url,
-                self._tls,
-                username=self._user,
-                password=self._password,
-                keepalive=KEEPALIVE_S,
-                queue_type=Unqueued,
-            ) as client:
-                granted = await client.subscribe(self._topic)
-                stop_if_cancelled()
-                if getattr(granted[0], "is_failure", False):
-                    raise ChirpfixError(f"{self.url}: the broker does not let this user read {self._topic}")
-                yield client
-        except aiomqtt.MqttError as error:
-            refused = isinstance(error, aiomqtt.MqttCodeError) and error.rc in _BAD_LOGIN
-            cause = "the broker refuses this user or password" if refused else error
-            raise ChirpfixError(f"{self.url}: {cause}") from None
+        login = {"username": self._user, "password": self._password}
+        async with mqtt_connection(
+            self.url, self._tls, **login, keepalive=KEEPALIVE_S, queue_type=Unqueued
+        ) as client:
+            granted = await client.subscribe(self._topic)
+            stop_if_cancelled()
+            if getattr(granted[0], "is_failure", False):
+                raise ChirpfixError(f"{self.url}: the broker does not let this user read {self._topic}")
+            yield client

@@ -13,8 +13,9 @@ import orjson
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.uplink import Uplink
 from chirpfix.formats.uplink_json import Event, MalformedUplink, Parser
-from chirpfix.networks.broker import Broker, stop_if_cancelled
+from chirpfix.networks.broker import Broker
 from chirpfix.networks.clock import Clock
+from chirpfix.networks.mqtt import stop_if_cancelled
 from chirpfix.networks.source import MAX_MESSAGE_BYTES, Deliver, Source
 
 log = logging.getLogger(__name__)

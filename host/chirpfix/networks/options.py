@@ -2,11 +2,11 @@
 
 import re
 import ssl
-from urllib.parse import urlsplit
 
 from pydantic import ValidationInfo, field_validator
 
 from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.urls import HOST, is_server_url
 from chirpfix.formats.toml import Section, validated
 from chirpfix.site import Site
 from chirpfix.site.folder import SETTINGS_FILE
@@ -14,13 +14,6 @@ from chirpfix.site.folder import SETTINGS_FILE
 SECRET = "network_key"  # its name among the site's secrets: an API key, or the broker's password
 THINGS_ID = r"[a-z0-9](?:-?[a-z0-9]){1,35}"
 UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-
-_HOST = r"(?:[A-Za-z0-9_-]{1,63}(?:\.[A-Za-z0-9_-]{1,63})*|\[[0-9A-Fa-f:]+\])"
-_FORMS = {
-    "server": (_HOST, "a host name, without scheme or port"),
-    "mqtt": (rf"mqtts?://{_HOST}(:\d{{1,5}})?/?", "mqtt://HOST:PORT or mqtts://HOST:PORT, without a login"),
-    "api": (rf"https?://{_HOST}(:\d{{1,5}})?/?", "https://HOST:PORT, without a login or path"),
-}
 
 
 class NetworkOptions(Section):
@@ -34,13 +27,22 @@ class NetworkOptions(Section):
     ca_file: str | None = None
     webhook_only: bool = False
 
-    @field_validator(*_FORMS)
+    @field_validator("server")
     @classmethod
-    def _check_form(cls, text: str | None, field: ValidationInfo) -> str | None:
-        pattern, form = _FORMS[str(field.field_name)]
-        if text is not None and not (re.fullmatch(pattern, text) and urlsplit(text).port != 0):
-            raise ValueError(f"it must be {form}")
-        return text and text.rstrip("/")
+    def _check_server(cls, server: str) -> str:
+        if not re.fullmatch(HOST, server):
+            raise ValueError("it must be a host name, without scheme or port")
+        return server
+
+    @field_validator("mqtt", "api")
+    @classmethod
+    def _check_url(cls, url: str | None, field: ValidationInfo) -> str | None:
+        scheme = "mqtt" if field.field_name == "mqtt" else "http"
+        if url is not None and not is_server_url(url, scheme):
+            raise ValueError(
+                f"it must be {scheme}://HOST:PORT or {scheme}s://HOST:PORT, without a login or path"
+            )
+        return url and url.rstrip("/")
 
     def tls(self) -> ssl.SSLContext:
         try:

@@ -16,7 +16,7 @@ import orjson
 from chirpfix.networks.builtin import semtech
 from chirpfix.networks.builtin.server import MERGE_S, MERGE_STEP_S
 from chirpfix.networks.clock import Clock, VirtualClock
-from chirpfix.provision.gateway.forwarders import PLANS
+from chirpfix.provision.gateway.channel_plans import PLANS
 from chirpfix.simulation.board import Packet
 from chirpfix_core.lorawan.airtime import airtime_us
 
@@ -78,15 +78,16 @@ class SimulatedGateway:
     ) -> bool:
         """Forward a 125 kHz frame that ends now or has `ended`, unless we were sending or tuned elsewhere."""
         end = self._clock.now() if ended is None else ended
-        khz = round(frequency_hz / 1000)
+        frequency_hz = round(frequency_hz, -2)  # a radio's synthesiser is a few Hz off
         start = end - airtime_us(len(frame), sf) / 1e6
-        if khz not in self._plan.channels or any(t.start < end and start < t.end for t in self._queue):
+        transmitting = any(sent.start < end and start < sent.end for sent in self._queue)
+        if transmitting or frequency_hz not in self._plan.channels_hz:
             return False
         packet = {
             "tmst": self._counter_us(end),
-            "chan": self._plan.channels.index(khz),
-            "rfch": self._plan.tuning(khz)["radio"],
-            "freq": khz / 1000,
+            "chan": self._plan.channels_hz.index(frequency_hz),
+            "rfch": self._plan.tuning(frequency_hz)["radio"],
+            "freq": frequency_hz / 1e6,
             "stat": 1,
             "modu": "LORA",
             "datr": f"SF{sf}BW125",
@@ -173,7 +174,7 @@ class SimulatedGateway:
         waiting, gap = [sent for sent in self._queue if sent.start > now], semtech.LEAD_US / 1e6
         if power not in self.powers_dbm:
             return "TX_POWER"
-        if not self._plan.transmit[0] <= hz / 1000 <= self._plan.transmit[1]:
+        if not self._plan.transmit_hz[0] <= hz <= self._plan.transmit_hz[1]:
             return "TX_FREQ"
         if len(waiting) >= _QUEUE_LENGTH:
             return "COLLISION_PACKET"

@@ -6,6 +6,7 @@ from cryptography.hazmat.primitives.cmac import CMAC
 from hypothesis import given
 from hypothesis import strategies as st
 
+from chirpfix.networks.builtin import join_frames
 from chirpfix_core.lorawan import frames
 from chirpfix_core.lorawan.airtime import airtime_us
 from chirpfix_core.lorawan.crypto import Key
@@ -57,9 +58,9 @@ def test_noise_is_refused(start, rest):
     with pytest.raises(frames.FrameError):
         frames.open_join_accept(key, frame)
     with contextlib.suppress(frames.FrameError):
-        frames.parse_join_request(frame)
+        join_frames.parse_join_request(frame)
     with pytest.raises(frames.MicError):
-        frames.verify_join_request(key, frame)
+        join_frames.verify_join_request(key, frame)
 
 
 @pytest.mark.parametrize(
@@ -78,6 +79,10 @@ def test_airtime(frame_bytes, sf, us):
         ("US915", (904_600_000, 4, 1), (923_900_000, 13)),
         ("AU915", (918_200_000, 2, 0), (927_500_000, 10)),
         ("AU915", (917_500_000, 6, 0), (923_900_000, 13)),
+        ("AS923", (923_400_000, 3, 5), (923_400_000, 0)),
+        ("AS923", (923_400_000, 3, 7), (923_400_000, 5)),
+        ("AS923-2", (921_400_000, 5, 6), (921_400_000, 6)),
+        ("IN865", (865_062_500, 5, 6), (865_062_500, 5)),
     ],
 )
 def test_rx1(region, uplink, window):

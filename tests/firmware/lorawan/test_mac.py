@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from chirpfix.networks.builtin import join_frames
 from chirpfix_core.lorawan import frames
 from chirpfix_core.lorawan.crypto import Key
 from chirpfix_core.lorawan.fair_use import FairUse
@@ -26,7 +27,7 @@ def join(mac, nonce=1, rx1_offset=0, rx2_rate=None):
     mac.sent(0)
     rx2_rate = mac.region.rx2_rate if rx2_rate is None else rx2_rate
     accept = frames.JoinAccept(nonce, 0, 7, rx1_offset, rx2_rate, 5, mac.region.cf_list())
-    mac.closed(0, frames.build_join_accept(Key(KEY), accept))
+    mac.closed(0, join_frames.build_join_accept(Key(KEY), accept))
     return mac
 
 
@@ -166,7 +167,7 @@ def test_the_networks_duty_cycle():
     assert mac.send_ready_ms(0, 2, 7) >= 255 * 46
 
 
-def test_only_australia_takes_transmit_parameters():
+def test_only_some_regions_take_transmit_parameters():
     mac = join(new_mac("AU915"))
     assert not mac.allows(11)
     assert answers_to(mac, "0901") == "09"
@@ -174,6 +175,36 @@ def test_only_australia_takes_transmit_parameters():
     assert exchange(mac)[0].power_dbm == 8
     assert answers_to(join(new_mac()), "0901" + "06") == "06ff00"
     assert not join(new_mac("US915")).allows(11)
+
+
+@pytest.mark.parametrize(
+    ("region", "first_hz"),
+    [("AS923", 923_200_000), ("AS923-2", 921_400_000), ("AS923-3", 916_600_000), ("AS923-4", 917_300_000)],
+)
+def test_as923_has_two_fixed_channels_a_duty_cycle_and_a_dwell_time(region, first_hz):
+    mac = join(new_mac(region))
+    sent, _, windows = exchange(mac)
+    assert tuning(windows[1]) == (6, first_hz, 10, 125)
+    assert mac.off_ms >= 99 * sent.airtime_ms
+    assert mac.allows(10) and not mac.allows(11)
+    third = ((first_hz + 400_000) // 100).to_bytes(3, "little").hex()
+    assert answers_to(mac, f"0701{third}50" + f"0702{third}50") == "07000703"
+    assert set(khz_of_a_round(mac, 6)) == {first_hz // 1000 + 200 * n for n in range(3)}
+
+
+def test_a_downlink_dwell_time_keeps_rx1_at_sf10_or_faster():
+    mac = join(new_mac("AS923"), rx1_offset=5)
+    assert exchange(mac)[2][0].sf == 12
+    assert answers_to(mac, "0925") == "09"
+    assert exchange(mac)[2][0].sf == 10
+    assert mac.allows(12)
+
+
+def test_in865_uses_eight_channels_without_a_duty_cycle():
+    mac = join(new_mac("IN865"))
+    assert khz_of_a_round(mac, 8) == [865_062, 865_232, 865_402, 865_985, 866_185, 866_385, 866_585, 866_785]
+    assert tuning(exchange(mac)[2][1]) == (6, 866_550_000, 10, 125)
+    assert mac.off_ms == 0 and mac.allows(12)
 
 
 def test_long_answers_travel_on_port_0_and_an_unknown_command_ends_the_list():

@@ -15,6 +15,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 
 from chirpfix.core.errors import ChirpfixError
+from chirpfix.networks.builtin import join_frames
 from chirpfix.site import Site
 from chirpfix.site.sessions import Session
 from chirpfix_core.lorawan import frames
@@ -79,12 +80,12 @@ class JoinedDevices:
 
         Gives the join-accept's frame, and the saving of the session, which must succeed before it is sent.
         """
-        request = frames.parse_join_request(frame)
+        request = join_frames.parse_join_request(frame)
         eui = request.dev_eui.hex()
         if eui not in self._app_keys:
             return None
         key = Key(bytes.fromhex(self._app_keys[eui]))
-        frames.verify_join_request(key, frame)
+        join_frames.verify_join_request(key, frame)
         last = self._by_eui.get(eui)
         if last and request.dev_nonce <= last.session.dev_nonce:
             raise frames.ReplayError
@@ -104,7 +105,9 @@ class JoinedDevices:
             old.session.dev_nonce, old.session.join_nonce = session.dev_nonce, session.join_nonce
             self._spare[eui] = self.by_address[old.session.dev_addr] = old
         self.unsaved.add(eui)
-        return frames.build_join_accept(key, accept), self._worker.submit(self._site.sessions.save, [session])
+        return join_frames.build_join_accept(key, accept), self._worker.submit(
+            self._site.sessions.save, [session]
+        )
 
     def note_uplink(self, device: Joined, f_cnt: int) -> None:
         """An authentic uplink spends its counter, and shows which session the device is in."""

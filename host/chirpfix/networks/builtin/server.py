@@ -51,7 +51,7 @@ class BuiltinSource(Source):
         super().__init__(clock)
         self.address = udp
         self._region = region = REGIONS[site.settings.region]
-        self._rx2_rate = region.rx2_rate if region.fixed_plan else _EU_RX2_RATE
+        self._rx2_rate = _EU_RX2_RATE if region.name == "EU868" else region.rx2_rate
         self._rates = {f"SF{sf}BW{khz}": rate for rate, (sf, khz, _) in region.uplink_rates.items()}
         self._airtime = Ledger(site.folder / "airtime.json", HOUR_S, clock)
         self._forwarders = Forwarders(clock, self.drops, self._collect, self._refused)

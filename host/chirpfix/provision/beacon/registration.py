@@ -9,7 +9,16 @@ from anyascii import anyascii
 
 from chirpfix.site.devices import Device
 
-_TTN_PLANS = {"EU868": "EU_863_870_TTN", "US915": "US_902_928_FSB_2", "AU915": "AU_915_928_FSB_2"}
+_TTN_PLANS = {
+    "EU868": "EU_863_870_TTN",
+    "US915": "US_902_928_FSB_2",
+    "AU915": "AU_915_928_FSB_2",
+    "AS923": "AS_923",
+    "AS923-2": "AS_923_2",
+    "AS923-3": "AS_923_3",
+    "AS923-4": "AS_923_4",
+    "IN865": "IN_865_867",
+}
 _TTN_ID_LENGTH, _TTN_NAME_LENGTH = 36, 50
 
 

@@ -1,52 +1,12 @@
 """The configuration files of Semtech's UDP packet forwarder and of Basics Station."""
 
-from dataclasses import dataclass
 from typing import Any
 
+from chirpfix.provision.gateway.channel_plans import PLANS
 from chirpfix.provision.gateway.concentrators import Concentrator, Gain
 
 Json = dict[str, Any]
 
-
-@dataclass(frozen=True)
-class ChannelPlan:
-    """What an SX1301 listens to, in kHz. Each channel is tuned as an offset from the nearer radio."""
-
-    radios: tuple[int, int]
-    channels: tuple[int, ...]
-    fast: tuple[int, int, int]  # the single-rate LoRa channel: frequency, bandwidth, spreading factor
-    fsk: int | None
-    transmit: tuple[int, int]
-
-    def tuning(self, khz: int) -> Json:
-        radio = min((0, 1), key=lambda index: abs(khz - self.radios[index]))
-        return {"enable": True, "radio": radio, "if": (khz - self.radios[radio]) * 1000}
-
-
-# The Things Network's plans; in the Americas and Australia that is sub-band 2.
-PLANS = {
-    "EU868": ChannelPlan(
-        radios=(867_500, 868_500),
-        channels=(868_100, 868_300, 868_500, *range(867_100, 868_000, 200)),
-        fast=(868_300, 250, 7),
-        fsk=868_800,
-        transmit=(863_000, 870_000),
-    ),
-    "US915": ChannelPlan(
-        radios=(904_300, 905_000),
-        channels=tuple(range(903_900, 905_400, 200)),
-        fast=(904_600, 500, 8),
-        fsk=None,
-        transmit=(923_000, 928_000),
-    ),
-    "AU915": ChannelPlan(
-        radios=(917_200, 917_900),
-        channels=tuple(range(916_800, 918_300, 200)),
-        fast=(917_500, 500, 8),
-        fsk=None,
-        transmit=(915_000, 928_000),
-    ),
-}
 
 # The table has room for sixteen: the usual steps from 3 dBm, and the 21, 29 and 30 that servers also ask for.
 _REQUESTED_DBM = (3, 6, 10, 11, 12, 13, 14, 16, 20, 21, 23, 25, 26, 27, 29, 30)
@@ -83,15 +43,16 @@ def udp_config(board: Concentrator, region: str, antenna_dbi: float, eui: str, h
     gains = gain_table(board.gains_in(region), antenna_dbi)
     plan = PLANS[region]
     chip: Json = _hardware(board) | {"antenna_gain": 0}
-    for index, khz in enumerate(plan.radios):
-        chip[f"radio_{index}"] |= {"enable": True, "freq": khz * 1000}
-    chip["radio_0"] |= {"tx_freq_min": plan.transmit[0] * 1000, "tx_freq_max": plan.transmit[1] * 1000}
-    chip |= {f"chan_multiSF_{index}": plan.tuning(khz) for index, khz in enumerate(plan.channels)}
-    khz, bandwidth, sf = plan.fast
-    chip["chan_Lora_std"] = plan.tuning(khz) | {"bandwidth": bandwidth * 1000, "spread_factor": sf}
-    chip["chan_FSK"] = (
-        plan.tuning(plan.fsk) | {"bandwidth": 125_000, "datarate": 50_000} if plan.fsk else {"enable": False}
-    )
+    for index, hz in enumerate(plan.radios_hz):
+        chip[f"radio_{index}"] |= {"enable": True, "freq": hz}
+    chip["radio_0"] |= {"tx_freq_min": plan.transmit_hz[0], "tx_freq_max": plan.transmit_hz[1]}
+    chip |= {f"chan_multiSF_{index}": plan.tuning(hz) for index, hz in enumerate(plan.channels_hz)}
+    chip["chan_Lora_std"] = chip["chan_FSK"] = {"enable": False}
+    if plan.wide_channel:
+        hz, bandwidth_hz, sf = plan.wide_channel
+        chip["chan_Lora_std"] = plan.tuning(hz) | {"bandwidth": bandwidth_hz, "spread_factor": sf}
+    if plan.fsk_hz:
+        chip["chan_FSK"] = plan.tuning(plan.fsk_hz) | {"bandwidth": 125_000, "datarate": 50_000}
     chip |= {f"tx_lut_{index}": entry for index, entry in enumerate(gains)}
     link = {
         "gateway_ID": eui.upper(),

@@ -32,7 +32,7 @@ class Registry:
         signals: dict[int, Signal] = {}
         unregistered, shut_out = [], 0
         for reception in receptions:
-            key, rssi, snr = reception
+            key, rssi, snr = reception[:3]
             gateway = self.gateway_by_key.get(key)
             if gateway is None:
                 unregistered.append(reception)

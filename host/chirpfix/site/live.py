@@ -58,7 +58,7 @@ def store(database: Database, records: Sequence[Record]) -> tuple[int, Counter[s
     """Store records in one transaction. Returns how many were new, and what was left out, by kind."""
     drops: Counter[str] = Counter()
     new_devices = dict.fromkeys(record.device for record in records if isinstance(record.device, tuple))
-    new_gateways = dict.fromkeys(name for record in records for name, _, _ in record.unregistered)
+    new_gateways = dict.fromkeys(name for record in records for name, *_ in record.unregistered)
     with database.writing("registry" if new_devices or new_gateways else None) as connection:
         device_numbers = number_devices(connection, new_devices) if new_devices else {}
         gateway_numbers = number_gateways(connection, new_gateways) if new_gateways else {}
@@ -86,7 +86,7 @@ def _with_new_gateways(
     numbers: dict[str, int],
     drops: Counter[str],
 ) -> bytes:
-    numbered = [(numbers[name], rssi, snr) for name, rssi, snr in unregistered if name in numbers]
+    numbered = [(numbers[name], rssi, snr) for name, rssi, snr, *_ in unregistered if name in numbers]
     drops["too_many_gateways"] += len(unregistered) - len(numbered)
     weakest_first = sorted(unpack(packed) + numbered, key=lambda reading: reading[1])
     return pack({reading[0]: reading for reading in weakest_first}.values())

@@ -20,7 +20,7 @@ from .settings import Settings
 
 _LIT_MS = const(30_000)  # it also stays awake for that long, so that flashing can reach it
 _POLL_MS = const(50)
-_TX_PATIENCE_MS = const(200)
+_TX_TIMEOUT_MS = const(200)
 
 
 class Anchor:
@@ -66,7 +66,7 @@ class Anchor:
         try:
             radio.transmit(self._frame, self._power_dbm)
             time.sleep_ms(airtime_us(len(self._frame), PING_SF, self._khz) // 1000 + 1)
-            for _ in range(_TX_PATIENCE_MS):
+            for _ in range(_TX_TIMEOUT_MS):
                 if radio.has_sent():
                     self._pings += 1
                     return

@@ -8,11 +8,15 @@ from micropython import const
 from .buttons import ACT, NEXT, Buttons
 from .canvas import Canvas
 from .hardware import Hardware
-from .overlay import unload
 from .sender import Sender
 from .survey import PICKING, SENDING, SETTING
 
-_VIEWS = ("beacon.fix_view", "beacon.sitemap", "beacon.survey_view")  # only the shown page's are loaded
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    Page = Callable[["Beacon", int], None]  # draws it, given the time in milliseconds
+
 _POSITION = const(0)
 _STATUS = const(1)
 _SURVEY = const(2)
@@ -21,7 +25,7 @@ _HANDHELD_LIT_MS = const(300_000)
 _TRACKER_LIT_MS = const(30_000)
 _POLL_MS = const(20)
 _REDRAW_MS = const(1000)
-_ATTENTION_MS = const(400)  # the longest that loading and drawing a page may take
+_ATTENTION_MS = const(400)  # the longest that drawing a page may take
 _MIN_DOZE_MS = const(100)
 _MAX_DOZE_MS = const(60_000)  # within the watchdog's time
 _MIN_DEEP_SLEEP_MS = const(2000)
@@ -36,6 +40,7 @@ class Beacon:
         canvas: Canvas,
         watchdog: WDT,
         schedule: Sender,
+        pages: "tuple[Page, Page, Page]",
     ) -> None:
         self.name = name
         self._is_tracker = is_tracker
@@ -45,6 +50,7 @@ class Beacon:
         self.schedule = schedule
         self.mac, self.survey = schedule.mac, schedule.survey
         self._store = schedule.store
+        self._pages = pages  # position, status and survey
         self._buttons = Buttons()
         self._page = _POSITION if schedule.position.has_model else _STATUS
         self._lit, self._lit_ms = False, _TRACKER_LIT_MS if is_tracker else _HANDHELD_LIT_MS
@@ -67,9 +73,6 @@ class Beacon:
                 self._hardware.deep_sleep(left_ms)
             elif not self._attend():
                 self._idle(min(left_ms, _REDRAW_MS if self._lit else _MAX_DOZE_MS), True)
-
-    def unload_page(self) -> None:
-        unload(self.schedule.pages[self._page], *_VIEWS)
 
     def _may_deep_sleep(self, left_ms: int) -> bool:
         busy = self._lit or self.schedule.is_busy()
@@ -116,7 +119,7 @@ class Beacon:
         if self._lit and now_ms >= self._redraw_at_ms:
             self._redraw_at_ms = now_ms + _REDRAW_MS
             self.canvas.clear()
-            __import__(self.schedule.pages[self._page], None, None, ("draw",)).draw(self, now_ms)
+            self._pages[self._page](self, now_ms)
             self.canvas.show()
         return pressed
 
@@ -124,8 +127,7 @@ class Beacon:
         if press == NEXT and self._page == _SURVEY and self.survey.step in (PICKING, SETTING):
             self.survey.next()
         elif press == NEXT:
-            self.unload_page()
-            self._page = (self._page + 1) % len(self.schedule.pages)
+            self._page = (self._page + 1) % len(self._pages)
         elif press == ACT and self._page == _SURVEY:
             self.survey.act(now_ms)
         elif press == ACT:

@@ -1,20 +1,18 @@
-"""Putting the application together, with the code of its role and no other. Needed only at the start."""
-
-import sys
+"""Putting the application together, with the code of its role and no other."""
 
 from machine import WDT
 
 from chirpfix_core.lorawan.mac import Mac
+from chirpfix_core.settings import LOG_FILE
 
 from .app import Beacon
 from .bring_up import open_radio
 from .canvas import Canvas
 from .hardware import Hardware
 from .link import Link
-from .overlay import drop
 from .position import Position
 from .restore import restore
-from .settings import LOG_FILE, Settings
+from .settings import Settings
 from .survey import Survey
 
 TYPE_CHECKING = False
@@ -48,31 +46,22 @@ def assemble(
     parts = (settings.interval_ms, mac, store, link, position, survey)
     schedule: Sender
     if listen:
+        from .listen import position_page, status_page, survey_page
         from .listen.listener import Listener
         from .listen.log import Log
         from .listen.schedule import Schedule as Listening
 
         listener = Listener(radio, settings.region.name, settings.ping_key)
         schedule = Listening(*parts, listener=listener, log=Log(LOG_FILE), reporting=settings.report)
+        pages = (position_page.draw, status_page.draw, survey_page.draw)
     else:
+        from .position_page import draw as draw_position
         from .schedule import Schedule
+        from .status_page import draw as draw_status
+        from .survey_page import draw as draw_survey
 
         schedule = Schedule(*parts)
-    beacon = Beacon(settings.name, settings.is_tracker, hardware, canvas, watchdog, schedule)
+        pages = (draw_position, draw_status, draw_survey)
+    beacon = Beacon(settings.name, settings.is_tracker, hardware, canvas, watchdog, schedule, pages)
     link.wait = beacon.wait
-    if listen:  # it has less heap to spare, and uplinks are so rare that loading the page again costs little
-        link.make_room = beacon.unload_page
-    _free_the_start(beacon, schedule, mac, store, link, position, survey, radio, hardware, canvas)
     return beacon
-
-
-def _free_the_start(*made_once: object) -> None:
-    for part in made_once:
-        drop(type(part), "__init__")
-    drop(sys.modules["chirpfix_core.lorawan.session"], "load_session")
-    drop(sys.modules["chirpfix_core.lorawan.regions"], "REGIONS")
-    if "chirpfix_core.lookup" in sys.modules:
-        drop(
-            sys.modules["chirpfix_core.layout"],
-            "make_work sections table_bytes largest_value _check_contents",
-        )

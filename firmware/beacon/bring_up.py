@@ -1,15 +1,16 @@
-"""Powering up the board's parts and finding their chips. Needed only at the start."""
+"""Powering up the board's parts and finding their chips."""
 
 import time
 
 from machine import I2C, SPI, Pin
 
+from chirpfix_core.settings import BOARD_FILE
 from drivers.ssd1306 import Ssd1306
 from drivers.sx1276 import RadioError, Sx1276
 
 from .fault import Fault
 from .hardware import Hardware
-from .settings import BOARD_FILE, Settings, read_json
+from .settings import Settings, read_json
 
 
 def open_board() -> Hardware:

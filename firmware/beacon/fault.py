@@ -1,4 +1,4 @@
-"""What goes wrong in ways that the person holding the beacon can mend."""
+"""Faults that the person holding the beacon can fix."""
 
 
 class Fault(Exception):

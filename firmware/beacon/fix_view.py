@@ -13,7 +13,7 @@ from .position import Position
 
 _MAX_NUMBERED_POINT = const(5)  # letters that fit after the word "Point"
 
-_map: "sitemap.SiteMap | None" = None  # leaves the heap with this module
+_map: "sitemap.SiteMap | None" = None  # made when it is first shown
 
 
 def draw_without_model(canvas: Canvas, position: Position) -> bool:

@@ -12,7 +12,6 @@ from drivers.sx1276 import Sx1276
 
 from .fault import Fault
 from .hardware import Hardware
-from .overlay import unload
 from .store import Store
 
 TYPE_CHECKING = False
@@ -25,7 +24,7 @@ _MARGIN_MS = const(35)  # either side of a window, for late wake-ups and a late 
 _DRIFT_MS_PER_S = const(15)  # light sleep is timed by an RC oscillator
 _HEADER_SYMBOLS = const(21)  # from a frame's start until the radio flags its header
 _POLL_MS = const(25)
-_TX_PATIENCE_MS = const(200)
+_TX_TIMEOUT_MS = const(200)
 
 
 class Link:
@@ -35,21 +34,17 @@ class Link:
         self._mac = mac
         self._store = store
         self.wait: Callable[[int], None] = time.sleep_ms  # may attend to the user, but must not be late
-        self.make_room: Callable[[], None] = lambda: None  # in the heap, for saving and for MAC commands
 
     def exchange(self, transmission: Transmission) -> None:
         mac, store = self._mac, self._store
         session = mac.session
-        self.make_room()
         store.before_transmission(transmission.airtime_ms)
         gc.collect()  # now, not as a window opens
         ended_at = self._transmit(transmission)
         window = mac.sent(store.now_ms())
         while window:
             heard = self._receive(window, ended_at)
-            self.make_room()
             window = mac.closed(store.now_ms(), heard[0] if heard else None, heard[2] if heard else 0)
-        unload("chirpfix_core.lorawan.requests")
         # A bare echo is not worth a write: replayed after a power cut, it would match no request.
         downlink = mac.downlink
         lasting = downlink is not None and bool(downlink.commands or downlink.confirmed or mac.fair_use)
@@ -64,7 +59,7 @@ class Link:
             due_at = time.ticks_add(time.ticks_ms(), transmission.airtime_ms)
             self.wait(_until(due_at))
             while not radio.has_sent():
-                if _until(due_at) < -_TX_PATIENCE_MS:
+                if _until(due_at) < -_TX_TIMEOUT_MS:
                     raise Fault("Radio stopped", "Check the battery, the antenna and the radio's wiring.")
                 time.sleep_ms(1)
             return time.ticks_ms()

@@ -1,6 +1,6 @@
 """The site's place names, read from flash when needed so that a large site costs no heap."""
 
-from .settings import PLACES_FILE
+from chirpfix_core.settings import PLACES_FILE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

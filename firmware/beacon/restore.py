@@ -1,4 +1,4 @@
-"""Reading back what store.py has saved. Needed only at the start."""
+"""Reading back what store.py has saved."""
 
 import errno
 import hashlib
@@ -9,10 +9,11 @@ import machine
 from chirpfix_core.lorawan.frames import MAX_F_CNT
 from chirpfix_core.lorawan.mac import Mac
 from chirpfix_core.lorawan.session import load_session
+from chirpfix_core.settings import STATE_FOLDER
 
 from .fault import Fault
-from .settings import STATE_FOLDER, Settings
-from .store import AIRTIME_RESERVE_MS, FORMAT, UNTIL_POWER_CUT, Store, checksum
+from .settings import Settings
+from .store import AIRTIME_RESERVE_MS, FORMAT, VOLATILE_FIELDS, Reserve, Store, checksum
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -42,8 +43,9 @@ def _load(store: Store, mac: Mac, record: "dict[str, Any]", exact: bool) -> None
         raise ValueError
     mac.dev_nonce, mac.off_ms = record["dev_nonce"], record["off_ms"]
     if exact:
-        store.clock_offset_ms, store.next_uplink_ms, store.covered = record["store"]
-        for name, value in zip(UNTIL_POWER_CUT.split(), record["volatile"]):
+        store.clock_offset_ms, store.next_uplink_ms, reserve = record["store"]
+        store.reserve = Reserve(*reserve)
+        for name, value in zip(VOLATILE_FIELDS, record["volatile"]):
             setattr(mac, name, value)
     behind_ms = record["clock_ms"] - store.now_ms()
     store.clock_offset_ms += max(behind_ms, 0) if exact else behind_ms

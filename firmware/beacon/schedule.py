@@ -11,7 +11,7 @@ from .link import Link
 from .position import Position
 from .sender import SF, Sender
 from .store import Store
-from .survey import PATIENCE_MS, SENDING, Survey
+from .survey import MAX_WAIT_MS, SENDING, Survey
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,8 +28,6 @@ _SPARED_DOWNLINKS = const(1)
 
 
 class Schedule(Sender):
-    pages = ("beacon.position_page", "beacon.status_page", "beacon.survey_page")
-
     def __init__(
         self, interval_ms: int, mac: Mac, store: Store, link: Link, position: Position, survey: Survey
     ) -> None:
@@ -41,7 +39,7 @@ class Schedule(Sender):
         jobs: list[Job | None] = []
         if mac.needs_join:
             jobs.append((mac.join_ready_ms(now_ms), self._join))
-        if self.survey.step == SENDING and now_ms > self.survey.progress_ms + PATIENCE_MS:
+        if self.survey.step == SENDING and now_ms > self.survey.progress_ms + MAX_WAIT_MS:
             self.survey.stop("No GPS fix" if mac.session and self.survey.gps else "Timed out")
         if mac.answers_need_a_frame:
             jobs.append((mac.send_ready_ms(now_ms, 0, SF), self._answer))
@@ -79,7 +77,7 @@ class Schedule(Sender):
             return None
         downlinks = 1 if echoes.waiting else 1 + _SPARED_DOWNLINKS
         ready_ms = self.mac.send_ready_ms(now_ms, _PLAIN_BYTES, SF, spare_ms, downlinks)
-        if ready_ms > now_ms + PATIENCE_MS:
+        if ready_ms > now_ms + MAX_WAIT_MS:
             echoes.collected(True)
             echoes.wanted, echoes.trouble = False, "Allowance spent"
             return None
@@ -95,7 +93,7 @@ class Schedule(Sender):
         )
         if not self.mac.allows(survey.sf):
             survey.stop("SF not allowed")
-        elif ready_ms > now_ms + PATIENCE_MS:
+        elif ready_ms > now_ms + MAX_WAIT_MS:
             survey.stop("Airtime spent")
         else:
             return ready_ms, self._burst

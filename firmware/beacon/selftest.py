@@ -22,9 +22,7 @@ class _Skipped(Exception):
 
 def run() -> None:
     table = read_table()
-    from .start import load_lasting_code
-
-    load_lasting_code(table)  # so that the heap is as full as in use
+    __import__("beacon.start")  # so that the free heap is reported with the firmware loaded
     passed = [
         _report("radio", _test_radio),
         _report("screen", _test_screen),

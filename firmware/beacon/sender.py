@@ -27,9 +27,6 @@ _ROUTINE_SHARE_MS = const(20_000)  # of fair use
 
 
 class Sender:
-    # Position, status and survey. Each has a function `draw(beacon, now_ms)`.
-    pages: "tuple[str, str, str]"
-
     def __init__(
         self,
         interval_ms: int,
@@ -63,10 +60,10 @@ class Sender:
             """Called every 20 ms while the board is awake."""
 
         def is_busy(self) -> bool:
-            """Whether a deep sleep would lose something."""
+            """Whether work is under way that a deep sleep would lose."""
 
     def is_listening(self) -> bool:
-        """Whether a doze would."""
+        """Whether the radio is collecting pings, which it would miss if the processor slept."""
         return False
 
     def _join(self) -> None:

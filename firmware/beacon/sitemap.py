@@ -8,7 +8,7 @@ from framebuf import MONO_VLSB, FrameBuffer
 from micropython import const
 
 from chirpfix_core.kernel import CELL_PLACE_AT, CELL_X_AT, CELL_Y_AT, GRID, PLACED_CELLS
-from chirpfix_core.layout import halves
+from chirpfix_core.layout import read_u16s
 from chirpfix_core.lookup import Fix, Lookup
 
 WIDTH = 40
@@ -73,4 +73,4 @@ class SiteMap:
 
     def _run(self, section: int, first: int) -> "list[int]":
         lookup = self._lookup
-        return halves(lookup.table, lookup.work[section] + first, min(lookup.cells - first, _RUN))
+        return read_u16s(lookup.table, lookup.work[section] + first, min(lookup.cells - first, _RUN))

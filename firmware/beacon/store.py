@@ -23,9 +23,24 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 AIRTIME_RESERVE_MS = 300
-UNTIL_POWER_CUT = "join_attempts join_after_ms quiet_until_ms unanswered check_after_ms"  # of the MAC
+# The MAC's fields that only RTC memory keeps.
+VOLATILE_FIELDS = ("join_attempts", "join_after_ms", "quiet_until_ms", "unanswered", "check_after_ms")
 _F_CNT_RESERVE = const(256)
 _RECORD_LIFE_MS = const(3_600_000)  # so that reserved airtime is dated near to its use
+
+
+class Reserve:
+    """How far the beacon may go before the record in flash must be written again."""
+
+    def __init__(self, dev_nonce: int, f_cnt: int, off_ms: int, airtime_ms: int, until_ms: int) -> None:
+        self.dev_nonce = dev_nonce
+        self.f_cnt = f_cnt
+        self.off_ms = off_ms
+        self.airtime_ms = airtime_ms
+        self.until_ms = until_ms
+
+    def dump(self) -> "list[int]":
+        return [self.dev_nonce, self.f_cnt, self.off_ms, self.airtime_ms, self.until_ms]
 
 
 class Store:
@@ -36,22 +51,20 @@ class Store:
         self.owner = owner
         self.clock_offset_ms = 0
         self.next_uplink_ms = 0
-        # What the record in flash allows for: DevNonce, frame counter, silence, airtime, and until when.
-        self.covered = [-1, 0, 0, 0, 0]
+        self.reserve = Reserve(-1, 0, 0, 0, 0)
 
     def now_ms(self) -> int:
         """Runs on through sleep and resets. After a power cut it resumes from the last record."""
         return time.time_ns() // 1_000_000 + self.clock_offset_ms
 
     def before_transmission(self, airtime_ms: int) -> None:
-        mac = self._mac
-        self.covered[3] -= airtime_ms
-        dev_nonce, f_cnt, off_ms, spare_ms, until_ms = self.covered
+        mac, reserve = self._mac, self.reserve
+        reserve.airtime_ms -= airtime_ms
         self.save(
-            mac.dev_nonce != dev_nonce
-            or (mac.session is not None and mac.session.f_cnt_up > f_cnt)
-            or mac.off_ms > off_ms
-            or (mac.fair_use is not None and (spare_ms < 0 or self.now_ms() > until_ms))
+            mac.dev_nonce != reserve.dev_nonce
+            or (mac.session is not None and mac.session.f_cnt_up > reserve.f_cnt)
+            or mac.off_ms > reserve.off_ms
+            or (mac.fair_use is not None and (reserve.airtime_ms < 0 or self.now_ms() > reserve.until_ms))
         )
 
     def save(self, to_flash: bool = False) -> None:
@@ -59,8 +72,8 @@ class Store:
         if to_flash:
             self._write_flash()
         record = self._record()
-        record["volatile"] = [getattr(self._mac, name) for name in UNTIL_POWER_CUT.split()]
-        record["store"] = [self.clock_offset_ms, self.next_uplink_ms, self.covered]
+        record["volatile"] = [getattr(self._mac, name) for name in VOLATILE_FIELDS]
+        record["store"] = [self.clock_offset_ms, self.next_uplink_ms, self.reserve.dump()]
         text = json.dumps(record, separators=(",", ":")).encode()
         machine.RTC().memory(checksum(text) + text)
 
@@ -91,7 +104,9 @@ class Store:
         except OSError:
             raise Fault("Cannot save", "Its flash is full or worn out, so it must not send.") from None
         until_ms = record["clock_ms"] + _RECORD_LIFE_MS
-        self.covered = [mac.dev_nonce, record["f_cnt_up"], record["off_ms"], AIRTIME_RESERVE_MS, until_ms]
+        self.reserve = Reserve(
+            mac.dev_nonce, record["f_cnt_up"], record["off_ms"], AIRTIME_RESERVE_MS, until_ms
+        )
 
 
 def checksum(text: bytes) -> bytes:

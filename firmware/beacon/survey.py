@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 CLOSED, PICKING, SETTING, SENDING = range(4)
 START, SF, COUNT, CANCEL = range(4)  # the rows while SETTING
 
-PATIENCE_MS = 600_000  # a burst that resumed later than this would label the wrong place
+MAX_WAIT_MS = 600_000  # a burst that resumed later than this would label the wrong place
 _SPREADING_FACTORS = (7, 9, 11)
 _COUNTS = (10, 20, 30, 100, 300)
 

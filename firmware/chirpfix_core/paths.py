@@ -2,8 +2,13 @@
 
 
 def room_and_point(path: str) -> "tuple[str, str]":
-    """`A/A507/3` and `Kitchen/3` end in a point; `Kitchen` and `Upstairs/Kitchen` end in their room."""
+    """Split a path into its room and its point, which is empty if the path ends in the room.
+
+    `A/A507/3`, `Kitchen/B` and `Kitchen/12` end in a point. `Kitchen` and `Upstairs/WC` end in their room.
+    """
     levels = path.split("/")
-    if len(levels) > 2 or (len(levels) == 2 and len(levels[1]) <= 2):
-        return levels[-2], levels[-1]
-    return levels[-1], ""
+    last = levels[-1]
+    looks_like_a_point = len(last) == 1 or (len(last) == 2 and last.isdigit())
+    if len(levels) > 2 or (len(levels) == 2 and looks_like_a_point):
+        return levels[-2], last
+    return last, ""

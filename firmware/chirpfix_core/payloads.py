@@ -1,7 +1,6 @@
 """What a beacon and its host say to each other, on one LoRaWAN port. docs/beacon.md draws the bytes."""
 
 import struct
-import sys
 
 from .fingerprint import MAX_DOWN, MAX_HEARD, MAX_RSSI, MIN_RSSI, NO_SNR, Fingerprint
 
@@ -18,7 +17,7 @@ MAX_PLACE_NUMBER = 65535
 ECHO_FRAME_MASK = 0xFFFF
 
 NO_BATTERY = 255
-_UPLINK_FORMATS = (">BB", ">BB", ">BB", ">BBH", ">BBiiBB")  # by kind
+UPLINK_FORMATS = (">BB", ">BB", ">BB", ">BBH", ">BBiiBB")  # by kind
 
 
 class PayloadError(ValueError):
@@ -62,15 +61,15 @@ def encode_uplink(uplink: Uplink) -> bytes:
         fields.append(uplink.place)
     elif gps:
         fields += [gps.latitude_e6, gps.longitude_e6, min(gps.hdop_tenths, 255), gps.satellites]
-    return struct.pack(_UPLINK_FORMATS[uplink.kind], *fields)
+    return struct.pack(UPLINK_FORMATS[uplink.kind], *fields)
 
 
 def decode_uplink(payload: bytes) -> Uplink:
     """Read the payload of an uplink on PORT. Other makers' devices may use the port too: PayloadError."""
     kind = payload[0] - (VERSION << 4) if payload else -1
-    if not PLAIN <= kind <= SURVEY_GPS or len(payload) != struct.calcsize(_UPLINK_FORMATS[kind]):
+    if not PLAIN <= kind <= SURVEY_GPS or len(payload) != struct.calcsize(UPLINK_FORMATS[kind]):
         raise PayloadError("not a beacon's uplink of this version")
-    fields = struct.unpack(_UPLINK_FORMATS[kind], payload)
+    fields = struct.unpack(UPLINK_FORMATS[kind], payload)
     uplink = Uplink(kind, fields[1] if fields[1] <= 100 else None)
     if kind == SURVEY_PLACE:
         uplink.place = fields[2]
@@ -96,7 +95,7 @@ def encode_echo(echo: Echo) -> bytes:
     for gateway, rssi, snr in seen.readings:
         values += [gateway, -rssi, snr - NO_SNR]
     values.extend(down)
-    widths = _echo_widths(len(seen.readings), len(down))
+    widths = echo_widths(len(seen.readings), len(down))
     packed = 0
     for value, width in zip(values, widths):
         if not 0 <= value < 1 << width:
@@ -110,7 +109,7 @@ def decode_echo(payload: bytes) -> Echo:
     if len(payload) < _HEADER_BYTES or payload[0] >> 4 != VERSION:
         raise PayloadError("not an echo of this version")
     heard, down = divmod(payload[_HEADER_BYTES - 1], 16)
-    widths = _echo_widths(heard, down)
+    widths = echo_widths(heard, down)
     if heard > MAX_HEARD or down > MAX_DOWN or len(payload) != (sum(widths) + 7) // 8:
         raise PayloadError("the echo's length does not match its counts")
     packed, left = int.from_bytes(payload, "big"), 8 * len(payload)
@@ -127,9 +126,5 @@ def decode_echo(payload: bytes) -> Echo:
     return Echo(values[2], Fingerprint(readings, values[3], values[1], tuple(values[first_down:])))
 
 
-def _echo_widths(heard: int, down: int) -> "tuple[int, ...]":
+def echo_widths(heard: int, down: int) -> "tuple[int, ...]":
     return _HEADER_BITS + _READING_BITS * heard + _DOWN_BITS * down
-
-
-if sys.implementation.name == "micropython":  # only a host needs these, and a beacon's heap is tight
-    del decode_uplink, encode_echo

@@ -13,7 +13,7 @@ class Listener:
         self._key = Key(key)
         self.due_ms: int | None = None  # when the window ends; None while the radio is not ours
         self.readings: list[tuple[int, int, int]] = []  # of the last window, strongest first
-        self.strangers = False  # whether it had pings under another key
+        self.heard_other_key = False  # whether it had pings under another key
         self._sums: dict[int, tuple[int, int, int]] = {}
 
     def start(self, now_ms: int) -> None:
@@ -40,7 +40,7 @@ class Listener:
     def finish(self, now_ms: int) -> Fingerprint:
         """Each anchor's mean in this window. The next one begins."""
         sums, self._sums, self.due_ms = self._sums, {}, now_ms + WINDOW_MS
-        self.strangers = bool(sums.pop(0, None))
+        self.heard_other_key = bool(sums.pop(0, None))
         means = [reading(anchor, rssi / count, snr / count) for anchor, (count, rssi, snr) in sums.items()]
         fingerprint = Fingerprint(means, channel_of(self._channel[0]), PING_SF)
         self.readings = fingerprint.readings

@@ -22,7 +22,7 @@ def draw(beacon: Beacon, now_ms: int) -> None:
     if not position.fix:
         draw_fix(canvas, position, [], "Listening")
     elif position.fix.status == UNHEARD:
-        cause = ["Pings have", "another key"] if listener.strangers else ["None is on,", "or in range"]
+        cause = ["Pings have", "another key"] if listener.heard_other_key else ["None is on,", "or in range"]
         draw_fix(
             canvas, position, ["It hears only", "new ones"] if listener.readings else cause, "No anchors"
         )

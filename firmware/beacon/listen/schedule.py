@@ -15,7 +15,7 @@ from ..link import Link
 from ..position import Position
 from ..sender import SF, Sender
 from ..store import Store
-from ..survey import CLOSED, PATIENCE_MS, SENDING, Survey
+from ..survey import CLOSED, MAX_WAIT_MS, SENDING, Survey
 from .listener import Listener
 from .log import Log
 
@@ -29,13 +29,11 @@ _STALE_MS = 4 * WINDOW_MS  # a window and the longest exchange fit in this
 _WINDOWS_TO_SETTLE = const(2)  # before a report, for a tracker that has not been listening
 _SILENT_WINDOWS = const(2)  # before an anchor is taken for down
 _MAX_DOWN = const(2)  # when more are silent, the beacon is more likely out of their range
-_SURVEY_PATIENCE_MS = const(30_000)
+_SURVEY_TIMEOUT_MS = const(30_000)
 _NEVER_MS = const(86_400_000)
 
 
 class Schedule(Sender):
-    pages = ("beacon.listen.position_page", "beacon.listen.status_page", "beacon.listen.survey_page")
-
     def __init__(
         self,
         interval_ms: int,
@@ -111,7 +109,7 @@ class Schedule(Sender):
         if fingerprint.readings:
             if self.log.append(encode_record(self._visit, survey.sent, survey.place, fingerprint)):
                 survey.count_one(now_ms)
-        elif now_ms > survey.progress_ms + _SURVEY_PATIENCE_MS:
+        elif now_ms > survey.progress_ms + _SURVEY_TIMEOUT_MS:
             survey.stop("No anchors heard")
 
     def _locate(self, fingerprint: Fingerprint, now_ms: int) -> None:
@@ -141,7 +139,7 @@ class Schedule(Sender):
                 ready_ms = mac.send_ready_ms(now_ms, reports.REPORT_BYTES, SF)
                 jobs.append((max(ready_ms, 0 if self.wanted else self.store.next_uplink_ms), self._report))
         job = min(jobs, key=lambda job: max(job[0], now_ms))
-        if self.wanted and not self._visit and job[0] > now_ms + PATIENCE_MS:
+        if self.wanted and not self._visit and job[0] > now_ms + MAX_WAIT_MS:
             self._conclude("Allowance spent")
         return job
 

@@ -15,7 +15,9 @@ def draw(beacon: Beacon, now_ms: int) -> None:
     for at, (anchor, rssi, _) in enumerate(sorted(listener.readings[:8])):
         canvas.write(f"{anchor}: {rssi}", at // 4 * WIDTH // 2, BODY_Y + at % 4 * 9, WIDTH // 2 - 2)
     if not listener.readings:
-        draw_lines(canvas, ["No anchors heard", "Some: another key" if listener.strangers else ""], BODY_Y)
+        draw_lines(
+            canvas, ["No anchors heard", "Some: another key" if listener.heard_other_key else ""], BODY_Y
+        )
     if not schedule.reporting:
         draw_footer(canvas, "Listening " + mac.region.name)
     else:

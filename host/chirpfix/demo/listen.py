@@ -30,7 +30,7 @@ WALK_DAY = 7
 STAY_S = 30
 _WALKING_M_S = 1.2
 _WINDOW_S = WINDOW_MS // 1000
-_PATIENCE_S = 120
+_TIMEOUT_S = 120
 
 
 class Glance(NamedTuple):
@@ -102,7 +102,7 @@ def _visit(beacon: Beacon, place: str) -> None:
     for words in ("Hold: pick a place", place, "> Start"):
         turn_to(board, words)
         hold(board)
-    for _ in range(_PATIENCE_S):
+    for _ in range(_TIMEOUT_S):
         board.run(1)
         if "Done" in board.screen_text():
             return
@@ -113,7 +113,7 @@ def _run_on(folder: Path, script: Path) -> str:
     """What `mpremote run` does over a cable."""
     with SimulatedBoard(folder, program=script.read_text()) as board:
         with suppress(FirmwareStopped):
-            board.run(_PATIENCE_S)
+            board.run(_TIMEOUT_S)
         return board.serial_output()
 
 
@@ -148,7 +148,7 @@ def _walk(world: World, story: Story) -> dict[str, Any]:
         for name in others:
             air.switch_off(name)
         began_s = board.now_s
-        board.run(_PATIENCE_S, lambda: board.screen_text()[:1] == ["No anchors"])
+        board.run(_TIMEOUT_S, lambda: board.screen_text()[:1] == ["No anchors"])
         silence = {"seconds": round(board.now_s - began_s, 1), "screen": board.screen_text()}
         story.say(f"Without any, after {silence['seconds']} s it says: {' | '.join(board.screen_text())}")
         story.say(f"In all that time it sent {len(board.transmissions)} uplinks.")

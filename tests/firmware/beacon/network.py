@@ -2,6 +2,8 @@
 
 import random
 
+from chirpfix.core.payloads import decode_uplink, encode_echo
+from chirpfix.networks.builtin import join_frames
 from chirpfix.simulation.board import Packet
 from chirpfix_core import payloads
 from chirpfix_core.lorawan import commands, frames
@@ -36,7 +38,7 @@ class Network:
         board.on_transmission = self._hear
 
     def messages(self, kind):
-        found = [payloads.decode_uplink(data.payload) for _, data in self.uplinks if data.port]
+        found = [decode_uplink(data.payload) for _, data in self.uplinks if data.port]
         return [message for message in found if message.kind == kind]
 
     def forget(self):
@@ -67,12 +69,8 @@ class Network:
             elif command == commands.DEVICE_TIME:
                 options += b"\x0d" + (_GPS_TIME_AT_ZERO_S + int(uplink.end_s)).to_bytes(5, "little")
         echo, self._queued = self._queued, None
-        if (
-            self.fingerprint
-            and data.port
-            and payloads.decode_uplink(data.payload).kind == payloads.ECHO_REQUEST
-        ):
-            self._queued = payloads.encode_echo(payloads.Echo(data.f_cnt, self.fingerprint))
+        if self.fingerprint and data.port and decode_uplink(data.payload).kind == payloads.ECHO_REQUEST:
+            self._queued = encode_echo(payloads.Echo(data.f_cnt, self.fingerprint))
             if not self.late:
                 echo, self._queued = self._queued, None
         if echo or options:
@@ -93,8 +91,8 @@ class Network:
             self.answer(uplink, data)
 
     def _accept(self, uplink):
-        frames.verify_join_request(self._app_key, uplink.frame)
-        request = frames.parse_join_request(uplink.frame)
+        join_frames.verify_join_request(self._app_key, uplink.frame)
+        request = join_frames.parse_join_request(uplink.frame)
         assert (request.dev_eui.hex(), request.join_eui.hex()) == (DEV_EUI, JOIN_EUI)
         self.joins.append(request.dev_nonce)
         number = len(self.joins)
@@ -104,4 +102,4 @@ class Network:
         )
         self.keys = frames.derive_keys(self._app_key, accept, request.dev_nonce)
         self.f_cnt_up = self.f_cnt_down = 0
-        self.send(uplink, frames.build_join_accept(self._app_key, accept), joining=True)
+        self.send(uplink, join_frames.build_join_accept(self._app_key, accept), joining=True)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from chirpfix.core.micropython.runtime import find_micropython
+from chirpfix.core.payloads import encode_echo
 from chirpfix.simulation.buttons import hold, shown
 from chirpfix_core import payloads
 from chirpfix_core.fingerprint import Fingerprint
@@ -115,7 +116,7 @@ def test_an_echo_of_a_forgotten_request_is_not_shown(start, demo):
     board = start(network="ttn", **demo.files)
     network = Network(board, timing="ttn")
     board.run(30)
-    stale = payloads.encode_echo(payloads.Echo(999, demo.fingerprint("A/A501/1")))
+    stale = encode_echo(payloads.Echo(999, demo.fingerprint("A/A501/1")))
     network.answer = lambda uplink, _: network.send(uplink, network.data_frame(payloads.PORT, stale))
     hold(board)
     board.run(20)

@@ -6,6 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
+from chirpfix.core.payloads import encode_echo
+from chirpfix.networks.builtin import join_frames
 from chirpfix.simulation.buttons import hold, shown, start_burst, turn_to
 from chirpfix_core import payloads
 from chirpfix_core.fingerprint import Fingerprint
@@ -57,7 +59,9 @@ def test_a_thousand_power_cuts(start):
     assert "Bad saved state" not in board.serial_output() and "Cannot save" not in board.serial_output()
     assert network.uplinks[-1][0].start_s > board.now_s - 15
     sent = [packet.frame for packet in board.transmissions]
-    nonces = [frames.parse_join_request(frame).dev_nonce for frame in sent if frame[0] == frames.JOIN_REQUEST]
+    nonces = [
+        join_frames.parse_join_request(frame).dev_nonce for frame in sent if frame[0] == frames.JOIN_REQUEST
+    ]
     counters = [frame[1:5] + frame[6:8] for frame in sent if frame[0] != frames.JOIN_REQUEST]
     print(len(nonces), "joins,", len(counters), "uplinks,", flash.torn, "torn writes")
     assert len(nonces) > 30 and nonces == sorted(set(nonces))
@@ -117,7 +121,7 @@ def test_random_downlinks_never_crash_it(start, demo):
         fingerprint = Fingerprint(
             readings[: rng.randrange(13)], rng.getrandbits(16), rng.getrandbits(4), (1, 2)
         )
-        echo = payloads.encode_echo(payloads.Echo(data.f_cnt, fingerprint))
+        echo = encode_echo(payloads.Echo(data.f_cnt, fingerprint))
         # Commands that move channels or windows would end the test early. The MAC's tests have those.
         harmless = b"".join(bytes([rng.choice((2, 6, 7, 9, 10, 13))]) + bytes(5) for _ in range(40))
         frame = rng.choice(

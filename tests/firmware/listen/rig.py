@@ -9,15 +9,15 @@ import numpy as np
 
 import chirpfix
 from chirpfix.core.paths import MODELS
+from chirpfix.core.payloads import decode_record
 from chirpfix.model.model import Model
-from chirpfix.provision.beacon.contents import LISTENER_BYTES
 from chirpfix.simulation.air import Air
 from chirpfix.simulation.board import SimulatedBoard
 from chirpfix.simulation.buttons import hold, turn_to
 from chirpfix.simulation.floor import Floor
 from chirpfix_core import layout
 from chirpfix_core.fingerprint import Fingerprint
-from chirpfix_core.records import RECORD_BYTES, decode_record, encode_record
+from chirpfix_core.records import RECORD_BYTES, encode_record
 from tests.firmware.beacon.rig import fill_folder
 from tests.firmware.beacon.tables import padded
 
@@ -56,7 +56,7 @@ class Building:
             )
             for name in FLOOR.gateways
         }
-        files = {"table": padded(model.table, LISTENER_BYTES), "places": model.card.places}
+        files = {"table": padded(model.table, layout.BEACON_BYTES), "places": model.card.places}
         beacon = self.board("beacon", region=region, **{"role": "listen", **files, **contents})
         rng, where = np.random.default_rng(0), lambda: FLOOR.points[self.place]
         self.air = Air(self.anchors, beacon, "beacon-1", where, positions=FLOOR.gateways, rng=rng)

@@ -2,6 +2,7 @@ import pytest
 
 import chirpfix
 from chirpfix.core.paths import MODELS
+from chirpfix.core.payloads import decode_report
 from chirpfix.simulation.buttons import hold, shown, turn_to
 from chirpfix_core import reports
 from tests.firmware.beacon.network import Network
@@ -9,7 +10,7 @@ from tests.firmware.listen.rig import FLOOR, HERE, begin_visit
 
 
 def reports_to(network):
-    return [reports.decode_report(data.payload) for _, data in network.uplinks if data.port]
+    return [decode_report(data.payload) for _, data in network.uplinks if data.port]
 
 
 @pytest.mark.parametrize("region", ["EU868", "US915", "AU915"])

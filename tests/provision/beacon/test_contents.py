@@ -42,7 +42,7 @@ def test_an_oversized_model_is_refused_before_the_board_is_touched(site, tmp_pat
 def test_a_model_with_another_sites_numbers_is_refused(site, give_model):
     site.places.add("Basement")
     give_model()
-    with pytest.raises(ChirpfixError, match="not trained for this site"):
+    with pytest.raises(ChirpfixError, match="not trained on this site"):
         site_lookup(site)
 
 

@@ -11,7 +11,7 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.micropython.compiler import ESP32, Target
 from chirpfix.provision.beacon import image as images
 from chirpfix.provision.beacon.boards import Board
-from chirpfix.provision.beacon.contents import build_beacon_folder, check_choices, layout, site_lookup
+from chirpfix.provision.beacon.contents import build_beacon_folder, check_choices, site_lookup
 from chirpfix.provision.beacon.identity import identify
 from chirpfix.provision.beacon.interpreter import has_micropython, install_micropython
 from chirpfix.provision.beacon.ports import find_port, open_port
@@ -20,6 +20,7 @@ from chirpfix.provision.beacon.transfer import Inventory, copy_changes, inventor
 from chirpfix.site import Site
 from chirpfix.site.devices import Device
 from chirpfix.site.roles import anchor_numbers, note_role
+from chirpfix_core.settings import DEFAULTS
 
 _SELF_TEST = "from beacon import selftest; selftest.run()"
 
@@ -50,9 +51,9 @@ def flash(site: Site, request: Request) -> Device:
             install_micropython(programs, request.image or images.official_image(), scratch, request.erase)
         found = Inventory.model_validate_json(programs.mpremote("run", inventory_script(scratch)))
         target = Target.reported_as(found.mpy)
-        kept = {key: value for key, value in found.settings.items() if key in layout().DEFAULTS}
+        kept = {key: value for key, value in found.settings.items() if key in DEFAULTS}
         choices = {**kept, **request.choices}
-        role = choices.get("role", layout().DEFAULTS["role"])
+        role = choices.get("role", DEFAULTS["role"])
         if request.choices.get("report") and role != "listen":
             raise ChirpfixError("Only a listening beacon reports its position: add --role listen.")
         noun = "anchor" if role == "anchor" else "beacon"

@@ -13,7 +13,7 @@ from chirpfix.core.errors import ChirpfixError
 _BRIDGE_VENDORS = (0x10C4, 0x1A86, 0x0403)
 _INTERRUPT = b"\r\x03\x02"  # stop the program, and leave the raw REPL if an earlier attempt ended in it
 _BOOT_SECONDS = 1.5  # an interrupt before then could stop MicroPython mounting its files
-_PATIENCE_SECONDS = 3.0
+_TIMEOUT_SECONDS = 3.0
 _FIRST_BOOT_SECONDS = 15.0
 
 
@@ -62,7 +62,7 @@ def reach_prompt(port: str, just_reset: bool = False) -> bool:
                 time.sleep(0.1)
                 line.rts = False
             time.sleep(_BOOT_SECONDS)
-            return _interrupt(line, _FIRST_BOOT_SECONDS if just_reset else _PATIENCE_SECONDS)
+            return _interrupt(line, _FIRST_BOOT_SECONDS if just_reset else _TIMEOUT_SECONDS)
         except OSError:
             raise cable_pulled(port) from None
 

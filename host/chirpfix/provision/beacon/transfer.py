@@ -9,8 +9,8 @@ from pydantic import BaseModel
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.paths import FIRMWARE
-from chirpfix.provision.beacon.contents import layout
 from chirpfix.provision.beacon.programs import Programs
+from chirpfix_core import settings
 
 _STAGED = ".new"
 _BLOCK_BYTES = 4096
@@ -101,12 +101,17 @@ class Inventory(BaseModel):
 
 
 def inventory_script(scratch: Path) -> Path:
-    files = layout()
-    ours = [files.BOARD_FILE, files.IDENTITY_FILE, files.SETTINGS_FILE, files.LOOKUP_FILE, files.PLACES_FILE]
+    ours = [
+        settings.BOARD_FILE,
+        settings.IDENTITY_FILE,
+        settings.SETTINGS_FILE,
+        settings.LOOKUP_FILE,
+        settings.PLACES_FILE,
+    ]
     ours += sorted({module.relative_to(FIRMWARE).parts[0] for module in FIRMWARE.rglob("*.py")})
     ours += [name + _STAGED for name in ours]
-    values = {"OURS": ours, "IDENTITY": files.IDENTITY_FILE, "SETTINGS": files.SETTINGS_FILE}
-    return write_script(scratch / "inventory.py", DIGEST + _INVENTORY, LOG=files.LOG_FILE, **values)
+    values = {"OURS": ours, "IDENTITY": settings.IDENTITY_FILE, "SETTINGS": settings.SETTINGS_FILE}
+    return write_script(scratch / "inventory.py", DIGEST + _INVENTORY, LOG=settings.LOG_FILE, **values)
 
 
 def copy_changes(programs: Programs, folder: Path, found: Inventory, scratch: Path) -> None:

@@ -18,6 +18,8 @@ from chirpfix.simulation.board.sx1276 import Packet
 from chirpfix.simulation.board.wiring import Wiring
 
 LONG_PRESS_S = 0.9
+# An ESP32 is assumed to have 166 kB. Objects are larger on a 64-bit host; docs/beacon.md derives this size.
+HEAP_BYTES = 215 * 1024
 
 POWER_ON, HARD_RESET, WATCHDOG, DEEP_SLEEP = 1, 2, 3, 4  # as machine.reset_cause() has them
 _BY_BUTTON, _BY_TIMER = 2, 4
@@ -47,7 +49,7 @@ class SimulatedBoard:
         jitter_s: float = 0.0,
         spi_s: float = 0.0,
         ticks_wrap_s: float = 3.0,
-        heap_bytes: int = 160 * 1024,
+        heap_bytes: int = HEAP_BYTES,
         power_chip: str = "AXP2101",
         program: str = "import main",
     ) -> None:

@@ -13,7 +13,7 @@ from chirpfix.core.micropython.runtime import find_micropython
 
 _CALL = struct.Struct("<4sqqqqH")
 _REPLY = struct.Struct("<qqqqH")
-_PATIENCE_S = 60
+_TIMEOUT_S = 60
 _STUB_ROOM_BYTES = 24_000
 
 
@@ -48,7 +48,7 @@ class Process:
     def __init__(self, folder: Path, program: str, heap_bytes: int, console: IO[bytes]) -> None:
         self._socket, theirs = socket.socketpair()
         # A timeout set in Python would cost a poll before every read.
-        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", _PATIENCE_S, 0))
+        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", _TIMEOUT_S, 0))
         self._reader = self._socket.makefile("rb")
         options = ["-X", f"heapsize={heap_bytes + _STUB_ROOM_BYTES}", "-c", f"import esp32_stub\n{program}"]
         with theirs:

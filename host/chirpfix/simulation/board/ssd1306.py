@@ -26,7 +26,7 @@ class Ssd1306:
         if message[0] == 0x40:
             self._store(message[1:])
         elif message[0] == 0x00:
-            self._obey(message[1:])
+            self._run_commands(message[1:])
         else:
             raise NotImplementedError("only whole messages of commands or of data are modelled")
 
@@ -38,7 +38,7 @@ class Ssd1306:
         image = image[:: 1 if self._rows_remapped else -1, :: 1 if self._columns_remapped else -1]
         return np.asarray(image & self.is_lit)
 
-    def _obey(self, commands: bytes) -> None:
+    def _run_commands(self, commands: bytes) -> None:
         while commands:
             command, count = commands[0], _ARGUMENTS.get(commands[0], 0)
             self._settings[command], commands = commands[1 : 1 + count], commands[1 + count :]

@@ -1,6 +1,8 @@
 """A bare LoRaWAN device, and ways to run a source in a test."""
 
 import asyncio
+import base64
+import json
 from contextlib import asynccontextmanager, suppress
 
 from chirpfix.networks.factory import open_source
@@ -15,14 +17,14 @@ HEARD = [("north", -70, 9.5), ("south", -95, 2.0), ("attic", -110, -6.5)]
 
 
 class Node:
-    """Keeps a device's rules: it raises on a JoinNonce or a downlink counter that does not rise."""
+    """Follows a device's rules: it fails on a JoinNonce or a downlink counter that does not rise."""
 
     def __init__(self, device):
         self.eui, self.key = device.dev_eui, Key(bytes.fromhex(device.app_key))
         self.dev_nonce, self.join_nonce = -1, -1
 
-    def join_request(self):
-        self.dev_nonce += 1
+    def join_request(self, dev_nonce=None):
+        self.dev_nonce = self.dev_nonce + 1 if dev_nonce is None else dev_nonce
         request = frames.JoinRequest(bytes(8), bytes.fromhex(self.eui), self.dev_nonce)
         return frames.build_join_request(self.key, request)
 
@@ -47,16 +49,22 @@ class Node:
 async def running(site, clock=None):
     """The site's source, with what it delivers in `.delivered`. A payload `?X` is answered with X."""
     source = open_source(site, ("127.0.0.1", 0), clock)
-    source.delivered = []
+    source.delivered, source.answered = [], []
 
     def deliver(uplink):
         source.delivered.append(uplink)
+        source.delivered_at = source.clock.now()
         if uplink.payload == b"crash":
             raise RuntimeError("the service has a bug")
+        if not uplink.answered:
+            answer(uplink)
+
+    def answer(uplink):
         if uplink.payload.startswith(b"?"):
+            source.answered.append(uplink)
             source.answer(uplink, 9, uplink.payload[1:])
 
-    await source.start(deliver)
+    await source.start(deliver, answer)
     task = asyncio.create_task(source.run())
     await asyncio.sleep(0)
     try:
@@ -72,7 +80,7 @@ class Network:
 
     def __init__(self, site, source):
         self.source, self.clock, self.drops = source, source.clock, source.drops
-        self.delivered = source.delivered
+        self.delivered, self.answered = source.delivered, source.answered
         self.frequency_hz = REGIONS[site.settings.region].join_channels()[1]
         self.gateways = SimulatedGateways(EUIS, source.address, site.settings.region, source.clock)
 
@@ -100,6 +108,16 @@ async def built_in(site, clock):
             yield network
         finally:
             network.gateways.close()
+
+
+def packet(frame, **changes):
+    radio = {"tmst": 5, "freq": 868.3, "stat": 1, "modu": "LORA", "datr": "SF7BW125", "rssi": -80, "lsnr": 5}
+    return {**radio, "data": base64.b64encode(frame).decode(), **changes}
+
+
+async def push(network, *packets):
+    network.gateways["north"].push(json.dumps({"rxpk": packets}).encode())
+    await network.gateways.exchange(b"", 0, 7, [])
 
 
 async def until(condition):

@@ -1,7 +1,5 @@
 """The built-in server, over real UDP."""
 
-import base64
-import json
 import random
 import socket
 
@@ -14,7 +12,7 @@ from chirpfix.provision.gateway.concentrators import load_concentrator
 from chirpfix.provision.gateway.forwarders import gain_table
 from chirpfix.simulation.gateways import SimulatedGateway
 from chirpfix_core.lorawan.regions import REGIONS
-from tests.networks.rig import EUIS, HEARD, Node, built_in, running, until
+from tests.networks.rig import EUIS, HEARD, Node, built_in, packet, push, running, until
 
 pytestmark = pytest.mark.anyio
 NORTH = HEARD[:1]
@@ -29,16 +27,6 @@ async def network(site, clock):
 @pytest.fixture
 async def node(site, network):
     return await network.join(Node(site.devices.get("parcel")))
-
-
-def packet(frame, **changes):
-    radio = {"tmst": 5, "freq": 868.3, "stat": 1, "modu": "LORA", "datr": "SF7BW125", "rssi": -80, "lsnr": 5}
-    return {**radio, "data": base64.b64encode(frame).decode(), **changes}
-
-
-async def push(network, *packets):
-    network.gateways["north"].push(json.dumps({"rxpk": packets}).encode())
-    await network.gateways.exchange(b"", 0, 7, [])
 
 
 @pytest.mark.parametrize(
@@ -103,12 +91,12 @@ async def test_copies_that_waited_while_the_server_was_busy_are_merged(network, 
     assert len(network.delivered[0].receptions) == 2
 
 
-async def test_wrong_keys_and_strangers_get_nothing(site, network, node):
+async def test_wrong_keys_and_unknown_senders_get_nothing(site, network, node):
     frame = node.uplink(b"?x")
-    impostor, stranger = Node(site.devices.get("trolley")), Node(site.devices.get("trolley"))
-    impostor.key, stranger.eui = node.key, "0102030405060708"
+    impostor, unknown = Node(site.devices.get("trolley")), Node(site.devices.get("trolley"))
+    impostor.key, unknown.eui = node.key, "0102030405060708"
     damaged, foreign = frame[:-1] + bytes([frame[-1] ^ 1]), frame[:4] + b"\x26" + frame[5:]
-    for bad in (damaged, foreign, impostor.join_request(), stranger.join_request()):
+    for bad in (damaged, foreign, impostor.join_request(), unknown.join_request()):
         assert not await network.send(bad)
     outsider = SimulatedGateway("bb00000000000001", network.source.address, "EU868", network.clock)
     outsider.hear(frame, 868_100_000, 7, -30, 9)
@@ -218,7 +206,7 @@ async def test_registrations_and_removals_take_effect_while_serving(site, networ
 async def test_malformed_datagrams_are_counted_and_harm_nothing(network, node):
     header = b"\x02ab\x00" + bytes.fromhex(EUIS["north"])
     bodies = [b"", b"{", b"[]", b'{"rxpk":7}', b'{"rxpk":"abc"}', b"\xff\xfe", b"[" * 5000]
-    datagrams = [b"", b"\x02", b"\x01" + header[1:], header[:3] + b"\x09" + header[4:]]
+    datagrams = [b"", b"\x02", b"\x03" + header[1:], header[:3] + b"\x09" + header[4:]]
     datagrams += [header + body for body in bodies] + [header[:3] + b"\x05" + header[4:] + b"{}"]
     with socket.socket(type=socket.SOCK_DGRAM) as sender:
         for datagram in [*datagrams, header + b" " * 60_000 + b"{}", header + b'{"stat":{"rxnb":0}}']:

@@ -8,10 +8,11 @@ import sys
 import pytest
 
 from chirpfix.networks.clock import Clock, VirtualClock
+from chirpfix.networks.ledger import Ledger
 from chirpfix.simulation.gateways import SimulatedGateway
 from chirpfix.site import Site, database
 from chirpfix.site.backup import back_up, restore
-from tests.networks.rig import EUIS, Node, built_in, until
+from tests.networks.rig import EUIS, START, Node, built_in, until
 
 pytestmark = pytest.mark.anyio
 WEEK_S = 7 * 86_400
@@ -98,6 +99,42 @@ async def test_a_device_that_misses_its_join_accepts_keeps_its_old_session(site,
         await network.ask(await network.join(node))
         assert not await network.send(old_frame)
         assert network.drops == {"replay": 1, "unknown_device": 1}
+
+
+@pytest.mark.parametrize("accept_arrives", [False, True])
+async def test_either_session_works_after_a_join_and_a_restart(site, clock, accept_arrives):
+    async with built_in(site, clock) as network:
+        node = await network.join(Node(site.devices.get("parcel")))
+        await network.ask(node)
+        (accept,) = await network.send(node.join_request())
+    if accept_arrives:
+        node.take_accept(accept.frame)
+    for _ in range(2):
+        async with built_in(site, clock) as network:
+            await network.ask(node)
+    assert bool(site.sessions.load(pending=True)) != accept_arrives
+
+
+async def test_setting_the_date_forgives_no_airtime_and_silences_no_gateway(site, tmp_path):
+    class SetClock(VirtualClock):
+        offset = 0
+
+        def now(self):
+            return super().now() + self.offset
+
+    clock = SetClock(START)
+    ledger = Ledger(tmp_path / "ledger.json", 3600, clock)
+    ledger.spend("north", 5)
+    async with built_in(site, clock) as network:
+        await network.gateways.settle()
+        clock.offset = WEEK_S
+        assert set(network.source.gateways_seen().values()) == {clock.now()}
+    assert ledger.spent("north") == 5
+    await ledger.save()
+    assert Ledger(tmp_path / "ledger.json", 3600, clock).spent("north") == 5
+    clock.offset = -WEEK_S
+    clock.advance(3700)
+    assert ledger.spent("north") == 0
 
 
 async def test_join_nonce_rises_although_the_date_is_lost(site, clock):

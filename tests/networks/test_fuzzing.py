@@ -5,6 +5,7 @@ import base64
 import json
 import socket
 
+from chirpfix.core.payloads import decode_record, decode_report
 from chirpfix.networks.builtin import semtech
 from chirpfix.networks.clock import VirtualClock
 from chirpfix.site import Site
@@ -21,7 +22,7 @@ def test_no_damaged_ping_or_record_passes_for_a_good_one():
     for rng in seeds(300):
         frame, stored = damaged(ping, rng), damaged(record, rng)
         assert pings.anchor_of(key, frame) == (7 if frame == ping else 0)
-        assert (records.decode_record(stored) is not None) == (stored == record)
+        assert (decode_record(stored) is not None) == (stored == record)
 
 
 def test_a_report_of_noise_is_refused_or_possible():
@@ -30,7 +31,7 @@ def test_a_report_of_noise_is_refused_or_possible():
         opening + bytes([rng.randrange(64) & 0x33]) + rng.randbytes(reports.REPORT_BYTES - 3)
         for rng in seeds(500)
     )
-    decoded = list(filter(None, map(reports.decode_report, noise)))
+    decoded = list(filter(None, map(decode_report, noise)))
     assert decoded
     for status, _, percent, (unit, latitude, _, _) in decoded:
         assert status <= 2

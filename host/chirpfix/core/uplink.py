@@ -9,6 +9,9 @@ class Reception(NamedTuple):
     gateway: str  # a `gateway_key`: the EUI where the network gives one
     rssi: float
     snr: float | None
+    # Where the network says that the gateway is. Either both are known or neither.
+    latitude: float | None = None
+    longitude: float | None = None
 
 
 @dataclass(slots=True)
@@ -17,7 +20,7 @@ class Uplink:
 
     `device` is the DevEUI in lower-case hex, or the network's name for a device without one.
     `time` is in seconds since 1970, by the network server's clock and never a gateway's.
-    `down` holds the gateways that were transmitting, and so could not have heard it.
+    `down` holds the gateways that cannot have reported it, because they were transmitting or are slow.
     """
 
     device: str
@@ -32,6 +35,7 @@ class Uplink:
     down: tuple[str, ...] = ()
     device_name: str | None = None  # on the network server
     route: Any = field(default=None, repr=False)  # how the source can answer it, or None if it cannot
+    answered: bool = False  # whether the service has already had its chance to answer it
 
 
 def gateway_position(latitude: Any, longitude: Any) -> tuple[float, float] | tuple[None, None]:

@@ -3,6 +3,7 @@
 import asyncio
 import heapq
 import itertools
+import math
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
@@ -17,7 +18,7 @@ class Clock:
         return time.time()
 
     def monotonic(self) -> float:
-        """Seconds that setting the date does not disturb."""
+        """Seconds on a clock that is not affected by setting the date."""
         return time.monotonic()
 
     def call_later(self, seconds: float, action: Callable[[], object]) -> None:
@@ -49,6 +50,11 @@ class VirtualClock(Clock):
     def call_after(self, work: Future[Any], action: Callable[[], object]) -> None:
         wait([work])  # work takes no virtual time
         action()
+
+    @property
+    def next_due(self) -> float:
+        """When the next action falls due, or infinity."""
+        return self._timers[0][0] if self._timers else math.inf
 
     def advance(self, seconds: float) -> None:
         """Move on, running each action that falls due at its own time."""

@@ -43,7 +43,7 @@ class ExternalSource(Source):
     async def _send(self, uplink: Uplink, port: int, payload: bytes) -> None:
         """Hand a downlink to the network, or raise ChirpfixError."""
 
-    async def start(self, deliver: Deliver) -> None:
+    async def start(self, deliver: Deliver, answer_early: Deliver | None = None) -> None:
         self._deliver = deliver
 
     async def run(self) -> None:
@@ -51,7 +51,7 @@ class ExternalSource(Source):
             for job in self._jobs():
                 tasks.create_task(job)
 
-    def answer(self, uplink: Uplink, port: int, payload: bytes) -> bool:
+    def answer(self, uplink: Uplink, port: int, payload: bytes, *, background: bool = False) -> bool:
         if uplink.route is None:
             self.drops["downlink_no_route"] += 1
         elif self.downlinks_left(uplink.device) == 0:

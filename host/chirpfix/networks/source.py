@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Callable
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.uplink import Uplink
 from chirpfix.networks.clock import Clock
+from chirpfix.networks.refusals import Refusals, RefusedDevice
 
 log = logging.getLogger(__name__)
 
@@ -18,7 +19,7 @@ Deliver = Callable[[Uplink], None]
 
 
 class Source(ABC):
-    """Every method belongs on the event loop's thread, and none blocks."""
+    """Where uplinks come from. Call every method on the event loop's thread; none of them blocks."""
 
     name: str
     queues_downlinks = True  # whether an answer that misses its uplink waits for the next one
@@ -27,25 +28,39 @@ class Source(ABC):
     def __init__(self, clock: Clock) -> None:
         self.clock = clock
         self.drops: Counter[str] = Counter()  # what was thrown away or not sent, by kind
+        self.refusals = Refusals(clock)
         self.fault: str | None = None  # why uplinks cannot arrive just now
 
     @abstractmethod
-    async def start(self, deliver: Deliver) -> None:
-        """Begin to call `deliver`, once for each uplink. Raises ChirpfixError if a port is taken."""
+    async def start(self, deliver: Deliver, answer_early: Deliver | None = None) -> None:
+        """Begin to call `deliver`, once for each uplink. Raises ChirpfixError if a port is taken.
+
+        If a slow gateway's copy is still awaited when a downlink has to leave, `answer_early` is called with
+        the receptions so far. The whole uplink then reaches `deliver` later, marked as `answered`.
+        """
 
     @abstractmethod
     async def run(self) -> None:
         """After `start`: keep going, through any outage, until cancelled. Then save and close."""
 
     @abstractmethod
-    def answer(self, uplink: Uplink, port: int, payload: bytes) -> bool:
+    def answer(self, uplink: Uplink, port: int, payload: bytes, *, background: bool = False) -> bool:
         """Send a downlink to the uplink's device, or count in `drops` why not and return False.
 
-        Call it within `deliver`: the device listens only for a moment.
+        Call it within `deliver`: the device listens only for a moment. A `background` downlink leaves half
+        of every duty cycle to echoes, and is not counted as dropped when it has to wait for that.
         """
 
     async def synchronise(self) -> None:  # noqa: B027
-        """Save what it must remember, and take over the site's present registers, without delay."""
+        """Save the source's state and reload the site's gateways and devices now."""
+
+    def may_hold_downlink(self, device: str) -> bool:
+        """Whether the device's last answer may still be in the network's queue, waiting for an uplink."""
+        return True
+
+    def refused_devices(self) -> list[RefusedDevice]:
+        """The devices whose last frame was refused: the site's own first, and the latest first."""
+        return self.refusals.all()
 
     def downlinks_left(self, device: str) -> int | None:
         """How many more answers the device may have today, or None if the network sets no number."""
@@ -73,7 +88,7 @@ class Source(ABC):
             yield uplink
 
     def _hand_over(self, deliver: Deliver, uplink: Uplink) -> None:
-        """One uplink that the service chokes on must not stop the others."""
+        """An exception while handling one uplink must not stop the others."""
         try:
             deliver(uplink)
         except Exception:

@@ -59,7 +59,7 @@ class ThingsStackSource(ExternalSource):
     def downlinks_left(self, device: str) -> int:
         return max(DOWNLINKS_A_DAY - self._sent.spent(device), 0)
 
-    def answer(self, uplink: Uplink, port: int, payload: bytes) -> bool:
+    def answer(self, uplink: Uplink, port: int, payload: bytes, *, background: bool = False) -> bool:
         if queued := super().answer(uplink, port, payload):
             self._sent.spend(uplink.device, 1)
         return queued

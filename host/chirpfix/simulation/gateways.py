@@ -14,13 +14,15 @@ from typing import Any
 import orjson
 
 from chirpfix.networks.builtin import semtech
-from chirpfix.networks.builtin.server import MERGE_S, MERGE_STEP_S
+from chirpfix.networks.builtin.latency import MAX_WAIT_S
+from chirpfix.networks.builtin.merging import MERGE_S, TIMER_STEP_S
 from chirpfix.networks.clock import Clock, VirtualClock
 from chirpfix.provision.gateway.channel_plans import PLANS
 from chirpfix.simulation.board import Packet
 from chirpfix_core.lorawan.airtime import airtime_us
 
 STOCK_POWERS_DBM = (-6, -3, 0, 3, 6, 10, 11, 12, 13, 14, 16, 20, 23, 25, 26, 27)
+SX1301_LEAD_US = 32_500
 _QUEUE_LENGTH = 32
 _MAX_ADVANCE_US = 512_000_000
 _DATAGRAM_BYTES = 999
@@ -59,6 +61,10 @@ class SimulatedGateway:
         """`counter_us` is where its 32-bit microsecond counter stands now."""
         self.eui = eui
         self.powers_dbm: tuple[int, ...] = STOCK_POWERS_DBM
+        self.lead_us = SX1301_LEAD_US
+        self.latency_s = 0.0  # of its link, each way. `SimulatedGateways.exchange` delays its uplinks by this
+        self.version = semtech.VERSION
+        self.success_ack = b""  # the body of a TX_ACK that reports no error
         self.refusals: list[str] = []
         self._eui, self._plan, self._clock = bytes.fromhex(eui), PLANS[region], clock
         if counter_us is None:
@@ -141,9 +147,9 @@ class SimulatedGateway:
             while True:
                 datagram = self._down.recv(_DATAGRAM_BYTES)
                 header, token = datagram[0:4:3], datagram[1:3]
-                if header == bytes((semtech.VERSION, semtech.PULL_ACK)) and token == self._awaited:
+                if header == bytes((self.version, semtech.PULL_ACK)) and token == self._awaited:
                     self._awaited = b""
-                elif header == bytes((semtech.VERSION, semtech.PULL_RESP)):
+                elif header == bytes((self.version, semtech.PULL_RESP)):
                     self._take(token, datagram[4:])
 
     def _take(self, token: bytes, body: bytes) -> None:
@@ -154,9 +160,9 @@ class SimulatedGateway:
             return
         if error:
             self.refusals.append(error)
-        self._send(
-            self._down, token, semtech.TX_ACK, orjson.dumps({"txpk_ack": {"error": error}}) if error else b""
-        )
+        if self.version > 1:
+            ack = orjson.dumps({"txpk_ack": {"error": error}}) if error else self.success_ack
+            self._send(self._down, token, semtech.TX_ACK, ack)
 
     def _enqueue(self, packet: dict[str, Any]) -> str | None:
         """The checks of lora_pkt_fwd.c and jitqueue.c, in their order. Only class A is simulated."""
@@ -165,20 +171,21 @@ class SimulatedGateway:
         fixed = (packet["modu"], packet["codr"], packet["rfch"], packet["size"])
         if not rate or fixed != ("LORA", "4/5", 0, len(frame)):
             raise ValueError
-        now, hz, power = self._clock.now(), round(packet["freq"] * 1e6), packet.get("powe", 0)
+        now = self._clock.now() + self.latency_s
+        hz, power = round(packet["freq"] * 1e6), packet.get("powe", 0)
         sf, khz, crc = int(rate[1]), int(rate[2]), not packet.get("ncrc")
         ahead_us = (packet["tmst"] - self._counter_us(now)) % semtech.COUNTER_WRAP
         start = now + ahead_us / 1e6
         end = start + airtime_us(len(frame), sf, khz, crc) / 1e6
         self._queue = [sent for sent in self._queue if sent.end > now - 10]
-        waiting, gap = [sent for sent in self._queue if sent.start > now], semtech.LEAD_US / 1e6
+        waiting, gap = [sent for sent in self._queue if sent.start > now], self.lead_us / 1e6
         if power not in self.powers_dbm:
             return "TX_POWER"
         if not self._plan.transmit_hz[0] <= hz <= self._plan.transmit_hz[1]:
             return "TX_FREQ"
         if len(waiting) >= _QUEUE_LENGTH:
             return "COLLISION_PACKET"
-        if ahead_us <= semtech.LEAD_US:
+        if ahead_us <= self.lead_us:
             return "TOO_LATE"
         if ahead_us > _MAX_ADVANCE_US:
             return "TOO_EARLY"  # what a time in the past looks like, too
@@ -196,7 +203,7 @@ class SimulatedGateway:
         return (next(self._tokens) & 0xFFFF).to_bytes(2)
 
     def _send(self, link: socket.socket, token: bytes, kind: int, body: bytes = b"") -> None:
-        datagram = b"%c%b%c%b%b" % (semtech.VERSION, token, kind, self._eui, body)
+        datagram = b"%c%b%c%b%b" % (self.version, token, kind, self._eui, body)
         for _ in range(2):  # the first try may only report that an earlier datagram found no server
             with suppress(ConnectionError):
                 link.send(datagram)
@@ -220,12 +227,24 @@ class SimulatedGateways(dict[str, SimulatedGateway]):
 
         The clock moves on by the time that the server waits for copies.
         """
-        for name, rssi, snr in heard:
-            self[name].hear(frame, frequency_hz, sf, rssi, snr)
-        await self.settle()
-        self._clock.advance(MERGE_S + 2 * MERGE_STEP_S)
-        await self.settle()
+        clock, ended = self._clock, self._clock.now()
+        copies = sorted(heard, key=lambda copy: self[copy[0]].latency_s)
+        if not copies:
+            await self.settle()
+        for latency_s, together in itertools.groupby(copies, key=lambda copy: self[copy[0]].latency_s):
+            await self._run_timers(ended + latency_s)
+            clock.advance(max(ended + latency_s - clock.now(), 0))
+            for name, rssi, snr in together:
+                self[name].hear(frame, frequency_hz, sf, rssi, snr, ended)
+            await self.settle()
+        await self._run_timers(ended + MAX_WAIT_S + MERGE_S)
         return [sent for gateway in self.values() for sent in gateway.poll()]
+
+    async def _run_timers(self, until: float) -> None:
+        """Step through the server's timers, so that gateways take each downlink when it is sent."""
+        while self._clock.next_due <= until:
+            self._clock.advance(self._clock.next_due - self._clock.now() + TIMER_STEP_S)
+            await self.settle()
 
     async def carry(self, uplink: Packet, heard: Iterable[tuple[str, float, float]]) -> list[Transmission]:
         """Exchange what a simulated board has begun to send, once it has ended."""

@@ -1,8 +1,8 @@
-"""The registered devices and their sessions: in memory for speed, and in the site's database.
+"""The registered devices and their sessions, held in memory and saved to the site's database.
 
-Neither a crash nor an old backup may make the server repeat a number that a device has seen. So both of
-its numbers are made from ones that the device itself never repeats, and need no saved state to be fresh:
-a downlink's counter from that of the uplink it answers, and a JoinNonce from the DevNonce and the date.
+Neither a crash nor an old backup may make the server repeat a number that a device has seen. So the server
+derives its numbers instead of counting them: a downlink's counter is that of the uplink it answers, and a
+JoinNonce comes from the DevNonce and the date.
 """
 
 import asyncio
@@ -17,38 +17,43 @@ from functools import cached_property
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.networks.builtin import join_frames
 from chirpfix.site import Site
+from chirpfix.site.devices import Device
 from chirpfix.site.sessions import Session
 from chirpfix_core.lorawan import frames
 from chirpfix_core.lorawan.crypto import Key
 
 log = logging.getLogger(__name__)
 
-_ADDRESS_BITS = 25  # under NetID 0, which is for private networks
+ADDRESS_BITS = 25  # under NetID 0, which is for private networks
+# A LoRaWAN 1.0.4 device counts its DevNonces from 0, and seldom gets this far. Older ones are random.
+COUNTED_NONCES = 256
+# A tag that cannot hear its join-accepts would use up all 65,536 within days, and be locked out for good.
+_MAX_USED_NONCES = 16_384
 _NONCE_EPOCH = datetime(2025, 1, 1, tzinfo=UTC).timestamp()
 _NONCE_MINUTES = (1 << 24) - (2 << 16)  # until 2056
-# A frame carries 16 bits of its counter. A week at one uplink in two seconds passes five of their laps.
-_LAPS_TRIED = 6
+# A frame carries 16 bits of its counter. A week at one uplink in two seconds rolls them over five times.
+_MAX_ROLLOVERS = 5
 
 
 @dataclass(eq=False)
-class Joined:
-    """A device in one session. A new join makes a new one."""
+class LiveSession:
+    """A saved session, and what the server remembers of it only while it runs."""
 
-    session: Session
-    pending: bool = False  # whether its join-accept may not have arrived
+    saved: Session
     last_frame: bytes = b""
-    last_heard: float = 0.0
+    last_heard: float = 0.0  # monotonic
     repeats: int = 0
+    channel_mask_tries: int = 3
 
     @cached_property
     def keys(self) -> frames.SessionKeys:
-        return frames.SessionKeys(self.session.dev_addr, self.session.nwk_s_key, self.session.app_s_key)
+        return frames.SessionKeys(self.saved.dev_addr, self.saved.nwk_s_key, self.saved.app_s_key)
 
     def open(self, frame: bytes) -> frames.Data:
-        """Verify and decrypt an uplink, however far the device has come since its counter was saved."""
-        for lap in range(_LAPS_TRIED):
+        """Verify and decrypt an uplink, even if the saved counter is far behind the device's."""
+        for rollovers in range(_MAX_ROLLOVERS + 1):
             try:
-                return frames.open_data(self.keys, frames.UP, frame, self.session.f_cnt_up + (lap << 16))
+                return frames.open_data(self.keys, frames.UP, frame, self.saved.f_cnt_up + (rollovers << 16))
             except frames.MicError:
                 continue
         raise frames.MicError
@@ -58,93 +63,91 @@ class Joined:
 class _Snapshot:
     edits: int
     gateways: list[str]
-    app_keys: dict[str, str] = field(repr=False)
-    sessions: dict[str, Session]
+    devices: dict[str, Device]
+    active: dict[str, Session]
+    pending: dict[str, Session]
+    used_nonces: dict[str, list[int]] = field(repr=False)
 
 
-class JoinedDevices:
+class DeviceSessions:
+    """A device that misses a join-accept carries on in its old session, so it may have two.
+
+    The new session is pending until an uplink arrives in it. Only then does it replace the active one.
+    """
+
     def __init__(self, site: Site, admit_gateways: Callable[[list[str]], None]) -> None:
         self._site, self._admit_gateways = site, admit_gateways
         self._worker = ThreadPoolExecutor(1, "sessions")  # one, so that writes land in order
         self._edits: int | None = None
-        self._app_keys: dict[str, str] = {}
-        self._by_eui: dict[str, Joined] = {}  # the session that is saved
-        self._spare: dict[str, Joined] = {}  # the other, while one of them is pending
-        self._stale: set[str] = set()
+        self._active: dict[str, LiveSession] = {}
+        self._pending: dict[str, LiveSession] = {}
+        self._used_nonces: dict[str, list[int]] = {}
+        self._stale: set[str] = set()  # devices whose saved sessions are to be deleted
         self._failing = False
-        self.by_address: dict[int, Joined] = {}
+        self.registered: dict[str, Device] = {}  # those with a key, by DevEUI
+        self.by_address: dict[int, LiveSession] = {}
         self.unsaved: set[str] = set()
 
-    def join(self, frame: bytes, accept: frames.JoinAccept, now: float) -> tuple[bytes, Future[None]] | None:
-        """Start a session, filling in the nonce and address of `accept`. None for an unknown device.
+    def join(self, frame: bytes, accept: frames.JoinAccept, now: float) -> tuple[bytes, Future[None]]:
+        """Start a session for a registered device, filling in the nonce and address of `accept`.
 
-        Gives the join-accept's frame, and the saving of the session, which must succeed before it is sent.
+        Returns the join-accept's frame, and the database write that must succeed before it is sent.
         """
         request = join_frames.parse_join_request(frame)
         eui = request.dev_eui.hex()
-        if eui not in self._app_keys:
-            return None
-        key = Key(bytes.fromhex(self._app_keys[eui]))
+        key = Key(bytes.fromhex(str(self.registered[eui].app_key)))
         join_frames.verify_join_request(key, frame)
-        last = self._by_eui.get(eui)
-        if last and request.dev_nonce <= last.session.dev_nonce:
-            raise frames.ReplayError
+        latest = self._pending.get(eui) or self._active.get(eui)
+        used_nonces = self._use_nonce(eui, request.dev_nonce, latest)
         minutes = int(now - _NONCE_EPOCH) // 60
         fresh = (minutes if 0 <= minutes < _NONCE_MINUTES else 0) + request.dev_nonce + 1
-        accept.join_nonce = max(fresh, last.session.join_nonce + 1 if last else 0)
+        accept.join_nonce = max(fresh, latest.saved.join_nonce + 1 if latest else 0)
         while not accept.dev_addr or accept.dev_addr in self.by_address:
-            accept.dev_addr = secrets.randbits(_ADDRESS_BITS)
+            accept.dev_addr = secrets.randbits(ADDRESS_BITS)
         keys = frames.derive_keys(key, accept, request.dev_nonce)
         secret_keys = keys.network.secret, keys.application.secret
         session = Session(eui, request.dev_nonce, accept.join_nonce, accept.dev_addr, *secret_keys)
-        # A device that misses the accept carries on in its old session, so that stays until the new is used.
-        old = self._spare.get(eui) if last and last.pending else last
-        self._end_sessions(eui)
-        self._begin_session(Joined(session, pending=True))
-        if old:
-            old.session.dev_nonce, old.session.join_nonce = session.dev_nonce, session.join_nonce
-            self._spare[eui] = self.by_address[old.session.dev_addr] = old
+        pending = eui in self._active
+        self._put(self._pending if pending else self._active, LiveSession(session))
         self.unsaved.add(eui)
-        return join_frames.build_join_accept(key, accept), self._worker.submit(
-            self._site.sessions.save, [session]
-        )
+        saving = self._worker.submit(self._site.sessions.save_join, session, used_nonces, pending=pending)
+        return join_frames.build_join_accept(key, accept), saving
 
-    def note_uplink(self, device: Joined, f_cnt: int) -> None:
-        """An authentic uplink spends its counter, and shows which session the device is in."""
-        eui = device.session.dev_eui
-        device.session.f_cnt_up = f_cnt + 1
-        if device.pending:
-            device.pending = False
-            self._end_sessions(eui)
-            self._begin_session(device)
-        elif self._spare.get(eui) is device:
-            self._spare[eui], self._by_eui[eui] = self._by_eui[eui], device
+    def note_uplink(self, session: LiveSession, f_cnt: int) -> None:
+        """An authentic uplink uses up its counter, and shows which session the device is in."""
+        eui = session.saved.dev_eui
+        session.saved.f_cnt_up = f_cnt + 1
+        if self._pending.get(eui) is session:
+            self._put(self._active, self._pending.pop(eui))
         self.unsaved.add(eui)
 
     async def load(self) -> None:
-        """Take over the registrations and removals that any process has made."""
+        """Apply the registrations and removals that any process has made."""
         snapshot = await asyncio.wrap_future(self._worker.submit(self._read))
         if snapshot is None:
             return
         self._admit_gateways(snapshot.gateways)
-        for eui, app_key in self._app_keys.items():
-            if snapshot.app_keys.get(eui) != app_key:
-                self._end_sessions(eui)
-                self._stale.add(eui)  # we may have saved its session again just after the removal
-        for eui, session in snapshot.sessions.items():
-            if eui not in snapshot.app_keys:
+        for eui, device in self.registered.items():
+            if eui not in snapshot.devices or snapshot.devices[eui].app_key != device.app_key:
+                self._forget(eui)
+        for eui, session in snapshot.active.items():
+            if eui not in snapshot.devices:
                 self._stale.add(eui)
-            elif eui not in self._by_eui and eui not in self._stale:
-                self._begin_session(Joined(session))
-        self._edits, self._app_keys = snapshot.edits, snapshot.app_keys
+            elif eui not in self._active and eui not in self._stale:
+                self._put(self._active, LiveSession(session))
+                if eui in snapshot.pending:
+                    self._put(self._pending, LiveSession(snapshot.pending[eui]))
+                self._used_nonces[eui] = snapshot.used_nonces.get(eui, [session.dev_nonce])
+        self._edits, self.registered = snapshot.edits, snapshot.devices
 
     async def synchronise(self) -> None:
-        """`load`, and save the counters. While the database is locked or away, serve from memory."""
+        """`load`, and save the counters. While the database is unavailable, serve from memory."""
         unsaved: set[str] = set()
         try:
             await self.load()
-            unsaved, self.unsaved, stale = self.unsaved, set(), set(self._stale)
-            sessions = [self._by_eui[eui].session for eui in unsaved | stale if eui in self._by_eui]
+            unsaved, self.unsaved = self.unsaved, set()
+            stale = set(self._stale)
+            sessions = [self._active[eui].saved for eui in unsaved | stale if eui in self._active]
             await asyncio.wrap_future(self._worker.submit(self._write, sessions, stale))
             self._stale -= stale
             unsaved, self._failing = set(), False
@@ -159,21 +162,41 @@ class JoinedDevices:
         await self.synchronise()
         self._worker.shutdown(wait=False)
 
-    def _begin_session(self, device: Joined) -> None:
-        self._by_eui[device.session.dev_eui] = self.by_address[device.session.dev_addr] = device
+    def _use_nonce(self, eui: str, dev_nonce: int, latest: LiveSession | None) -> list[int]:
+        """Record a DevNonce and return all that the device has used, or raise ReplayError."""
+        used = self._used_nonces.get(eui, [])
+        # This also catches a counting device's earlier request that we never heard. A device that draws its
+        # nonces falls in this range once in 256 joins, and then draws another.
+        is_just_behind = latest is not None and 0 <= latest.saved.dev_nonce - dev_nonce < COUNTED_NONCES
+        if is_just_behind or dev_nonce in used:
+            raise frames.ReplayError
+        self._used_nonces[eui] = [*used, dev_nonce][-_MAX_USED_NONCES:]
+        return self._used_nonces[eui]
 
-    def _end_sessions(self, eui: str) -> None:
-        for sessions in self._by_eui, self._spare:
-            if device := sessions.pop(eui, None):
-                self.by_address.pop(device.session.dev_addr, None)
+    def _put(self, sessions: dict[str, LiveSession], session: LiveSession) -> None:
+        if replaced := sessions.get(session.saved.dev_eui):
+            del self.by_address[replaced.saved.dev_addr]
+        sessions[session.saved.dev_eui] = self.by_address[session.saved.dev_addr] = session
+
+    def _forget(self, eui: str) -> None:
+        for sessions in self._active, self._pending:
+            if session := sessions.pop(eui, None):
+                del self.by_address[session.saved.dev_addr]
+        self._used_nonces.pop(eui, None)
+        self._stale.add(eui)  # we may have saved its session again just after the removal
 
     def _read(self) -> _Snapshot | None:
         site = self._site
         if (edits := site.database.edits("registry")) == self._edits:
             return None
-        gateways = [gateway.eui for gateway in site.gateways.all() if gateway.eui]
-        app_keys = {d.dev_eui: d.app_key for d in site.devices.all() if d.dev_eui and d.app_key}
-        return _Snapshot(edits, gateways, app_keys, site.sessions.load())
+        return _Snapshot(
+            edits,
+            [gateway.eui for gateway in site.gateways.all() if gateway.eui],
+            {device.dev_eui: device for device in site.devices.all() if device.dev_eui and device.app_key},
+            site.sessions.load(),
+            site.sessions.load(pending=True),
+            site.sessions.used_nonces(),
+        )
 
     def _write(self, sessions: list[Session], stale: set[str]) -> None:
         self._site.sessions.forget(stale)

@@ -1,4 +1,4 @@
-"""The server's end of the protocol of Semtech's UDP packet forwarder (its PROTOCOL.TXT, version 2)."""
+"""The server's end of the protocol of Semtech's UDP packet forwarder (its PROTOCOL.TXT, versions 1 and 2)."""
 
 import asyncio
 import logging
@@ -8,12 +8,14 @@ import sys
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import orjson
 
 from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.uplink import gateway_position
+from chirpfix.networks.builtin.latency import Latency
 from chirpfix.networks.clock import Clock
 
 log = logging.getLogger(__name__)
@@ -25,23 +27,40 @@ COUNTER_WRAP = 1 << 32  # of a gateway's microseconds, after 71.6 minutes
 MAX_DATAGRAM_BYTES = 32_768  # the forwarder's own are at most 4.6 kB
 
 # The forwarder programs a packet this long before it is due, and keeps as much between two (jitqueue.c).
-LEAD_US = 32_500
+# That is for an SX1302. An SX1301 needs 10 ms less.
+LEAD_US = 42_500
 
 _RECEIVE_BUFFER_BYTES = 4 << 20  # the default loses datagrams at 2,000 uplinks a second
-_PATH_LIFETIME_S = 90  # a NAT has probably forgotten the way back by then
-_MAX_STRANGERS_NAMED = 20
+_TIMEOUT_S = 90  # a NAT has probably dropped its mapping by then
+_MAX_UNKNOWN_LOGGED = 20
 _SO_MEMINFO = 55
+_MEMINFO = struct.Struct("9I")  # the last number counts dropped datagrams
 
 
 @dataclass(eq=False, slots=True)
-class Gateway:
-    eui: str
-    seen: float | None = None  # since 1970
-    address: Any = None  # of its last PULL_DATA: uplinks come from another socket
-    pulled: float = 0.0  # monotonic
+class GatewayLink:
+    """What the server knows of one gateway's connection. Times are on the monotonic clock."""
 
-    def is_reachable(self, now: float) -> bool:
-        return self.address is not None and now - self.pulled < _PATH_LIFETIME_S
+    eui: str
+    last_seen: float | None = None
+    address: Any = None  # of its last PULL_DATA: uplinks come from another socket
+    last_pull: float = 0.0
+    version: int = VERSION
+    position: tuple[float, float] | tuple[None, None] = (None, None)
+    latency: Latency = field(default_factory=Latency)
+
+    def is_alive(self, now: float) -> bool:
+        return self.last_seen is not None and now - self.last_seen < _TIMEOUT_S
+
+    def takes_downlinks(self, now: float) -> bool:
+        return self.address is not None and now - self.last_pull < _TIMEOUT_S
+
+
+def signal_of(packet: Any) -> tuple[Any, Any]:
+    """An `rxpk`'s RSSI and SNR. Gateways with several antennas list them in `rsig`; the strongest counts."""
+    if antennas := packet.get("rsig"):
+        return max((antenna["rssic"], antenna["lsnr"]) for antenna in antennas)
+    return packet["rssi"], packet["lsnr"]
 
 
 class Forwarders:
@@ -55,17 +74,17 @@ class Forwarders:
         self,
         clock: Clock,
         drops: Counter[str],
-        on_packet: Callable[[Gateway, Any], None],
-        on_refusal: Callable[[Gateway, bytes, str], None],
+        on_packet: Callable[[GatewayLink, Any], None],
+        on_refusal: Callable[[GatewayLink, bytes, str], None],
     ) -> None:
         self._clock, self._drops, self._on_packet, self._on_refusal = clock, drops, on_packet, on_refusal
-        self.gateways: dict[bytes, Gateway] = {}
-        self._strangers: set[bytes] = set()
+        self.gateways: dict[bytes, GatewayLink] = {}
+        self._unknown_logged: set[bytes] = set()
 
     def admit(self, euis: list[str]) -> None:
         """Serve these gateways from now on, and no others."""
         known = {gateway.eui: gateway for gateway in self.gateways.values()}
-        self.gateways = {bytes.fromhex(eui): known.pop(eui, Gateway(eui)) for eui in euis}
+        self.gateways = {bytes.fromhex(eui): known.pop(eui, GatewayLink(eui)) for eui in euis}
         for removed in known.values():
             removed.address = None
 
@@ -87,65 +106,77 @@ class Forwarders:
         asyncio.get_running_loop().remove_reader(self._socket)
         self._socket.close()
 
-    def read(self, most: int = 256) -> None:
-        """Take what has arrived. asyncio's own transport would go round the loop for each datagram."""
-        for _ in range(most):
+    def read(self, limit: int = 256) -> None:
+        """Handle the datagrams that have arrived. asyncio's transport would take a loop turn for each."""
+        for _ in range(limit):
             try:
                 datagram, address = self._socket.recvfrom(MAX_DATAGRAM_BYTES + 1)
             except OSError:
                 return
             try:
-                self._take(datagram, address)
+                self._handle(datagram, address)
             except (ValueError, TypeError, KeyError, AttributeError):
                 self._drops["malformed_datagram"] += 1
 
-    def transmit(self, gateway: Gateway, token: bytes, packet: dict[str, Any]) -> None:
-        self._send(b"%c%b%c%b" % (VERSION, token, PULL_RESP, orjson.dumps({"txpk": packet})), gateway.address)
+    def transmit(self, gateway: GatewayLink, token: bytes, packet: dict[str, Any]) -> None:
+        if gateway.version == 1:
+            token = bytes(2)  # it has no TX_ACK, and so no token
+        header = struct.pack("B2sB", gateway.version, token, PULL_RESP)
+        self._send(header + orjson.dumps({"txpk": packet}), gateway.address)
 
     def count_overflows(self) -> None:
         """Ask the kernel how many datagrams it has dropped because we were too slow."""
         if sys.platform == "linux":
             with suppress(OSError, struct.error):
-                if lost := struct.unpack("9I", self._socket.getsockopt(socket.SOL_SOCKET, _SO_MEMINFO, 36))[
-                    8
-                ]:
-                    self._drops["socket_overflow"] = lost
+                memory_info = self._socket.getsockopt(socket.SOL_SOCKET, _SO_MEMINFO, _MEMINFO.size)
+                *_, dropped = _MEMINFO.unpack(memory_info)
+                if dropped:
+                    self._drops["socket_overflow"] = dropped
 
-    def _take(self, datagram: bytes, address: Any) -> None:
+    def _handle(self, datagram: bytes, address: Any) -> None:
         if len(datagram) > MAX_DATAGRAM_BYTES:
             self._drops["oversized_datagram"] += 1
             return
-        if len(datagram) < HEADER_BYTES or datagram[0] != VERSION:
+        if len(datagram) < HEADER_BYTES or datagram[0] not in (1, VERSION):
             raise ValueError
         kind, gateway = datagram[3], self.gateways.get(datagram[4:HEADER_BYTES])
         if kind not in (PUSH_DATA, PULL_DATA, TX_ACK):
             raise ValueError
         if gateway is None:
-            self._turn_away(datagram[4:HEADER_BYTES], address)
+            self._ignore_unknown(datagram[4:HEADER_BYTES], address)
             return
-        gateway.seen = self._clock.now()
+        gateway.last_seen = self._clock.monotonic()
+        version_and_token, body = datagram[:3], datagram[HEADER_BYTES:]
         if kind == PUSH_DATA:
-            self._send(b"%b%c" % (datagram[:3], PUSH_ACK), address)
-            packets = orjson.loads(datagram[HEADER_BYTES:]).get("rxpk", [])
-            if not isinstance(packets, list):
-                raise ValueError
-            for packet in packets:
-                try:
-                    self._on_packet(gateway, packet)
-                except (KeyError, TypeError, ValueError):
-                    self._drops["malformed_packet"] += 1
+            self._send(version_and_token + bytes((PUSH_ACK,)), address)
+            self._handle_push(gateway, orjson.loads(body))
         elif kind == PULL_DATA:
-            gateway.address, gateway.pulled = address, self._clock.monotonic()
-            self._send(b"%b%c" % (datagram[:3], PULL_ACK), address)
-        elif report := datagram[HEADER_BYTES:].rstrip(b"\0"):
-            error = orjson.loads(report)["txpk_ack"].get("error", "NONE")
-            if error != "NONE":
+            gateway.address, gateway.last_pull, gateway.version = address, gateway.last_seen, datagram[0]
+            self._send(version_and_token + bytes((PULL_ACK,)), address)
+        elif report := body.rstrip(b"\0"):
+            # Forwarders report success with no body, no error, "NONE", or (ChirpStack's) an empty error.
+            error = orjson.loads(report)["txpk_ack"].get("error")
+            if error and error != "NONE":
                 self._on_refusal(gateway, datagram[1:3], str(error))
 
-    def _turn_away(self, eui: bytes, address: Any) -> None:
+    def _handle_push(self, gateway: GatewayLink, message: Any) -> None:
+        if isinstance(status := message.get("stat"), dict):
+            position = gateway_position(status.get("lati"), status.get("long"))
+            if position != (None, None):  # a GPS that has lost its fix has not moved
+                gateway.position = position
+        packets = message.get("rxpk") or []
+        if not isinstance(packets, list):
+            raise ValueError
+        for packet in packets:
+            try:
+                self._on_packet(gateway, packet)
+            except (KeyError, TypeError, ValueError):
+                self._drops["malformed_packet"] += 1
+
+    def _ignore_unknown(self, eui: bytes, address: Any) -> None:
         self._drops["unknown_gateway"] += 1
-        if eui not in self._strangers and len(self._strangers) < _MAX_STRANGERS_NAMED:
-            self._strangers.add(eui)
+        if eui not in self._unknown_logged and len(self._unknown_logged) < _MAX_UNKNOWN_LOGGED:
+            self._unknown_logged.add(eui)
             log.warning(
                 "ignoring gateway %s at %s; `chirpfix gateway add --eui` would admit it",
                 eui.hex(),

@@ -1,0 +1,198 @@
+"""Merging the gateways' copies of a frame, and waiting for each gateway as long as its link needs."""
+
+import heapq
+import itertools
+import math
+from collections import Counter, OrderedDict, deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+from chirpfix.networks.builtin.semtech import Forwarders, GatewayLink
+from chirpfix.networks.clock import Clock
+
+MERGE_S = 0.2  # the wait for gateways on a fast link, as in The Things Stack
+TIMER_STEP_S = 0.005  # frames that fall due within this time are handled together
+MIN_RETRY_S = 3  # a device repeats a confirmed uplink after RX2 and one more second
+RX1_DELAY_S = 1
+
+_ANSWER_MARGIN_S = 0.3  # for computing an answer and getting it to a gateway on a fast link
+_HISTORY_S = 10
+_MAX_QUEUED_DATAGRAMS = 10_000
+
+
+class Copy(NamedTuple):
+    """One gateway's reception of a frame."""
+
+    rssi: float
+    snr: float
+    counter_us: int  # the gateway's own clock at the end of the frame
+    packet: dict[str, Any]
+
+    @property
+    def strength(self) -> tuple[float, float]:
+        return self.rssi, self.snr
+
+
+@dataclass(slots=True)
+class MergedFrame:
+    """A frame and its copies. `time` and `arrived` are those of the first copy."""
+
+    time: float
+    arrived: float  # monotonic
+    copies: dict[GatewayLink, Copy]
+    frequency_hz: int = 0
+    rate: int = 0
+    is_open: bool = True  # whether further copies still count
+    awaited: dict[GatewayLink, float] = field(default_factory=dict)  # slow gateways, and each one's timeout
+
+    @property
+    def first_gateway(self) -> GatewayLink:
+        return next(iter(self.copies))
+
+    @property
+    def ended(self) -> float:
+        """When the frame ended on the air, on the monotonic clock."""
+        return self.arrived - self.first_gateway.latency.typical_s
+
+    def still_to_come(self, now: float) -> list[str]:
+        """The EUIs of gateways whose silence means nothing, because their copies take longer than this."""
+        return [link.eui for link in self.awaited if self.ended + link.latency.typical_s > now]
+
+
+class Merger:
+    """Calls `on_frame` with the base64 text and the copies of each frame, MERGE_S after its first copy.
+
+    `on_frame` may call `wait_for_slow_gateways`. Otherwise the frame is closed when it returns.
+    """
+
+    def __init__(
+        self,
+        clock: Clock,
+        drops: Counter[str],
+        forwarders: Forwarders,
+        on_frame: Callable[[str, MergedFrame], None],
+    ) -> None:
+        self._clock, self._drops, self._forwarders, self._on_frame = clock, drops, forwarders, on_frame
+        self._frames: OrderedDict[str, MergedFrame] = OrderedDict()
+        self._waiting: deque[tuple[MergedFrame, Callable[[], None]]] = deque()
+        self._delivery_at = 0.0
+        self._tasks: list[tuple[float, int, Callable[[], None]]] = []
+        self._order = itertools.count()
+        self._timer_at = math.inf
+
+    def add(self, gateway: GatewayLink, data: str, copy: Copy) -> None:
+        now = self._clock.monotonic()
+        frame = self._frames.get(data)
+        if frame and frame.is_open:
+            self._merge(frame, gateway, copy, now)
+            return
+        if frame:
+            # A retransmission normally comes on another channel, and says nothing about latency.
+            same_channel = copy.packet.get("freq") == frame.copies[frame.first_gateway].packet.get("freq")
+            if same_channel and gateway not in frame.copies and now - frame.arrived < _HISTORY_S:
+                self._measure(frame, gateway, now)
+            if now - frame.arrived < MIN_RETRY_S:
+                self._drops["late_copy"] += 1
+                return
+            del self._frames[data]
+        self._frames[data] = frame = MergedFrame(self._clock.now(), now, {gateway: copy})
+        self._schedule(now + MERGE_S, partial(self._hand_on, data, frame))
+
+    def wait_for_slow_gateways(
+        self, frame: MergedFrame, answer_early: Callable[[], None], deliver: Callable[[], None]
+    ) -> None:
+        """Call `deliver` once every gateway has reported or timed out. Frames keep their order.
+
+        If that takes so long that an answer would miss its receive window, `answer_early` is called first.
+        """
+        now = self._clock.monotonic()
+        for link in self._forwarders.gateways.values():
+            timeout = frame.arrived + link.latency.wait_s
+            if timeout > now and link not in frame.copies and link.is_alive(now):
+                frame.awaited[link] = timeout
+                link.latency.note_wait()
+        if not frame.awaited and not self._waiting:
+            deliver()
+            return
+        frame.is_open = True
+        self._waiting.append((frame, deliver))
+        self._schedule(_answer_deadline(frame), lambda: answer_early() if frame.is_open else None)
+        self._deliver_complete()
+
+    def flush(self) -> None:
+        """Hand on everything that has arrived, without further waiting."""
+        self._forwarders.read(_MAX_QUEUED_DATAGRAMS)
+        while self._tasks:
+            for frame, _ in self._waiting:
+                frame.awaited.clear()
+            heapq.heappop(self._tasks)[2]()
+
+    def _merge(self, frame: MergedFrame, gateway: GatewayLink, copy: Copy, now: float) -> None:
+        other = frame.copies.get(gateway)
+        if other is None:
+            self._measure(frame, gateway, now)
+        # A gateway near a beacon hears it on other channels too, more weakly.
+        if other is None or copy.strength > other.strength:
+            frame.copies[gateway] = copy
+        if frame.awaited.pop(gateway, None):
+            self._schedule(now, self._deliver_complete)
+
+    def _measure(self, frame: MergedFrame, gateway: GatewayLink, now: float) -> None:
+        gateway.latency.add(now - frame.arrived)
+        if len(frame.copies) == 1:
+            frame.first_gateway.latency.add(0.0)
+
+    def _hand_on(self, data: str, frame: MergedFrame) -> None:
+        while self._frames and next(iter(self._frames.values())).arrived < frame.arrived - _HISTORY_S:
+            self._frames.popitem(last=False)
+        frame.is_open = False
+        self._on_frame(data, frame)
+
+    def _deliver_complete(self) -> None:
+        while self._waiting:
+            frame, deliver = self._waiting[0]
+            timeout = max(frame.awaited.values(), default=-math.inf)
+            if timeout > self._clock.monotonic():
+                if timeout != self._delivery_at:
+                    self._delivery_at = timeout
+                    self._schedule(timeout, self._deliver_complete)
+                return
+            self._waiting.popleft()
+            frame.is_open = False
+            deliver()
+
+    def _schedule(self, when: float, task: Callable[[], None]) -> None:
+        """One timer serves all tasks, since a timer for each would dominate at 2,000 uplinks a second."""
+        heapq.heappush(self._tasks, (when, next(self._order), task))
+        self._set_timer()
+
+    def _set_timer(self) -> None:
+        if self._tasks and (when := self._tasks[0][0]) < self._timer_at:
+            self._timer_at = when
+            delay = max(when - self._clock.monotonic(), 0) + TIMER_STEP_S
+            self._clock.call_later(delay, partial(self._run_due, when))
+
+    def _run_due(self, timer_at: float) -> None:
+        if timer_at != self._timer_at:
+            return  # an earlier timer has replaced this one
+        self._timer_at = -math.inf
+        try:
+            now = self._clock.monotonic()
+            # If the process was held up, copies that came in time are still in the socket.
+            self._forwarders.read(_MAX_QUEUED_DATAGRAMS)
+            while self._tasks and self._tasks[0][0] <= now:
+                heapq.heappop(self._tasks)[2]()
+        finally:
+            self._timer_at = math.inf
+            self._set_timer()
+
+
+def _answer_deadline(frame: MergedFrame) -> float:
+    """The last moment to answer in RX1, or in RX2 if a slow gateway's copy usually arrives between them."""
+    way_back_s = frame.first_gateway.latency.typical_s
+    rx1 = frame.ended + RX1_DELAY_S - _ANSWER_MARGIN_S - way_back_s
+    rx2 = rx1 + 1
+    expected = [frame.ended + link.latency.typical_s for link in frame.awaited]
+    return rx2 if any(rx1 < arrival < rx2 for arrival in expected) else rx1

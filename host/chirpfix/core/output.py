@@ -1,4 +1,4 @@
-"""Writing files: refusing a bad path before minutes of work, and leaving the old file whole on a failure."""
+"""Checking an output path before a long job, and writing files atomically."""
 
 import os
 import secrets
@@ -23,7 +23,7 @@ def write_atomically(path: Path, content: bytes, mode: int = 0o666) -> None:
 
 
 def check_output(path: Path, *suffixes: str) -> None:
-    """The suffix also keeps a slip of the hand from replacing a survey."""
+    """Refuse a path that cannot be written. Requiring a suffix keeps a typo from overwriting a survey."""
     if path.suffix.lower() not in suffixes:
         raise ChirpfixError(f"{path}: the name must end in {' or '.join(suffixes)}.")
     if path.is_dir():

@@ -1,8 +1,14 @@
-"""Pieces of sentences for the user."""
+"""Helpers for wording messages to the user."""
 
 from collections.abc import Sequence
 
 
-def listed(names: Sequence[str], most: int) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
+def listed(names: Sequence[str], limit: int) -> str:
+    """The first `limit` names and a count of the rest, such as "roof, cellar and 3 more"."""
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + more
+
+
+def counted(count: int, noun: str) -> str:
+    """A count with its noun, such as "1 message" or "2,000 messages"."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -14,7 +14,7 @@ def progress_bar(title: str) -> Iterator[Callable[[float], None]]:
     task = bar.add_task(title, total=1)
 
     def advance(share: float) -> None:
-        bar.start()  # only now, so that notes and refusals come first
+        bar.start()  # not earlier, so that warnings and errors are printed above the bar
         bar.update(task, completed=share)
 
     try:

@@ -19,7 +19,7 @@ Document = TypeVar("Document", bound=BaseModel)
 
 
 class Section(BaseModel):
-    """A table of such a file. A misspelt key is an error, since it would silently change nothing."""
+    """A TOML table. An unknown key is an error, because a misspelt setting would otherwise be ignored."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
@@ -31,8 +31,8 @@ def validated(kind: type[Document], values: object, origin: object) -> Document:
     except ValidationError as error:
         first = error.errors()[0]
         cause = _CAUSES.get(first["type"], first["msg"].removeprefix("Value error, "))
-        place = ".".join(map(str, first["loc"]))
-        raise ChirpfixError(": ".join(filter(None, [str(origin), place, cause]))) from None
+        key = ".".join(map(str, first["loc"]))
+        raise ChirpfixError(": ".join(filter(None, [str(origin), key, cause]))) from None
 
 
 def read_toml(path: Path, kind: type[Document], **given: object) -> Document:

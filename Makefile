@@ -27,7 +27,7 @@ bench: $(INSTALLED)
 
 flash: $(INSTALLED)
 	@$(BIN)/chirpfix flash $(if $(BOARD),--board '$(BOARD)') $(if $(PORT),--port '$(PORT)') $(if $(SITE),--site '$(SITE)') \
-		$(if $(ROLE),--role '$(ROLE)')
+		$(if $(ROLE),--role '$(ROLE)') $(if $(NAMES),--names '$(NAMES)')
 
 # The stubs replace parts of the standard library, so they are kept out of the environment's packages.
 $(VENV)/micropython-stubs: $(INSTALLED)

@@ -5,13 +5,13 @@ import tracemalloc
 import pytest
 
 from chirpfix import ChirpfixError
-from chirpfix.formats import logs, sheet, text
+from chirpfix.formats import json_values, sheet, text
 
 MEGABYTE = 1 << 20
 
 
 def test_an_archive_past_the_limit_is_refused_before_it_fills_the_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "_UNPACKED_ON_TRUST_BYTES", 4 * MEGABYTE)
+    monkeypatch.setattr(text, "_MEASURE_AFTER_BYTES", 4 * MEGABYTE)
     path = tmp_path / "bomb.gz"
     path.write_bytes(gzip.compress(b"-90\n" * (MEGABYTE // 4)) * 100)
     tracemalloc.start()
@@ -42,7 +42,7 @@ def test_a_large_array_is_read_item_by_item(read, monkeypatch, indent):
     sender, heard = {"devEui": "00000000000000aa"}, [{"gatewayId": "roof", "rssi": -90}]
     array = json.dumps([{"deviceInfo": sender, "rxInfo": heard, "fCnt": i} for i in range(3)], indent=indent)
     whole = read(array).receptions()
-    monkeypatch.setattr(logs, "_WHOLE_ARRAY_CHARACTERS", 10)
+    monkeypatch.setattr(json_values, "_WHOLE_ARRAY_CHARACTERS", 10)
     assert read(array).receptions().equals(whole)
     with pytest.raises(ChirpfixError, match="cannot read this uplink"):
         read(array.replace('"fCnt": 2', '"fCnt": -2'))

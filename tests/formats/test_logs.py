@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.uplink import Uplink
 from chirpfix.formats.gps import gps_label
-from chirpfix.formats.logs import read_log
+from chirpfix.formats.logs import Log
+from chirpfix.formats.options import NO_OPTIONS
 from chirpfix_core import payloads
 from tests.networks.rig import START
 from tests.networks.things_mock import uplink_event
@@ -28,6 +29,12 @@ VERSION_4 = {
     "rxInfo": [{"gatewayId": GATEWAY, "rssi": -91, "nsTime": "2027-01-15T09:00:00.5+01:00"}],
     "txInfo": {"frequency": 867_100_000, "modulation": {"lora": {"spreadingFactor": 8}}},
 }
+
+
+def read_log(text, source):
+    log = Log(NO_OPTIONS)
+    log.add_file(text, source)
+    return log.messages()
 
 
 def things(f_cnt=0, receptions=None):
@@ -76,6 +83,19 @@ def test_gateway_identities(caplog):
     ]
     assert "Packet Broker hides some): 2" in caplog.text
     assert "impossible RSSI: 1" in caplog.text
+
+
+def test_gateways_bring_their_own_coordinates():
+    heard = [
+        {"gateway_ids": {"gateway_id": "roof"}, "rssi": -70, "location": {"latitude": 51.5}},
+        {"gateway_ids": {"gateway_id": "private"}, "rssi": -70},
+    ]
+    unset, placed = (
+        {"gatewayId": name, "rssi": -90, "location": at} for name, at in (("a", {}), ("b", HERE))
+    )
+    version_3 = VERSION_3 | {"rxInfo": [VERSION_3["rxInfo"][0] | {"location": HERE}]}
+    messages = read_log(lines(things(1, heard), VERSION_4 | {"rxInfo": [unset, placed]}, version_3), "log")
+    assert messages.gateway_positions == {"roof": (51.5, 0), "b": (51.5, -0.1), GATEWAY: (51.5, -0.1)}
 
 
 def test_numbers_as_text_are_read_and_a_bad_snr_costs_only_itself(caplog):
@@ -182,13 +202,29 @@ HERE = {"latitude": 51.5, "longitude": -0.1}
         (HERE | {"accuracy": 80}, False),
         (HERE | {"gps_fix": False}, False),
         (HERE | {"fixFailed": True}, False),
+        (HERE | {"fixFailed": "false", "cached": False, "age": 8, "timestamp": 1000 * (START - 30)}, True),
+        (HERE | {"timestamp": 5000}, True),
+        (HERE | {"age": 86_400}, False),
+        (HERE | {"gps_fix_age_s": 86_400}, False),
+        (HERE | {"positionAgeMinutes": 5}, False),
+        (HERE | {"gps_time": "2027-01-14T08:00:00Z"}, False),
+        (HERE | {"stale": True}, False),
+        ({"fixes": [{"lat": 1, "lon": 2, "time": START - 100}, HERE | {"time": START - 5}]}, True),
+        (
+            {
+                "messages": [
+                    [{"type": k, "measurementValue": v, "timestamp": START - 999} for k, v in HERE.items()]
+                ]
+            },
+            False,
+        ),
         ({"latitude": 0, "longitude": 0.0001}, False),
         ({"latitude": 515_000_000, "longitude": 1}, False),
         ({"latitude": "nan", "longitude": [1]}, False),
     ],
 )
 def test_decoded_fixes(decoded, good):
-    assert gps_label(Uplink("d", 0, [], decoded=decoded)) == ((51.5, -0.1) if good else None)
+    assert gps_label(Uplink("d", START, [], decoded=decoded)) == ((51.5, -0.1) if good else None)
 
 
 @pytest.mark.parametrize(

@@ -5,5 +5,38 @@ from typing import Annotated
 
 import typer
 
+from chirpfix.core.errors import ChirpfixError
+from chirpfix.formats.options import ReadOptions
+
 SiteOption = Annotated[Path, typer.Option("--site", metavar="DIR", help="The site's folder.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+# Every command that reads files takes these three, and passes them to `read_options`.
+ColumnOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--column",
+        metavar="ROLE=HEADING",
+        help="Which column or JSON key has a role, such as place=true_room. Repeatable.",
+    ),
+]
+HeaderOption = Annotated[
+    str | None,
+    typer.Option("--header", metavar="A,B,C", help="Name the columns of a table without a header."),
+]
+PlaceFromNameOption = Annotated[
+    bool, typer.Option("--place-from-name", help="Label each file's messages with the file's name.")
+]
+
+
+def read_options(column: list[str] | None, header: str | None, place_from_name: bool) -> ReadOptions:
+    columns: dict[str, str] = {}
+    for choice in column or ():
+        role, equals, heading = (part.strip() for part in choice.partition("="))
+        if not equals:
+            raise ChirpfixError(f"--column takes ROLE=HEADING, such as place=true_room, not {choice[:60]!r}.")
+        if columns.setdefault(role.lower(), heading) != heading:
+            raise ChirpfixError(f"--column names two headings for {role}. Choose one.")
+    return ReadOptions(
+        columns, [name.strip() for name in header.split(",")] if header else (), place_from_name
+    )

@@ -1,56 +1,35 @@
-"""What each heading of a table means."""
+"""Which column of a table plays which role, and which columns may each hold one gateway."""
 
+import logging
 import re
+import shlex
 from dataclasses import dataclass, field, replace
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import gateway_key
+from chirpfix.formats.errors import NoMessages
+from chirpfix.formats.headings import ROLES, SEQUENCE_NUMBERS, chosen_positions, heading_word, without_unit
+from chirpfix.formats.options import PLACE_LEVELS, ReadOptions
+from chirpfix.formats.sheet import Sheet
+from chirpfix.formats.times import is_counter
 
-# Headings in lower case, without punctuation or units. Where a table has several, the earlier one counts.
-_HEADINGS = {
-    "message": "message messageid msg msgid uplinkid packetid",
-    "time": "time rxtime timestamp ts datetime receivedat timeutc utc unixtime epoch",
-    "date": "date",
-    "device": "device deviceid devid deveui deviceeui devicename nodeaddr devaddr node nodeid beacon phoneid",
-    "f_cnt": "fcnt fcntup fcount framecounter framecount",
-    "sf": "sf spreadingfactor",
-    "datarate": "datarate datr",
-    "frequency_mhz": "frequencymhz frequency freq freqmhz frequencyhz freqhz frequencykhz",
-    "channel": "channel",
-    "gateway": "gateway gatewayid gatewayeui gwaddr gw gwid gweui gatewayname basestation"
-    " bsid bssid apid anchor anchorid receiver receiverid macaddress mac ap",
-    "rssi": "rssi rssidbm rss channelrssi gatewayrssi",
-    "snr": "snr snrdb lsnr lorasnr gatewaysnr",
-    "place": "place label location placename placeid locationid locationname",
-    "class": "class target",
-    "building": "building buildingid",
-    "floor": "floor floorid",
-    "sector": "sector zone",
-    "room": "room roomid",
-    "point": "point pointid",
-    "latitude": "latitude lat gpslat gpslatitude",
-    "longitude": "longitude lon long lng gpslon gpslng gpslongitude",
-    "x": "x xm posx xpos positionx locx coordx xcoord xcoordinate easting ecoord",
-    "y": "y ym posy ypos positiony locy coordy ycoord ycoordinate northing ncoord",
-}
-PLACE_LEVELS = ("building", "floor", "sector", "room", "point")
-_ROLES = {word: (role, rank) for role, words in _HEADINGS.items() for rank, word in enumerate(words.split())}
-
-_HEADING_CHARACTERS = 200  # that count: the patterns below are slow on long text
-_UNIT = re.compile(r"\s*[(\[](dbm?|[kmg]?hz|m|s|ms|utc|deg(rees)?|°|wgs ?84)[)\]]|[\s_]dbm?$", re.IGNORECASE)
 _MEASURE = re.compile(r"(rssi|snr)[\s_.:(\[-]*(.+?)[)\]]?|(.+?)[\s_.:(\[-]*(rssi|snr)[)\]]?", re.IGNORECASE)
 _PUBLIC_FORMAT = re.compile(r"(bs|wap)[ _]?\d+")
 _GATEWAY_NAME = re.compile(r"(bs|wap|ap|gw|gateway|anchor|mac)[ _-]?\d+|[0-9a-f]{16}|(\w\w[:-]){5}\w\w")
 _NAMING = re.compile(r"gateway|gtw|gw|bssid|mac|eui|name|ids?(?![a-z])")
 _COORDINATE = re.compile(r"(.* )?(lat(itude)?|lon(gitude)?|lng|coord(inate)?)( .*)?|.+ long")
-# In a table that has its labels elsewhere, these may as well name a gateway. Their values decide.
+# If a table has its labels in other columns, these headings may be gateways' names. Their values decide.
 _ALSO_NAMES = {"device", "gateway", "class", *PLACE_LEVELS}
+_DATE = re.compile(r"\d[-/. ]\w+[-/., ]+\d")
 _RSSI = re.compile(r"-([3-9]\d|[12]\d\d)([.,]\d+)?")
 # Quantities whose values can pass for RSSI.
 _LOOKALIKE = re.compile(
     r"noise|temp(erature)?|dew(point)?|windchill|alt(itude)?|elevation|height|depth|(path)?loss|offset|esp|z"
     r"|sensitivity|power|mean|avg|average|median|min|max|best|std|heading|angle"
 )
+_PAIRS = {"latitude": "longitude", "longitude": "latitude", "x": "y", "y": "x"}
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -64,7 +43,7 @@ class GatewayColumn:
 
 @dataclass
 class Columns:
-    """Positions in a header: of each role, and of the columns that may each hold one gateway."""
+    """The position of each role's column, and the columns that may each hold one gateway."""
 
     roles: dict[str, int] = field(default_factory=dict)
     gateways: list[GatewayColumn] = field(default_factory=list)
@@ -74,42 +53,130 @@ class Columns:
         return "gateway" in self.roles and "rssi" in self.roles
 
 
-def interpret(header: list[str], sample: list[list[str]], source: str) -> Columns:
-    headings = [_UNIT.sub("", heading[:_HEADING_CHARACTERS]).strip("# ") for heading in header]
-    words = [re.sub(r"[\W_]", "", heading.casefold()) for heading in headings]
-    if {"wap001", "relativeposition"} <= set(words):  # UJIIndoorLoc's degrees are metres
+def interpret(sheet: Sheet, options: ReadOptions) -> Columns:
+    """The user's choices come first. The other roles are found by their headings."""
+    try:
+        chosen = chosen_positions(sheet.header, options, sheet.source)
+    except ChirpfixError as error:
+        if any(cell.startswith(("-", "\u2212")) for row in sheet.sample for cell in row):
+            raise
+        raise NoMessages(str(error)) from None  # without an RSSI, it is a sheet of notes or the like
+    words = [heading_word(heading) for heading in sheet.header]
+    if {"wap001", "relativeposition"} <= set(words):  # UJIIndoorLoc's "degrees" are metres
         words = [{"longitude": "x", "latitude": "y"}.get(word, word) for word in words]
-    claimed = {i: _ROLES[word] for i, word in enumerate(words) if word in _ROLES}
-    found = {role for role, _ in claimed.values()}
+    claimed = {i: ROLES[word] for i, word in enumerate(words) if word in ROLES and i not in chosen.values()}
+    found = {role for role, _ in claimed.values()} | chosen.keys()
     if "rssi" not in found and found & {"place", "latitude", "x"}:
-        claimed = {
-            i: to for i, to in claimed.items() if not (to[0] in _ALSO_NAMES and _holds_rssi(sample, i))
-        }
-    columns = Columns()
-    for (role, _), position in sorted((role, i) for i, role in claimed.items()):
-        if (
-            words[columns.roles.setdefault(role, position)] == words[position]
-            and columns.roles[role] != position
-        ):
-            raise ChirpfixError(f"{source}: two columns are headed {header[position]!r}. Remove one.")
-    for one, other in (("latitude", "longitude"), ("longitude", "latitude"), ("x", "y"), ("y", "x")):
-        if one in columns.roles and other not in columns.roles:
-            raise ChirpfixError(f"{source}: there is a column for {one} but none for {other}.")
-    roles = columns.roles
+        for position, (role, _) in list(claimed.items()):
+            if role in _ALSO_NAMES and _holds_rssi(sheet, position):
+                del claimed[position]
+    is_long = {"gateway", "rssi"} <= found
+    settled = _settled_roles(options)
+    if not is_long and words.count("snr") > 1:  # each belongs to the gateway on its left
+        settled.add("snr")
+    if is_long and {"bssid", "ssid"} & set(words):  # one Wi-Fi scan spans many channels
+        settled.add("frequency_mhz")
+    roles = dict(chosen)
+    for role in sorted(found - settled):
+        ranked = sorted((rank, i) for i, (its_role, rank) in claimed.items() if its_role == role)
+        if candidates := _plausible(sheet, role, [position for _, position in ranked], is_long):
+            roles[role] = candidates[0]
+    for role, other in _PAIRS.items():
+        if role in roles and other not in roles:
+            raise ChirpfixError(
+                f"{sheet.source}: there is a column for {role} but none for {other}. "
+                f"Name it with --column {other}=HEADING, or leave both out with --column {role}=."
+            )
+    columns = Columns(dict(sorted(roles.items(), key=lambda item: item[1])))
     if not columns.one_row_per_reception:
-        unclaimed = {i: heading for i, heading in enumerate(headings) if heading and i not in claimed}
-        columns.gateways = _named_by_rows(_gateway_columns(unclaimed), unclaimed, sample)
+        taken = {*claimed, *chosen.values()}
+        unclaimed = {i: without_unit(name) for i, name in enumerate(sheet.header) if name and i not in taken}
+        columns.gateways = _named_by_rows(_gateway_columns(unclaimed), unclaimed, sheet)
+        if words.count("snr") > 1:
+            _pair_snr_columns(sheet, columns.gateways, words)
         if "class" in roles and not roles.keys() & {"place", "latitude", "x", *PLACE_LEVELS}:
-            roles["place"] = roles.pop("class")
-    elif {"bssid", "ssid"} & set(words):  # one Wi-Fi scan spans many channels
-        roles.pop("frequency_mhz", None)
-        roles.pop("channel", None)
+            columns.roles["place"] = columns.roles.pop("class")
     return columns
 
 
-def _holds_rssi(sample: list[list[str]], position: int) -> bool:
-    cells = {row[position] for row in sample if position < len(row)} - {"", "0", "100", "NaN"}
+def _settled_roles(options: ReadOptions) -> set[str]:
+    """The roles that the user's options leave no room to guess."""
+    settled = set(options.columns)
+    settled |= {_PAIRS[role] for role, heading in options.columns.items() if role in _PAIRS and not heading}
+    if options.place_from_name or "place" in settled:
+        settled |= {"place", "class", *PLACE_LEVELS}
+    elif any(options.columns.get(level) for level in PLACE_LEVELS):
+        settled |= {"place", "class"}
+    return settled
+
+
+def _plausible(sheet: Sheet, role: str, candidates: list[int], is_long: bool) -> list[int]:
+    """Those columns with a heading for `role` whose values suit it too, the best first."""
+    words = [heading_word(sheet.header[position]) for position in candidates]
+    if len(words) > 1 and words[0] == words[1]:
+        raise ChirpfixError(
+            f"{sheet.source}: two columns are headed {sheet.header[candidates[1]]!r}. "
+            "Remove one, or rename the columns with --header."
+        )
+    if role == "time":
+        return _date_columns(sheet, candidates)
+    if role == "f_cnt":
+        return [position for position in candidates if _counts_frames(sheet, position, is_long)]
+    if role == "place" and len(candidates) > 1:
+        _check_places_agree(sheet, *candidates[:2])
+    return candidates
+
+
+def _date_columns(sheet: Sheet, candidates: list[int]) -> list[int]:
+    """A written date is preferred to a number, which may as well be a gateway's counter."""
+    values = {position: sheet.sample_values(position) for position in candidates}
+    written = [position for position in candidates if any(map(_DATE.search, values[position]))]
+    if written and all(map(str.isdecimal, values[candidates[0]])):
+        return written
+    dates = [position for position in candidates if not is_counter(values[position])]
+    if candidates and not dates:
+        log.warning(
+            "%s: column %r holds a counter, not dates. If it holds dates, say so with --column time=%s",
+            *(sheet.source, sheet.header[candidates[0]], shlex.quote(sheet.header[candidates[0]])),
+        )
+    return dates
+
+
+def _counts_frames(sheet: Sheet, position: int, is_long: bool) -> bool:
+    """A sequence number that is new in every reception's row counts the rows, not the device's frames."""
+    if heading_word(sheet.header[position]) not in SEQUENCE_NUMBERS.split():
+        return True
+    values = sheet.sample_values(position)
+    return all(map(str.isdecimal, values)) and not (is_long and len(set(values)) == len(values))
+
+
+def _check_places_agree(sheet: Sheet, first: int, second: int) -> None:
+    """A place's id and its name are the same label. Two columns that group the rows differently are not."""
+    pairs = {(row[first], row[second]) for row in sheet.sample if len(row) > max(first, second)}
+    pairs = {pair for pair in pairs if all(pair)}
+    if any(len(set(values)) < len(pairs) for values in zip(*pairs, strict=True)):
+        one, other = (shlex.quote(sheet.header[position]) for position in (first, second))
+        raise ChirpfixError(
+            f"{sheet.source}: two columns could be the place. "
+            f"Choose with --column place={one} or --column place={other}."
+        )
+
+
+def _holds_rssi(sheet: Sheet, position: int) -> bool:
+    cells = set(sheet.sample_values(position)) - {"0", "100", "NaN"}
     return bool(cells) and all(map(_RSSI.fullmatch, cells))
+
+
+def _pair_snr_columns(sheet: Sheet, gateways: list[GatewayColumn], words: list[str]) -> None:
+    """Give each column that is headed only `SNR` to the gateway on its left."""
+    by_position = {column.rssi: column for column in gateways}
+    for position in (i for i, word in enumerate(words) if word == "snr"):
+        if position - 1 not in by_position:
+            raise ChirpfixError(
+                f"{sheet.source}: several columns are headed {sheet.header[position]!r}, and one has no RSSI "
+                "on its left. Rename the columns with --header, such as rssi_roof,snr_roof."
+            )
+        by_position[position - 1].snr = position
 
 
 def _gateway_columns(headings: dict[int, str]) -> list[GatewayColumn]:
@@ -128,17 +195,18 @@ def _gateway_columns(headings: dict[int, str]) -> list[GatewayColumn]:
             snr[gateway_key(name)] = position
         else:
             marked.append(GatewayColumn(name, position, certain=True))
-    # Where the headings mark their gateways, no other column is one, whatever it holds.
-    gateways = marked or [c for c in plain if _PUBLIC_FORMAT.fullmatch(gateway_key(c.name))] or plain
+    # If any headings mark their columns as gateways, no other column is one, whatever it holds.
+    numbered = [column for column in plain if _PUBLIC_FORMAT.fullmatch(gateway_key(column.name))]
+    gateways = marked or numbered or plain
     for column in gateways:
         column.snr = snr.get(gateway_key(column.name))
     return gateways
 
 
 def _named_by_rows(
-    gateways: list[GatewayColumn], headings: dict[int, str], sample: list[list[str]]
+    gateways: list[GatewayColumn], headings: dict[int, str], sheet: Sheet
 ) -> list[GatewayColumn]:
-    """In `gateway_1, rssi_1, gateway_2, rssi_2`, as of a flattened log, 1 and 2 are no gateways but slots."""
+    """In `gateway_1, rssi_1, gateway_2, rssi_2`, as in a flattened log, each row names the gateways."""
 
     def slot(heading: str) -> str:
         return re.sub(r"[\W_]", "", _NAMING.sub("", heading.casefold()))
@@ -147,7 +215,7 @@ def _named_by_rows(
     naming = {
         slot(heading): i
         for i, heading in headings.items()
-        if i not in taken and _NAMING.search(heading.casefold()) and not _holds_rssi(sample, i)
+        if i not in taken and _NAMING.search(heading.casefold()) and not _holds_rssi(sheet, i)
     }
     naming.pop("", None)
     slots = [replace(column, named_by=naming.get(slot(column.name))) for column in gateways if column.certain]

@@ -1,5 +1,6 @@
 """A GPX track, and where it was at given times."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -10,11 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chirpfix.core.errors import ChirpfixError
-from chirpfix.core.geometry import MIN_SATELLITES, is_good_fix
+from chirpfix.core.geometry import MIN_SATELLITES
+from chirpfix.formats.gps import Fix, refusal, report_refusals
 from chirpfix.formats.text import read_text
 
 MAX_BYTES = 100 * 1024**2  # about a week at one point a second
 _CHARACTERS_AT_ONCE = 1 << 16
+_POINT = [("micros", "i8"), ("latitude", "f8"), ("longitude", "f8"), ("segment", "i8")]
 
 
 @dataclass(frozen=True)
@@ -51,20 +54,30 @@ def _text(path: Path) -> str:
 
 def read_track(path: Path) -> Track:
     """The points that have a time and a good fix. GPX's times are UTC."""
+    refusals: Counter[str] = Counter()
+
+    def good_points() -> Iterator[tuple[int, float, float, int]]:
+        for micros, fix, segment in _points(_text(path)):
+            if fix.refusal:
+                refusals[fix.refusal] += 1
+            else:
+                yield micros, fix.latitude, fix.longitude, segment
+
     try:
-        points = np.fromiter(_points(_text(path)), "i8, f8, f8, i8")
+        points = np.fromiter(good_points(), _POINT)
     except (ParseError, ValueError) as error:
         raise ChirpfixError(f"{path}: this is not a readable GPX file ({str(error)[:200]}).") from None
+    report_refusals(str(path), refusals)
     if not len(points):
         raise ChirpfixError(
             f"{path}: no track point has a time and a good fix. Export a recorded track, not a route."
         )
-    points = points[points["f0"].argsort(kind="stable")]
-    return Track(*(points[f"f{field}"].copy() for field in range(4)))
+    points = points[points["micros"].argsort(kind="stable")]
+    return Track(*(points[name].copy() for name, _ in _POINT))
 
 
-def _points(text: str) -> Iterator[tuple[int, float, float, int]]:
-    """A point is dropped from the tree once it is read: a week of them would take over a gigabyte."""
+def _points(text: str) -> Iterator[tuple[int, Fix, int]]:
+    """Each point's time, fix and segment. Points are cleared once read, to save memory."""
     parser: XMLPullParser[Element] = XMLPullParser()
     segment = 0
     for start in range(0, len(text), _CHARACTERS_AT_ONCE):
@@ -74,20 +87,18 @@ def _points(text: str) -> Iterator[tuple[int, float, float, int]]:
             if element.tag.endswith("trkseg"):
                 segment += 1
             elif element.tag.endswith("trkpt"):
-                if point := _point(element):
-                    yield *point, segment
+                yield *_point(element), segment
                 element.clear()
     parser.close()
 
 
-def _point(element: Element) -> tuple[int, float, float] | None:
+def _point(element: Element) -> tuple[int, Fix]:
     given = {child.tag.rpartition("}")[2]: (child.text or "").strip() for child in element}
     if not given.get("time") or given.get("fix") == "none":
-        return None
+        return 0, Fix(0, 0, "marked as invalid" if given.get("time") else "without a time")
     time = datetime.fromisoformat(given["time"])
     latitude, longitude = float(element.get("lat", "nan")), float(element.get("lon", "nan"))
-    # Some apps write 0 satellites where they do not know.
+    # Some apps write 0 satellites if they do not know the number.
     hdop, satellites = float(given.get("hdop") or 0), float(given.get("sat") or 0) or MIN_SATELLITES
-    if not is_good_fix(latitude, longitude, hdop, satellites):
-        return None
-    return round((time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp() * 1e6), latitude, longitude
+    micros = round((time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp() * 1e6)
+    return micros, Fix(latitude, longitude, refusal(latitude, longitude, hdop, satellites))

@@ -4,46 +4,68 @@ import logging
 
 import polars as pl
 
+from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import MESSAGE_SCHEMA, RECEPTION_COLUMNS, Messages, conform
 from chirpfix.formats.columns import Columns
 from chirpfix.formats.fields import typed_fields
 from chirpfix.formats.groups import with_message_ids
+from chirpfix.formats.options import ReadOptions
 from chirpfix.formats.sheet import LINE, Sheet
-from chirpfix.formats.signals import are_heard, possible_snr
+from chirpfix.formats.signals import are_heard, check_signs, possible_snr
 
 log = logging.getLogger(__name__)
 
 
-def read_long(sheet: Sheet, columns: Columns) -> tuple[Messages, set[int | None]]:
-    """The messages, and the positions of the columns that were of use."""
+def read_long(sheet: Sheet, columns: Columns, options: ReadOptions) -> tuple[Messages, set[int | None]]:
+    """The messages, and the positions of the columns that were used."""
     source = sheet.source
     described = {role: position for role, position in columns.roles.items() if role not in RECEPTION_COLUMNS}
     runs, receptions = _load(sheet, columns, described)
     fields, unused = typed_fields(
-        {role: sheet.column(runs, position) for role, position in described.items()}
+        {role: sheet.column(runs, position) for role, position in described.items()}, options.columns
     )
     runs = conform(
         pl.DataFrame({LINE: runs[LINE], **fields}), pl.Schema({LINE: pl.Int64(), **MESSAGE_SCHEMA})
     )
     receptions = _named_and_heard(sheet, receptions, columns.roles["gateway"])
 
-    unmarked = runs["message"].is_null() & runs["time"].is_null()
-    void = receptions["gateway"].is_null() & unmarked.gather(receptions["run"])
-    if void.any():
-        first = receptions[LINE].filter(void)[0]
-        log.warning("%s: skipped %d row(s) of no message, the first on line %d", source, void.sum(), first)
-        receptions = receptions.filter(~void)
+    no_id_or_time = runs["message"].is_null() & runs["time"].is_null()
+    stray = receptions["gateway"].is_null() & no_id_or_time.gather(receptions["run"])
+    if stray.any():
+        first = receptions[LINE].filter(stray)[0]
+        log.warning("%s: skipped %d row(s) of no message, the first on line %d", source, stray.sum(), first)
+        receptions = receptions.filter(~stray)
         runs = runs[receptions["run"].unique(maintain_order=True)]
         receptions = receptions.with_columns(pl.col("run").rle_id())
 
-    messages = Messages.from_runs(with_message_ids(runs, receptions, source), receptions)
+    runs, receptions = with_message_ids(runs, receptions, source)
+    _check_coordinates(runs, receptions, source)
+    messages = Messages.from_runs(runs, receptions)
     if repeats := receptions["rssi"].count() - len(messages.rssi):
         log.warning("%s: skipped %d weaker repeat(s) of a gateway within one message", source, repeats)
     return messages, {position for role, position in columns.roles.items() if role not in unused}
 
 
+def _check_coordinates(runs: pl.DataFrame, receptions: pl.DataFrame, source: str) -> None:
+    """Refuse coordinates that differ within a message and never for a gateway: they are the gateways' own."""
+    for axes in (("latitude", "longitude"), ("x", "y")):
+        if runs[axes[0]].count() < len(runs):
+            continue
+        first_rows = receptions.head(10_000)
+        rows = runs[first_rows["run"]].select("message", first_rows["gateway"], position=pl.struct(axes))
+        fixed, varying = (
+            rows.group_by(key).agg(pl.col("position").n_unique()) for key in ("gateway", "message")
+        )
+        if (fixed["position"] == 1).all() and (varying["position"] > 1).any():
+            raise ChirpfixError(
+                f"{source}: {axes[0]} and {axes[1]} are those of each gateway, not of the device. "
+                f"Name the device's with --column {axes[0]}=HEADING --column {axes[1]}=HEADING, "
+                f"or leave them out with --column {axes[0]}=."
+            )
+
+
 def _load(sheet: Sheet, columns: Columns, described: dict[str, int]) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The first of each run of rows that describe their message alike, and each reception with its run."""
+    """The first of each run of rows that say the same about a message, and each reception with its run."""
     kept = list(map(str, set(described.values())))
     differs = pl.any_horizontal(
         pl.int_range(pl.len()) == 0, *(pl.col(c).ne_missing(pl.col(c).shift()) for c in kept)
@@ -51,19 +73,20 @@ def _load(sheet: Sheet, columns: Columns, described: dict[str, int]) -> tuple[pl
     runs: list[pl.DataFrame] = []
     receptions = []
     for batch in sheet.batches():
-        opens = batch.select(differs).to_series()
+        starts_run = batch.select(differs).to_series()
         signals = {
             role: sheet.column(batch, columns.roles[role]).numbers() if role in columns.roles else None
             for role in ("rssi", "snr")
         }
-        receptions.append(batch.select(LINE, str(columns.roles["gateway"]), opens=opens, **signals))
-        runs.append(batch.select(LINE, *kept).filter(opens))
-    return sheet.stacked(runs), sheet.stacked(receptions).with_columns(run=pl.col("opens").cum_sum() - 1)
+        receptions.append(batch.select(LINE, str(columns.roles["gateway"]), starts_run=starts_run, **signals))
+        runs.append(batch.select(LINE, *kept).filter(starts_run))
+    return sheet.concat(runs), sheet.concat(receptions).with_columns(run=pl.col("starts_run").cum_sum() - 1)
 
 
 def _named_and_heard(sheet: Sheet, receptions: pl.DataFrame, position: int) -> pl.DataFrame:
-    """The RSSI is null where a row is no reception."""
+    """Each row's gateway, RSSI and SNR. The RSSI is null if the row is not a reception."""
     lines, rssi, gateway = receptions[LINE], receptions["rssi"], sheet.column(receptions, position).names()
+    check_signs(rssi, lines, sheet.source)
     heard = are_heard(rssi, lines, sheet.source)
     # The Things Stack gives this one name to every gateway of other networks.
     nameless = heard & (gateway.is_null() | gateway.is_in(["packetbroker"]))

@@ -1,50 +1,198 @@
-"""The one reader behind every command."""
+"""The one reader behind every command: tables, workbooks, logs, folders and data frames."""
 
 import logging
 import os
-import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any, Protocol, runtime_checkable
+
+import polars as pl
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import Messages
+from chirpfix.formats.errors import NoMessages
+from chirpfix.formats.folders import files_in
+from chirpfix.formats.header import first_row_header
+from chirpfix.formats.json_values import is_json
+from chirpfix.formats.logs import Log
+from chirpfix.formats.options import MESSAGE_ROLES, NO_OPTIONS, ReadOptions
+from chirpfix.formats.sheet import Sheet
 from chirpfix.formats.tables import read_table
-from chirpfix.formats.text import read_text
+from chirpfix.formats.text import bare_name, read_text
+from chirpfix.formats.workbook import is_workbook, sheets_as_csv
 
-# Notes or a Markdown fence may stand above a log, as when it is copied from a terminal or a chat.
-_JSON = re.compile(r'^[ \t]*(\{\s*"|\[\s*[{\]])', re.MULTILINE)
-_JSON_WITHIN = 2000
-
-File = str | os.PathLike[str]
+_MAX_CAUSES_SHOWN = 3
 
 log = logging.getLogger(__name__)
 
 
-def read(*paths: File | Iterable[File]) -> Messages:
-    """The messages of tables and network logs, plain or gzipped, in the order given.
+@runtime_checkable
+class PandasFrame(Protocol):
+    """As much of a pandas DataFrame as the reader uses. pandas itself need not be installed."""
 
-    Whatever is skipped is reported through the `chirpfix` logger.
+    index: Any
+    columns: Any
+
+    def to_csv(self, *, index: bool, index_label: Any, lineterminator: str) -> str: ...
+
+
+Source = str | os.PathLike[str] | pl.DataFrame | PandasFrame
+
+
+def read(
+    *sources: Source | Iterable[Source],
+    columns: Mapping[str, str] | None = None,
+    header: str | Sequence[str] = (),
+    place_from_name: bool = False,
+) -> Messages:
+    """Read messages from tables, workbooks, network logs, folders of these, or data frames.
+
+    How each source was read, and whatever was skipped, is reported through the `chirpfix` logger.
+
+    Args:
+        sources: Paths, pandas or Polars frames, or lists of these. Files may be gzipped.
+        columns: The heading or JSON key for a role, such as `{"place": "true_room"}`. An empty heading
+            says that no column has the role.
+        header: The names of a table's columns, as a list or separated by commas. They replace its own.
+        place_from_name: Label each file's messages with its name, or with its path within a folder.
+
+    Returns:
+        The messages of all sources, in the order given.
+
+    Raises:
+        ChirpfixError: A source cannot be read, or can be read in two ways. The message names the cause.
+
+    Example:
+        messages = chirpfix.read("survey.csv", "logs/", columns={"place": "true_room"})
     """
-    files = [file for path in paths for file in ([path] if isinstance(path, str | os.PathLike) else path)]
-    if not files:
+    names = header.split(",") if isinstance(header, str) and header else header
+    options = ReadOptions(columns or {}, [name.strip() for name in names], place_from_name)
+    flat: list[Source] = []
+    for source in sources:
+        if isinstance(source, str | os.PathLike | pl.DataFrame | PandasFrame):
+            flat.append(source)
+        else:
+            flat.extend(source)
+    return read_files(flat, options)
+
+
+def read_files(sources: Sequence[Source], options: ReadOptions = NO_OPTIONS) -> Messages:
+    return Messages.concat([messages for _, messages in read_each(sources, options)])
+
+
+def read_each(sources: Sequence[Source], options: ReadOptions = NO_OPTIONS) -> list[tuple[str, Messages]]:
+    """The messages of each table, with its name. Logs that follow each other are read as one."""
+    if not sources:
         raise ChirpfixError("Name at least one file to read.")
-    return Messages.concat([_read_one(Path(file)) for file in files])
+    options.check_roles(MESSAGE_ROLES)
+    reader = _Reader(options)
+    for source in sources:
+        if isinstance(source, str | os.PathLike):
+            for path, place in _files(Path(source)):
+                reader.add_file(path, place)
+        else:
+            reader.add_frame(source)
+    return reader.finish()
 
 
-def _read_one(path: Path) -> Messages:
-    text = read_text(path)
-    if "<gpx" in text[:_JSON_WITHIN]:
-        raise ChirpfixError(
-            f"{path}: this is a GPX track, which holds no messages. Store the messages in a site with "
-            f"`chirpfix import`, then run `chirpfix label {path} --device NAME`."
-        )
-    if start := _JSON.search(text, 0, _JSON_WITHIN):
-        from chirpfix.formats.logs import read_log
+def _files(path: Path) -> Iterator[tuple[Path, str]]:
+    """Each file with the place that `--place-from-name` would give it."""
+    if path.is_dir():
+        for file in files_in(path):
+            yield file, "/".join([*file.relative_to(path).parent.parts, bare_name(file)])
+    else:
+        yield path, bare_name(path)
 
-        above = text[: start.start()]
-        if above.strip():
-            log.warning("%s: skipped %d line(s) above the log", path, len(above.strip().splitlines()))
-        text = "\n" * above.count("\n") + text[start.start() :]
-        text = text.rstrip().removesuffix("```")  # under the old name, which frees the old copy
-        return read_log(text, str(path))
-    return read_table(text, str(path))
+
+class _Reader:
+    def __init__(self, options: ReadOptions) -> None:
+        self._options = options
+        self._parts: list[tuple[str, Messages]] = []
+        self._skipped: list[NoMessages] = []
+        self._log = Log(options)
+        self._log_places: list[str] = []
+
+    def add_file(self, path: Path, place: str) -> None:
+        try:
+            if is_workbook(path):
+                self._add_workbook(path, place)
+                return
+            text = read_text(path)
+            if "<gpx" in text[:2000]:
+                raise NoMessages(
+                    f"{path}: this is a GPX track, which holds no messages. Store them in a site with "
+                    f"`chirpfix import`, then run `chirpfix label {path} --device NAME`."
+                )
+            if is_json(text):
+                self._log.add_file(text, str(path))
+                self._log_places += [place] * (len(self._log) - len(self._log_places))
+            else:
+                self._add_table(str(path), self._table(text, str(path)), place)
+        except NoMessages as error:
+            self._skipped.append(error)
+
+    def add_frame(self, frame: pl.DataFrame | PandasFrame) -> None:
+        """A frame is read as the CSV that it would be saved as, so that the same rules apply."""
+        if self._options.place_from_name:
+            raise ChirpfixError("A data frame has no name to take the place from. Give it a place column.")
+        if isinstance(frame, pl.DataFrame):
+            text = frame.select(
+                name for name, kind in frame.schema.items() if not kind.is_nested()
+            ).write_csv()
+        elif isinstance(frame, PandasFrame):
+            labels = frame.index.names if frame.index.name or frame.index.dtype.kind != "M" else ["time"]
+            text = frame.to_csv(index=any(labels), index_label=labels, lineterminator="\n")
+        else:
+            raise ChirpfixError(
+                f"Cannot read a {type(frame).__name__}. Give paths, or pandas or Polars frames."
+            )
+        source = "the data frame"
+        if self._options.header:
+            sheet = Sheet.parse(text.partition("\n")[2], source, self._options.header)
+        else:
+            sheet = Sheet.below(first_row_header(text, source), text, source)
+        self._add_table(source, read_table(sheet, self._options), "")
+
+    def finish(self) -> list[tuple[str, Messages]]:
+        self._finish_log()
+        causes = " ".join(map(str, self._skipped[:_MAX_CAUSES_SHOWN]))
+        if not self._parts:
+            several = (
+                f"None of the {len(self._skipped):,} files holds a message. " if self._skipped[1:] else ""
+            )
+            raise ChirpfixError(several + causes)
+        if self._skipped:
+            log.warning("Skipped %d file(s) or sheet(s) without messages. %s", len(self._skipped), causes)
+        return self._parts
+
+    def _table(self, text: str, source: str) -> Messages:
+        return read_table(Sheet.parse(text, source, self._options.header), self._options)
+
+    def _add_workbook(self, path: Path, place: str) -> None:
+        tables = {}
+        skipped_before = len(self._skipped)
+        for name, text in sheets_as_csv(path):
+            try:
+                tables[name] = self._table(text, f"{path}, sheet {name!r}")
+            except NoMessages as error:
+                self._skipped.append(error)
+        if not tables and len(self._skipped) == skipped_before:
+            raise NoMessages(f"{path}: the workbook is empty.")
+        for name, messages in tables.items():
+            self._add_table(
+                f"{path}, sheet {name!r}", messages, f"{place}/{name}" if len(tables) > 1 else place
+            )
+
+    def _add_table(self, source: str, messages: Messages, place: str) -> None:
+        self._finish_log()
+        self._parts.append((source, self._placed(messages, pl.lit(place))))
+
+    def _finish_log(self) -> None:
+        if len(self._log):
+            self._parts.append(
+                (self._log.name, self._placed(self._log.messages(), pl.Series(self._log_places)))
+            )
+            self._log, self._log_places = Log(self._options), []
+
+    def _placed(self, messages: Messages, places: pl.Expr | pl.Series) -> Messages:
+        return messages.with_columns(place=places) if self._options.place_from_name else messages

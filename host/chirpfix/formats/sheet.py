@@ -1,30 +1,24 @@
-"""The grid of a CSV as people save it: any common separator, with titles, notes and empty rows around it."""
+"""The rows of a CSV as people save it, with notes, totals and empty rows among them."""
 
 import csv
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, islice, pairwise
 
 import polars as pl
 
 from chirpfix.core.errors import ChirpfixError
+from chirpfix.formats.errors import NoMessages
+from chirpfix.formats.header import TEXT_LINE, Header, find_header, given_header
 from chirpfix.formats.values import Cells
 
 LINE = "line"
-MAX_COLUMNS = 10_000
-MAX_HEADER_LINE = 200
-MAX_ROW_BYTES = 1024**2
-MAX_CELLS = 2_000_000_000  # empty ones too; as many as the largest file could fill
+MAX_CELLS = 2_000_000_000  # including empty ones; as many as the largest file could fill
 
-_TELLING_CELLS = 16
+_LEADING_CELLS = 16
 _CELLS_PER_BATCH = 4_000_000
 _CHARACTERS_PER_BATCH = 16 * 1024**2
-_SEPARATORS = ",;\t| "
-_VALUE = re.compile(r"[-+\u2212]?\d[\d.,:/ TZ+-]*(?: ?dBm?)?", re.IGNORECASE)
-_LINE = re.compile(r".*\n|.+")
-_UNITS = re.compile(r"(?i)\b(dbm?|units?|[kmg]?hz|deg(rees)?|m|kg|s)\b|°|^[\s,;|]*-[-\s,;|]*$")
 
 log = logging.getLogger(__name__)
 
@@ -43,50 +37,31 @@ class Sheet:
     sample: list[list[str]]  # the cells of the first rows
 
     @classmethod
-    def parse(cls, text: str, source: str) -> "Sheet":
-        lines = [line[0] for line in islice(_LINE.finditer(text), 2 * MAX_HEADER_LINE)]
-        for number, line in enumerate(lines, 1):
-            if len(line) > MAX_ROW_BYTES:
-                raise ChirpfixError(
-                    f"{source}, line {number}: a row may have up to {MAX_ROW_BYTES >> 20} MB."
-                )
-        # A few rows of a very wide table are enough to find its header.
-        above = accumulate(map(len, lines), initial=0)
-        top = [line for line, size in zip(lines, above, strict=False) if size < 2 * MAX_ROW_BYTES]
-        if not any(line.strip() for line in top):
-            raise ChirpfixError(f"{source}: the file is empty.")
-        try:
-            _, index, separator = max(_header_candidates(top), key=lambda candidate: candidate[0])
-            header = _split(top[index], separator)
-            sample = [cells for line in top[index + 1 :] if any(cells := _split(line, separator))]
-        except (ValueError, csv.Error):
+    def parse(cls, text: str, source: str, names: Sequence[str] = ()) -> "Sheet":
+        """The table in `text`. `names` are those of its columns, if the user has given them."""
+        return cls.below(
+            given_header(text, source, names) if names else find_header(text, source), text, source
+        )
+
+    @classmethod
+    def below(cls, header: Header, text: str, source: str) -> "Sheet":
+        names, body = header.names, range(header.size, len(text))
+        if (
+            len(body) * len(names) > MAX_CELLS
+            and (rows := text.count("\n", body.start)) * len(names) > MAX_CELLS
+        ):
             raise ChirpfixError(
-                f"{source}: found no header row. A table needs two or more column names above its values."
-            ) from None
-        if len(header) > MAX_COLUMNS:
-            raise ChirpfixError(f"{source}: {len(header)} columns, and the limit is {MAX_COLUMNS}.")
-        if titles := sum(bool(line.strip(_SEPARATORS + "\n")) for line in top[:index]):
-            log.warning("%s: skipped %d line(s) above the header", source, titles)
-        quote, below = _quote_of(top[index]), "".join(top[index + 1 : index + 2])
-        if sample and header[0] == "#" and len(sample[0]) == len(header) - 1:
-            header = header[1:]  # NumPy writes its header as a comment
-        elif sample and below.startswith(f'"1"{separator}') and len(sample[0]) == len(header) + 1:
-            header = ["", *header]  # R gives its row names no heading
-        if _UNITS.search(below) and not re.search(r"\d", below):
-            index, sample = index + 1, sample[1:]
-            log.warning("%s: skipped the units on line %d", source, index + 1)
-        body = range(sum(map(len, lines[: index + 1])), len(text))
-        if (rows := text.count("\n", body.start)) * len(header) > MAX_CELLS:
-            raise ChirpfixError(
-                f"{source}: {rows:,} rows of {len(header):,} columns, and the limit is {MAX_CELLS:,} cells. "
+                f"{source}: {rows:,} rows of {len(names):,} columns, and the limit is {MAX_CELLS:,} cells. "
                 "Remove the empty rows, or split the file."
             )
-        sheet = cls(source, header, index + 1, separator, quote, text, body, sample)
-        return sheet._without_cut_line() if all(len(cells) >= len(header) for cells in sample[:-1]) else sheet
+        header_line = text.count("\n", 0, body.start - 1) + 1 if body.start else 0
+        sheet = cls(source, names, header_line, header.separator, header.quote, text, body, header.sample)
+        rows_are_full = all(len(cells) >= len(names) for cells in header.sample[:-1])
+        return sheet._without_cut_line() if rows_are_full else sheet
 
     def batches(self) -> Iterator[pl.DataFrame]:
         """The rows that hold data, as text, with their line numbers in the column LINE."""
-        # One column more than the header has shows rows that spill over it.
+        # One column more than the header has shows the rows that are too long.
         cells = [str(i) for i in range(len(self.header) + 1)]
         notes: list[int] = []
         try:
@@ -95,15 +70,15 @@ class Sheet:
                 notes.extend(noted)
                 if len(empty) or len(noted):
                     batch = batch.filter(~batch[LINE].is_in(pl.concat([empty, noted]).implode()))
-                spilt = batch[LINE].filter(batch[cells[-1]].str.strip_chars() != "")
-                if len(spilt):
+                too_long = batch[LINE].filter(batch[cells[-1]].str.strip_chars() != "")
+                if len(too_long):
                     raise ChirpfixError(
-                        f"{self.source}, line {spilt[0]}: more cells than the header's {len(self.header)}. "
-                        f"Put quotes around a value that holds {self.separator!r}."
+                        f"{self.source}, line {too_long[0]}: more cells than the header's "
+                        f"{len(self.header)}. Put quotes around a value that holds {self.separator!r}."
                     )
                 yield batch.drop(cells[-1])
         except pl.exceptions.PolarsError as error:
-            raise ChirpfixError(self._quoting_fault()) from error
+            raise ChirpfixError(self._quoting_error()) from error
         if notes:
             log.warning(
                 "%s: skipped %d note(s), total(s) or repeated header(s), the first on line %d",
@@ -111,33 +86,39 @@ class Sheet:
             )
 
     def _lines_without_data(self, batch: pl.DataFrame, cells: list[str]) -> tuple[pl.Series, pl.Series]:
-        """The empty ones; and notes, totals and the header again."""
-        first, second = (pl.col(cell).fill_null("").str.strip_chars() for cell in cells[:2])
-        # Going through every cell is slow, and two that are filled spare it for most rows.
-        sparse = batch.filter(pl.sum_horizontal(pl.col(cells[:_TELLING_CELLS]).is_not_null()) <= 1)
+        """The line numbers of the empty rows, and those of notes, totals and repeated headers."""
+        first = pl.col(cells[0]).fill_null("").str.strip_chars()
+        # Checking every cell is slow. Most rows have two filled cells near their start, and need no check.
+        sparse = batch.filter(pl.sum_horizontal(pl.col(cells[:_LEADING_CELLS]).is_not_null()) <= 1)
         lone = sparse.filter(pl.sum_horizontal(pl.col(cells).is_not_null()) <= 1).select(
             LINE, first=first, text=pl.coalesce(cells).fill_null("").str.strip_chars()
         )
         prose = lone.filter(pl.col("first").str.contains(r"^[^\d-].*\s|^```"))
-        header_again = first.eq(self.header[0]) & second.eq(self.header[1])
+        named = [(cell, heading) for cell, heading in zip(cells, self.header, strict=False) if heading][:2]
+        header_again = pl.all_horizontal(
+            pl.lit(bool(named)),
+            *(pl.col(cell).str.strip_chars().eq_missing(heading) for cell, heading in named),
+        )
         marked = batch.select(LINE).filter(
             batch.select(first.str.contains(r"(?i)^(#(\s|$)|(total|sum)$)") | header_again).to_series()
         )
         return lone.filter(text="")[LINE], pl.concat([prose[LINE], marked[LINE]]).unique().sort()
 
+    def sample_values(self, position: int) -> list[str]:
+        """The filled cells of a column in the first rows."""
+        return [row[position] for row in self.sample if position < len(row) and row[position]]
+
     def column(self, rows: pl.DataFrame, position: int) -> Cells:
         return Cells(self.source, self.header[position], rows[LINE], rows[str(position)])
 
-    def stacked(self, parts: list[pl.DataFrame]) -> pl.DataFrame:
-        """What was kept of each batch, as one table."""
+    def concat(self, parts: list[pl.DataFrame]) -> pl.DataFrame:
+        """Join what was kept of each batch, and refuse a table without rows."""
         if not any(map(len, parts)):
-            raise ChirpfixError(
-                f"{self.source}: there are no rows below the header on line {self.header_line}."
-            )
+            raise NoMessages(f"{self.source}: there are no rows below the header on line {self.header_line}.")
         return pl.concat(parts)
 
     def _rows(self, cells: list[str]) -> Iterator[pl.DataFrame]:
-        """A block at a time, since a cell takes many times the room of its text."""
+        """Parse a block at a time, because a parsed cell takes many times the memory of its text."""
         quoted, line = self._has_quoted_cells(), self.header_line + 1
         for block in self._blocks(quoted):
             if self.separator == " ":
@@ -152,7 +133,7 @@ class Sheet:
             line += block.count("\n")
 
     def _blocks(self, quoted: bool) -> Iterator[str]:
-        """Each ends with a line, and never within a quoted cell."""
+        """The body in pieces that end at the end of a line, and never within a quoted cell."""
         text, start, stop = self.text, self.body.start, self.body.stop
         while start < stop:
             size = min(_CHARACTERS_PER_BATCH, stop - start)
@@ -168,13 +149,13 @@ class Sheet:
             start = end
 
     def _has_quoted_cells(self) -> bool:
-        """If not, a quote is an inch mark or the like."""
-        opening = re.compile(f"[\n{re.escape(self.separator)}] *{self.quote}")
+        """Whether any cell begins with a quote. If not, quotes are ordinary text, such as inch marks."""
+        opening = re.compile(f"(?:^|[\n{re.escape(self.separator)}]) *{self.quote}")
         first = self.text.find(self.quote, self.body.start, self.body.stop)
-        return first >= 0 and bool(opening.search(self.text, self.body.start - 1, self.body.stop))
+        return first >= 0 and bool(opening.search(self.text, max(self.body.start - 1, 0), self.body.stop))
 
     def _without_cut_line(self) -> "Sheet":
-        """A last line with neither an end nor all its cells was cut off, perhaps within a number."""
+        """Drop a last line that lacks its line break and some cells: it may end within a number."""
         start = self.text.rfind("\n", self.body.start) + 1
         last = self.text[start:].strip(" ") if start else ""
         cells = len(last.split()) if self.separator == " " else last.count(self.separator) + 1
@@ -187,8 +168,8 @@ class Sheet:
         log.warning("%s: skipped the last line, which is cut short: %.60r", self.source, last[:240])
         return replace(self, body=range(self.body.start, start))
 
-    def _quoting_fault(self) -> str:
-        lines = (line[0] for line in _LINE.finditer(self.text, self.body.start, self.body.stop))
+    def _quoting_error(self) -> str:
+        lines = (line[0] for line in TEXT_LINE.finditer(self.text, self.body.start, self.body.stop))
         reader = csv.reader(lines, delimiter=self.separator, quotechar=self.quote, strict=True)
         read = 0
         try:
@@ -199,39 +180,3 @@ class Sheet:
         except csv.Error:
             pass
         return f"{self.source}, line {self.header_line + read + 1}: a quote ({self.quote}) is not closed."
-
-
-def _quote_of(line: str) -> str:
-    return "'" if re.search(r"(^|[,;\t|])'[^']*'([,;\t|]|$)", line) else '"'
-
-
-def _split(line: str, separator: str) -> list[str]:
-    reader = csv.reader(
-        [line.strip("\n ")], delimiter=separator, quotechar=_quote_of(line), skipinitialspace=True
-    )
-    return [cell.strip() for cell in next(reader)]
-
-
-def _header_candidates(lines: list[str]) -> Iterator[tuple[tuple[bool, bool, int], int, str]]:
-    """Rows of names that stand above every row of values, scored by how well they fit the rows below."""
-    for separator in _SEPARATORS:
-        if not any(separator in line for line in lines):
-            continue
-        rows = [(i, cells) for i, line in enumerate(lines) if any(cells := _split(line, separator))]
-        widths = sorted(len(cells) for _, cells in rows)
-        found = False
-        for (index, cells), (_, below) in pairwise([*rows, (0, ["0"])][: MAX_HEADER_LINE + 1]):
-            values = [cell for cell in cells if _VALUE.fullmatch(cell)]
-            names = set(cells) - set(values) - {""}
-            as_wide_as_table = len(cells) >= widths[len(widths) // 2] > 1
-            heads_values = any(_VALUE.fullmatch(cell) or _UNITS.fullmatch(cell) for cell in below)
-            if cells[0].startswith("#") and not heads_values:
-                continue  # a comment
-            if as_wide_as_table and any(value[0] in "-\u2212" for value in values):
-                break
-            numbered = len(values) > 1 and all(map(str.isdigit, values)) and len(set(cells)) == len(cells)
-            if numbered and as_wide_as_table and not found:  # gateways may go by numbers
-                names.update(values)
-            if len(names) > 1:
-                found |= as_wide_as_table
-                yield (as_wide_as_table, separator != " ", len(names)), index, separator

@@ -4,13 +4,15 @@ import logging
 
 import polars as pl
 
+from chirpfix.core.errors import ChirpfixError
+
 NOT_HEARD = (-200, 0, 100)
 
 log = logging.getLogger(__name__)
 
 
 def are_heard(rssi: pl.Series, lines: pl.Series, source: str) -> pl.Series:
-    """Which values are receptions. Those that are neither that nor a "not heard" mark are reported."""
+    """Which values are receptions. A value that is neither a reception nor a "not heard" mark is reported."""
     heard = rssi.is_between(-200, 0, closed="none").fill_null(False)
     impossible = ~heard & ~rssi.is_in([float(mark) for mark in NOT_HEARD])
     if count := impossible.sum():
@@ -21,6 +23,17 @@ def are_heard(rssi: pl.Series, lines: pl.Series, source: str) -> pl.Series:
     return heard
 
 
+def check_signs(rssi: pl.Series, lines: pl.Series, source: str) -> None:
+    """Refuse a table whose RSSI is mostly positive. Negating it would be wrong for a percentage."""
+    positive = rssi.is_between(2, 199) & ~rssi.is_in([99.0, 100.0, 127.0])
+    if positive.sum() > (rssi < 0).sum():
+        example = rssi.filter(positive)[0]
+        raise ChirpfixError(
+            f"{source}, line {lines.filter(positive)[0]}: the RSSI values lack their minus signs. "
+            f"If {example:g} means -{example:g} dBm, write it so."
+        )
+
+
 def possible_snr(snr: pl.Series) -> pl.Series:
-    """Tables put their "not heard" marks into SNR columns too."""
+    """The SNRs without the "not heard" marks, which tables put into SNR columns too."""
     return snr.set(snr.abs() >= 100, None)

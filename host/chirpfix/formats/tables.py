@@ -1,21 +1,27 @@
 """Fingerprint tables, with one column per gateway or one row per reception."""
 
-import logging
-
 from chirpfix.core.messages import Messages
-from chirpfix.core.phrases import listed
+from chirpfix.core.phrases import counted, listed
 from chirpfix.formats.columns import interpret
+from chirpfix.formats.headings import report_reading
 from chirpfix.formats.long_table import read_long
+from chirpfix.formats.options import ReadOptions
 from chirpfix.formats.sheet import Sheet
 from chirpfix.formats.wide_table import read_wide
 
-log = logging.getLogger(__name__)
 
-
-def read_table(text: str, source: str) -> Messages:
-    sheet = Sheet.parse(text, source)
-    columns = interpret(sheet.header, sheet.sample, source)
-    messages, used = (read_long if columns.one_row_per_reception else read_wide)(sheet, columns)
-    if ignored := [heading for i, heading in enumerate(sheet.header) if heading and i not in used]:
-        log.warning("%s: ignored %d column(s): %s", source, len(ignored), listed(ignored, 20))
+def read_table(sheet: Sheet, options: ReadOptions) -> Messages:
+    columns = interpret(sheet, options)
+    if columns.one_row_per_reception:
+        messages, used = read_long(sheet, columns, options)
+        layout = "one row per reception"
+    else:
+        messages, used = read_wide(sheet, columns, options)
+        layout = f"one row per message, with the gateways {listed(messages.gateways, 5)}"
+    report_reading(
+        sheet.source,
+        f"{counted(len(messages), 'message')} and {counted(len(messages.rssi), 'reception')}, {layout}",
+        {role: sheet.header[position] for role, position in columns.roles.items() if position in used},
+        [heading for position, heading in enumerate(sheet.header) if heading and position not in used],
+    )
     return messages

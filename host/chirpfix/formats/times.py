@@ -1,5 +1,7 @@
-"""Times as people and programs spell them. Those without a zone are UTC."""
+"""Times as people and programs write them. Those without a zone are in UTC."""
 
+import re
+from collections.abc import Sequence
 from itertools import product
 
 import polars as pl
@@ -13,6 +15,17 @@ _TWO_NUMBERS_AND_A_YEAR = r"^(\d{1,2})([-/.]) ?(\d{1,2})[-/.] ?(\d{4}|\d{2})\b"
 _DIGITS_OF_A_DATE = r"^(20\d\d[01]\d[0-3]\d)(\d{6})?$"
 _SPREADSHEET_DAYS = (36_526, 73_051)  # 2000 to 2100
 _SPREADSHEET_1970 = 25_569
+# As seconds since 1970, these would be the years 1970 to 2008 and 2040 to 2106.
+_UNLIKELY_SECONDS = (range(1_000_000, 1_200_000_000), range(2_200_000_000, 2**32))
+
+
+def is_counter(cells: Sequence[str]) -> bool:
+    """Whether these are readings of a 32-bit timer, such as a gateway's microsecond counter."""
+    if not all(cell.isdecimal() and len(cell) <= 10 for cell in cells):
+        return False
+    numbers = [int(cell) for cell in cells if not re.match(_DIGITS_OF_A_DATE, cell)]
+    unlikely = sum(number in years for number in numbers for years in _UNLIKELY_SECONDS)
+    return unlikely > len(cells) / 5
 
 
 def parse_times(cells: Cells) -> pl.Series:
@@ -44,7 +57,8 @@ def _parse(text: pl.Series, spelling: str) -> pl.Series:
 
 def _tidy(text: pl.Series) -> pl.Series:
     return (
-        text.str.replace(r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+", "")
+        text.str.strip_chars("'")
+        .str.replace(r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+", "")
         .str.replace(r"(:\d\d),(\d)", "$1.$2")
         .str.replace(r"(\d)(st|nd|rd|th)\b", "$1")
         .str.replace_all(r"[,\s]+", " ")
@@ -71,7 +85,7 @@ def _from_numbers(cells: Cells) -> pl.Series:
         microseconds = ((numbers - _SPREADSHEET_1970) * 86_400_000).round() * 1000
     else:
         # Seconds since 1970 stay below 1e11 for three thousand years, so the size tells the unit.
-        seconds_digits_over = (numbers.clip(1).log10() - 8).clip(0) // 3
-        microseconds = (numbers * 1e6 / 1000**seconds_digits_over).round()
+        powers_of_1000 = (numbers.clip(1).log10() - 8).clip(0) // 3
+        microseconds = (numbers * 1e6 / 1000**powers_of_1000).round()
     cells.check(~microseconds.is_between(0, 1e16), "is not a time since 1970")
     return microseconds.cast(pl.Int64).cast(_UTC)

@@ -12,18 +12,37 @@ import orjson
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import gateway_key
-from chirpfix.core.uplink import Reception, Uplink, is_signal
+from chirpfix.core.uplink import Reception, Uplink, gateway_position, is_signal
 
 MAX_NAME = 200
 MAX_RECEPTIONS = 1000
 # Anything outside these years comes from a clock that was never set.
 _EARLIEST, _LATEST = (datetime(year, 1, 1, tzinfo=UTC).timestamp() for year in (2015, 2100))
 
+_MARKS_OF_SERVERS = (
+    {"name", "identifiers"},
+    {"end_device_ids", "correlation_ids"},
+    {"devEUI", "devAddr", "rxInfo"},
+)
+
 Event = dict[str, Any]
 
 
 class MalformedUplink(ChirpfixError):
     """An event that says it is an uplink, but cannot be read as one."""
+
+
+def is_server_uplink(event: Event) -> bool:
+    """Whether `Parser` would read this as an uplink."""
+    event = _unwrapped(event)
+    if "rxInfo" in event:
+        return "deviceInfo" in event or ("devEUI" in event and "fCnt" in event)  # a join has no counter
+    return "uplink_message" in event
+
+
+def is_server_event(event: Event) -> bool:
+    """Whether this is any event of a server that `Parser` knows, such as a join or a console's trace."""
+    return any(event.keys() >= keys for keys in _MARKS_OF_SERVERS)
 
 
 class Parser:
@@ -35,23 +54,20 @@ class Parser:
 
     def parse(self, event: Any, received: float = math.nan) -> Uplink | None:
         """The uplink in `event`, or None for any other event. `received` is its time if it has none."""
-        # The Storage Integration wraps a message in `result`, and the console in `data`.
-        for wrapper in ("result", "data"):
-            if isinstance(event, dict) and isinstance(event.get(wrapper), dict):
-                event = event[wrapper]
+        event = _unwrapped(event)
         if not isinstance(event, dict):
             raise MalformedUplink("it is not a JSON object")
         try:
-            if "uplink_message" in event:
-                if not event.get("simulated"):
-                    return self._things_stack(event, received)
-                self.drops["simulated_uplink"] += 1
-            elif "deviceInfo" in event and "rxInfo" in event:
-                return self._chirpstack_4(event, received)
-            elif "devEUI" in event and "rxInfo" in event and "fCnt" in event:  # a join has no counter
-                return self._chirpstack_3(event, received)
-            else:
+            if not is_server_uplink(event):
                 self.drops["not_an_uplink"] += 1
+            elif event.get("simulated"):
+                self.drops["simulated_uplink"] += 1
+            elif "uplink_message" in event:
+                return self._things_stack(event, received)
+            elif "deviceInfo" in event:
+                return self._chirpstack_4(event, received)
+            else:
+                return self._chirpstack_3(event, received)
         except KeyError as error:
             raise MalformedUplink(f"it has no {error}") from None
         except (AttributeError, TypeError):
@@ -72,6 +88,7 @@ class Parser:
                 self._things_stack_gateway(rx),
                 rx.get("rssi", rx.get("channel_rssi")),
                 rx.get("snr", 0 if lora else None),
+                *_location(rx),
             )
             for rx in _records(message.get("rx_metadata"))
         ]
@@ -79,10 +96,10 @@ class Parser:
             device=_eui(eui) if eui.strip("0") else name,
             time=_time(message.get("received_at"), event.get("received_at")) or received,
             receptions=self._receptions(heard),
-            f_cnt=_whole(message.get("f_cnt", 0), "f_cnt", 1 << 32),
-            sf=_whole(lora.get("spreading_factor"), "spreading_factor", 13) or None,
-            frequency_hz=_whole(settings.get("frequency"), "frequency", 1 << 32) or None,
-            port=_whole(message.get("f_port"), "f_port", 256) or 0,
+            f_cnt=_whole_number(message.get("f_cnt", 0), "f_cnt", 1 << 32),
+            sf=_whole_number(lora.get("spreading_factor"), "spreading_factor", 13) or None,
+            frequency_hz=_whole_number(settings.get("frequency"), "frequency", 1 << 32) or None,
+            port=_whole_number(message.get("f_port"), "f_port", 256) or 0,
             payload=_payload(message.get("frm_payload")),
             decoded=_decoded(message.get("decoded_payload")),
             device_name=name,
@@ -109,18 +126,23 @@ class Parser:
         lora = (radio.get("modulation") or {}).get("lora") or {}
         records = _records(event["rxInfo"])
         heard = [
-            (_gateway(rx.get("gatewayId") or ""), rx.get("rssi"), rx.get("snr", 0 if lora else None))
+            (
+                _gateway(rx.get("gatewayId") or ""),
+                rx.get("rssi"),
+                rx.get("snr", 0 if lora else None),
+                *_location(rx),
+            )
             for rx in records
         ]
         return Uplink(
             device=_eui(device["devEui"]),
-            # `time` may be a gateway's idea of it.
+            # `time` may come from a gateway's clock.
             time=_time(records[0].get("nsTime") if records else None, event.get("time")) or received,
             receptions=self._receptions(heard),
-            f_cnt=_whole(event.get("fCnt", 0), "fCnt", 1 << 32),
-            sf=_whole(lora.get("spreadingFactor"), "spreadingFactor", 13) or None,
-            frequency_hz=_whole(radio.get("frequency"), "frequency", 1 << 32) or None,
-            port=_whole(event.get("fPort"), "fPort", 256) or 0,
+            f_cnt=_whole_number(event.get("fCnt", 0), "fCnt", 1 << 32),
+            sf=_whole_number(lora.get("spreadingFactor"), "spreadingFactor", 13) or None,
+            frequency_hz=_whole_number(radio.get("frequency"), "frequency", 1 << 32) or None,
+            port=_whole_number(event.get("fPort"), "fPort", 256) or 0,
             payload=_payload(event.get("data")),
             decoded=_decoded(event.get("object")),
             device_name=_name(device["deviceName"]) if device.get("deviceName") else None,
@@ -128,11 +150,14 @@ class Parser:
 
     def _chirpstack_3(self, event: Event, received: float) -> Uplink:
         radio, records = event.get("txInfo") or {}, _records(event["rxInfo"])
-        frequency = _whole(radio.get("frequency"), "frequency", 1 << 32) or None
-        sf = _whole((radio.get("loRaModulationInfo") or {}).get("spreadingFactor"), "spreadingFactor", 13)
-        rate = _whole(radio.get("dr", event.get("dr")), "dr", 16)
+        frequency = _whole_number(radio.get("frequency"), "frequency", 1 << 32) or None
+        sf = _whole_number(
+            (radio.get("loRaModulationInfo") or {}).get("spreadingFactor"), "spreadingFactor", 13
+        )
+        rate = _whole_number(radio.get("dr", event.get("dr")), "dr", 16)
         heard = [
-            (_gateway(_hex(rx.get("gatewayID") or "")), rx.get("rssi"), rx.get("loRaSNR")) for rx in records
+            (_gateway(_hex(rx.get("gatewayID") or "")), rx.get("rssi"), rx.get("loRaSNR"), *_location(rx))
+            for rx in records
         ]
         # Older versions give no time of their own. Loggers add `_date`; the gateways' is the last resort.
         time = _time(event.get("publishedAt"), event.get("_date")) or _time(
@@ -142,19 +167,30 @@ class Parser:
             device=_eui(_hex(event["devEUI"])),
             time=time or received,
             receptions=self._receptions(heard),
-            f_cnt=_whole(event["fCnt"], "fCnt", 1 << 32),
+            f_cnt=_whole_number(event["fCnt"], "fCnt", 1 << 32),
             sf=sf or _spreading_factor(rate, frequency),
             frequency_hz=frequency,
-            port=_whole(event.get("fPort"), "fPort", 256) or 0,
+            port=_whole_number(event.get("fPort"), "fPort", 256) or 0,
             payload=_payload(event.get("data")),
             decoded=_decoded(event.get("object") or event.get("objectJSON")),
             device_name=_name(event["deviceName"]) if event.get("deviceName") else None,
         )
 
+    def named_receptions(self, heard: list[Any]) -> list[Reception]:
+        """The receptions in rows of gateway, RSSI, SNR, latitude and longitude, as any JSON may give them."""
+        try:
+            named = [
+                (_gateway("" if name in (None, "packetbroker") else str(name)), *rest)
+                for name, *rest in heard
+            ]
+        except ValueError as error:
+            raise MalformedUplink(str(error)) from None
+        return self._receptions(named)
+
     def _receptions(self, heard: list[Any]) -> list[Reception]:
-        """The strongest copy from each gateway. There is one per antenna, and more near a gateway."""
+        """The strongest copy from each gateway. There is one per antenna, and more for a close sender."""
         strongest: dict[str, Reception] = {}
-        for gateway, rssi, snr in heard:
+        for gateway, rssi, snr, latitude, longitude in heard:
             if not gateway:
                 self.drops["unnamed_gateway"] += 1
                 continue
@@ -167,8 +203,16 @@ class Parser:
                     self.drops["impossible_snr"] += 1
                     snr = None
             if (other := strongest.get(gateway)) is None or (rssi, snr or 0) > (other.rssi, other.snr or 0):
-                strongest[gateway] = Reception(gateway, rssi, snr)
+                strongest[gateway] = Reception(gateway, rssi, snr, *gateway_position(latitude, longitude))
         return list(strongest.values())
+
+
+def _unwrapped(event: Any) -> Any:
+    """The Storage Integration wraps a message in `result`, and the console wraps it in `data`."""
+    for wrapper in ("result", "data"):
+        if isinstance(event, dict) and isinstance(event.get(wrapper), dict):
+            event = event[wrapper]
+    return event
 
 
 def _records(value: Any) -> list[Event]:
@@ -176,6 +220,14 @@ def _records(value: Any) -> list[Event]:
     if len(records) > MAX_RECEPTIONS:
         raise ValueError(f"it has more than {MAX_RECEPTIONS} receptions")
     return records
+
+
+def _location(rx: Event) -> tuple[Any, Any]:
+    """Protobuf's JSON omits a coordinate that is zero."""
+    location = rx.get("location")
+    return (
+        (location.get("latitude", 0), location.get("longitude", 0)) if isinstance(location, dict) else (0, 0)
+    )
 
 
 def _name(text: str) -> str:
@@ -208,7 +260,7 @@ def _number(value: Any) -> float:
     return math.nan
 
 
-def _whole(value: Any, field: str, limit: int) -> int | None:
+def _whole_number(value: Any, field: str, limit: int) -> int | None:
     """A whole number from 0 to below `limit`. Protobuf's JSON writes large ones as strings."""
     if value is None:
         return None
@@ -219,7 +271,7 @@ def _whole(value: Any, field: str, limit: int) -> int | None:
 
 
 def _time(*texts: str | None) -> float | None:
-    """The first believable of some RFC 3339 times."""
+    """The first of these RFC 3339 times that comes from a clock that was set."""
     for text in texts:
         if text:
             moment = datetime.fromisoformat(text)
@@ -230,7 +282,7 @@ def _time(*texts: str | None) -> float | None:
 
 
 def _payload(text: str | None) -> bytes:
-    """A payload that a logger has rewritten or redacted costs nothing: the receptions still count."""
+    """A payload that a logger has rewritten or redacted counts as empty. The receptions still count."""
     try:
         return binascii.a2b_base64(text or "", strict_mode=True)
     except ValueError:

@@ -8,7 +8,7 @@ import polars as pl
 
 from chirpfix.core.errors import ChirpfixError
 
-# As programs spell them: Nan and Null are names.
+# Matched with their letter case, because "Nan" and "Null" can be names.
 NO_TEXT = ["", "null", "NULL", "nan", "NaN", "n/a", "N/A", "#N/A"]
 _NO_NUMBER = [*NO_TEXT, "#n/a", "na", "none", "?", "-", "--", "\u2013", "\u2014"]
 _UNIT = r"(?i)\s*(dbm?|[kmg]?hz|m|°)$"
@@ -59,7 +59,7 @@ class Cells:
         row = wrong.arg_true()[0]
         raise ChirpfixError(
             f"{self.source}, line {self.lines[row]}, column {self.heading!r}: "
-            f"{self.text[row][:60]!r} {cause}."
+            f"{(self.text[row] or '')[:60]!r} {cause}."
         )
 
     def check(self, wrong: pl.Series, cause: str) -> None:
@@ -67,10 +67,10 @@ class Cells:
             self.refuse(wrong, cause)
 
     def by_runs(self, parse: Callable[["Cells"], pl.Series]) -> pl.Series:
-        """`parse`, once for each run of equal cells: neighbouring rows often repeat theirs."""
-        opens = self.text.ne_missing(self.text.shift()).scatter(0, True)
-        runs = replace(self, lines=self.lines.filter(opens), text=self.text.filter(opens))
-        return parse(runs).gather(opens.cum_sum() - 1)
+        """Apply `parse` once to each run of equal cells, since neighbouring rows often repeat a value."""
+        starts_run = self.text.ne_missing(self.text.shift()).scatter(0, True)
+        runs = replace(self, lines=self.lines.filter(starts_run), text=self.text.filter(starts_run))
+        return parse(runs).gather(starts_run.cum_sum() - 1)
 
     def numbers(self, *, thousands: bool = False) -> pl.Series:
         numbers, unreadable = parse_numbers(self.text, thousands=thousands)
@@ -78,6 +78,10 @@ class Cells:
         return numbers
 
     def counts(self) -> pl.Series:
+        """Whole numbers from 0 up, in which a dot or a comma separates thousands."""
+        plain = self.text.cast(pl.UInt32, strict=False)
+        if plain.null_count() == self.text.null_count():
+            return plain.cast(pl.Int64)
         grouped = self.text.str.contains(r"^\s*[1-9]\d{0,2}\.\d{3}\s*$").fill_null(False)
         text = self.text.str.replace(".", "", literal=True).zip_with(grouped, self.text)
         numbers = replace(self, text=text).numbers(thousands=True)
@@ -85,18 +89,18 @@ class Cells:
         return numbers.cast(pl.Int64)
 
     def metres(self) -> pl.Series:
-        """Numbers that may well be 1.234 or 1234: the rest of the column must say which "1,234" is."""
-        either = self.text.str.contains(r"^\s*-?[1-9]\d{0,2},\d{3}\s*$")
-        if not either.any():
+        """Numbers in which "1,234" may mean 1.234 or 1234. The rest of the column must show which."""
+        ambiguous = self.text.str.contains(r"^\s*-?[1-9]\d{0,2},\d{3}\s*$")
+        if not ambiguous.any():
             return self.numbers()
-        others = self.text.filter(~either)
+        others = self.text.filter(~ambiguous)
         thousands = others.str.contains(r"^[^,]*\.|,\d{3}[,.]").any()
         if thousands == others.str.contains(r"^[^,]*,[^,.]*$").any():
-            self.refuse(either, "could hold a decimal comma or a thousands comma. Write 1.234 or 1234")
+            self.refuse(ambiguous, "could hold a decimal comma or a thousands comma. Write 1.234 or 1234")
         return self.numbers(thousands=thousands)
 
     def names(self) -> pl.Series:
-        """Text, less what a spreadsheet adds: an apostrophe before a formula's sign, ".0" after an id."""
+        """The text without what spreadsheets add: an apostrophe before a formula, or ".0" after an id."""
         distinct = self.text.drop_nulls().unique(maintain_order=True)
         clean = distinct.str.strip_chars()
         clean = clean.set(clean.is_in(NO_TEXT), None).str.normalize("NFC").str.replace(r"^'('*[=+@-])", "$1")
@@ -105,7 +109,7 @@ class Cells:
         return self.text if clean.equals(distinct) else self.text.replace(distinct, clean)
 
     def names_in_any_case(self) -> pl.Series:
-        """As `names`, where those that differ only in letter case take the first one's spelling."""
+        """Like `names`, but names that differ only in letter case all get the first one's spelling."""
         names = self.names()
         distinct = names.drop_nulls().unique(maintain_order=True).to_frame("name")
         first = distinct.select(pl.col("name").first().over(pl.col("name").str.to_lowercase())).to_series()

@@ -8,39 +8,46 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 import polars as pl
 
 from chirpfix.core.errors import ChirpfixError
-from chirpfix.formats.sheet import Sheet
-from chirpfix.formats.text import read_text
+from chirpfix.formats.fields import place_paths
+from chirpfix.formats.options import NO_OPTIONS, ReadOptions
+from chirpfix.formats.small_table import read_small_table
+from chirpfix.formats.text import bare_name
 from chirpfix.formats.times import parse_times
 from chirpfix.formats.values import Cells, blank_to_null, parse_numbers
 
 MAX_VISITS = 100_000
-_MAX_BYTES = 50 * 1024**2
 _HEADINGS = {
     "device": "device beacon deviceid devicename deveui",
-    "place": "place label location placename room",
+    "building": "building",
+    "floor": "floor level storey",
+    "sector": "sector",
+    "place": "place label location placename",
+    "room": "room",
+    "point": "point spot",
     "start": "start starttime from begin arrived",
     "end": "end endtime to until stop left",
     "date": "date day",
 }
+_LEVELS = ("building", "floor", "sector", "place", "room", "point")
 _ZONE = r"(?i)(\d ?Z|UTC|GMT|:\d\d([.,]\d+)? ?[-+]\d\d(:?\d\d)?|[T ]\d{6}[-+]\d\d(:?\d\d)?)\s*$"
 _CLOCK = r"\d:\d\d|[T ]\d{6}|\s\d\d?\.\d\d\.\d\d"
 _LAST_SPREADSHEET_DAY = 1e6
 
 
-def read_visits(path: Path, zone: str | None) -> pl.DataFrame:
+def read_visits(path: Path, zone: str | None, options: ReadOptions = NO_OPTIONS) -> pl.DataFrame:
     """The columns line, device, place, start, end and `zoneless`.
 
     Times that name no zone are in `zone`. Without one they are read as UTC, and their row is `zoneless`.
     """
-    sheet = Sheet.parse(read_text(path, _MAX_BYTES), str(path))
-    batches = list(sheet.batches())
-    if not 0 < sum(map(len, batches)) <= MAX_VISITS:
-        raise ChirpfixError(f"{path}: a table needs 1 to {MAX_VISITS:,} visits below its header.")
-    cells = _columns(sheet, pl.concat(batches))
-    # As one column, so that both ends agree on the order of day and month.
+    cells = read_small_table(path, _HEADINGS, MAX_VISITS, options)
+    if options.place_from_name and "start" in cells:
+        cells = {role: column for role, column in cells.items() if role not in _LEVELS}
+        cells["place"] = replace(cells["start"], text=pl.Series([bare_name(path)] * len(cells["start"].text)))
+    _check_columns(cells, path)
+    # Starts and ends are parsed as one column, so that they agree on the order of day and month.
     start, end = cells["start"], cells["end"]
     ends = Cells(
-        sheet.source,
+        str(path),
         f"{start.heading}/{end.heading}",
         pl.concat([start.lines, end.lines]),
         pl.concat([start.text, end.text]),
@@ -55,7 +62,7 @@ def read_visits(path: Path, zone: str | None) -> pl.DataFrame:
         {
             "line": start.lines,
             "device": cells["device"].names(),
-            "place": cells["place"].names(),
+            "place": _places(cells),
             "start": times[:count],
             "end": times[count:],
             "zoneless": zoneless[:count] | zoneless[count:],
@@ -63,27 +70,36 @@ def read_visits(path: Path, zone: str | None) -> pl.DataFrame:
     )
 
 
-def _columns(sheet: Sheet, rows: pl.DataFrame) -> dict[str, Cells]:
-    words = [re.sub(r"[\W_]|utc", "", heading.casefold()) for heading in sheet.header]
-    rows = rows.fill_null("")
-    columns = {}
-    for role, spellings in _HEADINGS.items():
-        word = next((word for word in spellings.split() if word in words), None)
-        if word is None and role == "date":
-            continue
-        if word is None or words.count(word) > 1:
+def _check_columns(cells: dict[str, Cells], path: Path) -> None:
+    found = {"place" if role in _LEVELS else role for role in cells}
+    for role in ("device", "place", "start", "end"):
+        if role not in found:
             raise ChirpfixError(
-                f"{sheet.source}: needs one column headed {role}. A table of visits has device, place, "
-                "start and end; `chirpfix import` takes tables of messages."
+                f"{path}: needs one column headed {role}, or --column {role}=HEADING. A table of visits has "
+                "device, place, start and end; `chirpfix import` takes tables of messages."
             )
-        position = words.index(word)
-        cells = sheet.column(rows, position)
-        cells.check(cells.names().is_null(), "is empty")
-        columns[role] = cells
-    return columns
+    for role in cells.keys() - _LEVELS:
+        cells[role].check(cells[role].names().is_null(), "is empty")
+
+
+def _places(cells: dict[str, Cells]) -> pl.Series:
+    """The levels joined from coarse to fine. A level that the place's own path holds already is left out."""
+    levels = {role: cells[role] for role in _LEVELS if role in cells}
+    if "place" in levels:
+        path = "/" + place_paths([levels["place"]]).str.to_lowercase()
+        for role in levels.keys() & {"building", "floor", "sector", "room"}:
+            own = path + "/" if role == "room" else path
+            level = "/" + levels[role].names().str.to_lowercase() + "/"
+            repeated = pl.select(pl.lit(own).str.contains(pl.lit(level), literal=True)).to_series()
+            levels[role] = replace(levels[role], text=levels[role].text.set(repeated.fill_null(False), ""))
+    # A floor alone is not a place, so the column that names the place must be filled.
+    required = cells.get("place") or cells.get("room") or next(iter(levels.values()))
+    required.check(place_paths([required]).is_null(), "is empty")
+    return place_paths(list(levels.values()))
 
 
 def _times(cells: Cells, zone: str | None, *, in_utc: bool) -> tuple[pl.Series, pl.Series]:
+    """The times in UTC, and which of them were read as UTC only because no zone is known."""
     cells.check(blank_to_null(cells.text).is_null(), "is not a time")
     numbers = parse_numbers(cells.text)[0]
     cells.check(numbers.is_null() & ~cells.text.str.contains(_CLOCK), "has no time of day")
@@ -101,7 +117,7 @@ def _times(cells: Cells, zone: str | None, *, in_utc: bool) -> tuple[pl.Series, 
             moved = clocks.dt.replace_time_zone(zone, ambiguous="null", non_existent="null")
         except (ZoneInfoNotFoundError, ValueError, OSError, pl.exceptions.PolarsError):
             raise ChirpfixError(
-                f"{zone!r} is no time zone. Give one like Europe/Berlin, +01:00 or UTC."
+                f"{zone!r} is not a time zone. Give one like Europe/Berlin, +01:00 or UTC."
             ) from None
         cells.check(local & moved.is_null(), "falls in a change of the clocks. Add its offset, like +01:00")
-    return moved.dt.convert_time_zone("UTC").zip_with(local, times), local & False
+    return moved.dt.convert_time_zone("UTC").zip_with(local, times), pl.repeat(False, len(times), eager=True)

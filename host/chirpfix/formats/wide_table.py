@@ -1,6 +1,8 @@
 """Tables with one column per gateway."""
 
 import logging
+import re
+import shlex
 from collections import Counter
 
 import numpy as np
@@ -10,23 +12,26 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import Messages, gateway_key
 from chirpfix.core.phrases import listed
 from chirpfix.formats.columns import Columns, GatewayColumn
+from chirpfix.formats.errors import NoMessages
 from chirpfix.formats.fields import typed_fields
+from chirpfix.formats.options import ReadOptions
 from chirpfix.formats.sheet import LINE, Sheet
-from chirpfix.formats.signals import NOT_HEARD, are_heard, possible_snr
+from chirpfix.formats.signals import NOT_HEARD, are_heard, check_signs, possible_snr
 from chirpfix.formats.values import Cells, parse_numbers
 
-# A column per gateway has many cells to fill, and each public set fills them in its own way.
+# Most cells of such a table mean "not heard", and each public data set has its own mark for that.
 _FILLERS = (*NOT_HEARD, -9999, -1000, -999, -255, -1, 1, 99, 127, 200, 255, 999)
 _FILLER_WORDS = ("x", "X", "-inf", "-Inf", "NaN", "nan", "NA")
 _ONLY_GATEWAY = "gateway"
-# A column that only its values mark as a gateway must typically lie below this, as frost does not.
+_MAY_NAME_A_GATEWAY = re.compile(r"(?i)id\b|name|eui|mac|addr|sensor|station|source|gateway|gw|rx")
+# A column whose heading does not show that it is a gateway must mostly lie below this. Temperatures do not.
 _TYPICAL_RSSI_BELOW = -30
 
 log = logging.getLogger(__name__)
 
 
-def read_wide(sheet: Sheet, columns: Columns) -> tuple[Messages, set[int | None]]:
-    """The messages, and the positions of the columns that were of use."""
+def read_wide(sheet: Sheet, columns: Columns, options: ReadOptions) -> tuple[Messages, set[int | None]]:
+    """The messages, and the positions of the columns that were used."""
     roles = columns.roles
     if "rssi" in roles:
         columns.gateways.append(
@@ -36,33 +41,34 @@ def read_wide(sheet: Sheet, columns: Columns) -> tuple[Messages, set[int | None]
         raise _no_gateways(sheet)
     rows, readings = _load(sheet, columns)
     cells = {role: sheet.column(rows, position) for role, position in roles.items()}
-    if "time" in cells and "date" not in cells and _are_clocks(cells["time"]):
+    if "time" in cells and "date" not in cells and _are_times_of_day(cells["time"]):
         del cells["time"]
-    fields, unused = typed_fields(cells)
+    fields, unused = typed_fields(cells, options.columns)
     table = pl.DataFrame({LINE: rows[LINE], **fields})
     readings, gateways = _gateway_readings(sheet, columns, readings)
     readings = _without_floor(readings, len(table) * len(gateways), sheet.source)
-    if gateways[0].rssi == roles.get("rssi"):
-        _check_one_gateway(sheet, table)
+    if gateways[0].rssi == roles.get("rssi") and "gateway" not in options.columns:
+        _check_one_gateway(sheet, table, set(roles.values()))
     used = {position for column in gateways for position in (column.rssi, column.snr, column.named_by)}
     used |= {roles[role] for role in cells.keys() - unused}
     return _from_gateway_columns(sheet, table, rows, readings, gateways), used
 
 
-def _are_clocks(cells: Cells) -> bool:
-    """Times of day, which place nothing in time without a date."""
+def _are_times_of_day(cells: Cells) -> bool:
+    """Whether the cells hold times without dates, which are of no use."""
     return cells.text.str.contains(r"(?i)^\s*\d\d?:[\d:.,]+\s*([ap]m)?\s*$").all()
 
 
-def _no_gateways(sheet: Sheet) -> ChirpfixError:
+def _no_gateways(sheet: Sheet) -> NoMessages:
     if {"start", "end"} <= set(map(str.casefold, sheet.header)):
-        return ChirpfixError(
+        return NoMessages(
             f"{sheet.source}: this is a table of visits, which holds no messages. `chirpfix label` takes it."
         )
-    return ChirpfixError(
+    return NoMessages(
         f"{sheet.source}, line {sheet.header_line}: "
         f"no gateways among the columns {listed(sheet.header, 20)}. "
-        "A table needs one column of RSSI (negative dBm) per gateway, or the columns gateway and rssi."
+        "A table needs one column of RSSI (negative dBm) per gateway, or the columns gateway and rssi. "
+        "Name those with --column gateway=HEADING --column rssi=HEADING."
     )
 
 
@@ -81,7 +87,7 @@ def _load(sheet: Sheet, columns: Columns) -> tuple[pl.DataFrame, pl.DataFrame]:
             # Rechunking copies the few cells out, so that the batch can be freed.
             text = block.gather(filled).rechunk()
             readings.append(pl.DataFrame({LINE: lines, "column": filled // len(batch), "text": text}))
-    return sheet.stacked(rows), pl.concat(readings)
+    return sheet.concat(rows), pl.concat(readings)
 
 
 def _gateway_readings(
@@ -97,9 +103,12 @@ def _gateway_readings(
     rarely_positive = (pl.col("rssi") > 0).mean() < 0.1
     looks_like_rssi = dict(readings.group_by("column").agg(typical & rarely_positive).iter_rows())
     chosen = [i for i, column in enumerate(candidates) if column.certain or looks_like_rssi.get(i)]
+    headed_rssi = [i for i, column in enumerate(candidates) if column.certain or column.name == _ONLY_GATEWAY]
+    certain = readings.filter(pl.col("column").is_in(headed_rssi))
+    check_signs(certain["rssi"], certain[LINE], sheet.source)
     if not chosen:
         raise _no_gateways(sheet)
-    # A plain `rssi` column beside those of gateways sums them up.
+    # A plain `rssi` column beside the gateways' columns is a summary of them.
     chosen = [i for i in chosen if candidates[i].rssi != columns.roles.get("rssi")] or chosen
     gateways = [candidates[i] for i in chosen]
     key, count = Counter(gateway_key(column.name) for column in gateways).most_common(1)[0]
@@ -115,12 +124,14 @@ def _gateway_readings(
         Cells(sheet.source, heading, wrong[LINE], wrong["text"]).numbers()
     heard = readings.filter(are_heard(readings["rssi"], readings[LINE], sheet.source))
     if len(readings) > 2 * len(heard):
-        raise _no_gateways(sheet)
+        raise ChirpfixError(
+            f"{sheet.source}: most values in the gateways' columns are not between -200 and 0 dBm."
+        )
     return heard, gateways
 
 
 def _without_floor(readings: pl.DataFrame, cells: int, source: str) -> pl.DataFrame:
-    """A table without gaps may have them filled with a weak RSSI. Real readings thin out at that end."""
+    """Drop a weak RSSI that stands for "not heard". Real readings get rarer towards the weak end."""
     if len(readings) < cells:
         return readings
     weakest = readings.group_by("rssi").agg(pl.len(), pl.col("column").n_unique()).sort("rssi").head(2).rows()
@@ -135,13 +146,25 @@ def _without_floor(readings: pl.DataFrame, cells: int, source: str) -> pl.DataFr
     return readings.filter(pl.col("rssi") > floor)
 
 
-def _check_one_gateway(sheet: Sheet, table: pl.DataFrame) -> None:
-    """Rows that share a message or a moment come from several gateways, under a heading unknown to us."""
+def _check_one_gateway(sheet: Sheet, table: pl.DataFrame, used: set[int]) -> None:
+    """Stop if the rows may come from several gateways, whose column has a heading that we do not know."""
+    choice = "If one gateway heard them all, say so with --column gateway=."
+    for position, heading in enumerate(sheet.header):
+        values = sheet.sample_values(position)
+        if (
+            position not in used
+            and _MAY_NAME_A_GATEWAY.search(heading)
+            and 1 < len(set(values)) < len(values)
+        ):
+            raise ChirpfixError(
+                f"{sheet.source}: no column says which gateway each row is from. If it is {heading!r}, "
+                f"give --column gateway={shlex.quote(heading)}. {choice}"
+            )
     for name in ("message", "time"):
-        if name in table.columns and 5 * (table[name] == table[name].shift()).sum() >= len(table):
+        if name in table.columns and (table[name] == table[name].shift()).sum() >= len(table) / 5:
             raise ChirpfixError(
                 f"{sheet.source}: rows share their {name}, but no column says which gateway each is from. "
-                f"Head one of these gateway: {listed(sheet.header, 20)}."
+                f"Name one of {listed(sheet.header, 20)} with --column gateway=HEADING. {choice}"
             )
     log.warning("%s: no column is headed gateway, so all rows count as heard by the same one", sheet.source)
 
@@ -161,7 +184,7 @@ def _from_gateway_columns(
         if column.snr is not None:
             own = np.flatnonzero(gateway == i)
             snr[own] = possible_snr(sheet.column(rows, column.snr).numbers()).to_numpy()[owner[own]]
-    # Each row is a message, so ids that repeat or have gaps would mislead whoever groups by them.
+    # Each row is a message, so repeated or missing ids are replaced by row numbers.
     if "message" not in table.columns or table["message"].drop_nulls().n_unique() < len(table):
         table = table.with_columns(message=pl.int_range(1, pl.len() + 1).cast(pl.String))
     names = [column.name for column in gateways]

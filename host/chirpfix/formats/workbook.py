@@ -1,0 +1,123 @@
+"""The sheets of an Excel or OpenDocument workbook, as CSV text."""
+
+import csv
+import io
+import re
+import zipfile
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
+
+from chirpfix.core.errors import ChirpfixError
+from chirpfix.formats.errors import NoMessages
+
+if TYPE_CHECKING:
+    from python_calamine import CalamineSheet
+
+MAX_UNPACKED_BYTES = 1024**3
+MAX_SHEET_CELLS = 30_000_000  # from A1 to the last filled row and column, which the library holds in memory
+MAX_SHEETS = 1000
+
+_ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_FILLED_CELL = re.compile(rb' r="([A-Z]{1,3})(\d{1,9})"[^>/]*><(?:\w+:)?(?:v|is|f)[ >/]')
+_CHUNK_BYTES = 1 << 22
+
+
+def is_workbook(path: Path) -> bool:
+    if not path.is_file():  # a pipe can be read only once
+        return False
+    with path.open("rb") as file:
+        return file.read(4) in (_ZIP, _OLD_EXCEL)
+
+
+def sheets_as_csv(path: Path) -> Iterator[tuple[str, str]]:
+    """The name and the text of each visible sheet that has cells. Each row is a line."""
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    try:
+        with path.open("rb") as file:
+            if file.read(4) == _ZIP:
+                _check_size(file, path)
+            file.seek(0)
+            workbook = CalamineWorkbook.from_filelike(file)
+        visible = [one.name for one in workbook.sheets_metadata if one.visible == SheetVisibleEnum.Visible]
+        if len(visible) > MAX_SHEETS:
+            raise ChirpfixError(f"{path}: {len(visible):,} sheets, and the limit is {MAX_SHEETS:,}.")
+        for name in visible:
+            sheet = workbook.get_sheet_by_name(name, load_merged_cells=True)
+            if sheet.start is not None:
+                text = io.StringIO()
+                rows = (map(_cell_text, row) for row in _rows(sheet))
+                csv.writer(text, lineterminator="\n").writerows(rows)
+                yield name, text.getvalue()
+    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
+        raise ChirpfixError(
+            f"{path}: this workbook is damaged or has a password ({str(error)[:100]}). Save the table as CSV."
+        ) from None
+
+
+def _rows(sheet: "CalamineSheet") -> Iterator[list[Any]]:
+    """A cell that is merged down several rows, as a place often is, counts for each of them."""
+    first_column = sheet.start[1] if sheet.start else 0
+    merges = defaultdict(list)
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        merges[top].append((left - first_column, bottom))
+    merged: dict[int, tuple[Any, int]] = {}  # by column: the value, and the last row that it covers
+    for number, row in enumerate(sheet.iter_rows()):
+        for column, bottom in merges.get(number, ()):
+            if 0 <= column < len(row):
+                merged[column] = row[column], bottom
+        for column, (value, bottom) in merged.items():
+            if number <= bottom:
+                row[column] = value
+        yield row
+
+
+def _cell_text(value: object) -> object:
+    if isinstance(value, float):
+        return int(value) if value.is_integer() else value  # so that gateway 3 is not named 3.0
+    if isinstance(value, datetime):
+        return value.isoformat()
+    return value.replace("\r", "") if isinstance(value, str) else value
+
+
+def _check_size(file: IO[bytes], path: Path) -> None:
+    with zipfile.ZipFile(file) as archive:
+        if not {"xl/workbook.xml", "content.xml"} & set(archive.namelist()):
+            raise NoMessages(
+                f"{path}: this is a zip archive, not a workbook. Unpack it, and give its folder."
+            )
+        if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
+            raise ChirpfixError(
+                f"{path}: this workbook unpacks to more than {MAX_UNPACKED_BYTES >> 20:,} MB. Save it as CSV."
+            )
+        for name in archive.namelist():
+            if name.startswith("xl/worksheets/") and name.endswith(".xml"):
+                with archive.open(name) as sheet:
+                    _check_extent(sheet, path)
+
+
+def _check_extent(sheet: IO[bytes], path: Path) -> None:
+    """One stray cell in a far corner would make the library ask for more memory than there is."""
+    rows = columns = 0
+    tail = b""
+    while chunk := sheet.read(_CHUNK_BYTES):
+        if cells := _FILLED_CELL.findall(tail + chunk):
+            rows = max(rows, int(cells[-1][1]))  # rows are stored in order
+            columns = max(columns, *map(_column_number, {letters for letters, _ in cells}))
+        if rows * columns > MAX_SHEET_CELLS:
+            raise ChirpfixError(
+                f"{path}: a sheet reaches row {rows:,} and column {columns:,}, and the limit is "
+                f"{MAX_SHEET_CELLS:,} cells. Delete stray cells, or save the table as CSV."
+            )
+        tail = chunk[-200:]
+
+
+def _column_number(letters: bytes) -> int:
+    number = 0
+    for letter in letters:
+        number = 26 * number + letter - ord("A") + 1
+    return number

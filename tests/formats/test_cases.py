@@ -1,0 +1,136 @@
+"""Small files of made-up values, each shaped like a file that somebody has published."""
+
+from datetime import UTC, datetime
+
+import pytest
+
+import chirpfix
+from chirpfix import ChirpfixError
+from chirpfix.formats.visits import read_visits
+from tests.formats.conftest import CASES
+
+
+def case(name, **options):
+    return chirpfix.read(CASES / name, **options)
+
+
+def counts(messages):
+    return len(messages), len(messages.rssi)
+
+
+def test_a_gateways_counter_is_not_the_time(notes):
+    messages = case("gateway-counter-as-time.csv")
+    assert counts(messages) == (2, 4)
+    assert messages.table["f_cnt", "time"].rows() == [
+        (41, datetime(2026, 3, 14, 9, 10, tzinfo=UTC)),
+        (42, datetime(2026, 3, 14, 9, 20, tzinfo=UTC)),
+    ]
+    assert [line.partition(": ")[2] for line in notes.messages] == [
+        "read 2 messages and 4 receptions, one row per reception; used time=Date Time, gateway=Gateway, "
+        "device=DevEUI, f_cnt=Sequence, sf=SF, rssi=RSSI, snr=SNR; ignored 2 column(s): Direction, Timestamp"
+    ]
+
+
+@pytest.mark.parametrize("counter", [{}, {"f_cnt": ""}], ids=["by counter", "by time alone"])
+def test_messages_within_one_second_stay_apart(counter):
+    messages = case("seqno-true-room.csv", columns={"place": "true_room"} | counter)
+    assert messages.receptions()["message", "rssi", "place"].rows() == [
+        (message, rssi, "office") for message, rssi in zip("11233", (-51, -80, -57, -62, -77), strict=True)
+    ]
+
+
+def test_a_question_mark_is_not_a_place():
+    messages = case("question-mark-place.csv")
+    assert (counts(messages), messages.table["place"].to_list()) == ((2, 3), [None, None])
+
+
+def test_unknown_headings_can_be_given_roles():
+    messages = case("unknown-headings.csv", columns={"place": "locationStatus", "device": "name"})
+    assert messages.table["device", "place"].rows() == [("tag-a", "STORE"), ("tag-b", "YARD")]
+
+
+def test_an_id_that_may_be_the_gateway_stops_the_reader():
+    with pytest.raises(ChirpfixError, match="--column gateway=ID"):
+        case("id-is-the-gateway.csv")
+    messages = case("id-is-the-gateway.csv", columns={"gateway": "ID"})
+    assert (counts(messages), messages.gateways) == ((2, 4), ("3", "8"))
+    assert case("id-is-the-gateway.csv", columns={"gateway": ""}).gateways == ("gateway",)
+
+
+def test_a_table_without_a_header():
+    with pytest.raises(ChirpfixError, match="--header"):
+        case("no-header.csv")
+    messages = case("no-header.csv", header="time,gateway,device,rssi,x,y")
+    assert (counts(messages), messages.table["x"].to_list()) == ((2, 3), [3.5, 3.6])
+
+
+def test_each_gateway_has_the_snr_on_its_right():
+    assert case("repeated-snr-heading.csv").receptions()["message", "gateway", "rssi", "snr"].rows() == [
+        ("1", "00aa0000000000a1", -75, 8.5),
+        ("1", "00aa0000000000a2", -109, 2),
+        ("2", "00aa0000000000a1", -76, 7),
+    ]
+
+
+def test_headings_with_line_breaks():
+    messages = case("heading-with-line-break.csv")
+    assert (messages.gateways, messages.rssi.tolist()) == (("1", "2"), [-71, -64, -73, -62])
+
+
+def test_missing_minus_signs_are_named():
+    with pytest.raises(
+        ChirpfixError, match=r"line 2: the RSSI values lack their minus signs. If 48 means -48"
+    ):
+        case("rssi-without-minus.csv")
+
+
+def test_a_workbook():
+    messages = case("workbook.xlsx")
+    assert (counts(messages), messages.table["place"].to_list()) == ((2, 4), ["lab", "store"])
+
+
+@pytest.mark.parametrize("given", [CASES / "file-per-event", sorted((CASES / "file-per-event").iterdir())])
+def test_a_file_per_event(given, notes):
+    assert counts(chirpfix.read(given)) == (2, 3)
+    assert "skipped events that are not uplinks: 1" in notes.text
+    assert "Skipped 1 file(s)" in notes.text
+
+
+def test_a_file_per_place():
+    messages = case("file-per-place", place_from_name=True)
+    assert messages.table["place"].to_list() == ["desk", "desk", "door", "door"]
+
+
+@pytest.mark.parametrize(
+    ("name", "first"),
+    [
+        ("helium", ("00aa000000000001", 1, 9, 868.1, "11madecalm-red-fox", -105, -3.5)),
+        ("loriot", ("00aa000000000001", 1, 10, 868.3, "00aa0000000000a1", -97, 3)),
+        ("own-json", (None, None, None, None, "00aa0000000000a1", -89, 6)),
+    ],
+)
+def test_any_json_with_a_list_of_gateways(name, first):
+    messages = case(f"{name}.ndjson")
+    assert counts(messages) == (2, 4)
+    assert messages.table["time", "latitude", "longitude"].rows() == [
+        (datetime(2026, 3, 14, 9, minute, tzinfo=UTC), 10.51, 20.52) for minute in (11, 12)
+    ]
+    assert (
+        messages.receptions()["device", "f_cnt", "sf", "frequency_mhz", "gateway", "rssi", "snr"].row(0)
+        == first
+    )
+
+
+def test_a_list_of_measurements_is_a_fix():
+    assert case("sensecap-fix.ndjson").table["latitude", "longitude"].rows() == [(10.51, 20.52)]
+
+
+def test_refused_fixes_are_counted_with_their_reason(cli):
+    done = cli("convert", CASES / "all-fixes-refused.ndjson")
+    assert [row.split(",")[10] for row in done.stdout.splitlines()] == ["latitude", "", ""]
+    assert "refused 2 GPS fix(es): 2 with fewer than 4 satellites" in done.stderr
+
+
+def test_visits_have_floors_and_points():
+    visits = read_visits(CASES / "visits-with-floors.csv", None)
+    assert visits["place"].to_list() == ["Ground/Kitchen/1", "First/Kitchen/2"]

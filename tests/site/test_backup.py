@@ -8,8 +8,8 @@ from chirpfix.simulation.floor import Floor
 from chirpfix.site import Site, schema
 from chirpfix.site.backup import back_up, restore
 from chirpfix.site.imports import import_messages
-from chirpfix.site.labels import Visit
 from chirpfix.site.sessions import Session
+from chirpfix.site.visits import Visit
 
 
 def fill(site):
@@ -18,7 +18,7 @@ def fill(site):
     site.sessions.save([Session(device.dev_eui, 1, 2, 3, bytes(16), bytes(16), 70_000, 9)])
     survey = Floor().survey(1)
     import_messages(site, survey)
-    site.labels.put_visits([Visit.new("parcel", "Küche", *survey.table["time"][:2])])
+    site.visits.put([Visit.new(device.number, site.places.add("Küche").number, 1, 2)])
     site.configure(stale_after_s=5, mqtt={"url": "mqtt://broker"})
     site.set_secret("mqtt_password", "swordfish")
     site.model_path.write_bytes(b"a model")

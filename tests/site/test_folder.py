@@ -60,7 +60,7 @@ def test_the_database_password_is_a_secret(postgres, tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ('region = "EU433"', "region: Input should be 'EU868'"),
+        ('region = "EU433"', "region: .*EU868"),
         ("region = EU868", "line 1"),
         ('region = "EU868"\nstale_after = 5', "stale_after: no such setting"),
         ('region = "EU868"\nformat = 2', "format"),

@@ -11,8 +11,9 @@ from chirpfix.core.messages import Messages
 from chirpfix.simulation.floor import Floor
 from chirpfix.site import Site
 from chirpfix.site.export import export_csv
-from chirpfix.site.imports import import_messages
-from chirpfix.site.labels import Visit
+from chirpfix.site.imports import import_messages, undo_labels
+from chirpfix.site.micros import to_micros
+from chirpfix.site.visits import Visit
 
 NOON = datetime(2027, 1, 4, 12, tzinfo=UTC)
 MINUTE = timedelta(minutes=1)
@@ -22,6 +23,11 @@ def heard(*rows):
     """A message for each of `rows`, which give the columns that matter."""
     filled = [{"message": str(i), "gateway": "roof", "rssi": -80.0} | row for i, row in enumerate(rows)]
     return Messages.from_receptions(pl.DataFrame(filled))
+
+
+def add_visit(site, place, start, end):
+    device, place = site.devices.get("tag").number, site.places.add(place).number
+    site.visits.put([Visit.new(device, place, to_micros(start), to_micros(end))])
 
 
 def content(messages):
@@ -83,18 +89,18 @@ def test_a_second_file_adds_to_a_label_or_corrects_it(site):
         assert site.messages().table.select("place", "x").rows() == [expected]
 
 
-def test_visits_label_messages_and_can_be_mended(site):
+def test_visits_label_messages_and_can_be_undone(site):
     rows = [{"device": "tag", "time": NOON + i * MINUTE} for i in range(5)]
     import_messages(site, heard(*rows[:4], rows[4] | {"place": "lab"}, {"device": "other", "time": NOON}))
     site.places.add("hall", x=3, y=4)
-    site.labels.put_visits([Visit.new("tag", "hall", NOON + MINUTE, NOON + 4 * MINUTE)])
-    site.labels.put_visits([Visit.new("tag", "store", NOON + 2 * MINUTE, NOON + 2 * MINUTE)])
+    add_visit(site, "hall", NOON + MINUTE, NOON + 4 * MINUTE)
+    add_visit(site, "store", NOON + 2 * MINUTE, NOON + 2 * MINUTE)
     table = site.messages().table
     assert table["place"].to_list() == [None, "hall", "store", "hall", "hall", None]
     assert table["x"].to_list() == [None, 3, None, 3, 3, None]
 
     edits = site.database.edits("labels")
-    site.labels.put_visits([replace(site.labels.visits()[0], undone=True)])
+    site.visits.put([site.visits.all()[0]._replace(undone=True)])
     assert site.messages(labelled_only=True).table["place"].to_list() == ["store", "lab"]
     assert site.database.edits("labels") > edits
 
@@ -131,12 +137,44 @@ def test_devices_take_the_names_that_a_log_gives_them(site):
     assert site.messages().table["device"].to_list() == ["van", "cart", "mine"]
 
 
-def test_only_a_visit_with_a_new_name_edits_the_registers(site):
-    def edits_of(device, place):
-        before = site.database.edits("registry")
-        site.labels.put_visits([Visit.new(device, place, NOON, NOON)])
-        return site.database.edits("registry") - before
+def test_a_visit_edits_the_registers_only_to_restore_its_place(site):
+    visit = Visit.new(site.devices.add("tag").number, site.places.add("hall").number, 1, 2)
+    before = site.database.edits("registry")
+    site.visits.put([visit])
+    assert site.database.edits("registry") == before
+    site.places.remove(visit.place)
+    site.visits.put([visit])
+    assert site.places.find("hall")
 
-    assert [edits_of(*names) for names in [("tag", "hall"), ("tag", "hall"), ("tag", "store")]] == [1, 0, 1]
-    site.places.remove(site.places.find("hall").number)
-    assert edits_of("tag", "hall") == 1 and site.places.find("hall")
+
+def timeless(readings, places):
+    return heard(
+        *({"rssi": -float(rssi), "place": place} for rssi, place in zip(readings, places, strict=True))
+    )
+
+
+def test_a_corrected_file_without_times_relabels_its_messages(site):
+    def places():
+        return "".join(place or "-" for place in site.messages().table["place"])
+
+    readings = [80, 80, 81, 90, 91, 92]
+    import_messages(site, timeless(readings, "aaabbb"))
+    corrected = timeless([*readings, 80], "baabbba")
+    assert [import_messages(site, corrected) for _ in range(2)] == [(1, 2), (0, 0)]
+    assert places() == "baabbba"
+    # Another place's file shares single readings by chance.
+    other = timeless([91, 80, 70, 81], "cccc")
+    assert import_messages(site, other).added == 4
+    assert undo_labels(site, corrected) == 7
+    assert places() == "-------cccc"
+    assert undo_labels(site, heard({"gateway": "new", "place": "new"})) == 0
+    assert "new" not in site.gateway_numbers() | site.place_numbers()
+
+
+def test_an_old_file_follows_a_renamed_place(site):
+    messages = heard({"device": "tag", "time": NOON, "place": "Office"})
+    import_messages(site, messages)
+    site.places.rename(1, "Lab")
+    assert import_messages(site, messages) == (0, 0)
+    assert site.place_numbers() == {"Lab": 1}
+    assert site.places.add("Office").number == 2

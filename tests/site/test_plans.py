@@ -37,6 +37,21 @@ def test_a_plan_keeps_its_places_through_rescaling_and_a_backup(site, tmp_path):
     assert (site.places.find("Hall").x, site.plans.all()) == (3, [])
 
 
+def test_a_removed_plan_keeps_its_floor(site):
+    ground, upstairs = (site.plans.add(name, picture(), width_m=10) for name in ("Ground", "Upstairs"))
+    site.places.add("Hall", x=1, y=2)
+    site.places.add("Office", x=1, y=2, plan=upstairs.number)
+    site.plans.remove(ground.number)
+    site.plans.remove(upstairs.number)
+    cellar = site.plans.add("Cellar", picture())
+    assert [place.plan for place in site.places.all()] + [cellar.number] == [1, 2, 3]
+    assert site.plans.add("Upstairs", picture()) == upstairs
+    with pytest.raises(ChirpfixError, match="already"):
+        site.plans.rename(cellar.number, "Upstairs")
+    site.plans.rename(cellar.number, "Ground")
+    assert site.plans.removed_names() == {"1": "Ground (former 1)"}
+
+
 def test_a_place_keeps_its_number_when_renamed_or_removed(site):
     hall, lab = site.places.add("Hlal"), site.places.add("Lab")
     with pytest.raises(ChirpfixError, match="already"):

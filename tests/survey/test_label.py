@@ -1,4 +1,3 @@
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import polars as pl
@@ -7,6 +6,7 @@ import pytest
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import Messages
 from chirpfix.site.imports import import_messages
+from chirpfix.site.micros import to_micros
 from chirpfix.survey.track_labels import label_track
 from chirpfix.survey.visit_labels import label_visits
 
@@ -69,7 +69,7 @@ def test_local_times_are_never_taken_for_utc(site, label):
     store(site, range(600, 7200, 60))  # now the wrong hour has messages too
     with pytest.raises(ChirpfixError, match="name no zone"):
         label(local)
-    assert not site.labels.visits()
+    assert not site.visits.all()
 
 
 @pytest.mark.parametrize(
@@ -86,17 +86,47 @@ def test_local_times_are_never_taken_for_utc(site, label):
 def test_a_bad_row_is_named_and_nothing_is_stored(site, label, row, cause):
     with pytest.raises(ChirpfixError, match=cause):
         label(f"{CLEAN}\n{row}", zone="Europe/Berlin")
-    assert not site.labels.visits()
+    assert not site.visits.all()
 
 
-def test_labelling_twice_adds_nothing_and_keeps_what_was_mended(site, label):
+def test_labelling_twice_adds_nothing_and_keeps_edits(site, label):
     label(CLEAN)
-    site.labels.put_visits([replace(site.labels.visits()[0], end=NOON)])
+    site.visits.put([site.visits.all()[0]._replace(end=to_micros(NOON))])
     edits = site.database.edits("labels")
     assert label(CLEAN) == ["Küche", None, *LABELS[2:]]
-    assert (len(site.labels.visits()), site.database.edits("labels")) == (2, edits)
+    assert (len(site.visits.all()), site.database.edits("labels")) == (2, edits)
     assert label(CLEAN, undo=True) == [None] * 5
     assert label(CLEAN) == LABELS
+
+
+@pytest.mark.parametrize("undo_first", [False, True])
+@pytest.mark.parametrize(
+    ("wrong", "right", "expected"),
+    [
+        ("12:01:00Z", "12:00:30Z", ["Küche", None, None, "=1+1", None]),
+        ("Küche", "Hall", ["Hall", "Hall", None, "=1+1", None]),
+        ("12:03:00Z", "12:04:00Z", ["Küche", "Küche", None, None, "=1+1"]),
+    ],
+)
+def test_a_corrected_row_replaces_its_visit(site, label, wrong, right, expected, undo_first):
+    label(CLEAN)
+    corrected = CLEAN.replace(wrong, right)
+    if undo_first:
+        assert label(corrected, undo=True) == [None] * 5
+    assert label(corrected) == expected
+    assert len(site.visits.all()) == 2
+
+
+def test_another_days_file_of_the_same_name_replaces_nothing(label):
+    label(CLEAN)
+    assert label(HEADER + "tag,Hall,2027-01-20T12:04Z,2027-01-20T12:05Z") == [*LABELS[:4], "Hall"]
+
+
+def test_a_file_still_matches_its_visits_after_a_place_is_renamed(site, label):
+    label(CLEAN)
+    site.places.rename(site.place_numbers()["Küche"], "Kitchen")
+    assert label(CLEAN) == ["Kitchen", "Kitchen", *LABELS[2:]]
+    assert len(site.visits.all()) == 2 and "Küche" not in site.place_numbers()
 
 
 def gpx(*segments):

@@ -21,7 +21,9 @@ DatabaseOption = Annotated[
 @app.command()
 def init(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Made if it does not exist.")],
-    region: Annotated[str, typer.Option(help="EU868, US915 or AU915.")],
+    region: Annotated[
+        str, typer.Option(help="EU868, US915, AU915, AS923, AS923-2, AS923-3, AS923-4 or IN865.")
+    ],
     database: DatabaseOption = None,
 ) -> None:
     """Make a site: a folder with settings, keys and a database."""

@@ -12,7 +12,7 @@ from chirpfix.service.presence import DeviceState, Roster
 from chirpfix.service.recorder import Recorder
 from chirpfix.service.registry import Registry, Signal, device_id
 from chirpfix.service.trackers import Locating, reported
-from chirpfix.service.visits import Visiting
+from chirpfix.service.visits import LiveVisits
 from chirpfix.site.live import Hearing, Label, Record, Sighting
 from chirpfix.site.receptions import pack
 from chirpfix_core import payloads
@@ -31,7 +31,7 @@ class Pipeline:
         registry: Registry,
         roster: Roster,
         recorder: Recorder,
-        visiting: Visiting,
+        visits: LiveVisits,
         drops: Counter[str],
     ) -> None:
         self.registry = registry
@@ -42,7 +42,7 @@ class Pipeline:
         self._source = source
         self._roster = roster
         self._recorder = recorder
-        self._visiting = visiting
+        self._visits = visits
         self._drops = drops
         self._last_echo: dict[str, tuple[int, bytes]] = {}
 
@@ -105,7 +105,7 @@ class Pipeline:
             self._roster.update(
                 DeviceState(uplink.device, name, uplink.time, min(uplink.time, now), uplink.f_cnt, position)
             )
-            self._visiting.hear(uplink, now, self._gateway_name)
+            self._visits.add_uplink(uplink, self._gateway_name)
         self._recorder.add(
             Record(
                 device.number if device else (name, uplink.device if name != uplink.device else None),

@@ -21,7 +21,7 @@ from chirpfix.service.presence import Roster
 from chirpfix.service.recorder import Recorder
 from chirpfix.service.registry import Registry
 from chirpfix.service.trackers import Locating
-from chirpfix.service.visits import Visiting
+from chirpfix.service.visits import LiveVisits
 from chirpfix.site import Site
 from chirpfix.site.database import DatabaseUnavailable
 from chirpfix.site.live import last_sightings, recent_hearings
@@ -49,10 +49,10 @@ class Service:
         self.roster = Roster(site.settings, self.clock)
         self.drift = DriftWatch(site)
         self.recorder = Recorder(site.database, self.drops)
-        self.visiting = Visiting(site.labels, self.clock)
+        self.visits = LiveVisits(site, self.clock, self.recorder)
         self.trainer = Trainer(site.folder)
         self.pipeline = Pipeline(
-            self.source, Registry(site), self.roster, self.recorder, self.visiting, self.drops
+            self.source, Registry(site), self.roster, self.recorder, self.visits, self.drops
         )
         self.publisher = Publisher(site, self.roster, self.pipeline.registry) if site.settings.mqtt else None
         self._model_fault: str | None = None
@@ -94,7 +94,7 @@ class Service:
             await self.trainer.stop()
             async with self._refreshing:
                 await self.recorder.flush()
-                await self._save_visits()
+                await self.visits.save()
         for outcome in outcomes:
             if isinstance(outcome, Exception):
                 raise outcome
@@ -127,7 +127,7 @@ class Service:
         async with self._refreshing:
             self.roster.age()
             self._check_gateways()
-            await self._save_visits()
+            await self.visits.save()
             with suppress(DatabaseUnavailable):  # the recorder reports it
                 if (
                     await asyncio.to_thread(self.site.database.edits, "registry")
@@ -137,12 +137,6 @@ class Service:
                     if self._model_fault:  # the model may have come before its gateways
                         self._model_stamp = None
             await self._load_model()
-
-    async def _save_visits(self) -> None:
-        if stays := self.visiting.due():
-            await self.recorder.flush()  # whoever sees the visit must find its messages
-            with suppress(DatabaseUnavailable):  # it stays due, and the recorder reports the cause
-                await self.visiting.save(stays)
 
     async def _load_model(self) -> None:
         path = self.site.model_path

@@ -1,128 +1,198 @@
 """Visits that are under way.
 
-A visit is the uplinks that reach this server between its start and its stop, and is stored under their own
-times. So neither a phone's clock nor a network server's can shift it, and a crash cannot leave it open.
+A visit is the uplinks that reach this server between its start and its stop. It is stored with their own
+times and with the range of their message ids. So no clock can shift it, and a crash cannot leave it open.
 """
 
 import asyncio
 import statistics
 from collections import Counter, deque
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Literal
+from typing import Any, Literal
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.uplink import Uplink
 from chirpfix.networks.clock import Clock
-from chirpfix.site.labels import Labels, Visit
-from chirpfix.site.micros import from_micros
+from chirpfix.service.recorder import Recorder
+from chirpfix.service.registry import device_id
+from chirpfix.site import Site
+from chirpfix.site.database import DatabaseUnavailable
+from chirpfix.site.devices import Device
+from chirpfix.site.saved_state import load_state, save_state
+from chirpfix.site.visits import Visit
 
-DEFAULT_TARGET = 20  # benchmarks/visit_length.py
+DEFAULT_TARGET = 20  # chosen with benchmarks/visit_length.py
 MAX_TARGET = 1000
-USUAL_PACE_S = 6
+USUAL_INTERVAL_S = 6
 # Longer than a burst's pause at SF11, and shorter than a beacon's pause between routine uplinks.
-WAIT_FOR_BURST_S = 150
-_MIN_IN_A_BURST = 3
+BURST_TIMEOUT_S = 150
+_MIN_UPLINKS_IN_BURST = 3
 _MIN_SILENCE_S = 30
-_SILENT_PACES = 4
-_REPLAY_S = 30  # an uplink that took this much longer than others was held up, and sent from elsewhere
+_SILENT_INTERVALS = 4
+# An uplink that took this much longer to arrive than others was queued, and may come from another place.
+_MAX_EXTRA_DELAY_S = 30
+_STATE_KEY = "visits"
 
-Outcome = Literal["complete", "stopped", "silent", "no_burst"]
+Outcome = Literal["complete", "stopped", "silent", "no_burst", "interrupted"]
 
 
 @dataclass
-class Stay:
-    device: str
-    place: str
+class LiveVisit:
+    """A visit that is running, or has an `outcome`. `device` and `place` are the site's numbers."""
+
+    device: int
+    place: int
     target: int
-    last_news: float
+    messages: int = 0
+    outcome: Outcome | None = None
+    first_message: int = 0
+    last_activity: float = 0  # on the monotonic clock
     times: list[float] = field(default_factory=list)
     gateways: Counter[str] = field(default_factory=Counter)
     sent: int = 0  # counts lost uplinks too, so that the visit ends with the burst
     f_cnt: int | None = None
-    outcome: Outcome | None = None
-    visit: int = 0
+    stored_id: int = 0
     unsaved: bool = False
 
     @property
-    def pace_s(self) -> float:
-        gaps = [later - earlier for earlier, later in pairwise(self.times[-10:])]
-        return statistics.median_low(gaps) if len(self.times) >= _MIN_IN_A_BURST else USUAL_PACE_S
+    def interval_s(self) -> float:
+        if len(self.times) < _MIN_UPLINKS_IN_BURST:
+            return USUAL_INTERVAL_S
+        return statistics.median_low(later - earlier for earlier, later in pairwise(self.times[-10:]))
 
     @property
     def deadline(self) -> float:
-        if len(self.times) < _MIN_IN_A_BURST:
-            return self.last_news + WAIT_FOR_BURST_S
-        return self.last_news + max(_SILENT_PACES * self.pace_s, _MIN_SILENCE_S)
+        if self.messages < _MIN_UPLINKS_IN_BURST:
+            return self.last_activity + BURST_TIMEOUT_S
+        return self.last_activity + max(_SILENT_INTERVALS * self.interval_s, _MIN_SILENCE_S)
+
+    def seconds_left(self, now: float) -> float:
+        """Until the burst should end, or until the timeout if it has not begun."""
+        return (self.target - self.sent) * self.interval_s if self.messages else self.deadline - now
 
     def end(self, outcome: Outcome) -> None:
-        self.outcome = self.outcome or outcome
-        self.unsaved = bool(self.times)
+        if not self.outcome:
+            self.outcome, self.unsaved = outcome, True
 
     def expire(self, now: float) -> None:
-        if not self.outcome and now > self.deadline:
-            self.end("silent" if len(self.times) >= _MIN_IN_A_BURST else "no_burst")
+        if now > self.deadline:
+            self.end("silent" if self.messages >= _MIN_UPLINKS_IN_BURST else "no_burst")
+
+    def to_store(self) -> Visit:
+        start, end = round(min(self.times) * 1e6), round(max(self.times) * 1e6)
+        return Visit.new(self.device, self.place, start, end)._replace(
+            id=self.stored_id,
+            first_message=self.first_message,
+            # Without a burst, nothing shows that the beacon was still at the place when it sent.
+            undone=self.outcome == "no_burst",
+        )
 
 
-class Visiting:
-    def __init__(self, labels: Labels, clock: Clock) -> None:
-        self.stays: dict[str, Stay] = {}  # the latest of each device, by its id
-        self._replaced: list[Stay] = []
-        self._labels = labels
+class LiveVisits:
+    def __init__(self, site: Site, clock: Clock, recorder: Recorder) -> None:
+        # The latest visit of each device, by the id that its uplinks carry.
+        self.latest = {
+            key: LiveVisit(**saved, outcome="interrupted")
+            for key, saved in (load_state(site.database, _STATE_KEY) or {}).items()
+        }
+        self._replaced: list[LiveVisit] = []
+        self._site = site
         self._clock = clock
-        self._delays: deque[float] = deque(maxlen=100)
+        self._recorder = recorder
+        self._saving = asyncio.Lock()
+        self._delays: deque[tuple[float, float]] = deque(maxlen=100)
 
-    def start(self, device_id: str, name: str, place: str, target: int) -> None:
-        if last := self.stays.get(device_id):
-            last.expire(self._clock.now())
-            if not last.outcome:
-                raise ChirpfixError(f"{name} is still visiting {last.place}. Stop that visit first")
-            self._replaced.append(last)
-        self.stays[device_id] = Stay(name, place, target, self._clock.now())
+    def running(self) -> list[LiveVisit]:
+        return [visit for visit in self.latest.values() if not visit.outcome]
 
-    def stop(self, device_id: str) -> None:
-        if (stay := self.stays.get(device_id)) and not stay.outcome:
-            stay.end("stopped")
+    async def start(self, device: Device, place: int, target: int) -> None:
+        """Label the device's next `target` uplinks with the place of that number."""
+        await self._recorder.flush()
+        first_message = await asyncio.to_thread(self._site.last_message_id) + 1
+        now = self._clock.monotonic()
+        if previous := self.latest.get(device_id(device)):
+            previous.expire(now)
+            if not previous.outcome:
+                raise ChirpfixError(f"{device.name} is still visiting a place. Stop that visit first.")
+            self._replaced.append(previous)
+        self.latest[device_id(device)] = LiveVisit(
+            device.number, place, target, first_message=first_message, last_activity=now, unsaved=True
+        )
+        await self.save()
 
-    def hear(self, uplink: Uplink, now: float, gateway_name: Callable[[str], str]) -> None:
-        self._delays.append(now - uplink.time)
-        if (stay := self.stays.get(uplink.device)) is None:
+    async def stop(self, device: Device) -> None:
+        for visit in self.running():
+            if visit.device == device.number:
+                visit.end("stopped")
+        await self.save()
+
+    def add_uplink(self, uplink: Uplink, gateway_name: Callable[[str], str]) -> None:
+        now = self._clock.monotonic()
+        self._delays.append((self._clock.now() - uplink.time, now - uplink.time))
+        visit = self.latest.get(uplink.device)
+        if visit is None:
             return
-        stay.expire(now)
-        if stay.outcome or now - uplink.time > min(self._delays) + _REPLAY_S:
+        visit.expire(now)
+        if visit.outcome or self._last_was_queued():
             return
-        counted = uplink.f_cnt is not None and stay.f_cnt is not None
-        step = (uplink.f_cnt or 0) - (stay.f_cnt or 0) if counted else 1
-        stay.sent += step if 0 < step <= stay.target else 1  # after a power cut the counter leaps
-        stay.f_cnt, stay.last_news = uplink.f_cnt, now
-        if stay.sent <= stay.target:
-            stay.times.append(uplink.time)
-            stay.gateways.update(gateway_name(reception[0]) for reception in uplink.receptions)
-            stay.unsaved = True
-        if stay.sent >= stay.target:
-            stay.end("complete")
+        step = 1 if uplink.f_cnt is None or visit.f_cnt is None else uplink.f_cnt - visit.f_cnt
+        visit.sent += step if 0 < step <= visit.target else 1  # the counter jumps after a power cut
+        visit.f_cnt, visit.last_activity = uplink.f_cnt, now
+        if visit.sent <= visit.target:
+            visit.times.append(uplink.time)
+            visit.messages += 1
+            visit.gateways.update(gateway_name(reception[0]) for reception in uplink.receptions)
+            visit.unsaved = True
+        if visit.sent >= visit.target:
+            visit.end("complete")
 
-    def due(self) -> list[Stay]:
-        """End the visits whose beacon has fallen silent, and give those that have something to store."""
-        for stay in self.stays.values():
-            stay.expire(self._clock.now())
-        self._replaced = [stay for stay in self._replaced if stay.unsaved]
-        return [stay for stay in (*self._replaced, *self.stays.values()) if stay.unsaved]
+    def _last_was_queued(self) -> bool:
+        """Both clocks must agree, because setting the date changes the delays that one of them measures."""
+        by_clock = zip(*self._delays, strict=True)
+        return all(delays[-1] > min(delays) + _MAX_EXTRA_DELAY_S for delays in by_clock)
 
-    async def save(self, stays: list[Stay]) -> None:
-        visits = []
-        for stay in stays:
-            ends = from_micros(round(min(stay.times) * 1e6)), from_micros(round(max(stay.times) * 1e6))
-            # Without a burst, nothing says that the beacon was still there when it sent.
-            undone = stay.outcome == "no_burst"
-            visits.append(replace(Visit.new(stay.device, stay.place, *ends), id=stay.visit, undone=undone))
-            stay.unsaved = False
-        try:
-            ids = await asyncio.to_thread(self._labels.put_visits, visits)
-        except ChirpfixError:
-            for stay in stays:
-                stay.unsaved = True
-            raise
-        for stay, number in zip(stays, ids, strict=True):
-            stay.visit = number
+    async def save(self) -> None:
+        """End the visits whose beacon has fallen silent, and store what has changed.
+
+        While the database is unavailable, the changes wait for the next call. The recorder reports the cause.
+        """
+        async with self._saving:
+            for visit in self.running():
+                visit.expire(self._clock.monotonic())
+            self._replaced = [visit for visit in self._replaced if visit.unsaved]
+            changed = [visit for visit in (*self._replaced, *self.latest.values()) if visit.unsaved]
+            if not changed:
+                return
+            for visit in changed:
+                visit.unsaved = False
+            saved = False
+            try:
+                with suppress(DatabaseUnavailable):
+                    saved = await self._store([visit for visit in changed if visit.times])
+            finally:
+                for visit in changed:
+                    visit.unsaved |= not saved
+
+    async def _store(self, visits: list[LiveVisit]) -> bool:
+        # The rows are made before the flush, so that each of their messages has an id after it.
+        rows = [visit.to_store() for visit in visits]
+        await self._recorder.flush()
+        if self._recorder.fault:
+            return False
+        last_message = await asyncio.to_thread(self._site.last_message_id)
+        rows = [row._replace(last_message=last_message) for row in rows]
+        for visit, number in zip(visits, await asyncio.to_thread(self._site.visits.put, rows), strict=True):
+            visit.stored_id = number
+        await asyncio.to_thread(save_state, self._site.database, _STATE_KEY, self._unfinished())
+        return True
+
+    def _unfinished(self) -> dict[str, dict[str, Any]]:
+        """What the page needs after a restart, to say which visits were cut short."""
+        return {
+            key: {name: getattr(visit, name) for name in ("device", "place", "target", "messages")}
+            for key, visit in self.latest.items()
+            if visit.outcome in (None, "interrupted")
+        }

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import Messages
+from chirpfix.core.payloads import decode_record
 from chirpfix.site.database import insert_rows, next_number, read_frame
 from chirpfix.site.devices import Device
 from chirpfix.site.folder import Site
@@ -18,7 +19,7 @@ from chirpfix.site.receptions import digest, pack, unpack_many
 from chirpfix.site.roles import anchor_numbers
 from chirpfix.site.schema import COORDINATES, devices, fingerprints, places
 from chirpfix_core.fingerprint import CHANNEL_KHZ
-from chirpfix_core.records import RECORD_BYTES, decode_record
+from chirpfix_core.records import RECORD_BYTES
 
 _VISIT = fingerprints.c.visit
 
@@ -61,12 +62,12 @@ def store_log(site: Site, device: Device, log: bytes) -> Stored:
         have = set(connection.scalars(sa.select(fingerprints.c.digest).filter_by(device=device.number)))
         new = [(key, *found) for key, found in whole.items() if key not in have]
         ids = itertools.count(next_number(connection, fingerprints.c.id))
-        stays = enumerate(itertools.groupby(new, lambda row: row[1:3]), next_number(connection, _VISIT))
+        runs = enumerate(itertools.groupby(new, lambda row: row[1:3]), next_number(connection, _VISIT))
         now = to_micros(datetime.now(UTC))
         rows = [
             (next(ids), device.number, key, visit, place, now, seen.sf, seen.channel, pack(seen.readings))
-            for visit, (_, stay) in stays
-            for key, _, place, seen in stay
+            for visit, (_, run) in runs
+            for key, _, place, seen in run
         ]
         insert_rows(connection, list(fingerprints.c), rows)
     damaged = sum(digest(record) not in whole for record in records)

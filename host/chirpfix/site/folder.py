@@ -22,6 +22,7 @@ from chirpfix.site.queries import AT_A_PLACE, LABELLED, read_messages
 from chirpfix.site.schema import REVISION, messages
 from chirpfix.site.sessions import Sessions
 from chirpfix.site.settings import OWNER_ONLY, Secrets, Settings, write_toml
+from chirpfix.site.visits import Visits
 
 SETTINGS_FILE = "chirpfix.toml"
 SECRETS_FILE = "secrets.toml"
@@ -46,6 +47,7 @@ class Site:
         self.places = Places(database)
         self.sessions = Sessions(database)
         self.labels = Labels(database)
+        self.visits = Visits(database)
 
     @classmethod
     def create(cls, folder: str | os.PathLike[str], region: str, database: str | None = None) -> Self:
@@ -148,6 +150,11 @@ class Site:
         """Going by the order of storing costs the same however large the site has grown."""
         with self.database.reading() as connection:
             return read_messages(connection, messages.c.id > last_message_id(connection) - count)
+
+    def last_message_id(self) -> int:
+        """Ids rise in the order of storing, whatever the messages' times are. 0 if there is no message."""
+        with self.database.reading() as connection:
+            return last_message_id(connection)
 
     def has_labels(self) -> bool:
         return bool(self.database.rows(sa.select(messages.c.id).where(LABELLED).limit(1)))

@@ -12,7 +12,7 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import gateway_key
 from chirpfix.site.database import Database, next_number, put_rows
 from chirpfix.site.names import checked_hex, checked_name, made_up_eui
-from chirpfix.site.plans import checked_spot
+from chirpfix.site.plans import checked_coordinates
 from chirpfix.site.schema import COORDINATES, gateway_keys, gateways
 from chirpfix_core.fingerprint import MAX_GATEWAY_NUMBER
 
@@ -86,7 +86,7 @@ class Gateways:
         """Say where a gateway is drawn, or without coordinates that it is not. A new name is registered."""
         name = checked_name(name, "gateway")
         with self._database.writing("registry") as connection:
-            spot = checked_spot(connection, f"gateway {name}", latitude, longitude, x, y, plan)
+            spot = checked_coordinates(connection, f"gateway {name}", latitude, longitude, x, y, plan)
             number_gateways(connection, [name])
             gateway = _get(connection, name)
             if gateway.removed:

@@ -12,6 +12,7 @@ from chirpfix.core.anchors import is_anchor
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import Messages
 from chirpfix.site import schema
+from chirpfix.site.corrected_files import match_rows
 from chirpfix.site.database import ROWS_PER_TRANSACTION, count_edit, insert_rows, read_frame
 from chirpfix.site.devices import number_devices
 from chirpfix.site.folder import Site
@@ -23,6 +24,8 @@ from chirpfix_core.fingerprint import MAX_GATEWAY_NUMBER
 
 _IDENTITY = ("device", "time", "digest")
 _STORED = (*_IDENTITY, "f_cnt", "sf", "frequency_mhz", "receptions")
+_HAS_LABEL = pl.any_horizontal(pl.col(LABEL_COLUMNS).is_not_null())
+_ORIGIN = "file"
 
 
 class Imported(NamedTuple):
@@ -38,36 +41,46 @@ def import_messages(site: Site, messages: Messages) -> Imported:
         raise ChirpfixError(
             f"{anchor} is an anchor, whose pings must not mix with uplinks. `train` takes the file."
         )
-    table = _identified(_numbered(site, messages))
+    with site.database.writing("registry") as connection:
+        table = _numbered(connection, messages)
+    table = _identified(site, table)
     added = 0
     for part in table.select(_STORED).iter_slices(ROWS_PER_TRANSACTION):
         rows = part.rows()
         with site.database.writing() as connection:
             added += insert_rows(connection, list(schema.messages.c[*_STORED]), rows)
-    if added and site.labels.visits():  # they may label some of the new messages
+    if added and site.visits.all():  # they may label some of the new messages
         with site.database.writing() as connection:
             count_edit(connection, "labels")
-    news = _new_labels(site, table)
-    if len(news):
-        site.labels.label_messages(news, "file")
-    return Imported(added, len(news))
+    changed = _changed_labels(site, table)
+    if len(changed):
+        site.labels.label_messages(changed, _ORIGIN)
+    return Imported(added, len(changed))
 
 
-def _numbered(site: Site, messages: Messages) -> pl.DataFrame:
+def undo_labels(site: Site, messages: Messages) -> int:
+    """Delete the labels that importing `messages` stored, and return how many. The messages stay."""
+    if not len(messages):
+        return 0
+    with site.database.writing("registry") as connection:
+        table = _numbered(connection, messages)
+        connection.rollback()  # a file that was never imported must register nothing
+    labelled = _identified(site, table).filter(_HAS_LABEL)
+    return site.labels.delete(labelled.join(_stored(site, labelled), _IDENTITY)["id"], _ORIGIN)
+
+
+def _numbered(connection: sa.Connection, messages: Messages) -> pl.DataFrame:
     """The messages as they are stored: under the site's numbers, which are given out as needed."""
     table = messages.table
-    with site.database.writing("registry") as connection:
-        gateways = number_gateways(connection, messages.gateways)
-        if len(gateways) < len(messages.gateways):
-            raise ChirpfixError(
-                f"a site can number at most {MAX_GATEWAY_NUMBER} gateways; this would be more"
-            )
-        names = table["device"].drop_nulls().unique(maintain_order=True)
-        named = messages.device_names
-        reports = {name: (named[name], name) if name in named else (name, None) for name in names}
-        devices = number_devices(connection, reports.values())
-        places = number_places(connection, table["place"].drop_nulls().unique(maintain_order=True))
-    paths = {place.number: place.path for place in site.places.all()}
+    gateways = number_gateways(connection, messages.gateways)
+    if len(gateways) < len(messages.gateways):
+        raise ChirpfixError(f"a site can number at most {MAX_GATEWAY_NUMBER} gateways; this would be more")
+    names = table["device"].drop_nulls().unique(maintain_order=True)
+    named = messages.device_names
+    reports = {name: (named[name], name) if name in named else (name, None) for name in names}
+    devices = number_devices(connection, reports.values())
+    places = number_places(connection, table["place"].drop_nulls().unique(maintain_order=True))
+    paths = {row.number: row.path for row in connection.execute(schema.places.select())}
     by_name = {name: devices[report] for name, report in reports.items()}
     return table.with_columns(
         device=pl.col("device").replace_strict(by_name, default=schema.NO_DEVICE, return_dtype=pl.Int64),
@@ -97,7 +110,7 @@ def _packed(messages: Messages, numbers: list[int]) -> pl.Series:
     return pl.Series([packed[start:end] for start, end in pairwise(ends)], dtype=pl.Binary)
 
 
-def _identified(table: pl.DataFrame) -> pl.DataFrame:
+def _identified(site: Site, table: pl.DataFrame) -> pl.DataFrame:
     """Add each message's digest, and leave out those that the file repeats.
 
     Device, time and receptions identify a message. Where a file lacks the first two, or its times are coarse,
@@ -117,23 +130,54 @@ def _identified(table: pl.DataFrame) -> pl.DataFrame:
         context = (f_cnt, sf, place or tuple(coordinates)) if time == schema.NO_TIME else ()
         seen[key := (device, time, packed, context)] += 1
         digests[row] = digest(packed + ascii((context, seen[key])).encode())
-    return table.with_columns(digest=pl.Series(digests, dtype=pl.Int64))
+    return _with_stored_digests(site, table.with_columns(digest=pl.Series(digests, dtype=pl.Int64)))
 
 
-def _new_labels(site: Site, table: pl.DataFrame) -> pl.DataFrame:
-    """The file's labels that say something new, with the ids of their stored messages."""
-    given = table.filter(pl.any_horizontal(pl.col(LABEL_COLUMNS).is_not_null()))
+def _with_stored_digests(site: Site, table: pl.DataFrame) -> pl.DataFrame:
+    """A timeless row's digest depends on its label. Where that was corrected, use the stored row's digest."""
+    given = table.with_row_index().filter(time=schema.NO_TIME)
+    if given.is_empty():
+        return table
+    readings = ["device", "receptions", "f_cnt", "sf"]
+    columns = schema.messages.c["digest", *readings]
+    query = sa.select(*columns).filter_by(time=schema.NO_TIME).order_by(schema.messages.c.id)
+    with site.database.reading() as connection:
+        query = query.where(columns.device.in_(given["device"].unique().to_list()))
+        stored = read_frame(connection, query, given.select(columns.keys()).schema)
+    if stored.is_empty() or given.join(stored, ["device", "digest"], "anti").is_empty():
+        return table
+    matches = match_rows(given.select(readings).rows(), stored.select(readings).rows())
+    identities = stored.select("device", "digest").rows()
+    taken = {identities[match] for match in matches.values()}
+    digests = []
+    for row, (device, own) in enumerate(given.select("device", "digest").iter_rows()):
+        if row in matches:
+            own = identities[matches[row]][1]
+        else:
+            while (device, own) in taken:
+                own = digest(str(own).encode())
+        digests.append(own)
+    return table.with_columns(table["digest"].scatter(given["index"], digests))
+
+
+def _stored(site: Site, table: pl.DataFrame) -> pl.DataFrame:
+    """The ids, identities and present labels of the stored messages in the period that `table` spans."""
+    columns = schema.messages.c["id", *_IDENTITY]
+    period = columns.time.between(table["time"].min() or 0, table["time"].max() or 0)
+    with site.database.reading() as connection:
+        stored = read_frame(
+            connection, sa.select(*columns).where(period), dict.fromkeys(columns.keys(), pl.Int64)
+        )
+        return with_labels(connection, stored)
+
+
+def _changed_labels(site: Site, table: pl.DataFrame) -> pl.DataFrame:
+    """The file's labels that differ from the stored ones, with the ids of their messages."""
+    given = table.filter(_HAS_LABEL)
     if given.is_empty():
         return given
-    columns = schema.messages.c["id", *_IDENTITY]
-    query = sa.select(*columns).where(columns.time.between(given["time"].min(), given["time"].max()))
-    with site.database.reading() as connection:
-        stored = read_frame(connection, query, dict.fromkeys(columns.keys(), pl.Int64))
-        stored = with_labels(connection, stored)
-    differs = (
+    differs = pl.any_horizontal(
         pl.col(name).is_not_null() & pl.col(name).ne_missing(pl.col(f"{name}_now")) for name in LABEL_COLUMNS
     )
-    news = given.join(stored, _IDENTITY, suffix="_now", maintain_order="left").filter(
-        pl.any_horizontal(differs)
-    )
-    return news.select(*LABEL_COLUMNS, message="id")
+    joined = given.join(_stored(site, given), _IDENTITY, suffix="_now", maintain_order="left")
+    return joined.filter(differs).select(*LABEL_COLUMNS, message="id")

@@ -9,6 +9,7 @@ from chirpfix.site.database import read_frame
 from chirpfix.site.labels import with_labels
 from chirpfix.site.receptions import unpack_down, unpack_many
 from chirpfix.site.schema import NO_TIME, devices, gateways, labels, messages, visits
+from chirpfix.site.visits import may_hold
 
 _STORED = pl.Schema(
     {
@@ -25,9 +26,9 @@ _STORED = pl.Schema(
 
 
 def _labelled(*conditions: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
-    """Starts from the labels and visits, so that it costs nothing for the messages that have none."""
+    """The condition that a message has a label. Unlabelled messages cost the query nothing."""
     sent = messages.alias()
-    of_visit = sent.c.device == visits.c.device
+    of_visit = (sent.c.device == visits.c.device) & may_hold(sent.c.id)
     visited = sa.select(sent.c.id).where(
         of_visit, sent.c.time.between(visits.c.start, visits.c.end), ~visits.c.undone
     )
@@ -38,7 +39,7 @@ def _labelled(*conditions: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
         sa.select(label.c.place).where(label.c.message == sent.c.id).scalar_subquery()
         == visits.c.first_place,
     )
-    own = sa.select(labels.c.message).where(*conditions).except_(covered).subquery()
+    own = sa.select(labels.c.message).where(~labels.c.undone, *conditions).except_(covered).subquery()
     return messages.c.id.in_(sa.union_all(own.select(), visited))
 
 

@@ -161,8 +161,8 @@ labels = sa.Table(
 
 # `first`, `last` and `first_place` describe the visit before any edit. Messages of that period that name that
 # place themselves are edited with it. A visit with `first_message` and `last_message` holds only messages
-# with ids in that range, because a clock that was set back repeats its times. `from_file` is a digest of the
-# visit's row in the file named `file_name`.
+# with ids in that range, because a clock that was set back repeats its times. `from_file` is set for a visit
+# from a file: to its line in `file_name`, or to a digest of its row if version 1 stored it.
 visits = sa.Table(
     "visits",
     metadata,

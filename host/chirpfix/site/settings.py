@@ -1,19 +1,18 @@
 """The two files that a user may edit: the site's settings and, apart from them, its secrets."""
 
-import re
 from pathlib import Path
 from typing import Any, Literal
-from urllib.parse import urlsplit
 
 import tomli_w
 from pydantic import BaseModel, Field, RootModel, field_validator
 
+from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.output import write_atomically
+from chirpfix.core.regions import checked_region
+from chirpfix.core.urls import is_server_url
 from chirpfix.formats.toml import Section
 
 OWNER_ONLY = 0o600
-
-Region = Literal["EU868", "US915", "AU915"]
 
 
 class Mqtt(Section):
@@ -28,8 +27,7 @@ class Mqtt(Section):
     @field_validator("url")
     @classmethod
     def _check_url(cls, url: str) -> str:
-        form = r"mqtts?://([^/:@\s]+@)?(\[[0-9A-Fa-f:]+\]|[\w-]{1,63}(\.[\w-]{1,63})*)(:\d+)?/?"
-        if not re.fullmatch(form, url) or urlsplit(url).port == 0:
+        if not is_server_url(url, "mqtt", allow_user=True):
             raise ValueError("it must be mqtt://USER@HOST:PORT or mqtts://..., without a password")
         return url
 
@@ -42,7 +40,7 @@ class Traccar(Section):
 
 class Settings(Section):
     format: Literal[1] = 1
-    region: Region
+    region: str
     database: str | None = None
     network: str = "builtin"
     stale_after_s: float = Field(900, gt=0)
@@ -54,8 +52,11 @@ class Settings(Section):
 
     @field_validator("region", mode="before")
     @classmethod
-    def _ignore_case(cls, region: object) -> object:
-        return region.strip().upper() if isinstance(region, str) else region
+    def _check_region(cls, region: object) -> object:
+        try:
+            return checked_region(region) if isinstance(region, str) else region
+        except ChirpfixError as error:
+            raise ValueError(str(error)) from None
 
 
 class Secrets(RootModel[dict[str, str]]):

@@ -1,4 +1,4 @@
-"""What devices sent within a span of time, both ends included: what labels from a file are matched with."""
+"""Queries for what devices sent between two times, both included."""
 
 import numpy as np
 import polars as pl
@@ -6,14 +6,33 @@ import sqlalchemy as sa
 from numpy.typing import NDArray
 
 from chirpfix.site.database import Database, read_frame
-from chirpfix.site.schema import devices, labels, messages
+from chirpfix.site.receptions import unpack
+from chirpfix.site.schema import devices, labels, messages, visits
+from chirpfix.site.visits import may_hold
 
 
 def times_sent(database: Database, device: int, first: int, last: int) -> NDArray[np.int64]:
-    """In rising order."""
+    """The times of a device's messages, oldest first."""
     query = sa.select(messages.c.time).where(_sent(device, first, last)).order_by(messages.c.time)
     with database.reading() as connection:
         return read_frame(connection, query, {"time": pl.Int64})["time"].to_numpy()
+
+
+def signals_sent(
+    database: Database, device: int, first: int, last: int, *, visit: int, limit: int
+) -> list[tuple[int, dict[str, float]]]:
+    """Each message's time, and its RSSI by gateway number. Over `limit` messages are thinned out evenly.
+
+    Unless `visit` is 0, only messages that the stored visit with that id may hold are given.
+    """
+    query = sa.select(*messages.c["time", "receptions"]).where(_sent(device, first, last))
+    if visit:
+        query = query.where(sa.exists().where(visits.c.id == visit, may_hold(messages.c.id)))
+    rows = database.rows(query.order_by(messages.c.time))
+    return [
+        (time, {str(gateway): rssi for gateway, rssi, _ in unpack(packed)})
+        for time, packed in rows[:: len(rows) // limit + 1]
+    ]
 
 
 def labels_of_sent(database: Database, device: int, first: int, last: int) -> pl.DataFrame:
@@ -25,15 +44,15 @@ def labels_of_sent(database: Database, device: int, first: int, last: int) -> pl
         return read_frame(connection, query, types | {"origin": pl.String})
 
 
-def busiest_senders(database: Database, first: int, last: int, most: int) -> list[tuple[str, int]]:
-    """Names, each with its number of messages."""
+def busiest_senders(database: Database, first: int, last: int, limit: int) -> list[tuple[str, int]]:
+    """The names of the devices that sent most, each with its number of messages."""
     query = (
         sa.select(devices.c.name, sa.func.count())
         .where(messages.c.device == devices.c.number, messages.c.time.between(first, last))
         .group_by(devices.c.number)
         .order_by(sa.func.count().desc(), devices.c.number)
     )
-    return [(name, count) for name, count in database.rows(query.limit(most))]
+    return [(name, count) for name, count in database.rows(query.limit(limit))]
 
 
 def _sent(device: int, first: int, last: int) -> sa.ColumnElement[bool]:

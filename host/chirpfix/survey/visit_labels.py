@@ -2,7 +2,6 @@
 
 import difflib
 import logging
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +14,11 @@ from chirpfix.core.phrases import listed
 from chirpfix.formats.visits import read_visits
 from chirpfix.site import Site
 from chirpfix.site.devices import Device
-from chirpfix.site.labels import Visit
-from chirpfix.site.micros import from_micros
 from chirpfix.site.names import as_eui
-from chirpfix.site.places import tidy_path
-from chirpfix.site.receptions import digest
+from chirpfix.site.places import number_places, tidy_path
 from chirpfix.site.timeline import times_sent
+from chirpfix.site.visits import Visit
+from chirpfix.survey.visit_files import compare_with_stored
 
 log = logging.getLogger(__name__)
 
@@ -28,33 +26,49 @@ _ZONES_MINUTES = sorted([*range(-12 * 60, 14 * 60 + 1, 60), -210, 210, 270, 330,
 
 
 def label_visits(site: Site, path: Path, *, zone: str | None = None, undo: bool = False) -> None:
-    """Store the file's visits. One that was stored before is left alone, with whatever was mended of it."""
+    """Store the file's visits, or with `undo` delete them.
+
+    A visit that was stored before keeps its edits. One whose row has been corrected is replaced.
+    """
     table = _with_sites_names(site, read_visits(path, zone), path)
     _check_overlaps(table, path)
-    given = {}
-    for device, place, start, end in table.select(
-        "device", "place", pl.col("start", "end").dt.epoch()
-    ).rows():
-        key = digest(ascii((device, place.casefold(), start, end)).encode())
-        given[key] = replace(Visit.new(device, place, from_micros(start), from_micros(end)), from_file=key)
-    known = {visit.from_file: visit.id for visit in site.labels.visits() if visit.from_file in given}
+    if not undo:
+        counts = _messages_by_zone(site, table)
+        if table["zoneless"].any():
+            _check_utc(counts[table["zoneless"].to_numpy()].sum(axis=0), path)
+    places_before = {place.path for place in site.places.all()}
+    stored = [visit for visit in site.visits.all() if visit.from_file is not None]
+    given = _visits_of(site, table, path, register=not undo)
+    known, outdated = compare_with_stored(given, stored)
     if undo:
-        site.labels.delete_visits(list(known.values()))
-        log.info("%s: took back %d of its %d visits", path, len(known), len(given))
+        site.visits.put([], delete=[*known.values(), *outdated])
+        log.info("%s: took back %d visits", path, len(known) + len(outdated))
         return
-    counts = _messages_by_zone(site, table)
-    if table["zoneless"].any():
-        _check_utc(counts[table["zoneless"].to_numpy()].sum(axis=0), path)
-    places = {place.path for place in site.places.all()}
-    site.labels.put_visits([visit for key, visit in given.items() if key not in known])
+    site.visits.put([visit for visit in given if visit not in known], delete=outdated)
     added = len(given) - len(known)
     log.info(
         "%s: %d visits added, %d known already; %d messages", path, added, len(known), counts[:, 0].sum()
     )
-    if new := [place.path for place in site.places.all() if place.path not in places]:
+    if outdated:
+        log.info("Removed %d visit(s) that an earlier version of the file had.", len(outdated))
+    if new := [place.path for place in site.places.all() if place.path not in places_before]:
         log.info("New places: %s", listed(new, 30))
     if len(empty := table["line"].filter(counts[:, 0] == 0)):
         log.warning("%d visit(s) hold no stored message, the first on line %d", len(empty), empty.min())
+
+
+def _visits_of(site: Site, table: pl.DataFrame, path: Path, *, register: bool) -> list[Visit]:
+    """The table's distinct visits. New places are added to the site only with `register`."""
+    with site.database.writing("registry") as connection:
+        numbers = number_places(connection, table["place"].unique(maintain_order=True))
+        if not register:
+            connection.rollback()
+    visits = {}
+    rows = table.select("line", "number", "place", pl.col("start", "end").dt.epoch())
+    for line, device, place, start, end in rows.iter_rows():
+        visit = Visit.new(device, numbers[place], start, end)
+        visits[visit] = visit._replace(from_file=line, file_name=path.name)
+    return list(visits.values())
 
 
 def _with_sites_names(site: Site, table: pl.DataFrame, path: Path) -> pl.DataFrame:
@@ -106,7 +120,7 @@ def _messages_by_zone(site: Site, table: pl.DataFrame) -> NDArray[np.int64]:
 
 
 def _check_utc(totals: NDArray[np.int64], path: Path) -> None:
-    """People note their own clock's time. So UTC is assumed only where the messages rule all others out."""
+    """People write down local time, so UTC is assumed only where the messages fit no other zone."""
     rival = totals[1:].max()
     if totals[0] and (not rival or rival <= 0.9 * totals[0] - 2):
         log.info("%s: its times name no zone. They fit the messages as UTC, and were read so.", path)

@@ -1,44 +1,81 @@
 """Routes that set a site up: floor plans, and where places and gateways are."""
 
 from dataclasses import asdict
+from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
+from pydantic import Field
 
 from chirpfix.core.errors import ChirpfixError
+from chirpfix.service import Service
 from chirpfix.service.visits import DEFAULT_TARGET, MAX_TARGET
-from chirpfix.site import Site
 from chirpfix.site.plans import MAX_IMAGE_BYTES
 from chirpfix.site.roles import roles_of
+from chirpfix.survey import layout
 from chirpfix.web.responses import Json
-from chirpfix.web.schemas import GatewaySpot, Number, PlaceChange, PlaceSpot, Scale
-
-_SPOT = ("latitude", "longitude", "x", "y", "plan")
+from chirpfix.web.schemas import Number, StrictInput
 
 
-def layout_routes(site: Site, screens: list[str]) -> APIRouter:
-    """They wait for the database, so FastAPI runs them in threads."""
+class Coordinates(StrictInput):
+    latitude: float | None = None
+    longitude: float | None = None
+    x: float | None = None
+    y: float | None = None
+    plan: Number | None = None
+
+    def coordinates(self) -> dict[str, Any]:
+        return self.model_dump(include=set(Coordinates.model_fields))
+
+
+class NewPlace(Coordinates):
+    path: str
+    move: bool = Field(False, description="Move the place if it exists, in place of refusing.")
+
+
+class PlaceEdit(Coordinates):
+    path: str | None = None
+
+
+class GatewayEdit(Coordinates):
+    name: str
+
+
+class PlanEdit(StrictInput):
+    name: str | None = None
+    width_m: float | None = None
+
+
+def layout_routes(service: Service, screens: list[str]) -> APIRouter:
+    """Most of these are plain functions that wait for the database, so FastAPI runs them in threads."""
     router = APIRouter(tags=["page"])
+    site = service.site
 
     @router.get("/site")
-    def layout() -> Response:
-        """The registers, without any key."""
-        # These are surveyed and given their model over USB, not here.
-        silent = {number for number, its in roles_of(site).items() if its.role != "echo"}
+    def registers() -> Response:
+        """The site's plans, places, gateways and devices, without any key."""
+        # Listening beacons and anchors are surveyed and given their model over USB, not on the page.
+        listen_mode = {number for number, role in roles_of(site).items() if role.role != "echo"}
         return Json(
             {
                 "name": site.folder.resolve().name,
                 "network": site.settings.network,
                 "plans": site.plans.all(),
+                "removed_plans": site.plans.removed_names(),
                 "places": site.places.all(),
                 "gateways": [
-                    {field: getattr(gateway, field) for field in ("name", *_SPOT)}
+                    {field: getattr(gateway, field) for field in ("name", *Coordinates.model_fields)}
                     for gateway in site.gateways.all()
                 ],
                 "devices": [
-                    {"name": device.name, "flashed": device.chip_id is not None, "model": device.model}
+                    {
+                        "number": device.number,
+                        "name": device.name,
+                        "flashed": device.chip_id is not None,
+                        "model": device.model,
+                    }
                     for device in site.devices.all()
-                    if device.number not in silent
+                    if device.number not in listen_mode
                 ],
                 "screens": screens,
                 "limits": {"image_bytes": MAX_IMAGE_BYTES, "target": MAX_TARGET},
@@ -48,45 +85,53 @@ def layout_routes(site: Site, screens: list[str]) -> APIRouter:
 
     @router.post("/plans", status_code=201)
     async def add_plan(name: str, request: Request) -> Response:
-        """The body is the picture."""
+        """Add a floor plan. The body is the picture."""
         return Json(asdict(await run_in_threadpool(site.plans.add, name, await request.body())), 201)
 
     @router.get("/plans/{number}/image")
     def plan_image(number: Number) -> Response:
         image, media_type = site.plans.image(number)
-        # The page asks under the picture's digest.
+        # The page adds the picture's digest to the address, so a replaced picture is fetched again.
         return Response(image, media_type=media_type, headers={"cache-control": "private, max-age=86400"})
 
+    @router.put("/plans/{number}/image", status_code=204)
+    async def replace_plan_image(number: Number, request: Request) -> None:
+        """Replace the picture by the body. The plan keeps its width and its bottom left corner."""
+        await run_in_threadpool(site.plans.replace_image, number, await request.body())
+
     @router.put("/plans/{number}", status_code=204)
-    def scale_plan(number: Number, scale: Scale) -> None:
-        site.plans.scale(number, scale.width_m)
+    def edit_plan(number: Number, change: PlanEdit) -> None:
+        """Rename a plan, or set its width on the ground."""
+        if change.name is not None:
+            site.plans.rename(number, change.name)
+        if change.width_m is not None:
+            site.plans.scale(number, change.width_m)
 
     @router.delete("/plans/{number}", status_code=204)
     def remove_plan(number: Number) -> None:
         site.plans.remove(number)
 
     @router.post("/places", status_code=204)
-    def put_place(place: PlaceSpot) -> None:
-        """Add a place. One that stands somewhere already is moved only if `move` says so."""
-        known = site.places.find(place.path)
-        if known and not place.move and (known.plan or known.latitude is not None):
-            raise ChirpfixError(f"there is a place {known.path} already; give this one another name")
-        site.places.add(place.path, **place.model_dump(include=set(_SPOT)))
+    def add_place(place: NewPlace) -> None:
+        if place.move:
+            site.places.add(place.path, **place.coordinates())
+        else:
+            layout.add_place(site, place.path, **place.coordinates())
 
     @router.put("/places/{number}", status_code=204)
-    def rename_place(number: Number, change: PlaceChange) -> None:
-        site.places.rename(number, change.path)
+    def edit_place(number: Number, change: PlaceEdit) -> None:
+        """Rename a place, move it, or both."""
+        site.places.edit(number, change.path, **change.coordinates())
 
     @router.delete("/places/{number}", status_code=204)
-    def remove_place(number: Number) -> None:
-        paths = [place.path for place in site.places.all() if place.number == number]
-        if site.places.is_named(number) and site.messages_at_places().table["place"].is_in(paths).any():
-            raise ChirpfixError("this place has messages: undo or relabel its visits first")
-        site.places.remove(number)
+    async def remove_place(number: Number) -> None:
+        if any(visit.place == number for visit in service.visits.running()):
+            raise ChirpfixError("this place is being surveyed: stop that visit first")
+        await run_in_threadpool(layout.remove_place, site, number)
 
     @router.post("/gateways", status_code=204)
-    def put_gateway(gateway: GatewaySpot) -> None:
-        """Say where a gateway is drawn. Without coordinates, it no longer is."""
-        site.gateways.place(gateway.name, **gateway.model_dump(include=set(_SPOT)))
+    def place_gateway(gateway: GatewayEdit) -> None:
+        """Set a known gateway's coordinates. Without any, it is taken off the map."""
+        layout.place_gateway(site, gateway.name, **gateway.coordinates())
 
     return router

@@ -15,7 +15,7 @@ from chirpfix.survey import models
 from chirpfix.web.guard import STATIC_PATH
 from chirpfix.web.layout import layout_routes
 from chirpfix.web.responses import Json
-from chirpfix.web.surveys import describe_stays, survey_routes
+from chirpfix.web.surveys import describe_live_visits, survey_routes
 
 _FILES = Path(__file__).with_name("static")
 
@@ -28,7 +28,7 @@ def add_page(app: FastAPI, service: Service, screens: Screens) -> None:
     app.mount(STATIC_PATH.rstrip("/"), StaticFiles(directory=_FILES))
     app.add_api_route("/", lambda: FileResponse(_FILES / "index.html"), include_in_schema=False)
     for router in (
-        layout_routes(service.site, list(screens)),
+        layout_routes(service, list(screens)),
         survey_routes(service),
         _routes(service, screens),
     ):
@@ -51,7 +51,11 @@ def _routes(service: Service, screens: Screens) -> APIRouter:
     async def pulse() -> Response:
         """What changes by the second. When `edits` does, so may the site, its progress and its visits."""
         training = replace(service.trainer.last)  # first, so that a finished one comes with its model
-        passing = {"now": service.clock.now(), "faults": service.faults(), "stays": describe_stays(service)}
+        passing = {
+            "now": service.clock.now(),
+            "faults": service.faults(),
+            "visits": describe_live_visits(service),
+        }
         return Json(passing | {"training": training} | await asyncio.to_thread(stored))
 
     @router.post("/model/train", status_code=202)

@@ -7,7 +7,6 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from chirpfix.formats.uplink_json import MAX_NAME, MAX_RECEPTIONS
 from chirpfix.service.presence import Presence
-from chirpfix.service.visits import DEFAULT_TARGET, MAX_TARGET
 
 Number = Annotated[int, Field(ge=0, lt=2**31)]
 Micros = Annotated[int, Field(ge=0, le=10**16)]
@@ -49,69 +48,23 @@ class FeatureCollection(BaseModel):
     features: list[Feature]
 
 
-class _Input(BaseModel):
+class StrictInput(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
-class ReceptionRequest(_Input):
+class ReceptionRequest(StrictInput):
     gateway: str = Field(max_length=MAX_NAME, description="A name or EUI.")
     rssi: float = Field(gt=-200, lt=0)
     snr: float | None = Field(None, ge=-64, le=64)
 
 
-class LocateRequest(_Input):
+class LocateRequest(StrictInput):
     receptions: list[ReceptionRequest] = Field(max_length=MAX_RECEPTIONS)
     sf: int | None = Field(None, ge=5, le=12)
     frequency_mhz: float | None = Field(None, gt=100, lt=3000)
     down: list[str] = Field(
         [], max_length=MAX_RECEPTIONS, description="Gateways that could not have heard it."
     )
-
-
-class Scale(_Input):
-    width_m: float
-
-
-class _Spot(_Input):
-    latitude: float | None = None
-    longitude: float | None = None
-    x: float | None = None
-    y: float | None = None
-    plan: Number | None = None
-
-
-class PlaceSpot(_Spot):
-    path: str
-    move: bool = False
-
-
-class PlaceChange(_Input):
-    path: str
-
-
-class GatewaySpot(_Spot):
-    name: str
-
-
-class Stop(_Input):
-    device: str
-
-
-class Start(Stop):
-    place: str
-    target: int = Field(DEFAULT_TARGET, ge=1, le=MAX_TARGET)
-
-
-class Mend(_Input):
-    """`id`, `device` and `first` say which visit, and the rest what it is to be."""
-
-    id: Number
-    device: str
-    first: Micros
-    place: str
-    start: Micros
-    end: Micros
-    undone: bool
 
 
 class GatewayHealth(BaseModel):

@@ -1,131 +1,150 @@
-"""Routes that make, judge and mend a survey."""
+"""Routes that make, list and edit a survey's visits."""
 
 import asyncio
-from dataclasses import replace
 from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Query, Response
+from pydantic import Field
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.service import Service
-from chirpfix.service.registry import device_id
-from chirpfix.site import live
-from chirpfix.site.labels import Visit
-from chirpfix.site.micros import from_micros, to_micros
-from chirpfix.survey.models import summary
-from chirpfix.survey.progress import Progress, survey_progress
-from chirpfix.web.positions import MAX_HISTORY
+from chirpfix.service.visits import DEFAULT_TARGET, MAX_TARGET
+from chirpfix.site.schema import NO_TIME
+from chirpfix.site.timeline import signals_sent
+from chirpfix.survey.progress import ProgressCache
+from chirpfix.survey.visit_list import ListedVisit, edit_visit
 from chirpfix.web.responses import Json
-from chirpfix.web.schemas import Mend, Micros, Start, Stop
+from chirpfix.web.schemas import Micros, Number, StrictInput
+
+MAX_LISTED = 10_000
+
+
+class StopRequest(StrictInput):
+    device: str
+
+
+class StartRequest(StopRequest):
+    place: Number | str = Field(description="The place's number or path.")
+    target: int = Field(DEFAULT_TARGET, ge=1, le=MAX_TARGET)
+
+
+class VisitEdit(StrictInput):
+    """`id`, `device`, `first` and `first_place` identify the visit. Of the rest, give what is to change."""
+
+    id: Number
+    device: str | None
+    first: Micros | None
+    first_place: str | None = None
+    version: str | None = Field(None, description="The edit is refused if the visit's version has changed.")
+    place: Number | str | None = Field(None, description="The place's number or path.")
+    start: Micros | None = None
+    end: Micros | None = None
+    undone: bool | None = None
+
+    def identifies(self, listed: ListedVisit) -> bool:
+        first = NO_TIME if self.first is None else self.first
+        same_place = self.first_place == listed.first_place or self.first is not None
+        return (listed.visit.id, listed.device, listed.visit.first) == (
+            self.id,
+            self.device,
+            first,
+        ) and same_place
 
 
 def survey_routes(service: Service) -> APIRouter:
     router = APIRouter(tags=["page"])
-    site, visiting = service.site, service.visiting
-    working_out = asyncio.Lock()
-    known: dict[object, Progress] = {}
+    site = service.site
+    progress = ProgressCache(site)
+    editing = asyncio.Lock()
 
-    def state() -> object:
-        model = summary(site, site.model_path)
-        return (
-            site.database.edits("labels"),
-            site.database.edits("registry"),
-            model and (model.id, model.trained),
-        )
+    def running_ids() -> set[int]:
+        return {visit.stored_id for visit in service.visits.running() if visit.stored_id}
 
-    async def progress() -> Progress:
-        """Worked out once for each state of the site, however many phones ask."""
-        async with working_out:
-            edits = await asyncio.to_thread(state)
-            if edits not in known:
-                known.clear()
-                known[edits] = await asyncio.to_thread(survey_progress, site)
-            return known[edits]
-
-    def under_way() -> set[int]:
-        return {stay.visit for stay in visiting.stays.values() if stay.visit and not stay.outcome}
-
-    async def place_named(path: str) -> str:
-        if place := await asyncio.to_thread(site.places.find, path):
-            return place.path
+    async def place_number(number_or_path: int | str) -> int:
+        if place := await asyncio.to_thread(site.places.find, number_or_path):
+            return place.number
         raise HTTPException(404, "the site has no such place")
 
     @router.post("/survey/start", status_code=204)
-    async def start(visit: Start) -> None:
+    async def start(visit: StartRequest) -> None:
         """Label the device's next `target` uplinks. The visit ends early if the device falls silent."""
         device = await asyncio.to_thread(site.devices.get, visit.device)
-        visiting.start(device_id(device), device.name, await place_named(visit.place), visit.target)
+        await service.visits.start(device, await place_number(visit.place), visit.target)
 
     @router.post("/survey/stop", status_code=204)
-    async def stop(visit: Stop) -> None:
-        visiting.stop(device_id(await asyncio.to_thread(site.devices.get, visit.device)))
-        await service.settle()
+    async def stop(visit: StopRequest) -> None:
+        """End the device's visit now, and keep the uplinks that it has."""
+        await service.visits.stop(await asyncio.to_thread(site.devices.get, visit.device))
 
     @router.get("/survey/progress")
     async def places() -> Response:
-        """What each place still needs, in the order in which to go."""
-        return Json((await progress()).places)
+        """What each place still needs, most urgent first."""
+        return Json((await progress.get()).places)
 
     @router.get("/visits")
-    async def visits(search: str = "", limit: Annotated[int, Query(ge=1, le=MAX_HISTORY)] = 50) -> Response:
+    async def visits(search: str = "", limit: Annotated[int, Query(ge=1, le=MAX_LISTED)] = 50) -> Response:
         """Finished visits, newest first, with times in microseconds. `search` finds places and devices."""
-        running, wanted = under_way(), search.strip().casefold()
+        listed = (await progress.get()).visits
+        running, wanted = running_ids(), search.strip().casefold()
         found = [
-            (visit, count)
-            for visit, count in (await progress()).visits
-            if visit.id not in running and wanted in f"{visit.place}\n{visit.device}".casefold()
+            entry
+            for entry in listed
+            if entry.visit.id not in running
+            and wanted in f"{entry.place}\n{entry.first_place}\n{entry.device or ''}".casefold()
         ]
-        return Json({"total": len(found), "visits": [_described(*entry) for entry in found[:limit]]})
+        return Json({"total": len(found), "visits": [_describe(entry) for entry in found[:limit]]})
 
     @router.get("/visits/signals")
-    def signals(device: str, first: Micros, last: Micros) -> Response:
-        """The time of each message, and its RSSI by gateway number: what shows where to trim."""
-        return Json(live.signals(site.database, site.devices.get(device).number, first, last, MAX_HISTORY))
+    def signals(device: str, first: Micros, last: Micros, id: Number = 0) -> Response:
+        """The time of each message of a visit, and its RSSI by gateway number. They show where to trim."""
+        number = site.devices.get(device).number
+        return Json(signals_sent(site.database, number, first, last, visit=id, limit=MAX_LISTED))
 
     @router.put("/visits", status_code=204)
-    async def mend(change: Mend) -> None:
+    async def edit(change: VisitEdit) -> None:
         """Undo, restore, relabel or trim one of `/visits`."""
-        if change.id in under_way():
+        if change.id in running_ids():
             raise ChirpfixError("that visit is still under way; stop it first")
-        for visit, _ in (await progress()).visits:
-            if (visit.id, visit.device, to_micros(visit.first)) == (change.id, change.device, change.first):
-                break
-        else:
-            raise HTTPException(404, "that visit has changed meanwhile; look again")
-        start, end = from_micros(change.start), from_micros(change.end)
-        if not visit.first <= start <= end <= visit.last:
-            raise ChirpfixError("a visit can be trimmed, but not made longer than it was")
-        place = visit.place if change.place == visit.place else await place_named(change.place)
-        if not visit.id:
-            visit = replace(visit, id=(await asyncio.to_thread(site.labels.put_visits, [visit]))[0])
-        mended = replace(visit, place=place, start=start, end=end, undone=change.undone)
-        await asyncio.to_thread(site.labels.put_visits, [mended])
+        async with editing:
+            listed = next(filter(change.identifies, (await progress.get()).visits), None)
+            if listed is None or change.version not in (None, listed.version):
+                status = 404 if listed is None else 409
+                raise HTTPException(status, "that visit has changed meanwhile. Cancel, and open it again.")
+            place = None if change.place in (None, listed.place) else await place_number(change.place or 0)
+            others = change.model_dump(include={"start", "end", "undone"})
+            await asyncio.to_thread(edit_visit, site, listed.visit, place=place, **others)
 
     return router
 
 
-def _described(visit: Visit, messages: int) -> dict[str, Any]:
-    times = {name: to_micros(getattr(visit, name)) for name in ("start", "end", "first", "last")}
-    return (
-        {name: getattr(visit, name) for name in ("id", "device", "place", "undone")}
-        | times
-        | {"messages": messages}
-    )
+def _describe(listed: ListedVisit) -> dict[str, Any]:
+    visit = listed.visit
+    times = {"start": visit.start, "end": visit.end, "first": visit.first, "last": visit.last}
+    return {
+        "id": visit.id,
+        "device": listed.device,
+        "place": listed.place,
+        "first_place": listed.first_place,
+        "undone": visit.undone,
+        **(dict.fromkeys(times) if visit.first == NO_TIME else times),
+        "messages": listed.messages,
+        "version": listed.version,
+    }
 
 
-def describe_stays(service: Service) -> list[dict[str, Any]]:
-    """Each device's latest visit since the service started."""
-    now = service.clock.now()
+def describe_live_visits(service: Service) -> list[dict[str, Any]]:
+    """Each device's latest visit from the page. `device` and `place` are numbers."""
+    now = service.clock.monotonic()
     return [
         {
-            "device": stay.device,
-            "place": stay.place,
-            "target": stay.target,
-            "sent": min(stay.sent, stay.target),
-            "messages": len(stay.times),
-            "gateways": stay.gateways.most_common(),
-            "seconds_left": (stay.target - stay.sent) * stay.pace_s if stay.times else stay.deadline - now,
-            "outcome": stay.outcome,
+            "device": visit.device,
+            "place": visit.place,
+            "target": visit.target,
+            "sent": min(visit.sent, visit.target),
+            "messages": visit.messages,
+            "gateways": visit.gateways.most_common(),
+            "seconds_left": 0 if visit.outcome else visit.seconds_left(now),
+            "outcome": visit.outcome,
         }
-        for stay in service.visiting.stays.values()
+        for visit in service.visits.latest.values()
     ]

@@ -71,15 +71,15 @@ async def visit_at_once(rig, *visits):
         await tab.sees(f"Done. {picked}: 20 messages")
 
 
-async def mend(phone, site):
-    await phone.go("Mend")
+async def edit_visit(phone, site):
+    await phone.go("Visits")
     await phone.page.locator(".item").filter(has_text="Küche").filter(has_text="bert").first.click()
     await phone.page.get_by_label("Place", exact=False).last.select_option("=1+1")
     await phone.page.get_by_label("Last message").fill("17")
     await phone.picture("trim")
     await phone.answer("Save")
     await phone.sees("18 messages")
-    await phone.picture("mend")
+    await phone.picture("visits")
     counts = dict(site.messages(labelled_only=True).table["place"].value_counts().rows())
     assert counts == {"Küche": 40, "=1+1": 38, HOSTILE: 40}
 
@@ -92,8 +92,9 @@ async def watch(tabs, rig, parcel):
             await tab.sees(f"parcel · {name}", ".devices")
             x, _ = await tab.pixel_of(*FLOOR.points[POINTS[name]])
             label = tab.page.locator(".leaflet-tooltip.device", has_text="parcel")
+            await expect(label).to_be_visible()
             (box,) = await label.evaluate_all("labels => labels.map(label => label.getBoundingClientRect())")
-            assert box["x"] + box["width"] / 2 == pytest.approx(x, abs=tab.page.viewport_size["width"] / 5)
+            assert box["x"] + box["width"] / 2 == pytest.approx(x, abs=tab.page.viewport_size["width"] / 10)
 
 
 @pytest.mark.timeout(900)
@@ -113,7 +114,7 @@ async def test_an_afternoon(tmp_path, model):
             await desk.sees("Only one visit")
             await visit_at_once(rig, (phone, anna, "=1+1", "=1+1"), (desk, bert, "Küche", "Küche"))
             await visit_at_once(rig, (phone, anna, HOSTILE, HOSTILE), (desk, bert, "Küche", "=1+1"))
-            await mend(phone, site)
+            await edit_visit(phone, site)
             await desk.sees("3 OF 3 PLACES DONE")
             await desk.picture("surveyed")
 
@@ -137,7 +138,7 @@ async def test_an_afternoon(tmp_path, model):
             for tab in (phone, desk):
                 await tab.picture("live")
 
-            await desk.go("Mend")
+            await desk.go("Visits")
             await desk.page.locator(".item").first.click()
             await desk.answer("Undo visit")
             await phone.sees("The model is older than its labels")

@@ -4,14 +4,14 @@ import { keepToken, takeTokenFromAddress, Unauthorised } from "./api.js";
 import { field, h, toast } from "./dom.js";
 import { ground } from "./ground.js";
 import { live } from "./live.js";
-import { mend } from "./mend.js";
 import { setup } from "./setup.js";
 import { keepFresh, refresh, state } from "./state.js";
 import { survey } from "./survey.js";
 import { train } from "./train.js";
+import { visits } from "./visits.js";
 
 // Each gives its `panel`, an `update` that shows the state, and perhaps a `close`.
-const VIEWS = { setup, survey, mend, train, live };
+const VIEWS = { setup, survey, visits, train, live };
 let open = { name: null };
 
 function tokenForm() {

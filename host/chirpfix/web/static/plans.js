@@ -1,19 +1,45 @@
-// Adding, scaling and removing floor plans.
+// Adding, scaling, renaming and removing floor plans.
 
+import { parseDegrees } from "./coordinates.js";
 import { ask, field, h } from "./dom.js";
 import { ground, UNSCALED_WIDTH_M } from "./ground.js";
 import { change, state } from "./state.js";
 
+/** A file field, and a function that gives the chosen picture. */
+function pictureField() {
+  const input = h("input", { type: "file", accept: "image/png,image/jpeg,image/webp,image/gif", required: true });
+  function picture() {
+    const limit = state.site.limits.image_bytes;
+    if (input.files[0].size > limit) throw new Error(`The picture is too large: the limit is ${limit / 2 ** 20} MB.`);
+    return input.files[0];
+  }
+  return [field("Picture", input), picture];
+}
+
 export function addPlan() {
-  const file = h("input", { type: "file", accept: "image/png,image/jpeg,image/webp,image/gif", required: true });
-  const name = h("input", { required: true, value: state.site.plans.length ? "" : "Ground floor" });
+  const [file, picture] = pictureField();
+  const suggested = state.site.removed_plans[ground.floor] ?? (state.site.plans.length ? "" : "Ground floor");
+  const name = h("input", { required: true, value: suggested });
   const advice = h("small", "A drawing, or a photo of the fire escape plan taken straight on.");
-  ask("Add a floor plan", [field("Picture", file), advice, field("Name of the floor", name)], {
+  ask("Add a floor plan", [file, advice, field("Name of the floor", name)], {
     async Upload() {
-      const limit = state.site.limits.image_bytes;
-      if (file.files[0].size > limit) throw new Error(`The picture is too large: the limit is ${limit / 2 ** 20} MB.`);
-      ground.choose((await change("POST", "plans", file.files[0], { name: name.value })).number);
+      ground.choose((await change("POST", "plans", picture(), { name: name.value })).number);
     },
+  });
+}
+
+export function renamePlan(plan) {
+  const name = h("input", { required: true, value: plan.name });
+  ask("Rename the plan", field("Name of the floor", name), {
+    Rename: () => change("PUT", `plans/${plan.number}`, { name: name.value }),
+  });
+}
+
+export function replacePicture(plan) {
+  const [file, picture] = pictureField();
+  const advice = h("small", "Crop it like the old one. The plan keeps its width and its bottom left corner, and places stay where they are.");
+  ask(`Replace the picture of ${plan.name}`, [file, advice], {
+    Upload: () => change("PUT", `plans/${plan.number}/image`, picture()),
   });
 }
 
@@ -32,7 +58,7 @@ export function scalePlan(plan, [a, b], then) {
 }
 
 export function removePlan(plan) {
-  ask(`Remove the plan of ${plan.name}?`, h("p", "Its places, gateways and messages stay."), {
+  ask(`Remove the plan of ${plan.name}?`, h("p", "Only the picture is deleted. Its places, gateways and messages stay on this floor."), {
     Remove: () => change("DELETE", `plans/${plan.number}`),
   });
 }
@@ -41,9 +67,8 @@ export function goToCoordinates() {
   const text = h("input", { required: true, placeholder: "51.2194, 4.4025" });
   ask("Go to", field("Latitude, longitude", text), {
     Go() {
-      const [, latitude, longitude] = text.value.match(/^\s*(-?\d+(?:\.\d+)?)[\s,;]+(-?\d+(?:\.\d+)?)\s*$/) ?? [];
-      if (!(Math.abs(latitude) <= 85 && Math.abs(longitude) <= 180)) throw new Error("Give degrees like 51.2194, 4.4025");
-      ground.map.setView([Number(latitude), Number(longitude)], 17);
+      const { latitude, longitude } = parseDegrees(text.value);
+      ground.map.setView([latitude, longitude], 17);
     },
   });
 }

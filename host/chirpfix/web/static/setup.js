@@ -1,13 +1,19 @@
 // The Set up view: plans, and tapping places and gateways onto them.
 
+import { coordinateField, formatCoordinates } from "./coordinates.js";
 import { ask, button, field, fill, h, item, options } from "./dom.js";
 import { colour, ground, WORLD } from "./ground.js";
-import { addPlan, goToCoordinates, removePlan, scalePlan } from "./plans.js";
+import { addPlan, goToCoordinates, removePlan, renamePlan, replacePicture, scalePlan } from "./plans.js";
 import { change, state } from "./state.js";
 import { count } from "./words.js";
 
 const MAX_LISTED = 200;
 const PROMPTS = { place: "Tap where a place is", gateway: "Tap where a gateway is" };
+
+/** Ask a question as soon as the dialog that is open has closed. */
+function confirmNext(title, text, actions) {
+  document.querySelector("dialog").addEventListener("close", () => ask(title, h("p", text), actions));
+}
 
 export function setup() {
   const panel = h(".stack");
@@ -45,9 +51,10 @@ export function setup() {
     const next = /\d$/.test(lastPath) ? lastPath.replace(/\d+$/, (n) => String(Number(n) + 1).padStart(n.length, "0")) : "";
     const [path, known] = nameInput(next, unplaced);
     const advice = h("small", "A room, like Kitchen. For several points in a room, floor/room/point: Upstairs/Kitchen/1.");
-    ask("New place", [field("Name", path), known, advice], {
+    const position = coordinateField(spot);
+    ask("New place", [field("Name", path), known, advice, position.content], {
       async Add() {
-        await change("POST", "places", { path: path.value, ...spot });
+        await change("POST", "places", { path: path.value, ...(position.edited() ?? spot) });
         lastPath = path.value.trim();
       },
     });
@@ -56,25 +63,35 @@ export function setup() {
   function addGateway(spot) {
     const unplaced = state.site.gateways.filter((gateway) => !ground.floorOf(gateway)).map((gateway) => gateway.name);
     const [name, known] = nameInput(unplaced[0] ?? "", unplaced);
-    const advice = h("small", "This only draws it. “chirpfix gateway add NAME” sets its hardware up.");
-    ask("Which gateway is here?", [field("Name", name), known, advice], {
-      Add: () => change("POST", "gateways", { name: name.value, ...spot }),
+    const advice = h("small", "The site knows a gateway once it has been heard, or added with “chirpfix gateway add NAME”.");
+    const position = coordinateField(spot);
+    ask("Which gateway is here?", [field("Name", name), known, advice, position.content], {
+      Add: () => change("POST", "gateways", { name: name.value, ...(position.edited() ?? spot) }),
     });
   }
 
   function editPlace(place) {
     const [path] = nameInput(place.path, []);
-    ask("Place", field("Name", path), {
-      Rename: () => change("PUT", `places/${place.number}`, { path: path.value }),
+    const position = coordinateField(place);
+    // Only what was changed is sent, so that someone else's newer change to the rest is kept.
+    const renamed = () => path.value !== place.path && { path: path.value };
+    ask("Place", [field("Name", path), position.content], {
+      Save: () => change("PUT", `places/${place.number}`, { ...renamed(), ...position.edited() }),
       Move: () => take("place", place),
-      Remove: () => change("DELETE", `places/${place.number}`),
+      Remove: () => confirmNext(`Remove ${place.path}?`, "It leaves the map and the list of places to survey.", {
+        Remove: () => change("DELETE", `places/${place.number}`),
+      }),
     });
   }
 
   function editGateway(gateway) {
-    ask(gateway.name, null, {
+    const position = coordinateField(gateway);
+    ask(gateway.name, position.content, {
+      Save: () => position.edited() && change("POST", "gateways", { name: gateway.name, ...position.edited() }),
       Move: () => take("gateway", gateway),
-      "Take off the map": () => change("POST", "gateways", { name: gateway.name }),
+      Clear: () => confirmNext(`Take ${gateway.name} off the map?`, "Its coordinates are forgotten. It goes on receiving.", {
+        "Take off the map": () => change("POST", "gateways", { name: gateway.name }),
+      }),
     });
   }
 
@@ -83,8 +100,10 @@ export function setup() {
     if (activeTool() === "scale") return measure(point);
     const spot = ground.spot(point);
     if (!moving) return (tool === "place" ? addPlace : addGateway)(spot);
-    await change("POST", `${tool}s`, { ...spot, ...(tool === "place" ? { path: moving.path, move: true } : { name: moving.name }) });
+    const moved = moving;
     take(tool);
+    if (tool === "place") await change("PUT", `places/${moved.number}`, spot);
+    else await change("POST", "gateways", { name: moved.name, ...spot });
   };
 
   const grounds = (kind) => [button("Add a floor plan", addPlan, kind), button("Use a street map", () => ground.showStreets(true))];
@@ -107,17 +126,17 @@ export function setup() {
     return h(
       ".card",
       h(".row.even", choice("place", "Places"), choice("gateway", "Gateways"), third),
-      h("small", "Add a place for each room or spot to tell apart, and tap one to change it. Drawing gateways is optional."),
+      h("small", "Add a place for each room or spot to tell apart, and tap one to change it. Gateways are optional, but their positions improve the model."),
       state.site.places.length > 1 && h("a.button", { href: "#survey" }, `Next: survey ${count(state.site.places.length, "place")}`),
     );
   }
 
-  function listed(title, things, kind, edit) {
+  function listed(title, things, edit) {
     const here = things.filter((thing) => !ground.floorOf(thing) || ground.point(thing));
     const rows = here.slice(0, MAX_LISTED).map((thing) => {
       const drawn = ground.point(thing);
-      const onclick = () => (drawn || kind === "place" ? edit(thing) : take(kind, thing));
-      return item({ title: thing.path ?? thing.name, aside: !drawn && "not on the map", onclick });
+      const aside = drawn ? formatCoordinates(thing, ground.floor === WORLD) : "not on the map";
+      return item({ title: thing.path ?? thing.name, aside, onclick: () => edit(thing) });
     });
     return rows.length > 0 && [h("h3", title), h(".list", rows)];
   }
@@ -136,11 +155,14 @@ export function setup() {
       if (!ground.floor) return welcome();
       return [
         tools(),
-        listed("Places", places, "place", editPlace),
-        listed("Gateways", gateways, "gateway", editGateway),
+        listed("Places", places, editPlace),
+        listed("Gateways", gateways, editGateway),
         h("h3", "Floors"),
         grounds(),
-        ground.plan && button("Remove this plan", () => removePlan(ground.plan), "danger"),
+        ground.plan && [
+          h(".row.even", button("Rename plan", () => renamePlan(ground.plan)), button("Replace picture", () => replacePicture(ground.plan))),
+          button("Remove this plan", () => removePlan(ground.plan), "danger"),
+        ],
       ];
     });
   }

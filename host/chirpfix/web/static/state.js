@@ -17,7 +17,7 @@ async function load() {
   try {
     const pulse = await get("pulse");
     if (pulse.edits[0] !== state.pulse?.edits[0] || state.fault) state.site = await get("site");
-    const version = JSON.stringify([pulse.edits, pulse.model?.id, pulse.model?.trained, pulse.stays.map((stay) => stay.outcome)]);
+    const version = JSON.stringify([pulse.edits, pulse.model?.id, pulse.model?.trained, pulse.visits.map((visit) => visit.outcome)]);
     Object.assign(state, { pulse, version, fault: null });
   } catch (fault) {
     state.fault = fault;

@@ -4,7 +4,7 @@ import { get } from "./api.js";
 import { field, fill, h, item, options } from "./dom.js";
 import { ground } from "./ground.js";
 import { change, fetched, state } from "./state.js";
-import { burstSteps, outcomeOf, stayCard } from "./stay.js";
+import { burstSteps, outcomeOf, visitCard } from "./visit_card.js";
 import { byName, count } from "./words.js";
 
 const MAX_LISTED = 100;
@@ -17,33 +17,45 @@ const NEEDS = {
 };
 const toneOf = ({ needs }) => (!needs.length ? "good" : needs[0] === "unvisited" ? "idle" : "warn");
 const wantsVisit = ({ needs }) => needs.some((need) => need !== "few_gateways");
+const placeAt = (path) => state.site.places.find((place) => place.path === path);
+const pathOf = (number) => state.site.places.find((place) => place.number === number)?.path;
+
+/** A visit of the pulse, with names in place of numbers. `number` is that of its place. */
+function withNames(visit) {
+  const device = state.site.devices.find((each) => each.number === visit.device)?.name;
+  return { ...visit, device, number: visit.place, place: pathOf(visit.place) ?? "A removed place" };
+}
 
 export function survey() {
   const progress = fetched(() => get("survey/progress"), []);
   const beacon = h("select", { onchange: chooseBeacon });
-  const place = h("select", { onchange: () => pick(place.value) });
-  const target = h("input", { type: "number", min: 1, max: state.site.limits.target, value: state.site.default_target, required: true });
+  const place = h("select", { onchange: () => pick(placeAt(place.value)) });
+  const target = h("input", { type: "number", min: 1, max: state.site.limits.target, required: true });
+  target.value = localStorage.getItem("target") || state.site.default_target;
+  target.oninput = () => target.validity.valid && localStorage.setItem("target", target.value);
   const [notes, advice, others, summary, list] = [h(".stack"), h(".stack"), h(".stack"), h(".stack"), h(".list")];
   const start = h("button.primary", "Start visit");
   const help = h("details", h("summary", "Length, and the beacon's button"), h(".stack", field("Uplinks in a visit", target), burstSteps(state.site.default_target)));
-  const form = h("form.card", { onsubmit }, h(".row.even", field("Beacon", beacon), field("Place", place)), advice, start, help);
-  const running = stayCard();
+  const form = h("form.card", { onsubmit }, field("Beacon", beacon), field("Place", place), advice, start, help);
+  const running = visitCard();
   const panel = h(".stack", notes, running.card, form, others, summary, list);
+  // The numbers of the place that the user has picked, and of the one that the page suggests.
   let [picked, offered] = [null, null];
   let wasRunning = false;
+  let lastEnded = null;
 
   async function onsubmit(event) {
     event.preventDefault();
-    await change("POST", "survey/start", { device: beacon.value, place: place.value, target: Number(target.value) });
+    await change("POST", "survey/start", { device: beacon.value, place: placeAt(place.value).number, target: Number(target.value) });
     picked = null;
     update();
     panel.parentElement?.scrollTo(0, 0);
   }
 
-  function pick(path) {
-    picked = path;
-    const known = state.site.places.find((each) => each.path === path);
-    ground.choose(known && ground.floorOf(known));
+  function pick(chosen) {
+    if (!chosen) return;
+    picked = chosen.number;
+    ground.choose(ground.floorOf(chosen));
     update();
     panel.parentElement.scrollTo(0, 0);
   }
@@ -66,40 +78,53 @@ export function survey() {
     const { devices, places } = state.site;
     const paths = new Set(places.map((each) => each.path));
     fill(place, [...paths], () => options([...paths].sort(byName)));
-    // An offer stands once it is shown: the user may be on the way there.
-    if (isRunning || !paths.has(offered)) {
+    // A suggestion does not change once it is shown, because the user may be on the way there.
+    if (isRunning || !pathOf(offered)) {
       const open = progress.value.filter((each) => wantsVisit(each) && paths.has(each.place) && !taken.has(each.place));
-      offered = (open.find((each) => !each.devices.includes(beacon.value)) ?? open[0])?.place;
+      const next = open.find((each) => !each.devices.includes(beacon.value)) ?? open[0];
+      offered = placeAt(next?.place)?.number;
     }
-    const wanted = picked ?? offered;
+    const wanted = pathOf(picked) ?? pathOf(offered);
     if (wanted && place.value !== wanted) place.value = wanted;
     start.disabled = !beacon.value || !place.value;
     const { devices: before = [] } = progress.value.find((each) => each.place === place.value) ?? {};
     const repeated = before.length === 1 && before[0] === beacon.value && devices.length > 1;
-    fill(advice, repeated, () => repeated && h("small", "This beacon has been here. Another one would teach the model more."));
+    // A closed select cuts a long path off at its end, which is the part that tells places apart.
+    fill(advice, [place.value, repeated], () => [
+      place.value && h("p.chosen-place", "Put the beacon at ", h("b", place.value)),
+      repeated && h("small", "This beacon has been here. Another one would teach the model more."),
+    ]);
+  }
+
+  /** After a visit that did not complete, the user is probably still at its place and will try again. */
+  function keepPlaceOfFailed(visit) {
+    const ended = visit?.outcome ? `${visit.device} ${visit.number} ${visit.outcome}` : null;
+    if (ended && ended !== lastEnded && visit.outcome !== "complete") picked = visit.number;
+    lastEnded = ended;
   }
 
   function update() {
     progress.follow(state.version);
-    const { stays } = state.pulse;
-    const active = stays.filter((stay) => !stay.outcome);
+    const visits = state.pulse.visits.map(withNames);
+    const active = visits.filter((visit) => !visit.outcome);
     updateBeacons();
-    const mine = stays.find((stay) => stay.device === beacon.value);
+    const mine = visits.find((visit) => visit.device === beacon.value);
+    keepPlaceOfFailed(mine);
     const isRunning = active.includes(mine);
-    updateForm(new Set(active.map((stay) => stay.place)), isRunning);
+    updateForm(new Set(active.map((visit) => visit.place)), isRunning);
     if (wasRunning && mine?.outcome) navigator.vibrate?.(300);
     wasRunning = isRunning;
     running.show(isRunning && mine);
 
-    const lacks = [state.site.devices.length, state.site.places.length];
-    fill(notes, [lacks, mine?.outcome && mine], () => [
-      !lacks[0] && h("p.note", "The site has no beacon yet. Plug one into the server and run “chirpfix flash”."),
-      !lacks[1] && h("p.note", "The site has no places yet. ", h("a", { href: "#setup" }, "Add some")),
+    const [hasBeacons, hasPlaces] = [state.site.devices.length > 0, state.site.places.length > 0];
+    fill(notes, [hasBeacons, hasPlaces, mine?.outcome && mine], () => [
+      !hasBeacons && h("p.note", "The site has no beacon yet. Plug one into the server and run “chirpfix flash”."),
+      !hasPlaces && h("p.note", "The site has no places yet. ", h("a", { href: "#setup" }, "Add some")),
       mine?.outcome && h(mine.outcome === "complete" ? "p.card" : "p.note", outcomeOf(mine)),
     ]);
     start.hidden = place.parentElement.hidden = help.hidden = advice.hidden = isRunning;
 
-    const elsewhere = active.filter((stay) => stay !== mine).map((stay) => ({ title: stay.place, detail: stay.device, aside: `${stay.messages}/${stay.target}` }));
+    const elsewhere = active.filter((visit) => visit !== mine).map((visit) => ({ title: visit.place, detail: visit.device, aside: `${visit.messages}/${visit.target}` }));
     fill(others, elsewhere, () => elsewhere.length > 0 && [h("h3", "Also being surveyed"), h(".list", elsewhere.map(item))]);
 
     const places = progress.value;
@@ -115,12 +140,12 @@ export function survey() {
           title: each.place,
           detail: each.needs.map((need) => NEEDS[need](each)).join(". ") || "Done",
           aside: each.messages > 0 && [count(each.visits, "visit"), h("br"), count(each.messages, "message")],
-          onclick: () => pick(each.place),
+          onclick: () => pick(placeAt(each.place)),
         }),
       ),
     );
     const tones = Object.fromEntries(places.map((each) => [each.place, toneOf(each)]));
-    ground.drawSite({ tones, current: isRunning ? mine.place : place.value, onplace: (each) => pick(each.path) });
+    ground.drawSite({ tones, current: isRunning ? mine.place : place.value, onplace: pick });
   }
 
   return { panel, update };

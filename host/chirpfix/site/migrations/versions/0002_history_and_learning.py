@@ -38,6 +38,7 @@ def _add_columns() -> None:
     op.add_column("visits", sa.Column("file_name", sa.Text))
     op.add_column("visits", sa.Column("first_message", sa.BigInteger))
     op.add_column("visits", sa.Column("last_message", sa.BigInteger))
+    op.execute("UPDATE visits SET last_message = (SELECT max(id) FROM messages) WHERE from_file IS NULL")
     op.add_column("trainings", sa.Column("last_message", sa.BigInteger))
 
 

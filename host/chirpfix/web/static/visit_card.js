@@ -20,32 +20,33 @@ export function outcomeOf({ outcome, place, messages, target }) {
     complete: `Done. ${heard} If the beacon is still sending, hold its button to stop it.`,
     stopped: `Stopped. ${heard}`,
     silent: `The beacon fell silent before ${target}, so the visit ended. ${heard}`,
+    interrupted: `The server was restarted during this visit, so it ended early. ${heard}`,
     no_burst: `No burst was heard at ${place}, so nothing was labelled. Has the beacon joined, and is a gateway in range?`,
   }[outcome];
 }
 
-/** The card of a running visit. Its button stays the same element while the figures change. */
-export function stayCard() {
+/** The card of a running visit. Its button visits the same element while the figures change. */
+export function visitCard() {
   const body = h(".stack");
   let shown;
   const card = h(".card", body, button("Stop now", () => change("POST", "survey/stop", { device: shown.device }), "danger"));
   const figure = (value, caption) => h("div", h("b", value), h("small", caption));
 
-  function show(stay) {
-    shown = stay;
-    card.hidden = !stay;
-    if (!stay) return;
-    fill(body, stay, () => [
-      h("h2", `${stay.device} at ${stay.place}`),
-      h("progress", { max: stay.target, value: stay.sent }),
+  function show(visit) {
+    shown = visit;
+    card.hidden = !visit;
+    if (!visit) return;
+    fill(body, visit, () => [
+      h("h2", `${visit.device} at ${visit.place}`),
+      h("progress", { max: visit.target, value: visit.sent }),
       h(
         ".row.even.figures",
-        figure(`${stay.messages}/${stay.target}`, "messages"),
-        figure(stay.gateways.length, "gateways"),
-        figure(minutes(stay.seconds_left), stay.messages ? "left" : "to start it"),
+        figure(`${visit.messages}/${visit.target}`, "messages"),
+        figure(visit.gateways.length, "gateways"),
+        figure(minutes(visit.seconds_left), visit.messages ? "left" : "to start it"),
       ),
-      stay.messages > 0 && h("small", stay.gateways.slice(0, 12).map(([name, heard]) => `${name}\u00a0×${heard}`).join(" · ")),
-      stay.messages < 2 && [h("b", "Now start the beacon's burst"), burstSteps(stay.target)],
+      visit.messages > 0 && h("small", visit.gateways.slice(0, 12).map(([name, heard]) => `${name}\u00a0×${heard}`).join(" · ")),
+      visit.messages < 2 && [h("b", "Now start the beacon's burst"), burstSteps(visit.target)],
     ]);
   }
 

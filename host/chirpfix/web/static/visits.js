@@ -1,4 +1,4 @@
-// The Mend view: undoing, relabelling and trimming visits.
+// The Visits view: undoing, relabelling and trimming visits.
 
 import { get } from "./api.js";
 import { ask, button, field, fill, h, item, options } from "./dom.js";
@@ -10,7 +10,7 @@ import { byName, clock, count, moment } from "./words.js";
 const PAGE = 50;
 const MAX_LISTED = 10_000;
 
-export function mend() {
+export function visits() {
   let limit = PAGE;
   const search = h("input", { type: "search", placeholder: "Find a place or beacon", "aria-label": "Find a visit", oninput: update });
   const found = fetched(() => get("visits", { search: search.value, limit }), null);
@@ -27,20 +27,25 @@ export function mend() {
     fill(note, state.pulse.model, () => staleNote(h("a", { href: "#train" }, "Train again")));
     fill(list, found.value, () => {
       if (!found.value) return null;
-      const { visits, total } = found.value;
+      const { visits: listed, total } = found.value;
       if (!total) return h("p.soft", "No visits. Each one that you make will be here, to undo, relabel or trim.");
-      return [h(".list", visits.map(row)), total > visits.length && button(`Show more of ${count(total, "visit")}`, more)];
+      return [h(".list", listed.map(row)), total > listed.length && button(`Show more of ${count(total, "visit")}`, more)];
     });
   }
 
   return { panel: h(".stack", note, search, list), update };
 }
 
+function describe({ device, start }) {
+  return [device, start === null ? "imported without a device or time" : moment(start / 1000)].filter(Boolean).join(" · ");
+}
+
 function row(visit) {
   const trimmed = visit.start > visit.first || visit.end < visit.last;
+  const relabelled = visit.first_place !== visit.place;
   return item({
     title: visit.place,
-    detail: `${visit.device} · ${moment(visit.start / 1000)}${trimmed ? " · trimmed" : ""}`,
+    detail: [describe(visit), trimmed && "trimmed", relabelled && `was ${visit.first_place}`].filter(Boolean).join(" · "),
     aside: visit.undone ? "undone" : count(visit.messages, "message"),
     kind: visit.undone ? "undone" : "",
     onclick: () => edit(visit),
@@ -48,33 +53,40 @@ function row(visit) {
 }
 
 async function edit(visit) {
-  const { id, device, first, last } = visit;
-  const signals = await get("visits/signals", { device, first, last });
-  const paths = new Set([visit.place, ...state.site.places.map((each) => each.path)]);
-  const place = h("select", options([...paths].sort(byName)));
+  const { id, device, first, last, first_place, version } = visit;
+  const numbers = new Map(state.site.places.map((each) => [each.path, each.number]));
+  const signals = first === null ? [] : await get("visits/signals", { id, device, first, last });
+  const place = h("select", options([...new Set([visit.place, ...numbers.keys()])].sort(byName)));
   place.value = visit.place;
   const trim = trimmer(visit, signals);
-  const save = (changes) => change("PUT", "visits", { id, device, first, place: place.value, ...trim.ends(), undone: false, ...changes });
-  const undo = () => save({ place: visit.place, start: visit.start, end: visit.end, undone: true });
-  const actions = visit.undone ? { "Restore visit": save } : { Save: save, "Undo visit": undo };
-  ask(`${device}, ${moment(first / 1000)}`, [field("Place", place), trim.content], actions);
+  const send = (changes) => change("PUT", "visits", { id, device, first, first_place, version, ...changes });
+  const save = () => send({ place: numbers.get(place.value), ...trim.changes(), undone: false });
+  const actions = visit.undone ? { "Restore visit": save } : { Save: save, "Undo visit": () => send({ undone: true }) };
+  const formerPlace = first_place !== visit.place && h("small", `First labelled ${first_place}.`);
+  ask(describe(visit), [field("Place", place), formerPlace, trim.content], actions);
 }
 
-/** Two sliders under each gateway's signal, in which a beacon that was moved shows as a step. */
+/** A chart of each gateway's signal with a slider for each end. A step shows where the beacon was moved. */
 function trimmer(visit, signals) {
-  const ends = { start: visit.start, end: visit.end };
-  if (signals.length < 2) return { ends: () => ends };
+  if (signals.length < 2) return { changes: () => ({}) };
   const times = signals.map(([time]) => time);
   const slider = (value, oninput) => h("input", { type: "range", max: times.length - 1, value: Math.max(value, 0), oninput });
-  const from = slider(times.findIndex((time) => time >= visit.start), () => moved(to));
-  const to = slider(times.findLastIndex((time) => time <= visit.end), () => moved(from));
+  const from = slider(times.findIndex((time) => time >= visit.start), () => onslide(to));
+  const to = slider(times.findLastIndex((time) => time <= visit.end), () => onslide(from));
+  const initial = { from: from.value, to: to.value };
   const [chart, kept] = [h("canvas.signals", { width: 800, height: 200 }), h("small")];
 
-  function moved(other) {
+  function onslide(other) {
     if (from.valueAsNumber > to.valueAsNumber) other.value = (other === to ? from : to).value;
-    ends.start = from.valueAsNumber ? times[from.value] : visit.first;
-    ends.end = to.valueAsNumber < times.length - 1 ? times[to.value] : visit.last;
     draw();
+  }
+
+  /** Only the ends that were moved, so that messages which have come since are not trimmed off. */
+  function changes() {
+    const moved = {};
+    if (from.value !== initial.from) moved.start = from.valueAsNumber ? times[from.value] : visit.first;
+    if (to.value !== initial.to) moved.end = to.valueAsNumber < times.length - 1 ? times[to.value] : visit.last;
+    return moved;
   }
 
   function draw() {
@@ -84,7 +96,7 @@ function trimmer(visit, signals) {
   }
 
   draw();
-  return { content: [chart, kept, field("First message", from), field("Last message", to)], ends: () => ends };
+  return { content: [chart, kept, field("First message", from), field("Last message", to)], changes };
 }
 
 function drawSignals(canvas, signals, from, to) {

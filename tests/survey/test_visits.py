@@ -1,11 +1,13 @@
-"""Visits made and mended through the page's routes."""
+"""Visits made and edited through the page's routes."""
 
+import polars as pl
 import pytest
 
+from chirpfix.site.imports import import_messages
 from chirpfix.site.micros import from_micros
 from chirpfix.survey.visit_labels import label_visits
 from chirpfix_core import payloads
-from tests.service.rig import START, Beacon, asynchronous, chirpstack_event, running
+from tests.service.rig import FLOOR, START, Beacon, asynchronous, chirpstack_event, running
 
 HERE, THERE = "A/A501/1", "B/B503/4"
 
@@ -24,8 +26,8 @@ async def own_burst(rig, beacon, count, place=HERE):
     await burst(rig, beacon, count, place, kind=payloads.SURVEY_PLACE, place=number)
 
 
-async def mend(rig, visit, **changes):
-    kept = {name: value for name, value in visit.items() if name not in ("messages", "last")}
+async def edit(rig, visit, **changes):
+    kept = {name: value for name, value in visit.items() if name not in ("messages", "last", "version")}
     return await rig.http.put("/api/visits", json=kept | changes)
 
 
@@ -74,7 +76,7 @@ async def test_a_forgotten_visit_labels_nothing_after_its_burst(site, heard, los
         await burst(rig, beacon, heard - 1)
         await rig.send(beacon, THERE, seconds=6 if outcome == "complete" else 216)
         await burst(rig, beacon, 3, THERE)
-        assert [stay["outcome"] for stay in (await rig.get("pulse"))["stays"]] == [outcome]
+        assert [visit["outcome"] for visit in (await rig.get("pulse"))["visits"]] == [outcome]
     assert len(labelled(site)) == kept
 
 
@@ -94,24 +96,24 @@ async def test_a_network_servers_clock_does_not_shift_a_visit_and_replays_are_le
 
 
 @asynchronous
-async def test_a_beacons_own_visit_is_mended_like_any_other(new_site, database_url):
+async def test_a_beacons_own_visit_is_edited_like_any_other(new_site, database_url):
     site = new_site(database_url)
     beacon = Beacon(site, "tag")
     async with running(site) as rig:
         await own_burst(rig, beacon, 4)
         (visit,) = (await rig.get("visits"))["visits"]
         signals = await rig.get("visits/signals", device="tag", first=visit["first"], last=visit["last"])
-        await mend(rig, visit, place=THERE, start=signals[1][0], end=signals[2][0])
+        await edit(rig, visit, place=THERE, start=signals[1][0], end=signals[2][0])
         assert labelled(site) == [(1, THERE), (2, THERE)]
-        assert (await mend(rig, visit)).status_code == 404  # as another phone last saw it
+        assert (await edit(rig, visit)).status_code == 404  # as another phone last saw it
 
         (visit,) = (await rig.get("visits"))["visits"]
         refused = await rig.http.delete(f"/api/places/{site.place_numbers()[THERE]}")
         assert "has messages" in refused.text
-        await mend(rig, visit, undone=True)
+        await edit(rig, visit, undone=True)
         assert labelled(site) == []
-        assert (await mend(rig, visit, end=visit["last"] + 1)).status_code == 400
-        await mend(rig, visit, place=HERE, start=visit["first"], end=visit["last"])
+        assert (await edit(rig, visit, end=visit["last"] + 1)).status_code == 400
+        await edit(rig, visit, place=HERE, start=visit["first"], end=visit["last"])
         assert labelled(site) == [(f_cnt, HERE) for f_cnt in range(4)]
 
 
@@ -135,3 +137,75 @@ async def test_progress_says_where_to_go_next(site):
         (THERE, ["few_gateways"]),
         ("A/A501/1", []),
     ]
+
+
+@asynchronous
+async def test_a_visit_follows_its_place_through_a_rename(site):
+    beacon, number = Beacon(site, "tag"), site.place_numbers()[HERE]
+    async with running(site) as rig:
+        await start(rig, "tag", target=6)
+        await burst(rig, beacon, 3)
+        await rig.service.settle()
+        await rig.http.put(f"/api/places/{number}", json={"path": "Lab"})
+        assert "being surveyed" in (await rig.http.delete(f"/api/places/{number}")).text
+        await burst(rig, beacon, 3)
+    assert labelled(site) == [(f_cnt, "Lab") for f_cnt in range(6)]
+    assert HERE not in site.place_numbers()
+
+
+@asynchronous
+async def test_a_clock_that_is_set_back_does_not_mix_two_visits(new_site, database_url):
+    site = new_site(database_url)
+    beacon = Beacon(site, "tag")
+    async with running(site) as rig:
+        await start(rig, "tag")
+        await burst(rig, beacon, 10)
+    async with running(site, now=START - 9) as rig:
+        (interrupted,) = (await rig.get("pulse"))["visits"]
+        assert (interrupted["outcome"], interrupted["messages"]) == ("interrupted", 10)
+        await start(rig, "tag", THERE, target=5)
+        await burst(rig, beacon, 10, THERE)
+        newer, older = (await rig.get("visits"))["visits"]
+        assert [(visit["place"], visit["messages"]) for visit in (newer, older)] == [(THERE, 5), (HERE, 10)]
+        signals = await rig.get(
+            "visits/signals", **{key: older[key] for key in ("id", "device", "first", "last")}
+        )
+        assert len(signals) == 10
+        assert {place["visits"] for place in await rig.get("survey/progress")} == {0, 1}
+    assert [place for _, place in labelled(site)] == [HERE] * 10 + [THERE] * 5
+
+
+@asynchronous
+async def test_setting_the_date_does_not_end_a_visit(site, monkeypatch):
+    beacon = Beacon(site, "tag")
+    async with running(site) as rig:
+        await start(rig, "tag", target=8)
+        await burst(rig, beacon, 4)
+        monkeypatch.setattr(rig.clock, "now", lambda: rig.clock.monotonic() + 30 * 86400)
+        await burst(rig, beacon, 5)
+    assert labelled(site) == [(f_cnt, HERE) for f_cnt in range(8)]
+
+
+@asynchronous
+async def test_labels_without_a_device_or_time_can_be_edited(new_site, database_url):
+    site = new_site(database_url)
+    survey = FLOOR.survey(3, days=[0])[:6].with_columns(
+        device=pl.lit(None, pl.String), time=pl.lit(None, pl.Datetime("us", "UTC"))
+    )
+    import_messages(site, survey)
+
+    def places():
+        return [place for _, place in labelled(site)]
+
+    original = places()
+    async with running(site) as rig:
+        group, _ = (await rig.get("visits"))["visits"]
+        assert (group["place"], group["first"], group["messages"]) == (original[0], None, 3)
+        await edit(rig, group, place=THERE)
+        import_messages(site, survey)
+        assert places() == [THERE] * 3 + original[3:]
+        group, _ = (await rig.get("visits"))["visits"]
+        await edit(rig, group, undone=True)
+        assert places() == original[3:]
+        await edit(rig, group, place=original[0], undone=False)
+        assert places() == original

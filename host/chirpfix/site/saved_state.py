@@ -1,0 +1,18 @@
+"""Small JSON documents that a service keeps in the database, to find them again after a restart."""
+
+import json
+from typing import Any
+
+from chirpfix.site.database import Database, put_rows
+from chirpfix.site.schema import saved_state
+
+
+def save_state(database: Database, key: str, value: object) -> None:
+    with database.writing() as connection:
+        put_rows(connection, saved_state, [(key, json.dumps(value))])
+
+
+def load_state(database: Database, key: str) -> Any:
+    """The document saved under `key`, or None."""
+    rows = database.rows(saved_state.select().filter_by(key=key))
+    return json.loads(rows[0].value) if rows else None

@@ -1,0 +1,109 @@
+"""Visits: periods in which a device was at a known place, so that its messages are labelled with it."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+import sqlalchemy as sa
+from numpy.typing import NDArray
+
+from chirpfix.core.errors import ChirpfixError
+from chirpfix.site.database import Database, count_edit, next_number, put_rows
+from chirpfix.site.schema import places, visits
+
+
+class Visit(NamedTuple):
+    """A device was at a place from `start` to `end`, both included. Times are microseconds since 1970.
+
+    `first`, `last` and `first_place` describe the visit before it was edited. `first_message` and
+    `last_message`, if set, limit it to messages with ids in that range.
+    """
+
+    id: int
+    device: int
+    place: int
+    start: int
+    end: int
+    undone: bool
+    first: int
+    last: int
+    first_place: int
+    from_file: int | None = None
+    file_name: str | None = None
+    first_message: int | None = None
+    last_message: int | None = None
+
+    @classmethod
+    def new(cls, device: int, place: int, start: int, end: int) -> Visit:
+        """Make a visit that is not stored yet, from the numbers of its device and place."""
+        return cls(0, device, place, start, end, undone=False, first=start, last=end, first_place=place)
+
+
+class Visits:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def all(self) -> list[Visit]:
+        with self._database.reading() as connection:
+            return read_visits(connection)
+
+    def put(self, given: Sequence[Visit], *, delete: Sequence[int] = ()) -> list[int]:
+        """Store visits and delete those with the ids `delete`, all or nothing. Returns the ids of `given`.
+
+        A visit with id 0 is new. Where two visits overlap, the one that was added later wins.
+        """
+        if not given and not delete:
+            return []
+        if any(visit.end < visit.start for visit in given):
+            raise ChirpfixError("a visit cannot end before it starts")
+        # A running survey stores its visits every second, and each edit of the registry makes the service
+        # read it again. So it is edited only to bring back a removed place.
+        removed = {row.number for row in self._database.rows(places.select().where(places.c.removed))}
+        restored = removed & {visit.place for visit in given if not visit.undone}
+        with self._database.writing("registry" if restored else None) as connection:
+            count_edit(connection, "labels")  # first, so that writers take turns with the ids
+            if restored:
+                connection.execute(places.update().where(places.c.number.in_(restored)).values(removed=False))
+            new_ids = itertools.count(next_number(connection, visits.c.id))
+            numbered = [visit._replace(id=visit.id or next(new_ids)) for visit in given]
+            for number in delete:
+                connection.execute(visits.delete().filter_by(id=number))
+            put_rows(connection, visits, numbered)
+            return [visit.id for visit in numbered]
+
+
+def read_visits(connection: sa.Connection) -> list[Visit]:
+    """All visits, in the order in which they were added."""
+    return [Visit(*row) for row in connection.execute(visits.select().order_by(visits.c.id))]
+
+
+def may_hold(message_id: sa.ColumnElement[int]) -> sa.ColumnElement[bool]:
+    """The SQL condition that a message's id is within a visit's range of ids."""
+    return message_id.between(
+        sa.func.coalesce(visits.c.first_message, message_id),
+        sa.func.coalesce(visits.c.last_message, message_id),
+    )
+
+
+class MessageIndex:
+    """Finds the rows that belong to a visit, in a table with message `id`, `device` number and `time`."""
+
+    def __init__(self, table: pl.DataFrame) -> None:
+        ordered = table.select("id", "device", "time").with_row_index().sort("device", "time").cast(pl.Int64)
+        self._row, self._id, self._device, self._time = (column.to_numpy() for column in ordered)
+
+    def rows(self, visit: Visit, start: int, end: int) -> NDArray[np.int64]:
+        """The rows that the visit may hold from `start` to `end`, both included."""
+        low, high = self._device.searchsorted([visit.device, visit.device + 1])
+        span = slice(*(low + self._time[low:high].searchsorted([start, end + 1])))
+        ids = self._id[span]
+        held = np.ones(len(ids), bool)
+        if visit.first_message is not None:
+            held &= ids >= visit.first_message
+        if visit.last_message is not None:
+            held &= ids <= visit.last_message
+        return self._row[span][held]

@@ -1,0 +1,33 @@
+"""The rules for setting a site up by hand, which keep a slip of the finger from damaging a survey."""
+
+import difflib
+from typing import Any
+
+from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.messages import gateway_key
+from chirpfix.site import Site
+
+
+def add_place(site: Site, path: str, **coordinates: Any) -> None:
+    """Add a place, or give its first coordinates to one that has none. This never moves a place."""
+    known = site.places.find(path)
+    if known and (known.x is not None or known.latitude is not None):
+        raise ChirpfixError(f"there is a place {known.path} already; give this one another name")
+    site.places.add(path, **coordinates)
+
+
+def remove_place(site: Site, number: int) -> None:
+    """Remove a place, unless messages are labelled with it."""
+    path = site.places.get(number).path
+    if site.places.is_in_use(number) and (site.messages_at_places().table["place"] == path).any():
+        raise ChirpfixError("this place has messages: undo or relabel its visits first")
+    site.places.remove(number)
+
+
+def place_gateway(site: Site, name: str, **coordinates: Any) -> None:
+    """Set or clear a gateway's coordinates. The site must know it, since a registration lasts for good."""
+    if gateway_key(name) not in site.gateways.by_key():
+        similar = difflib.get_close_matches(name, [gateway.name for gateway in site.gateways.all()], 1)
+        advice = f"Is it {similar[0]}?" if similar else "Register it with `chirpfix gateway add` first."
+        raise ChirpfixError(f"the site has no gateway {name[:60]!r}. {advice}")
+    site.gateways.place(name, **coordinates)

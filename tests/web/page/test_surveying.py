@@ -1,0 +1,130 @@
+"""Slips and races while setting up, surveying and editing visits, in a real browser."""
+
+import pytest
+from playwright.async_api import expect
+
+from chirpfix_core import payloads
+from tests.service.rig import FLOOR, Beacon, asynchronous, running
+from tests.web.page.browser import DESKTOP, MARGIN_M, PHONE, WIDTH_M, browsing, plan_png
+
+HERE, THERE = "A/A501/1", "B/B503/4"
+LONG = "Main building, east wing/Second floor/Corridor by the lifts/2"
+
+
+async def open_item(tab, text):
+    await tab.page.locator(".item", has_text=text).first.click()
+    await expect(tab.page.locator("dialog")).to_have_count(1)
+
+
+@asynchronous
+async def test_a_visit_that_fails_keeps_its_place(site):
+    beacon = Beacon(site, "tag")
+    site.places.add(LONG)
+    async with running(site) as rig, browsing(rig.http.base_url, PHONE, fragment="#survey") as (phone,):
+        place, target = phone.page.get_by_label("Place"), phone.page.get_by_label("Uplinks in a visit")
+        await phone.page.get_by_text("Length, and").click()
+        await target.fill("12")
+        await place.select_option(LONG)
+        await phone.sees(LONG, ".chosen-place")
+        await phone.picture("long-place")
+        await phone.press("Start visit")
+        await phone.sees("0/12")
+        rig.clock.advance(200)
+        await phone.sees("No burst was heard")
+        await expect(place).to_have_value(LONG)
+
+        await phone.press("Start visit")
+        await phone.sees("0/12")
+        await rig.send(beacon)
+        site.places.rename(site.place_numbers()[LONG], "Lifts")
+        await phone.sees("tag at Lifts")
+        await phone.press("Stop now")
+        await phone.sees("Stopped. Lifts: 1 message")
+        await expect(place).to_have_value("Lifts")
+
+        await phone.press("Start visit")
+        await phone.sees("0/12")
+        await phone.page.reload()
+        await expect(target).to_have_value("12")
+    async with running(site) as rig, browsing(rig.http.base_url, PHONE, fragment="#survey") as (phone,):
+        await phone.sees("The server was restarted during this visit")
+        await expect(phone.page.get_by_label("Place")).to_have_value("Lifts")
+
+
+@asynchronous
+async def test_a_visits_dialog_overwrites_nothing_newer(site):
+    beacon = Beacon(site, "tag")
+
+    async def send(count):
+        for _ in range(count):
+            await rig.send(beacon, kind=payloads.SURVEY_PLACE, place=site.place_numbers()[HERE])
+        await rig.service.settle()
+
+    async with running(site) as rig, browsing(rig.http.base_url, PHONE, DESKTOP, fragment="#visits") as tabs:
+        phone, desk = tabs
+        await send(4)
+        await phone.sees("4 messages")
+        await open_item(phone, HERE)
+        await send(3)
+        await phone.page.locator("dialog").get_by_label("Place").select_option(THERE)
+        await phone.answer("Save")
+        await desk.sees(f"was {HERE}")
+        assert site.messages().table["place"].to_list() == [THERE] * 7
+
+        await open_item(phone, THERE)
+        await open_item(desk, THERE)
+        await desk.answer("Undo visit")
+        await phone.press("Save")
+        await phone.sees("has changed meanwhile", "dialog")
+        assert not site.has_labels()
+
+
+@asynchronous
+async def test_plans_places_and_gateways_are_edited_by_number(site):
+    corner = {"width_m": WIDTH_M, "x": -MARGIN_M, "y": -MARGIN_M}
+    plan = site.plans.add("Upstairs", plan_png(10), **corner)
+    office = site.places.add("Office", x=2, y=2, plan=plan.number)
+    async with running(site) as rig, browsing(rig.http.base_url, DESKTOP, fragment="#setup") as (desk,):
+        await open_item(desk, "Office")
+        await desk.answer("Move")
+        site.places.rename(office.number, "Lab")
+        await desk.tap(12, 8)
+        await desk.sees("Tap where a place is")
+        await expect(desk.page.locator(".item", has_text="Lab")).not_to_contain_text("2.00, 2.00")
+        assert site.places.get(office.number).x == pytest.approx(12, abs=0.3)
+        assert "Office" not in site.place_numbers()
+
+        await desk.press("Gateways")
+        await desk.tap(0, 8.5)
+        await desk.page.locator("dialog").get_by_label("Name").fill("towre")
+        await desk.press("Add")
+        await desk.sees("Is it tower?", "dialog")
+        await desk.answer("Add", Name="tower", **{"x, y": "3,5; 4,25"})
+        await desk.sees("3.50, 4.25")
+        assert len(site.gateways.all()) == len(FLOOR.gateways)
+
+        await desk.press("Rename plan")
+        await desk.answer("Rename", Name="First floor")
+        await desk.press("Replace picture")
+        await desk.upload(plan_png(12))
+        await expect(desk.page.locator(".leaflet-image-layer")).to_have_js_property(
+            "naturalWidth", 12 * WIDTH_M
+        )
+        assert [(each.name, each.width_m) for each in site.plans.all()] == [("First floor", WIDTH_M)]
+
+        await open_item(desk, "Lab")
+        await desk.press("Remove")
+        await desk.sees("Remove Lab?", "dialog")
+        await desk.answer("Cancel")
+        await desk.press("Places")
+        await desk.page.locator("#map").click(position={"x": 60, "y": 200})
+        await desk.page.locator("dialog").get_by_label("Name").fill("lab")
+        await desk.press("Add")
+        await desk.sees("There is a place Lab already", "dialog")
+        await desk.answer("Cancel")
+
+        await desk.press("Use a street map")
+        await open_item(desk, "library")
+        await desk.answer("Save", Latitude="33.8568° S, 151.2153° E")
+        await desk.sees("-33.856800, 151.215300")
+        assert site.gateways.get("library").latitude == -33.8568

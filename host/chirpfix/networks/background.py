@@ -25,12 +25,14 @@ def background_allowance_us(band: Band) -> int:
 class AirtimeEstimate:
     """An upper bound on each gateway's airtime in RX1, on a network server that picks the gateway itself.
 
-    ChirpStack picks at random among the gateways that heard the uplink well, so all of them are charged.
+    ChirpStack picks at random among the gateways that heard the uplink well, so all of them are charged
+    until it reports which one has sent the downlink.
     """
 
     def __init__(self, folder: Path, region: Region, clock: Clock) -> None:
         self._ledger = Ledger(folder / "airtime.json", _HOUR_S, clock)
         self._region = region
+        self._unconfirmed: dict[str, tuple[list[str], int]] = {}  # by device: who was charged, and how much
 
     def has_room(self, uplink: Uplink, payload_bytes: int) -> bool:
         """Whether a background downlink of this size may answer the uplink."""
@@ -44,8 +46,19 @@ class AirtimeEstimate:
     def spend(self, uplink: Uplink, payload_bytes: int) -> None:
         if window := self._rx1(uplink, payload_bytes):
             band, length_us = window
-            for account in _accounts(uplink, band):
+            accounts = _accounts(uplink, band)
+            for account in accounts:
                 self._ledger.spend(account, length_us)
+            self._unconfirmed[uplink.device] = accounts, length_us
+
+    def note_sent(self, device: str, gateway: str, frequency_hz: int) -> None:
+        """Charge only this gateway for the device's latest downlink."""
+        band = self._region.band_of(frequency_hz)
+        if band and device in self._unconfirmed:
+            accounts, length_us = self._unconfirmed.pop(device)
+            for account in accounts:
+                self._ledger.refund(account, length_us)
+            self._ledger.spend(_account(gateway, band), length_us)
 
     async def save(self) -> None:
         await self._ledger.save()
@@ -65,4 +78,8 @@ class AirtimeEstimate:
 
 
 def _accounts(uplink: Uplink, band: Band) -> list[str]:
-    return [f"{reception.gateway} {band.low_hz}" for reception in uplink.receptions]
+    return [_account(reception.gateway, band) for reception in uplink.receptions]
+
+
+def _account(gateway: str, band: Band) -> str:
+    return f"{gateway} {band.low_hz}"

@@ -4,7 +4,7 @@ DATA ?= ../shared/data
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed
 
-.PHONY: install prepare demo test lint bench flash
+.PHONY: install install-server prepare demo test lint bench flash
 
 install: $(INSTALLED)
 
@@ -12,6 +12,17 @@ $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
+
+# What training, reports and the simulator need. host/chirpfix/core/light_install.py explains their absence.
+NOT_ON_A_SERVER := tensorflow|keras|scipy|scikit-learn|threadpoolctl|matplotlib|py-rattler
+
+install-server:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["dependencies"], sep="\n")' \
+		| grep -Ev '^($(NOT_ON_A_SERVER))' > $(VENV)/server-requirements.txt
+	$(BIN)/pip install --quiet --constraint constraints.txt --requirement $(VENV)/server-requirements.txt \
+		$(if $(POSTGRES),'psycopg[binary]')
+	$(BIN)/pip install --quiet --no-deps --editable .
 
 prepare: $(INSTALLED)
 	$(BIN)/chirpfix prepare

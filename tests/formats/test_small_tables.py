@@ -5,6 +5,7 @@ import pytest
 from chirpfix import ChirpfixError
 from chirpfix.formats.gateway_table import read_gateways
 from chirpfix.formats.options import ReadOptions
+from chirpfix.formats.small_table import read_small_table
 from chirpfix.formats.visits import read_visits
 from tests.formats.test_sources import xlsx
 
@@ -75,6 +76,19 @@ def test_a_bad_table_of_gateways_is_refused(saved, content, cause):
 )
 def test_a_visits_place_joins_its_levels(saved, headings, cells, place):
     assert read_visits(saved(f"device,{headings},start,end\nb,{cells},{TIMES}\n"), None)["place"][0] == place
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Our things\n\nName\nBob's cart, red\n\nPump 7\nTotal",
+        'name,eui\n"Bob\'s cart, red",\nPump 7,00AA\nTotal',
+        "EUI;Name\n;Bob's cart, red\n;Pump 7\n;Total\n",
+    ],
+)
+def test_a_list_of_names_loses_no_row(saved, content):
+    cells = read_small_table(saved(content), {"name": "name", "eui": "eui"}, 10, keep_lone_cells=True)
+    assert cells["name"].names().to_list() == ["Bob's cart, red", "Pump 7", "Total"]
 
 
 def test_visits_take_the_reading_options(saved):

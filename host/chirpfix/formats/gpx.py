@@ -14,6 +14,7 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.geometry import MIN_SATELLITES
 from chirpfix.formats.gps import Fix, refusal, report_refusals
 from chirpfix.formats.text import read_text
+from chirpfix.formats.workbook import is_workbook
 
 MAX_BYTES = 100 * 1024**2  # about a week at one point a second
 _CHARACTERS_AT_ONCE = 1 << 16
@@ -45,7 +46,9 @@ class Track:
 
 
 def is_gpx(path: Path) -> bool:
-    return ".gpx" in map(str.lower, path.suffixes) or _text(path).startswith("<")
+    if ".gpx" in map(str.lower, path.suffixes):
+        return True
+    return not is_workbook(path) and _text(path).startswith("<")
 
 
 def _text(path: Path) -> str:

@@ -3,7 +3,8 @@
 import csv
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice, pairwise
 from typing import NamedTuple
@@ -18,6 +19,7 @@ TEXT_LINE = re.compile(r".*\n|.+")
 
 _MAX_LINES_IN_A_CELL = 20
 _SEPARATORS = ",;\t| "
+_ONE_COLUMN = "\x1f"  # a separator that no text holds
 _VALUE = re.compile(r"[-+\u2212]?\d[\d.,:/ TZ+-]*(?: ?dBm?)?", re.IGNORECASE)
 _NEGATIVE_NUMBER = re.compile(r"(^|[,;\t| \"'])[-\u2212]\d")
 _OPEN_QUOTE = re.compile(r'(^|[,;\t|]) *"[^"]*$')
@@ -71,13 +73,15 @@ def find_header(text: str, source: str) -> Header:
     return Header(names, separator, quote, sum(map(len, rows[: index + 1])), sample)
 
 
-def given_header(text: str, source: str, names: Sequence[str]) -> Header:
-    """Use `names` for the columns. Rows above the first value, such as another header, are skipped."""
+def given_header(text: str, source: str, names: Sequence[str], *, skip_titles: bool = True) -> Header:
+    """Use `names` for the columns. Rows above the first number, such as another header, count as titles."""
     rows = _first_rows(text, source)
     try:
         tables = {separator: [_split(row, separator) for row in rows] for separator in _SEPARATORS}
     except csv.Error as error:
         raise ChirpfixError(f"{source}: the first rows cannot be read as a table ({error}).") from None
+    if len(names) == 1:
+        return Header(list(names), _ONE_COLUMN, '"', 0, _cells(rows, _ONE_COLUMN))
     fitting = {
         separator: [len(cells) for cells in table].count(len(names)) for separator, table in tables.items()
     }
@@ -88,10 +92,24 @@ def given_header(text: str, source: str, names: Sequence[str]) -> Header:
             f"{source}: --header names {len(names)} columns, but the rows have up to {width}."
         )
     holds_values = (len(cells) > 1 and any(map(_VALUE.fullmatch, cells)) for cells in tables[separator])
-    first = next((index for index, found in enumerate(holds_values) if found), 0)
+    first = next((index for index, found in enumerate(holds_values) if found), 0) if skip_titles else 0
     _report_titles(rows[:first], source, "the first values")
     size = sum(map(len, rows[:first]))
     return Header(list(names), separator, _quote_of(rows[first]), size, _cells(rows[first:], separator))
+
+
+def header_naming(text: str, source: str, is_known: Callable[[str], bool]) -> Header:
+    """The first row with a known heading, for a table of names that has no numbers to find its header by."""
+    rows = _first_rows(text, source)
+    for index, row in enumerate(rows[:MAX_HEADER_LINE]):
+        separator = max(_SEPARATORS.strip(" "), key=row.count)
+        separator = separator if separator in row else _ONE_COLUMN
+        with suppress(csv.Error):
+            if any(map(is_known, names := _split(row, separator))):
+                _report_titles(rows[:index], source, "the header")
+                size = sum(map(len, rows[: index + 1]))
+                return Header(names, separator, _quote_of(row), size, _cells(rows[index + 1 :], separator))
+    raise ChirpfixError(f"{source}: found no header row. Name the columns with --header, or use --column.")
 
 
 def first_row_header(text: str, source: str) -> Header:

@@ -35,6 +35,7 @@ class Sheet:
     text: str  # the whole file, which is too large to copy
     body: range  # where in `text` the rows are
     sample: list[list[str]]  # the cells of the first rows
+    keep_lone_cells: bool = False  # otherwise a row with only a few words in its first cell is a note
 
     @classmethod
     def parse(cls, text: str, source: str, names: Sequence[str] = ()) -> "Sheet":
@@ -93,6 +94,8 @@ class Sheet:
         lone = sparse.filter(pl.sum_horizontal(pl.col(cells).is_not_null()) <= 1).select(
             LINE, first=first, text=pl.coalesce(cells).fill_null("").str.strip_chars()
         )
+        if self.keep_lone_cells:
+            return lone.filter(text="")[LINE], lone[LINE].clear()
         prose = lone.filter(pl.col("first").str.contains(r"^[^\d-].*\s|^```"))
         named = [(cell, heading) for cell, heading in zip(cells, self.header, strict=False) if heading][:2]
         header_again = pl.all_horizontal(

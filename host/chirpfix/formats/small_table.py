@@ -1,11 +1,13 @@
 """Tables that list something other than messages, such as visits or gateways."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
 
 from chirpfix.core.errors import ChirpfixError
+from chirpfix.formats.header import given_header, header_naming
 from chirpfix.formats.headings import chosen_positions, heading_word, report_reading
 from chirpfix.formats.options import NO_OPTIONS, ReadOptions
 from chirpfix.formats.sheet import Sheet
@@ -17,14 +19,30 @@ _MAX_BYTES = 50 * 1024**2
 
 
 def read_small_table(
-    path: Path, headings: Mapping[str, str], max_rows: int, options: ReadOptions = NO_OPTIONS
+    path: Path,
+    headings: Mapping[str, str],
+    max_rows: int,
+    options: ReadOptions = NO_OPTIONS,
+    *,
+    keep_lone_cells: bool = False,
 ) -> dict[str, Cells]:
     """The columns of a CSV file or of a workbook's only sheet, by role.
 
     `headings` gives the spellings of each role as `heading_word` does, the best first.
+    `keep_lone_cells` is for a list of names, in which a row with one filled cell is not a note.
     """
     options.check_roles(list(headings))
-    sheet = Sheet.parse(_text_of(path), str(path), options.header)
+    text, source = _text_of(path), str(path)
+    if keep_lone_cells:
+        known = {*" ".join(headings.values()).split(), *map(heading_word, options.columns.values())} - {""}
+        if options.header:
+            header = given_header(text, source, options.header, skip_titles=False)
+        else:
+            header = header_naming(text, source, lambda heading: heading_word(heading) in known)
+        sheet = Sheet.below(header, text.rstrip("\n") + "\n", source)  # a short last row is not cut off
+        sheet = replace(sheet, keep_lone_cells=True)
+    else:
+        sheet = Sheet.parse(text, source, options.header)
     rows = sheet.concat(list(sheet.batches()))
     if len(rows) > max_rows:
         raise ChirpfixError(f"{path}: {len(rows):,} rows, and the limit is {max_rows:,}.")

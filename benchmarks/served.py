@@ -31,10 +31,10 @@ from chirpfix.core.paths import MODELS
 from chirpfix.networks.builtin import semtech
 from chirpfix.simulation.floor import CHANNELS_MHZ, Floor
 from chirpfix.site import Site, live, schema
-from chirpfix.site.labels import Visit
 from chirpfix.site.micros import to_micros
 from chirpfix.site.receptions import pack
 from chirpfix.site.sessions import Session
+from chirpfix.site.visits import Visit
 from chirpfix_core import payloads
 from chirpfix_core.lorawan import frames
 
@@ -184,6 +184,7 @@ def fill(site: Site, devices: int, messages: int, visits: int) -> None:
     points, numbers, hearings = list(Floor().points.items()), site.gateway_numbers(), _hearings()
     for path, (x, y) in points:
         site.places.add(path, x=x, y=y, plan=plan.number)
+    places = site.place_numbers()
     rounds, step = messages // devices, timedelta(seconds=SECONDS_APART)
     began = datetime.now(UTC) - rounds * step
 
@@ -195,13 +196,11 @@ def fill(site: Site, devices: int, messages: int, visits: int) -> None:
         for device in range(devices):
             (path, (x, y)), (mhz, heard) = points[point := point_of(device, turn)], next(hearings[point])
             packed = pack((numbers[name], rssi, snr) for name, rssi, snr in heard)
-            at = live.Position("located", path, 0.9, None, None, x, y, 3.0)
+            at = live.StoredPosition("located", places[path], 0.9, None, None, x, y, 3.0, "survey")
             records.append(live.Record(device + 1, micros, None, 7, mhz, packed, (), (), at, None))
         live.store(site.database, records)
-    stays = []
-    for stay, device in (divmod(i, devices) for i in range(visits)):
-        start = began + 20 * stay * step
-        stays.append(
-            Visit.new(f"tag-{device}", points[point_of(device, 20 * stay)][0], start, start + 19 * step)
-        )
-    site.labels.put_visits(stays)
+    surveyed = []
+    for turn, device in (divmod(i, devices) for i in range(visits)):
+        start, place = began + 20 * turn * step, places[points[point_of(device, 20 * turn)][0]]
+        surveyed.append(Visit.new(device + 1, place, to_micros(start), to_micros(start + 19 * step)))
+    site.visits.put(surveyed)

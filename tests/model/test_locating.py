@@ -43,7 +43,9 @@ def walk_file(walk, tmp_path):
 def test_the_command_prints_the_same_on_the_host_and_on_micropython(cli, walk, walk_file, options):
     printed = cli("locate", DEMO, walk_file, *options).stdout
     assert printed == cli("locate", DEMO, walk_file, *options, "--on", "micropython").stdout
-    assert printed.startswith("message,time,device,status,place,confidence,latitude,longitude,x,y,radius_m\n")
+    assert printed.startswith(
+        "message,time,device,status,place,confidence,latitude,longitude,x,y,radius_m,source\n"
+    )
     assert wrong(pl.read_csv(io.StringIO(printed)), walk) < 0.3
 
 
@@ -96,7 +98,7 @@ def test_unknown_gateways_are_ignored(model, walk):
     stranger = rows.unique("message").with_columns(gateway=pl.lit("stranger"), rssi=-40.0)
     located = model.locate(chirpfix.Messages.from_receptions(pl.concat([rows.filter(message="1"), stranger])))
     assert located[0].equals(model.locate(walk[:1]))
-    assert located.row(1)[3:] == ("unheard", *[None] * 7)
+    assert located.row(1)[3:] == ("unheard", *[None] * 8)
     assert model.locate(walk[:0]).is_empty()
 
 

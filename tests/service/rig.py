@@ -101,7 +101,20 @@ class Rig:
 
     async def get(self, path, **parameters):
         await self.service.settle()
-        return (await self.http.get(f"/api/{path}", params=parameters)).raise_for_status().json()
+        response = await self.http.get(f"/api/{path}", params=parameters)
+        if path == "health":
+            assert response.status_code == (200 if response.json()["ok"] else 503)
+        else:
+            assert response.is_success, response.text
+        return response.json()
+
+    async def rest(self, beacon, at, count=6, seconds=60, **fields):
+        """Enough uplinks from one point for a stay to be confirmed."""
+        for _ in range(count):
+            await self.send(beacon, at, seconds=seconds, **fields)
+
+    async def events(self, *fields, **parameters):
+        return [tuple(event[name] for name in fields) for event in await self.get("events", **parameters)]
 
 
 @asynccontextmanager

@@ -4,11 +4,10 @@ from contextlib import closing
 import pytest
 
 from chirpfix.core.errors import ChirpfixError
-from chirpfix.core.messages import Position
 from chirpfix.networks.clock import Clock
 from chirpfix.simulation.gateways import SimulatedGateway
 from chirpfix.site.backup import back_up, restore
-from chirpfix.site.live import Record
+from chirpfix.site.live import Record, StoredPosition
 from chirpfix_core import payloads
 from tests.servers import wait_until
 from tests.service.rig import START, Beacon, Served, asynchronous, running
@@ -103,7 +102,7 @@ async def test_stopping_with_messages_unstored_is_an_error(new_site, monkeypatch
 async def test_one_unstorable_message_takes_no_other_with_it(site):
     beacon = Beacon(site, "parcel")
     async with running(site) as rig:
-        nameless = Record((" ", None), 0, 0, 7, None, b"", (), (), Position("no_model"), None)
+        nameless = Record((" ", None), 0, 0, 7, None, b"", (), (), StoredPosition("no_model"), None)
         rig.service.recorder.add(nameless)
         await rig.send(beacon)
         health = await rig.get("health")

@@ -1,10 +1,12 @@
 import asyncio
 import json
+import re
 from datetime import UTC, datetime
 
 import httpx
 
 from chirpfix.core.messages import Position
+from chirpfix.site.live import StoredPosition
 from chirpfix.web.app import make_app
 from chirpfix_core.fingerprint import Fingerprint, reading
 from tests.service.rig import START, Beacon, asynchronous, chirpstack_event, install_model, running
@@ -34,7 +36,7 @@ async def test_geojson_draws_only_what_is_located_in_degrees(hooked):
     async with running(hooked) as rig:
         for status, eui in [("located", "1" * 16), ("unknown", "2" * 16)]:
             await rig.post(chirpstack_event(HEARD, START, 1, status, eui))
-            rig.service.roster.states[eui].position = Position(status, latitude=51.2, longitude=4.4)
+            rig.service.roster.states[eui].position = StoredPosition(status, latitude=51.2, longitude=4.4)
         features = (await rig.get("devices.geojson"))["features"]
         assert [f["geometry"] for f in features] == [{"type": "Point", "coordinates": [4.4, 51.2]}, None]
         assert len((await rig.get("devices/located/history.geojson"))["features"]) == 1
@@ -183,3 +185,40 @@ async def test_silent_connections_are_closed_and_streams_stay(site, monkeypatch)
             assert (second.status_code, (await rig.http.get("/api/health")).status_code) == (200, 503)
         await rig.send(beacon)
         assert '"parcel"' in await anext(line async for line in stream.aiter_lines() if "data" in line)
+
+
+@asynchronous
+async def test_the_read_only_token_looks_and_changes_nothing(hooked):
+    async with running(hooked) as rig:
+        app = make_app(rig.service, on_loopback=False)
+        staff = {"authorization": f"Bearer {hooked.read_token}"}
+        async with httpx.AsyncClient(
+            transport=httpx.ASGITransport(app), base_url="http://site", headers=staff
+        ) as lan:
+            assert (await lan.get("/api/access")).json() == {"read_only": True}
+            assert (await lan.get("/api/devices")).json() == []
+            changing = [
+                (method, re.sub(r"\{.*?\}", "1", path))
+                for path, methods in app.openapi()["paths"].items()
+                for method in methods
+                if method != "get" and path != "/api/locate"
+            ]
+            assert len(changing) > 10
+            assert {(await lan.request(*request)).status_code for request in changing} == {403}
+        assert await rig.get("access") == {"read_only": False}
+
+
+@asynchronous
+async def test_unknown_query_parameters_are_refused(site):
+    async with running(site) as rig:
+        for path, cause in [
+            (
+                "devices?plaec=A",
+                "query.plaec: no such parameter; this route takes search, place, zone, state",
+            ),
+            ("health?verbose=1", "this route takes none"),
+            ("events?kind=left", "zone_left"),
+        ]:
+            response = await rig.http.get(f"/api/{path}")
+            assert response.status_code == 422
+            assert cause in response.json()["detail"]

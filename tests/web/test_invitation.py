@@ -17,7 +17,7 @@ def test_the_code_holds_an_address_that_a_phone_can_reach(monkeypatch):
     hosts = reachable_hosts("0.0.0.0")
     assert hosts == ["192.168.1.5", "172.17.0.1"]
 
-    text, url = invitation(hosts, 8700, "secret"), "http://192.168.1.5:8700/#token=secret"
+    text, url = invitation(hosts, 8700, "secret", "look"), "http://192.168.1.5:8700/#token=secret"
     lines = text.split("\n\n")[0].splitlines()
     light = [[letter in lit for letter in line] for line in lines for lit in ("█▀", "█▄")]
     dark = np.array(segno.make_qr(url).matrix, bool)
@@ -27,4 +27,4 @@ def test_the_code_holds_an_address_that_a_phone_can_reach(monkeypatch):
 
 def test_a_machine_without_a_network_still_gets_an_address_that_opens():
     assert url_of("0.0.0.0", 8700) == "http://127.0.0.1:8700"
-    assert "http://localhost:8700/#token=secret" in invitation([], 8700, "secret")
+    assert "http://localhost:8700/#token=secret" in invitation([], 8700, "secret", "look")

@@ -7,13 +7,13 @@ from typing import Annotated, Literal
 
 import typer
 
-from chirpfix.cli.options import JsonOption, SiteOption
+from chirpfix.cli.options import ColumnOption, HeaderOption, JsonOption, SiteOption, read_options
 from chirpfix.cli.tables import print_rows
 from chirpfix.core.errors import ChirpfixError
 
 app = typer.Typer()
 beacon = typer.Typer(
-    help="Register devices, export their keys, and pull their surveys.",
+    help="Register, rename and update devices, export their keys, and pull their surveys.",
     no_args_is_help=True,
 )
 app.add_typer(beacon, name="beacon")
@@ -25,8 +25,10 @@ log = logging.getLogger(__name__)
 def add(
     name: str,
     dev_eui: Annotated[str | None, typer.Option(help="For a device that came with its own.")] = None,
-    join_eui: Annotated[str | None, typer.Option(help="Likewise.")] = None,
-    app_key: Annotated[str | None, typer.Option(help="Likewise.", envvar="CHIRPFIX_APP_KEY")] = None,
+    join_eui: Annotated[str | None, typer.Option(help="For a device that came with its own.")] = None,
+    app_key: Annotated[
+        str | None, typer.Option(help="For a device that came with its own.", envvar="CHIRPFIX_APP_KEY")
+    ] = None,
     as_json: JsonOption = False,
     site: SiteOption = Path(),
 ) -> None:
@@ -39,30 +41,49 @@ def add(
     print(json.dumps(fields) if as_json else "\n".join(f"{key:9} {value}" for key, value in fields.items()))
 
 
-@beacon.command("list")
-def list_(as_json: JsonOption = False, site: SiteOption = Path()) -> None:
-    """Show each device, and whether it carries the site's present model and ping key."""
-    import chirpfix
-    from chirpfix.model.model_file import model_id
+@beacon.command("import")
+def import_(
+    file: Path, column: ColumnOption = None, header: HeaderOption = None, site: SiteOption = Path()
+) -> None:
+    """Register all devices of a CSV with the column name, and perhaps dev_eui, join_eui and app_key."""
+    from chirpfix.formats.device_table import read_device_table
     from chirpfix.site import Site
-    from chirpfix.site.roles import Role, ping_key_id, roles_of
 
     with Site.open(site) as opened:
-        devices, roles = opened.devices.all(removed=True), roles_of(opened)
-        paths = {"echo": opened.model_path, "listen": opened.model_path_for(True)}
-        models = {role: model_id(chirpfix.load(path).table) for role, path in paths.items() if path.exists()}
-        key_id = ping_key_id(opened) if opened.secret("ping_key") else None
-    rows = []
-    for device in devices:
-        its = roles.get(device.number, Role())
-        if device.removed or not device.board:
-            state = "removed" if device.removed else "registered" if device.app_key else "heard"
-        else:
-            current = device.model == models.get(its.role) and (its.role == "echo" or its.key_id == key_id)
-            state = "up to date" if current else "flash again"
-        role = f"anchor {its.anchor}" if its.role == "anchor" else device.board and its.role
-        rows.append([device.name, device.dev_eui, device.board, role, device.model, state])
-    print_rows(["name", "dev_eui", "board", "role", "model", "state"], rows, as_json)
+        added = opened.devices.add_many(read_device_table(file, read_options(column, header, False)))
+    log.info("Devices added: %d. `chirpfix beacon export` prints their keys.", len(added))
+
+
+@beacon.command("list")
+def list_(as_json: JsonOption = False, site: SiteOption = Path()) -> None:
+    """Show each device, its battery, and whether it carries the site's current model and ping key."""
+    from chirpfix.site import Site
+    from chirpfix.site.inventory import InventoryRow, inventory
+
+    with Site.open(site) as opened:
+        print_rows(InventoryRow._fields, inventory(opened), as_json)
+
+
+@beacon.command()
+def rename(old: str, new: str, site: SiteOption = Path()) -> None:
+    """Give a device another name. It keeps its keys and its history."""
+    from chirpfix.site import Site
+
+    with Site.open(site) as opened:
+        log.info("Renamed %s to %s.", old, opened.devices.rename(old, new).name)
+
+
+@beacon.command("home-assistant")
+def home_assistant(
+    names: Annotated[list[str], typer.Argument(metavar="NAME...")],
+    show: Annotated[bool, typer.Option("--show/--hide")] = True,
+    site: SiteOption = Path(),
+) -> None:
+    """Choose devices to show in Home Assistant, or to hide there."""
+    from chirpfix.site import Site
+
+    with Site.open(site) as opened:
+        opened.devices.choose_for_home_assistant(names, show)
 
 
 @beacon.command()
@@ -102,7 +123,7 @@ def export(
 
 @beacon.command()
 def remove(name: str, site: SiteOption = Path()) -> None:
-    """Shut a device out and forget its keys. Its history stays."""
+    """Ignore a device from now on, and forget its keys. Its history stays."""
     from chirpfix.site import Site
 
     with Site.open(site) as opened:

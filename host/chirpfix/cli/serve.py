@@ -42,13 +42,13 @@ def serve(
     from chirpfix.site import Site
     from chirpfix.web import server
 
-    udp_address = _address("--udp", udp, DEFAULT_UDP)
-    http_address = _address("--http", http, (EVERY_ADDRESS if lan else "127.0.0.1", HTTP_PORT))
+    udp_address = parse_address("--udp", udp, DEFAULT_UDP)
+    http_address = parse_address("--http", http, (EVERY_ADDRESS if lan else "127.0.0.1", HTTP_PORT))
     with Site.open(folder) as site:
         asyncio.run(server.serve(site, udp_address, http_address, invite=lan))
 
 
-def _address(option: str, text: str | None, default: tuple[str, int]) -> tuple[str, int]:
+def parse_address(option: str, text: str | None, default: tuple[str, int]) -> tuple[str, int]:
     """HOST:PORT, either part of which may be left to the default."""
     text = f":{text}" if text and text.isdigit() else text or ""
     match = re.fullmatch(r"(?:\[([0-9A-Fa-f:.]+)\]|([\w.-]*))(?::(\d{1,5}))?", text, re.ASCII)

@@ -50,6 +50,7 @@ class Position(NamedTuple):
     x: float | None = None
     y: float | None = None
     radius_m: float | None = None
+    source: str | None = None  # survey, gateways or gps
 
 
 def gateway_key(name: str) -> str:

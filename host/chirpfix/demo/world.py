@@ -14,12 +14,13 @@ from anyio.from_thread import BlockingPortal, start_blocking_portal
 from chirpfix.demo.plan import furnish
 from chirpfix.networks.clock import VirtualClock
 from chirpfix.provision.beacon.boards import load_board
-from chirpfix.provision.beacon.contents import build_beacon_folder
+from chirpfix.provision.beacon.contents import build_beacon_folder, site_places
 from chirpfix.service import Service
 from chirpfix.simulation.board import Packet, SimulatedBoard, host_target
 from chirpfix.simulation.floor import FIRST_DAY, Floor
 from chirpfix.simulation.gateways import SimulatedGateways
 from chirpfix.site import Site
+from chirpfix.site.updates import note_flashed
 
 REGION = "EU868"
 BOARD = "heltec-lora32-v2"
@@ -45,6 +46,7 @@ class World:
             self.files_of(beacon), self.site, device, load_board(BOARD), host_target(), choices
         )
         devices.flashed(beacon, chip_id=beacon, board=BOARD, model=model)
+        note_flashed(self.site.database, device.number, site_places(self.site), choices or {})
 
     @contextmanager
     def day(self, number: int, hour: int = 0) -> Iterator["Day"]:

@@ -90,6 +90,7 @@ class Model:
                 pl.Series(word(kernel.CONFIDENCE).to_numpy() / 1000)
             ),
             **{name: numbers.get(name, nothing) for name in ("latitude", "longitude", "x", "y", "radius_m")},
+            source=pl.when(word(kernel.STATUS) != kernel.UNHEARD).then(pl.lit("survey")),
         )
 
     def fixes(
@@ -144,6 +145,7 @@ class Model:
             self._paths.get(fix.place),
             fix.confidence / 1000 if fix.place else None,
             **(self._in_users_units(fix.x, fix.y, fix.radius) if fix.x >= 0 else {}),
+            source=None if fix.status == kernel.UNHEARD else "survey",
         )
 
     def _in_users_units(self, x: Any, y: Any, radius: Any) -> dict[str, Any]:

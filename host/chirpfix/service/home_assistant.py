@@ -15,15 +15,20 @@ _COORDINATES = (
     "{{ ({'latitude': value_json.latitude, 'longitude': value_json.longitude, "
     f"'gps_accuracy': value_json.radius_m or 0}} if {_ON_THE_MAP} else {{}}) | tojson }}}}"
 )
-ENTITIES = (("sensor", "place"), ("sensor", "presence"), ("device_tracker", "position"))
+ENTITIES = (
+    ("sensor", "place"),
+    ("sensor", "presence"),
+    ("sensor", "battery"),
+    ("device_tracker", "position"),
+)
 
 
 def discovery(
-    unique_id: str, name: str, state_topic: str, status_topic: str, *, geographic: bool
+    unique_id: str, name: str, state_topic: str, status_topic: str, *, geographic: bool, has_battery: bool
 ) -> dict[tuple[str, str], dict[str, Any]]:
-    """The configuration of each of a device's `ENTITIES`. Only one with coordinates gets a tracker."""
+    """The configuration of each of a device's `ENTITIES`. The tracker and the battery are optional."""
     served = {"topic": status_topic}
-    place, presence, position = ENTITIES
+    place, presence, battery, position = ENTITIES
     entities: dict[tuple[str, str], dict[str, Any]] = {
         place: {"state_topic": state_topic, "value_template": _PLACE, "icon": "mdi:map-marker"},
         presence: {
@@ -33,6 +38,15 @@ def discovery(
             "options": ["present", "stale", "away"],
         },
     }
+    if has_battery:
+        entities[battery] = {
+            "state_topic": state_topic,
+            "value_template": "{{ value_json.battery_percent }}",
+            "device_class": "battery",
+            "state_class": "measurement",
+            "unit_of_measurement": "%",
+            "entity_category": "diagnostic",
+        }
     if geographic:
         # No state topic: Home Assistant is dropping it for trackers.
         on_the_map = {

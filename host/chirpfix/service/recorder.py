@@ -30,8 +30,12 @@ class Recorder:
         else:
             self._drops["store_backlog_full"] += 1
 
+    def paused(self) -> asyncio.Lock:
+        """Nothing is stored within `async with recorder.paused()`."""
+        return self._turn
+
     async def flush(self) -> None:
-        """Store what is waiting now. If the database is unavailable it waits on, and `fault` says why."""
+        """Store what is waiting. If the database is unavailable it keeps waiting, and `fault` says why."""
         async with self._turn:
             left = len(self.waiting)
             try:

@@ -1,54 +1,98 @@
-"""The site's registers as they were at one moment, so that no uplink waits for the database."""
+"""A copy of the site's registers, so that no uplink waits for the database."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 from chirpfix.core.uplink import Reception
+from chirpfix.service.geofences import Geofences
 from chirpfix.site import Site
 from chirpfix.site.devices import Device
+from chirpfix.site.gateways import Gateway
+from chirpfix.site.live import Signal, devices_without_messages
 from chirpfix.site.names import as_eui
+from chirpfix.site.place_index import PlaceIndex
+from chirpfix.site.zones import Zones
 
-Signal = tuple[int, float, float | None]
+
+@dataclass(frozen=True)
+class RegistryUpdate:
+    """The registers as they are now. There may be 100,000 devices, so it holds only those that changed."""
+
+    edits: int
+    gateway_by_key: dict[str, Gateway]
+    geofences: Geofences
+    devices: list[Device]
+    without_messages: set[int]  # the numbers of those `devices` that were erased or never heard
+
+    @classmethod
+    def read(cls, site: Site, since_edits: int | None) -> "RegistryUpdate":
+        """This waits for the database. With `since_edits` None, it reads all devices."""
+        edits = site.database.edits("registry")  # read first, so that no later edit is missed
+        zones = Zones(site.database).all(removed=True)
+        geofences = Geofences(zones, PlaceIndex(site.database))
+        if since_edits is None:
+            return cls(edits, site.gateways.by_key(), geofences, site.devices.all(removed=True), set())
+        devices = site.devices.changed_since(since_edits)
+        silent = devices_without_messages(site.database, [device.number for device in devices])
+        return cls(edits, site.gateways.by_key(), geofences, devices, silent)
 
 
 class Registry:
     def __init__(self, site: Site) -> None:
-        self.edits = site.database.edits("registry")  # read first, so that no later edit is missed
-        self.gateway_by_key = site.gateways.by_key()
+        self.devices: dict[int, Device] = {}
+        self.device_by_name: dict[str, Device] = {}
+        self.device_by_id: dict[str, Device] = {}
+        update = RegistryUpdate.read(site, None)
+        self.set_layout(update)
+        for device in update.devices:
+            self.put_device(device)
+        self.edits = update.edits
+
+    def set_layout(self, update: RegistryUpdate) -> None:
+        """Take over everything but the devices."""
+        self.geofences, self.places = update.geofences, update.geofences.places
+        self.gateway_by_key = update.gateway_by_key
         self.gateways = {gateway.number: gateway for gateway in self.gateway_by_key.values()}
         self.removed_gateways = [number for number, gateway in self.gateways.items() if gateway.removed]
-        # Hardware that was replaced may live on elsewhere, and must not speak for its old place.
-        self.shut_out = {
+        # Hardware that was replaced may be in use elsewhere, so its receptions no longer count here.
+        self._ignored_keys = {
             key
             for key, gateway in self.gateway_by_key.items()
             if gateway.removed or (gateway.eui and as_eui(key) not in (None, gateway.eui))
         }
-        self.place_paths = {number: path for path, number in site.place_numbers().items()}
-        self.devices = {device.number: device for device in site.devices.all(removed=True)}
-        self.device_by_name = {device.name: device for device in self.devices.values()}
-        self.device_by_id = {device_id(device): device for device in self.devices.values()}
+
+    def put_device(self, device: Device) -> Device | None:
+        """Add or replace a device. Returns the one that it replaces."""
+        if old := self.devices.get(device.number):
+            for index, key in ((self.device_by_name, old.name), (self.device_by_id, old.id)):
+                if index.get(key) is old:
+                    del index[key]
+        self.devices[device.number] = self.device_by_name[device.name] = self.device_by_id[device.id] = device
+        return old
 
     def numbered(self, receptions: Iterable[Reception]) -> tuple[list[Signal], Sequence[Reception], int]:
-        """The receptions by gateways that have a number, those by others, and how many were shut out."""
+        """The signals at registered gateways, the receptions by new ones, and how many were ignored."""
         signals: dict[int, Signal] = {}
-        unregistered, shut_out = [], 0
+        unregistered, ignored = [], 0
         for reception in receptions:
-            key, rssi, snr = reception[:3]
-            gateway = self.gateway_by_key.get(key)
+            gateway = self.gateway_by_key.get(reception.gateway)
             if gateway is None:
                 unregistered.append(reception)
-            elif key in self.shut_out:
-                shut_out += 1
-            elif gateway.number not in signals or rssi > signals[gateway.number][1]:
-                signals[gateway.number] = gateway.number, rssi, snr
-        return list(signals.values()), unregistered or (), shut_out
+            elif reception.gateway in self._ignored_keys:
+                ignored += 1
+            elif gateway.number not in signals or reception.rssi > signals[gateway.number][1]:
+                signals[gateway.number] = gateway.number, reception.rssi, reception.snr
+        return list(signals.values()), unregistered or (), ignored
+
+    def gateway_in_use(self, key: str) -> Gateway | None:
+        return None if key in self._ignored_keys else self.gateway_by_key.get(key)
 
     def numbers(self, keys: Iterable[str]) -> list[int]:
         return [self.gateway_by_key[key].number for key in keys if key in self.gateway_by_key]
 
-    def find_device(self, name_or_eui: str) -> Device | None:
-        return self.device_by_name.get(name_or_eui) or self.device_by_id.get(as_eui(name_or_eui) or "")
+    def sender(self, reported_id: str) -> Device | None:
+        """The device that an uplink names. A network that gives no DevEUI gives a name."""
+        return self.device_by_id.get(reported_id) or self.device_by_name.get(reported_id)
 
-
-def device_id(device: Device) -> str:
-    """What a network calls the device."""
-    return device.dev_eui or device.name
+    def find_device(self, name_or_id: str) -> Device | None:
+        return self.device_by_name.get(name_or_id) or self.device_by_id.get(as_eui(name_or_id) or name_or_id)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import math
 from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack, suppress
@@ -14,17 +15,25 @@ import filelock
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.networks.clock import Clock
 from chirpfix.networks.factory import DEFAULT_UDP, open_source
+from chirpfix.service.catch_up import apply_update, replay_latest, saved_states
 from chirpfix.service.drift_watch import DriftWatch
+from chirpfix.service.events import EventStream
+from chirpfix.service.gateway_watch import GatewayWatch
+from chirpfix.service.monitor import Monitor
 from chirpfix.service.mqtt import Publisher
+from chirpfix.service.network_reports import NetworkReports
 from chirpfix.service.pipeline import Pipeline
 from chirpfix.service.presence import Roster
 from chirpfix.service.recorder import Recorder
-from chirpfix.service.registry import Registry
+from chirpfix.service.registry import Registry, RegistryUpdate
+from chirpfix.service.relocation import Relocation
 from chirpfix.service.trackers import Locating
+from chirpfix.service.updates import UpdateSender
 from chirpfix.service.visits import LiveVisits
 from chirpfix.site import Site
 from chirpfix.site.database import DatabaseUnavailable
-from chirpfix.site.live import last_sightings, recent_hearings
+from chirpfix.site.events import gateways_reported_down
+from chirpfix.site.live import recent_raw_messages
 from chirpfix.survey.trainer import Trainer
 
 log = logging.getLogger(__name__)
@@ -35,10 +44,20 @@ _MESSAGES_TO_LEARN_FROM = 10_000
 
 
 class Service:
-    """`async with Service(site) as service:` serves the site until the block ends.
+    """Serves a site for as long as an `async with` block lasts.
 
-    Uplinks, ages and outages follow `clock`. Storing, and looking for changes to the site, go by real time;
-    on a virtual clock, `await service.settle()` does both at once.
+    Uplinks, ages and outages follow `clock`. Storing, and looking for changes to the site, go by real time.
+    On a virtual clock, `await service.settle()` does both at once.
+
+    Args:
+        site: An open site that no other process serves.
+        udp: The host and port on which the built-in network server hears gateways.
+        clock: Real time by default. A simulation passes a `VirtualClock`.
+
+    Example:
+        async with Service(Site.open("depot")) as service:
+            async for event in service.events.follow(service.events.last_id):
+                print(service.events.describe(event)["text"])
     """
 
     def __init__(self, site: Site, udp: tuple[str, int] = DEFAULT_UDP, clock: Clock | None = None) -> None:
@@ -46,18 +65,41 @@ class Service:
         self.clock = clock or Clock()
         self.drops: Counter[str] = Counter()
         self.source = open_source(site, udp, self.clock)
-        self.roster = Roster(site.settings, self.clock)
+        self.registry = Registry(site)
+        self.roster = Roster(site.settings, self.clock, self.registry)
+        self.events = EventStream(site.database, self.registry, self.drops)
+        self.relocation = Relocation(site, self.registry, self.roster, self.events)
+        self._monitor = Monitor(site.settings, self.clock, self.registry, self.roster, self.events)
+        self._reports = NetworkReports(site, self.registry)
         self.drift = DriftWatch(site)
         self.recorder = Recorder(site.database, self.drops)
         self.visits = LiveVisits(site, self.clock, self.recorder)
+        self.updates = UpdateSender(site.database, self.source)
         self.trainer = Trainer(site.folder)
         self.pipeline = Pipeline(
-            self.source, Registry(site), self.roster, self.recorder, self.visits, self.drops
+            self.source,
+            self.registry,
+            self.roster,
+            self._monitor,
+            self.recorder,
+            self._reports,
+            self.visits,
+            self.updates,
+            self.drops,
         )
-        self.publisher = Publisher(site, self.roster, self.pipeline.registry) if site.settings.mqtt else None
+        self._gateways = GatewayWatch(
+            self.source,
+            self.registry,
+            self.pipeline.outages,
+            self.events,
+            gateways_reported_down(site.database),
+        )
+        self.publisher = (
+            Publisher(site, self.roster, self.registry, self.events) if site.settings.mqtt else None
+        )
         self._model_fault: str | None = None
         self._model_stamp: object = None
-        self._reported_down: set[int] = set()
+        self._replay: asyncio.Task[None] | None = None
         self._refreshing = asyncio.Lock()
         self._tasks: list[asyncio.Task[None]] = []
 
@@ -67,19 +109,23 @@ class Service:
                 stack.enter_context(filelock.FileLock(self.site.folder / "serve.lock", blocking=False))
             except filelock.Timeout:
                 raise ChirpfixError(f"{self.site.folder.absolute()} is already being served") from None
-            sightings = last_sightings(self.site.database)
-            self.pipeline.resume(sightings, recent_hearings(self.site.database, _MESSAGES_TO_LEARN_FROM))
-            await self._load_model()
-            await self.source.start(self.pipeline.handle)
+            states = saved_states(self.site, self.registry, self.clock.now())
+            for state in states:
+                self.roster.update(state)
+                self._monitor.watch_silence(state)
+            self.pipeline.resume_outages(recent_raw_messages(self.site.database, _MESSAGES_TO_LEARN_FROM))
+            await self._load_model(starting=True)
+            await self.updates.synchronise()
+            await self.source.start(self.pipeline.handle, self.pipeline.answer)
             self._held = stack.pop_all()
         jobs: list[Coroutine[Any, Any, None]] = [
             self.source.run(),
-            _every(FLUSH_INTERVAL_S, self.recorder.flush),
+            _every(FLUSH_INTERVAL_S, self._flush),
             _every(REFRESH_INTERVAL_S, self._refresh),
             _every(REFRESH_INTERVAL_S, lambda: self.drift.check(self.pipeline.locating.model)),
         ]
-        if sightings:
-            jobs.append(self._backfill(max(sighting.time for sighting in sightings) / 1e6))
+        if states:
+            jobs.append(self._backfill(max(state.heard for state in states)))
         if self.publisher:
             jobs.append(self.publisher.run())
         self._tasks = [asyncio.create_task(job) for job in jobs]
@@ -92,9 +138,14 @@ class Service:
                 task.cancel()
             outcomes = await asyncio.gather(*self._tasks, return_exceptions=True)
             await self.trainer.stop()
+            await self.relocation.stop()
             async with self._refreshing:
+                await self._stop_replay()
                 await self.recorder.flush()
+                await self._update_registry()  # a new device's events need its number
+                await self.events.flush()
                 await self.visits.save()
+                await self.updates.synchronise()
         for outcome in outcomes:
             if isinstance(outcome, Exception):
                 raise outcome
@@ -112,33 +163,59 @@ class Service:
         await self.recorder.flush()
         await self.source.synchronise()
         await self._refresh()
+        await self.events.flush()
+        if self._replay:
+            await asyncio.wait([self._replay])
 
     def faults(self) -> dict[str, str]:
         """What is not working just now, by part."""
         faults = {
             "network": self.source.fault,
-            "database": self.recorder.fault,
+            "gateways": "All gateways are down." if self._gateways.all_down else None,
+            "database": self.recorder.fault or self.events.fault,
             "model": self._model_fault,
             "mqtt": self.publisher.fault if self.publisher else None,
         }
         return {part: fault for part, fault in faults.items() if fault}
 
+    def warnings(self) -> dict[str, str]:
+        """What needs attention but does not stop locating, by part."""
+        return {}
+
+    async def _flush(self) -> None:
+        await self.recorder.flush()  # first, so that an event's messages are stored before it
+        await self.events.flush()
+
     async def _refresh(self) -> None:
         async with self._refreshing:
-            self.roster.age()
-            self._check_gateways()
+            self._gateways.check()
+            self._monitor.check_silence(receiving=not self.source.fault and not self._gateways.all_down)
             await self.visits.save()
-            with suppress(DatabaseUnavailable):  # the recorder reports it
-                if (
-                    await asyncio.to_thread(self.site.database.edits, "registry")
-                    != self.pipeline.registry.edits
-                ):
-                    self.pipeline.use(await asyncio.to_thread(Registry, self.site))
-                    if self._model_fault:  # the model may have come before its gateways
-                        self._model_stamp = None
+            await self.updates.synchronise()
+            await self._update_registry()
             await self._load_model()
 
-    async def _load_model(self) -> None:
+    async def _update_registry(self) -> None:
+        with suppress(DatabaseUnavailable):  # the recorder reports it
+            await self._take_over_edits()
+            if await self._reports.save(self.clock.now()):
+                await self._take_over_edits()
+
+    async def _take_over_edits(self) -> None:
+        if await asyncio.to_thread(self.site.database.edits, "registry") == self.registry.edits:
+            return
+        # Storing pauses meanwhile, so that a device's first message is either stored or still waiting.
+        async with self.recorder.paused():
+            update = await asyncio.to_thread(RegistryUpdate.read, self.site, self.registry.edits)
+            waiting = (
+                {record.device for record in self.recorder.waiting} if update.without_messages else set()
+            )
+        erased = {number for number in update.without_messages if number not in waiting}
+        await apply_update(update, self.registry, self.roster, self.pipeline.locating, erased)
+        if self._model_fault:  # the model may have come before its gateways
+            self._model_stamp = None
+
+    async def _load_model(self, *, starting: bool = False) -> None:
         path = self.site.model_path
         try:
             status = path.stat()
@@ -146,30 +223,33 @@ class Service:
             if stamp == self._model_stamp:
                 return
             self._model_stamp = stamp
-            self.pipeline.locating = await asyncio.to_thread(Locating.load, path, self.pipeline.registry)
+            locating = await asyncio.to_thread(Locating.load, self.site, self.registry)
+            await self._stop_replay()
+            self.pipeline.locating = locating
+            self._replay = asyncio.create_task(self._replay_latest(status.st_mtime if starting else math.inf))
             self._model_fault = None
             log.info("Locating with %s.", path)
         except FileNotFoundError:
             if self.pipeline.locating.model:
-                self.pipeline.locating = Locating()
+                self.pipeline.locating = Locating(self.registry)
             self._model_fault = self._model_stamp = None
+        except DatabaseUnavailable:
+            self._model_stamp = None  # try again
         except (ChirpfixError, OSError) as error:
             if self._model_fault != str(error):
                 log.warning("The new model is not used: %s", error)
             self._model_fault = str(error)
 
-    def _check_gateways(self) -> None:
-        outages, gateways = self.pipeline.outages, self.pipeline.registry.gateways
-        if (seen := self.source.gateways_seen()) is not None:
-            expected = {g.number: seen.get(g.eui) for g in gateways.values() if g.eui and not g.removed}
-            outages.check_keep_alives(expected, self.clock.now())
-        down = outages.down
-        for number in sorted(down ^ self._reported_down):
-            if not gateways[number].removed:
-                log.warning(
-                    "Gateway %s is %s.", gateways[number].name, "down" if number in down else "up again"
-                )
-        self._reported_down = down
+    async def _replay_latest(self, trained_at: float) -> None:
+        with suppress(DatabaseUnavailable):  # the devices are then located by their next uplinks
+            await asyncio.shield(self.recorder.flush())
+            await replay_latest(self.site, self.roster, self.pipeline.locating, trained_at)
+
+    async def _stop_replay(self) -> None:
+        if self._replay:
+            self._replay.cancel()
+            with suppress(asyncio.CancelledError):
+                await self._replay
 
     async def _backfill(self, since: float) -> None:
         try:

@@ -3,41 +3,59 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 from chirpfix.core.errors import ChirpfixError
-from chirpfix.core.messages import Position, gateway_key
-from chirpfix.model.model import STATUSES, DeviceTracker, Model, load
+from chirpfix.core.messages import Position
+from chirpfix.model.model import DeviceTracker, Model, load
+from chirpfix.model.model_file import model_id
 from chirpfix.service.registry import Registry
-from chirpfix_core import reports
-from chirpfix_core.fingerprint import MAX_DOWN, MAX_HEARD, Fingerprint
+from chirpfix.site import Site
+from chirpfix.site.live import Signal, StoredPosition
+from chirpfix.site.ownership import check_model_belongs
+from chirpfix.site.place_index import PlaceIndex
+from chirpfix.site.trainings import training_of
+from chirpfix_core.fingerprint import MAX_DOWN, MAX_HEARD, Fingerprint, reading
 
-NO_MODEL = Position("no_model")
+NO_MODEL = StoredPosition("no_model")
+
+
+class SiteModel:
+    """The model of a site, and how its positions are converted to the site's numbers and current scale."""
+
+    def __init__(self, site: Site) -> None:
+        """Raises FileNotFoundError if the site has no model, and ChirpfixError if it cannot be used."""
+        self.model = load(site.model_path)
+        if self.model.lookup.listen:
+            raise ChirpfixError(f"{site.model_path} is a model for listen mode, and cannot locate uplinks")
+        check_model_belongs(site, site.model_path, self.model.table, self.model.card)
+        training = training_of(site.database, model_id(self.model.table))
+        # A model that was copied into the site is taken to be older than any change of scale.
+        self._label_edits = training.label_edits if training else 0
+
+    def stored(self, position: Position, places: PlaceIndex) -> StoredPosition:
+        numbered = StoredPosition.of(position, self.model.card.places)
+        if not places.rescalings:
+            return numbered
+        since_training = (each for each in places.rescalings if each.label_edits > self._label_edits)
+        return places.rescaled(numbered, since_training)
 
 
 class Locating:
     """Without a model it still makes fingerprints, since beacons may carry a model of their own."""
 
-    def __init__(self, model: Model | None = None) -> None:
-        self.model = model
-        self._known = set(model.card.gateways.values()) if model else set()
+    def __init__(self, registry: Registry, site_model: SiteModel | None = None) -> None:
+        self.site_model = site_model
+        self.model: Model | None = site_model.model if site_model else None
+        self._registry = registry
+        self._known = set(self.model.card.gateways.values()) if self.model else set()
         self._trackers: dict[str, DeviceTracker] = {}
 
     @classmethod
-    def load(cls, path: Path, registry: Registry) -> Locating:
+    def load(cls, site: Site, registry: Registry) -> Locating:
         """Slow, since it also compiles the kernel: call it from a thread."""
-        model = load(path)
-        if model.lookup.listen:
-            raise ChirpfixError(f"{path} is a model for listen mode, and cannot locate uplinks")
-        for name, number in model.card.gateways.items():
-            gateway = registry.gateway_by_key.get(gateway_key(name))
-            if gateway is None or gateway.number != number:
-                raise ChirpfixError(
-                    f"{path} was not trained on this site: its gateway {number} is {name}. "
-                    "`chirpfix import` its survey, and run `chirpfix train` without files"
-                )
-        model.position(Fingerprint([]))
-        return cls(model)
+        site_model = SiteModel(site)
+        site_model.model.position(Fingerprint([]))
+        return cls(registry, site_model)
 
     def fingerprint(
         self, readings: Sequence[tuple[int, int, int]], channel: int, sf: int, down: Iterable[int]
@@ -50,26 +68,24 @@ class Locating:
             absent.sort(key=lambda gateway: gateway not in self._known)
         return Fingerprint(heard, channel, sf, tuple(absent[:MAX_DOWN]))
 
-    def locate(self, fingerprint: Fingerprint) -> Position:
-        return self.model.position(fingerprint) if self.model else NO_MODEL
-
-    def track(self, device: str, fingerprint: Fingerprint, seconds_since_last: float) -> Position:
-        if self.model is None:
+    def locate(self, fingerprint: Fingerprint) -> StoredPosition:
+        if self.site_model is None:
             return NO_MODEL
-        if (tracker := self._trackers.get(device)) is None:
-            tracker = self._trackers[device] = self.model.tracker()
-        return tracker.update(fingerprint, seconds_since_last)
+        return self.site_model.stored(self.site_model.model.position(fingerprint), self._registry.places)
+
+    def track(self, device_id: str, fingerprint: Fingerprint, seconds_since_last: float) -> StoredPosition:
+        if self.site_model is None:
+            return NO_MODEL
+        if (tracker := self._trackers.get(device_id)) is None:
+            tracker = self._trackers[device_id] = self.site_model.model.tracker()
+        return self.site_model.stored(tracker.update(fingerprint, seconds_since_last), self._registry.places)
+
+    def is_tracking(self, device_id: str) -> bool:
+        return device_id in self._trackers
+
+    def forget(self, device_id: str) -> None:
+        self._trackers.pop(device_id, None)
 
 
-def reported(payload: bytes, registry: Registry) -> Position | None:
-    """Where a listening beacon says that it is, if the payload says so."""
-    if (report := reports.decode_report(payload)) is None:
-        return None
-    status, place, percent, (unit, first, second, radius_dm) = report
-    path = registry.place_paths.get(place)
-    found = Position(STATUSES[status], path, percent / 100 if path else None)
-    if unit == reports.MICRODEGREES:
-        return found._replace(latitude=first / 1e6, longitude=second / 1e6, radius_m=radius_dm / 10)
-    if unit == reports.CENTIMETRES:
-        return found._replace(x=first / 100, y=second / 100, radius_m=radius_dm / 10)
-    return found
+def strongest_first(signals: Iterable[Signal]) -> list[tuple[int, int, int]]:
+    return sorted([reading(*signal) for signal in signals], key=lambda heard: (-heard[1], heard[0]))

@@ -17,7 +17,6 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.uplink import Uplink
 from chirpfix.networks.clock import Clock
 from chirpfix.service.recorder import Recorder
-from chirpfix.service.registry import device_id
 from chirpfix.site import Site
 from chirpfix.site.database import DatabaseUnavailable
 from chirpfix.site.devices import Device
@@ -113,12 +112,12 @@ class LiveVisits:
         await self._recorder.flush()
         first_message = await asyncio.to_thread(self._site.last_message_id) + 1
         now = self._clock.monotonic()
-        if previous := self.latest.get(device_id(device)):
+        if previous := self.latest.get(device.id):
             previous.expire(now)
             if not previous.outcome:
                 raise ChirpfixError(f"{device.name} is still visiting a place. Stop that visit first.")
             self._replaced.append(previous)
-        self.latest[device_id(device)] = LiveVisit(
+        self.latest[device.id] = LiveVisit(
             device.number, place, target, first_message=first_message, last_activity=now, unsaved=True
         )
         await self.save()

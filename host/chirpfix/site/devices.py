@@ -3,17 +3,25 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from datetime import UTC, datetime
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
 from chirpfix.core.errors import ChirpfixError
-from chirpfix.site.database import Database, next_number
-from chirpfix.site.names import as_eui, checked_hex, checked_name, made_up_eui
-from chirpfix.site.schema import devices, sessions
+from chirpfix.site.database import Database, insert_rows, next_number
+from chirpfix.site.micros import to_micros
+from chirpfix.site.names import MAX_NAME_LENGTH, as_eui, checked_hex, checked_name, made_up_eui
+from chirpfix.site.schema import device_states, devices, former_names
+from chirpfix.site.sessions import delete_sessions
+from chirpfix.site.stays import close_at_last_message
 
 NO_JOIN_EUI = "0" * 16
+_MAX_VALUES_PER_QUERY = 5000
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -21,6 +29,7 @@ class Device:
     """EUIs and the key are lower-case hex. A device that only files or a network have named has no key.
 
     Flashing recognises a board by `chip_id`, and notes in `model` which model it put there.
+    `network_name` is what the network server last called it. `home_assistant` is None unless a user chose.
     """
 
     number: int
@@ -32,9 +41,16 @@ class Device:
     board: str | None
     model: str | None
     removed: bool
+    network_name: str | None = None
+    home_assistant: bool | None = None
+
+    @property
+    def id(self) -> str:
+        """What identifies the device in uplinks and topics. A rename does not change it."""
+        return self.dev_eui or self.network_name or self.name
 
 
-_DEVICES = sa.select(*devices.c[*(column.name for column in fields(Device))])
+_DEVICES = sa.select(*devices.c[*(each.name for each in fields(Device))])
 
 
 class Devices:
@@ -42,9 +58,13 @@ class Devices:
         self._database = database
 
     def all(self, *, removed: bool = False) -> list[Device]:
-        """In order of number. `removed` includes those that are shut out."""
+        """In order of number. With `removed`, the removed devices are included."""
         rows = self._database.rows(_DEVICES.order_by(devices.c.number))
         return [Device(*row) for row in rows if removed or not row.removed]
+
+    def changed_since(self, edits: int) -> list[Device]:
+        """Those that were added, changed or removed after `database.edits("registry")` gave `edits`."""
+        return [Device(*row) for row in self._database.rows(_DEVICES.where(devices.c.edit > edits))]
 
     def get(self, name_or_eui: str) -> Device:
         with self._database.reading() as connection:
@@ -65,35 +85,57 @@ class Devices:
         board: str | None = None,
     ) -> Device:
         """Register a device, making up its EUI and key unless given. One already heard keeps its history."""
-        name = checked_name(name, "device")
-        dev_eui = checked_hex(dev_eui, 16, "a DevEUI") if dev_eui else None
         with self._database.writing("registry") as connection:
-            known = _find(connection, name)
-            same_eui = _find(connection, dev_eui) if dev_eui else None
-            if known and same_eui and known != same_eui:
-                raise ChirpfixError(f"DevEUI {dev_eui} belongs to device {same_eui.name}")
-            known = known or same_eui
-            if known and known.app_key:
-                raise ChirpfixError(f"device {known.name} is already registered, with DevEUI {known.dev_eui}")
-            if known and known.removed and known != same_eui:
-                raise ChirpfixError(
-                    f"device {known.name} was removed, and its history keeps the name; choose another"
-                )
-            values = {
-                "name": name,
-                "dev_eui": dev_eui or (known and known.dev_eui) or made_up_eui(),
-                "join_eui": checked_hex(join_eui, 16, "a JoinEUI") if join_eui else NO_JOIN_EUI,
-                "app_key": checked_hex(app_key, 32, "an AppKey") if app_key else secrets.token_hex(16),
-                "chip_id": chip_id,
-                "board": board,
-                "removed": False,
-            }
-            if known:
-                connection.execute(devices.update().filter_by(number=known.number).values(values))
-            else:
-                number = next_number(connection, devices.c.number)
-                connection.execute(devices.insert(), {"number": number, **values})
-            return _get(connection, name)
+            return _add(connection, name, dev_eui, join_eui, app_key, chip_id, board)
+
+    def add_many(self, rows: Mapping[str, Mapping[str, Any]]) -> list[Device]:
+        """Register all of these devices or none. Each row's key says where it came from, for an error."""
+        added = []
+        with self._database.writing("registry") as connection:
+            for origin, row in rows.items():
+                try:
+                    added.append(_add(connection, **row))
+                except ChirpfixError as error:
+                    raise ChirpfixError(f"{origin}: {error}. No device was added") from None
+        return added
+
+    def rename(self, name: str, new_name: str, now: datetime | None = None) -> Device:
+        """Give a device another name. It keeps its history, in which earlier stays show the old name too."""
+        new_name = checked_name(new_name, "device")
+        with self._database.writing("registry") as connection:
+            device, other = _get(connection, name), _find(connection, new_name)
+            if other and other.number != device.number:
+                if not other.removed or other.name != new_name:
+                    raise ChirpfixError(f"{new_name} names another device already; choose another name")
+                _rename(connection, other, _numbered_name(other.name, other), now)
+            _rename(connection, device, new_name, now)
+            return _get(connection, new_name)
+
+    def follow_network(self, reported: Mapping[int, str], now: datetime) -> None:
+        """Note what the network server calls these devices, and follow it where it has renamed one."""
+        with self._database.writing("registry") as connection:
+            for number, name in reported.items():
+                device = Device(*connection.execute(_DEVICES.filter_by(number=number)).one())
+                connection.execute(devices.update().filter_by(number=number).values(network_name=name))
+                renamed = device.network_name not in (None, name) or device.name == device.dev_eui
+                if renamed and name != device.name and not as_eui(name):
+                    free = _numbered_name(name, device) if _find(connection, name) else name
+                    _rename(connection, device, free, now)
+
+    def former_names(self, numbers: Iterable[int]) -> dict[int, list[tuple[int, str]]]:
+        """For each device that was renamed: until when it had each name, oldest first."""
+        found: dict[int, list[tuple[int, str]]] = {}
+        for some in chunks(list(numbers)):
+            query = former_names.select().where(former_names.c.device.in_(some))
+            for row in self._database.rows(query.order_by(former_names.c.until)):
+                found.setdefault(row.device, []).append((row.until, row.name))
+        return found
+
+    def choose_for_home_assistant(self, names: Iterable[str], chosen: bool) -> None:
+        with self._database.writing("registry") as connection:
+            for name in names:
+                number = _get(connection, name).number
+                connection.execute(devices.update().filter_by(number=number).values(home_assistant=chosen))
 
     def flashed(self, name: str, *, chip_id: str, board: str, model: str | None) -> Device:
         """Note which chip now carries this identity, and with which model. A chip carries only one."""
@@ -105,29 +147,44 @@ class Devices:
             return _get(connection, name)
 
     def remove(self, name: str) -> Device:
-        """Shut a device out and forget its keys. Its messages stay."""
+        """Ignore a device's uplinks from now on, and forget its keys. Its history stays."""
         with self._database.writing("registry") as connection:
             device = _get(connection, name)
             forgotten = {"removed": True, "app_key": None, "chip_id": None}
             connection.execute(devices.update().filter_by(number=device.number).values(forgotten))
-            connection.execute(sessions.delete().filter_by(dev_eui=device.dev_eui))
+            delete_sessions(connection, device.dev_eui)
+            connection.execute(device_states.delete().filter_by(device=device.number))
+            close_at_last_message(connection, device.number)
             return _get(connection, name)
 
 
+def chunks(values: Sequence[T]) -> Iterator[Sequence[T]]:
+    """Slices that are short enough for one SQL `IN`."""
+    for start in range(0, len(values), _MAX_VALUES_PER_QUERY):
+        yield values[start : start + _MAX_VALUES_PER_QUERY]
+
+
 def number_devices(
-    connection: sa.Connection, reported: Iterable[tuple[str, str | None]]
+    connection: sa.Connection, reported: Iterable[tuple[str, str | None]], *, live: bool = False
 ) -> dict[tuple[str, str | None], int]:
-    """The numbers of devices reported as (name, DevEUI or None), registering new ones."""
-    rows = connection.execute(sa.select(devices.c.number, devices.c.name, devices.c.dev_eui)).all()
+    """The numbers of devices reported as (name, DevEUI or None), registering new ones.
+
+    With `live`, the names are the network server's current ones.
+    """
+    wanted = {
+        report: (checked_name(report[0], "device"), report[1] or as_eui(report[0])) for report in reported
+    }
+    rows = _rows_called(connection, list({text for pair in wanted.values() for text in pair if text}))
     by_name = {row.name: row.number for row in rows}
+    # A renamed device without a DevEUI goes on arriving under its old name.
+    by_name |= {row.network_name: row.number for row in rows if row.network_name and not row.dev_eui}
     by_eui = {row.dev_eui: row.number for row in rows if row.dev_eui}
     with_eui = set(by_eui.values())
     nameless = {row.number for row in rows if row.name == row.dev_eui}
     first_new = next_number(connection, devices.c.number)
     numbers = {}
     new: list[dict[str, object]] = []
-    for report in reported:
-        name, eui = checked_name(report[0], "device"), report[1] or as_eui(report[0])
+    for report, (name, eui) in wanted.items():
         number = by_eui.get(eui) or by_name.get(name)
         if number and eui and eui not in by_eui:
             if number in with_eui:  # another device has the name already
@@ -140,7 +197,8 @@ def number_devices(
             nameless.remove(number)
         if not number:
             number = by_name[name] = first_new + len(new)
-            new.append({"number": number, "name": name, "dev_eui": eui, "removed": False})
+            row = {"number": number, "name": name, "dev_eui": eui, "removed": False}
+            new.append(row | {"network_name": report[0] if live else None})
         if eui:
             by_eui[eui] = number
             with_eui.add(number)
@@ -148,6 +206,71 @@ def number_devices(
     if new:
         connection.execute(devices.insert(), new)
     return numbers
+
+
+def _rows_called(connection: sa.Connection, texts: Sequence[str]) -> list[sa.Row[*tuple[Any, ...]]]:
+    """The devices that have any of `texts` as a name or DevEUI."""
+    columns = devices.c["name", "dev_eui", "network_name"]
+    query = sa.select(devices.c.number, *columns)
+    return [
+        row
+        for some in chunks(texts)
+        for row in connection.execute(query.where(sa.or_(*(column.in_(some) for column in columns))))
+    ]
+
+
+def _add(
+    connection: sa.Connection,
+    name: str,
+    dev_eui: str | None = None,
+    join_eui: str | None = None,
+    app_key: str | None = None,
+    chip_id: str | None = None,
+    board: str | None = None,
+) -> Device:
+    name = checked_name(name, "device")
+    dev_eui = checked_hex(dev_eui, 16, "a DevEUI") if dev_eui else None
+    known = _find(connection, name)
+    same_eui = _find(connection, dev_eui) if dev_eui else None
+    if known and same_eui and known != same_eui:
+        raise ChirpfixError(f"DevEUI {dev_eui} belongs to device {same_eui.name}")
+    known = known or same_eui
+    if known and known.app_key:
+        raise ChirpfixError(f"device {known.name} is already registered, with DevEUI {known.dev_eui}")
+    if known and known.removed and known != same_eui:
+        raise ChirpfixError(
+            f"device {known.name} was removed, and its history keeps the name; choose another"
+        )
+    values = {
+        "name": name,
+        "dev_eui": dev_eui or (known and known.dev_eui) or made_up_eui(),
+        "join_eui": checked_hex(join_eui, 16, "a JoinEUI") if join_eui else NO_JOIN_EUI,
+        "app_key": checked_hex(app_key, 32, "an AppKey") if app_key else secrets.token_hex(16),
+        "chip_id": chip_id,
+        "board": board,
+        "removed": False,
+    }
+    if known:
+        connection.execute(devices.update().filter_by(number=known.number).values(values))
+    else:
+        connection.execute(devices.insert(), {"number": next_number(connection, devices.c.number), **values})
+    return _get(connection, name)
+
+
+def _rename(connection: sa.Connection, device: Device, name: str, now: datetime | None) -> None:
+    if name == device.name:
+        return
+    network_name = {} if device.dev_eui else {"network_name": device.id}
+    connection.execute(devices.update().filter_by(number=device.number).values(name=name, **network_name))
+    if device.name != device.dev_eui:
+        until = to_micros(now or datetime.now(UTC))
+        insert_rows(connection, list(former_names.c), [(device.number, until, device.name)])
+
+
+def _numbered_name(name: str, device: Device) -> str:
+    """A name for a device that has to give way to another of the same name."""
+    suffix = f" ({device.number})"
+    return name[: MAX_NAME_LENGTH - len(suffix)] + suffix
 
 
 def _find(connection: sa.Connection, name: str) -> Device | None:

@@ -1,23 +1,49 @@
 """What the live service stores and reads back: messages together with the position found for each."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from chirpfix.core.messages import Position
+from chirpfix.core.messages import Messages, Position
+from chirpfix.core.uplink import Reception
 from chirpfix.site.database import Database, insert_rows, last_message_id, next_number
-from chirpfix.site.devices import number_devices
+from chirpfix.site.devices import chunks, number_devices
 from chirpfix.site.gateways import number_gateways
 from chirpfix.site.labels import put_labels
+from chirpfix.site.queries import read_messages
 from chirpfix.site.receptions import digest, pack, pack_down, unpack, unpack_down
-from chirpfix.site.schema import devices, messages, places
+from chirpfix.site.schema import devices, messages, places, stays
+
+Signal = tuple[int, float, float | None]  # a gateway's number, RSSI and SNR
+
+
+class StoredPosition(NamedTuple):
+    """A `Position` that holds its place's number, so that it survives a rename."""
+
+    status: str
+    place: int | None = None
+    confidence: float | None = None
+    latitude: float | None = None
+    longitude: float | None = None
+    x: float | None = None
+    y: float | None = None
+    radius_m: float | None = None
+    source: str | None = None
+
+    @classmethod
+    def of(cls, position: Position, place_numbers: Mapping[str, int]) -> "StoredPosition":
+        status, path, *rest = position
+        return cls._make((status, place_numbers[path] if path else None, *rest))
+
 
 _IDENTITY = messages.c["device", "time", "digest"]
-_COLUMNS = messages.c[
-    *_IDENTITY.keys(), "f_cnt", "sf", "frequency_mhz", "receptions", "down", *Position._fields
-]
+_POSITION = messages.c[*StoredPosition._fields]
+_COLUMNS = [*_IDENTITY, *messages.c["f_cnt", "sf", "frequency_mhz", "receptions", "down"], *_POSITION]
+_IS_LIVE = messages.c.status.is_not(None)  # imported messages have no position
+# A network server's clock may be this far ahead of ours without either being wrong.
+_MAX_CLOCK_SKEW_MICROS = 60_000_000
 
 
 class Label(NamedTuple):
@@ -35,22 +61,27 @@ class Record(NamedTuple):
     sf: int | None
     frequency_mhz: float | None
     receptions: bytes
-    unregistered: Sequence[tuple[str, float, float | None]]
+    unregistered: Sequence[Reception]
     down: tuple[int, ...]
-    position: Position
+    position: StoredPosition
     label: Label | None
 
 
-class Sighting(NamedTuple):
+class LocatedMessage(NamedTuple):
+    id: int
     device: int
     time: int
     f_cnt: int | None
-    position: Position
+    position: StoredPosition
 
 
-class Hearing(NamedTuple):
-    readings: list[tuple[int, float, float | None]]
+class RawMessage(NamedTuple):
+    id: int
+    device: int
+    time: int
+    signals: list[Signal]
     sf: int | None
+    frequency_mhz: float | None
     down: tuple[int, ...]
 
 
@@ -60,20 +91,18 @@ def store(database: Database, records: Sequence[Record]) -> tuple[int, Counter[s
     new_devices = dict.fromkeys(record.device for record in records if isinstance(record.device, tuple))
     new_gateways = dict.fromkeys(name for record in records for name, *_ in record.unregistered)
     with database.writing("registry" if new_devices or new_gateways else None) as connection:
-        device_numbers = number_devices(connection, new_devices) if new_devices else {}
+        device_numbers = number_devices(connection, new_devices, live=True) if new_devices else {}
         gateway_numbers = number_gateways(connection, new_gateways) if new_gateways else {}
-        place_numbers = {row.path: row.number for row in connection.execute(places.select())}
         rows, labelled = [], {}
         for device, time, f_cnt, sf, frequency, packed, unregistered, down, position, label in records:
             if unregistered:
                 packed = _with_new_gateways(packed, unregistered, gateway_numbers, drops)
             identity = device_numbers[device] if isinstance(device, tuple) else device, time, digest(packed)
-            found = position.status, place_numbers.get(position.place), *position[2:]
-            rows.append((*identity, f_cnt, sf, frequency, packed, pack_down(down), *found))
+            rows.append((*identity, f_cnt, sf, frequency, packed, pack_down(down), *position))
             if label:
                 labelled[identity] = label
         newest = last_message_id(connection) if labelled else 0
-        stored = insert_rows(connection, list(_COLUMNS), rows)
+        stored = insert_rows(connection, _COLUMNS, rows)
         drops["repeated_uplink"] += len(rows) - stored
         if labelled:
             _label(connection, labelled, newest, drops)
@@ -82,7 +111,7 @@ def store(database: Database, records: Sequence[Record]) -> tuple[int, Counter[s
 
 def _with_new_gateways(
     packed: bytes,
-    unregistered: Sequence[tuple[str, float, float | None]],
+    unregistered: Sequence[Reception],
     numbers: dict[str, int],
     drops: Counter[str],
 ) -> bytes:
@@ -95,7 +124,7 @@ def _with_new_gateways(
 def _label(
     connection: sa.Connection, labelled: dict[tuple[int, int, int], Label], after: int, drops: Counter[str]
 ) -> None:
-    """Label the messages stored after id `after`. A repeated copy must not undo a mended label."""
+    """Label the messages stored after id `after`. A repeated copy must not undo an edited label."""
     last_place = next_number(connection, places.c.number) - 1
     rows = []
     for message, *identity in connection.execute(
@@ -109,52 +138,99 @@ def _label(
     put_labels(connection, rows)
 
 
-def _sightings(database: Database, query: sa.Select[*tuple[Any, ...]]) -> list[Sighting]:
-    return [Sighting(row.device, row.time, row.f_cnt, Position(*row[3:])) for row in database.rows(query)]
+_LOCATED = sa.select(*messages.c["id", "device", "time", "f_cnt"], *_POSITION)
+_RAW = sa.select(*messages.c["id", "device", "time", "receptions", "sf", "frequency_mhz", "down"])
 
 
-_SIGHTINGS = sa.select(
-    *messages.c["device", "time", "f_cnt", "status"], places.c.path, *messages.c[*Position._fields[2:]]
-).outerjoin(places, places.c.number == messages.c.place)
+def _located(database: Database, query: sa.Select[*tuple[Any, ...]]) -> list[LocatedMessage]:
+    return [LocatedMessage._make((*row[:4], StoredPosition._make(row[4:]))) for row in database.rows(query)]
 
 
-def last_sightings(database: Database) -> list[Sighting]:
-    """Each device's latest live message."""
+def _raw(database: Database, query: sa.Select[*tuple[Any, ...]]) -> list[RawMessage]:
+    return [
+        RawMessage(message, device, time, unpack(packed), sf, frequency_mhz, unpack_down(down))
+        for message, device, time, packed, sf, frequency_mhz, down in database.rows(query)
+    ]
+
+
+def last_messages(database: Database, now: int) -> list[tuple[LocatedMessage, int | None]]:
+    """Each device's last live message, and the latest time at which the device is known to have been heard.
+
+    The two times differ for a message that is dated after `now`. One of the clocks is wrong then, so only
+    the order of storing tells which message was last, and only an earlier message tells anything of its age.
+    """
     own = messages.alias()
-    latest = sa.select(own.c.id).where(own.c.device == devices.c.number, own.c.status.is_not(None))
-    ids = sa.select(latest.order_by(own.c.time.desc()).limit(1).scalar_subquery()).select_from(devices)
-    return _sightings(database, _SIGHTINGS.where(messages.c.id.in_(ids)))
+    of_device = sa.select(own.c.id).where(own.c.device == devices.c.number, own.c.status.is_not(None))
+    cutoff = now + _MAX_CLOCK_SKEW_MICROS
+
+    def one_each(query: sa.Select[Any]) -> list[LocatedMessage]:
+        ids = sa.select(query.limit(1).scalar_subquery()).select_from(devices).where(~devices.c.removed)
+        return _located(database, _LOCATED.where(messages.c.id.in_(ids)))
+
+    past = one_each(of_device.where(own.c.time <= cutoff).order_by(own.c.time.desc()))
+    last: dict[int, tuple[LocatedMessage, int | None]] = {
+        message.device: (message, min(message.time, now)) for message in past
+    }
+    # The addition keeps PostgreSQL from walking through all messages by id for each device.
+    for message in one_each(of_device.where(own.c.time > cutoff).order_by((own.c.id + 0).desc())):
+        earlier, heard = last.get(message.device, (None, None))
+        if earlier is None or earlier.id < message.id:
+            last[message.device] = message, heard
+    return list(last.values())
 
 
 def history(
-    database: Database, device: int, after: int | None, before: int | None, limit: int
-) -> list[Sighting]:
+    database: Database, device: int, after: int | None, before: int | None, limit: int | None
+) -> list[LocatedMessage]:
     """A device's latest `limit` live messages strictly between two times, oldest first."""
-    query = _SIGHTINGS.where(messages.c.device == device, messages.c.status.is_not(None))
+    query = _LOCATED.where(messages.c.device == device, _IS_LIVE)
     if after is not None:
         query = query.where(messages.c.time > after)
     if before is not None:
         query = query.where(messages.c.time < before)
-    return _sightings(database, query.order_by(messages.c.time.desc()).limit(limit))[::-1]
+    return _located(database, query.order_by(messages.c.time.desc()).limit(limit))[::-1]
 
 
-def signals(
-    database: Database, device: int, first: int, last: int, limit: int
-) -> list[tuple[int, dict[str, float]]]:
-    """The time of each message, with its RSSI by gateway number. Of more, `limit` evenly spread."""
-    query = sa.select(*messages.c["time", "receptions"]).where(
-        messages.c.device == device, messages.c.time.between(first, last)
-    )
-    rows = database.rows(query.order_by(messages.c.time))
-    return [
-        (time, {str(gateway): rssi for gateway, rssi, _ in unpack(packed)})
-        for time, packed in rows[:: len(rows) // limit + 1]
-    ]
+def live_messages(database: Database, device: int, first: int, last: int) -> Messages:
+    """A device's live messages from `first` to `last`, as a model takes them."""
+    with database.reading() as connection:
+        sent = messages.c.device == device, messages.c.time.between(first, last)
+        return read_messages(connection, *sent, _IS_LIVE)
 
 
-def recent_hearings(database: Database, limit: int) -> list[Hearing]:
-    """How the last `limit` stored messages were heard, oldest first."""
-    query = sa.select(*messages.c["receptions", "sf", "down"]).order_by(messages.c.id.desc()).limit(limit)
-    return [
-        Hearing(unpack(packed), sf, unpack_down(down)) for packed, sf, down in reversed(database.rows(query))
-    ]
+def latest_raw_messages(database: Database, device: int, until: int, count: int) -> list[RawMessage]:
+    """A device's last `count` live messages up to the time `until`, oldest first."""
+    query = _RAW.where(messages.c.device == device, messages.c.time <= until, _IS_LIVE)
+    return _raw(database, query.order_by(messages.c.time.desc()).limit(count))[::-1]
+
+
+def recent_raw_messages(database: Database, count: int) -> list[RawMessage]:
+    """The last `count` stored messages of all devices, oldest first."""
+    return _raw(database, _RAW.order_by(messages.c.id.desc()).limit(count))[::-1]
+
+
+def update_positions(database: Database, positions: Mapping[int, StoredPosition]) -> None:
+    """Replace the positions of the messages with these ids. Their receptions stay as they are."""
+    if positions:
+        rows = [{"message": message, **position._asdict()} for message, position in positions.items()]
+        with database.writing() as connection:
+            connection.execute(messages.update().where(messages.c.id == sa.bindparam("message")), rows)
+
+
+def last_pruned_time(database: Database, device: int) -> int | None:
+    """The start of the device's latest stay whose first message has been deleted, if there is one."""
+    kept = sa.exists().where(messages.c.device == stays.c.device, messages.c.time == stays.c.start)
+    time: int | None = database.rows(
+        sa.select(sa.func.max(stays.c.start)).where(stays.c.device == device, ~kept)
+    )[0][0]
+    return time
+
+
+def devices_without_messages(database: Database, numbers: Collection[int]) -> set[int]:
+    silent = ~sa.exists().where(messages.c.device == devices.c.number)
+    query = sa.select(devices.c.number).where(silent)
+    return {
+        number
+        for some in chunks(list(numbers))
+        for (number,) in database.rows(query.where(devices.c.number.in_(some)))
+    }

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.site.database import Database, count_edit, next_number
 from chirpfix.site.names import checked_name
+from chirpfix.site.rescalings import note_rescaling
 from chirpfix.site.schema import gateways, places, plans
 
 MAX_IMAGE_BYTES = 25 * 1024**2
@@ -113,6 +114,7 @@ class Plans:
                     x, y = plan.x + (table.c.x - plan.x) * factor, plan.y + (table.c.y - plan.y) * factor
                     connection.execute(table.update().filter_by(plan=number).values(x=x, y=y))
                 count_edit(connection, "labels")
+                note_rescaling(connection, number, factor)
 
     def remove(self, number: int) -> None:
         """Delete the picture. The floor keeps its number, so its places and gateways stay on it."""

@@ -1,4 +1,4 @@
-"""What the boards of listen mode are: listening beacons, and anchors with the numbers that they ping."""
+"""The role that each board was flashed for: echo beacon, listening beacon, or anchor with a number."""
 
 import hashlib
 import secrets
@@ -28,6 +28,11 @@ class Role:
 def roles_of(site: Site) -> dict[int, Role]:
     """By device number. A device that is not listed has the default Role."""
     return {device: Role(*values) for device, *values in site.database.rows(roles.select())}
+
+
+def listening_devices(site: Site) -> set[int]:
+    """The numbers of the beacons that locate themselves in listen mode."""
+    return {number for number, role in roles_of(site).items() if role.role == "listen"}
 
 
 def note_role(site: Site, device: Device, role: str) -> None:

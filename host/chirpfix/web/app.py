@@ -1,6 +1,5 @@
 """The HTTP API: its routes, behind the guard."""
 
-from datetime import UTC, datetime
 from importlib.metadata import version
 
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Response
@@ -13,11 +12,16 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import gateway_key
 from chirpfix.core.uplink import Reception, Uplink
 from chirpfix.service import Service
+from chirpfix.service.health import Health, health
 from chirpfix.site.database import DatabaseUnavailable
+from chirpfix.web.events import event_routes
 from chirpfix.web.guard import WEBHOOK_PATH, Guard
 from chirpfix.web.page import Screens, add_page
+from chirpfix.web.parameters import refuse_unknown_parameters
 from chirpfix.web.positions import position_routes
-from chirpfix.web.schemas import GatewayHealth, Health, LocateRequest, PositionResponse
+from chirpfix.web.schemas import LocateRequest, PositionResponse
+from chirpfix.web.updates import update_routes
+from chirpfix.web.zones import zone_routes
 
 
 def make_app(service: Service, *, on_loopback: bool, screens: Screens | None = None) -> FastAPI:
@@ -27,10 +31,16 @@ def make_app(service: Service, *, on_loopback: bool, screens: Screens | None = N
         # Both of FastAPI's own pages would load their scripts from the internet.
         docs_url=None,
         redoc_url=None,
-        dependencies=[Depends(HTTPBearer(auto_error=False))],  # for the OpenAPI document: the guard checks it
+        dependencies=[
+            Depends(
+                HTTPBearer(auto_error=False)
+            ),  # only for the OpenAPI document: the guard checks the token
+            Depends(refuse_unknown_parameters),
+        ],
     )
-    app.add_middleware(Guard, service.site.token, on_loopback, service.drops)
-    app.include_router(position_routes(service), prefix="/api")
+    app.add_middleware(Guard, service.site.token, service.site.read_token, on_loopback, service.drops)
+    for routes in (position_routes, event_routes, zone_routes, update_routes):
+        app.include_router(routes(service), prefix="/api")
     app.include_router(_service_routes(service))
     add_page(app, service, screens or {})
 
@@ -58,32 +68,16 @@ def _service_routes(service: Service) -> APIRouter:
     router = APIRouter()
     pipeline = service.pipeline
 
-    @router.get("/api/health")
-    async def health() -> Health:
-        down, heard = pipeline.outages.down, pipeline.outages.last_heard
-        return Health(
-            ok=not service.faults(),
-            faults=service.faults(),
-            network=service.source.name,
-            has_model=pipeline.locating.model is not None,
-            devices=len(service.roster.states),
-            uplinks=pipeline.uplinks,
-            stored=service.recorder.stored,
-            waiting=len(service.recorder.waiting),
-            echoes=pipeline.echoes,
-            drops=service.drops + service.source.drops,
-            gateways=[
-                GatewayHealth(
-                    name=gateway.name,
-                    eui=gateway.eui,
-                    down=number in down,
-                    drift=service.drift.advice(gateway.name),
-                    last_heard=datetime.fromtimestamp(heard[number], UTC) if number in heard else None,
-                )
-                for number, gateway in sorted(pipeline.registry.gateways.items())
-                if not gateway.removed
-            ],
-        )
+    @router.get("/api/health", responses={503: {"model": Health}})
+    async def health_report(response: Response) -> Health:
+        report = health(service)
+        response.status_code = 200 if report.ok else 503
+        return report
+
+    @router.get("/api/access", tags=["page"])
+    async def access(request: Request) -> dict[str, bool]:
+        """What the request's token allows."""
+        return {"read_only": request.state.read_only}
 
     @router.post("/api/locate")
     async def locate(message: LocateRequest) -> PositionResponse:
@@ -99,7 +93,7 @@ def _service_routes(service: Service) -> APIRouter:
             frequency_hz=round((message.frequency_mhz or 0) * 1e6),
             down=tuple(map(gateway_key, message.down)),
         )
-        return PositionResponse.model_validate(pipeline.locate(uplink)._asdict())
+        return PositionResponse.model_validate(service.registry.places.describe(pipeline.locate(uplink)))
 
     @router.post(WEBHOOK_PATH, status_code=204)
     async def webhook(request: Request, event: str | None = None) -> None:

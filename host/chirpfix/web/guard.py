@@ -15,6 +15,7 @@ from chirpfix.site.plans import MAX_IMAGE_BYTES
 
 WEBHOOK_PATH = "/api/webhook"
 STATIC_PATH = "/static/"
+_LOCATE_PATH = "/api/locate"  # a POST that changes nothing
 _PLAN_PATH = "/api/plans"
 _BODY_TIMEOUT_S = 10
 _PLAN_TIMEOUT_S = 300
@@ -37,11 +38,17 @@ class _Refusal(Exception):
 
 
 class Guard:
-    """Only programs on this machine may do without the token, and only if the server is bound to loopback."""
+    """Checks each request's origin, token and size, and sets `request.state.read_only`.
 
-    def __init__(self, app: ASGIApp, token: str, on_loopback: bool, drops: Counter[str]) -> None:
+    Only programs on this machine need no token, and only if the server is bound to loopback.
+    """
+
+    def __init__(
+        self, app: ASGIApp, token: str, read_token: str, on_loopback: bool, drops: Counter[str]
+    ) -> None:
         self._app = app
         self._token = token.encode()
+        self._read_token = read_token.encode()
         self._on_loopback = on_loopback
         self._drops = drops
 
@@ -75,11 +82,17 @@ class Guard:
 
     def _check_token(self, request: Request) -> None:
         path = request.scope["path"]
+        request.state.read_only = False
         if request.method == "GET" and (path == "/" or path.startswith(STATIC_PATH)):
             return  # the page's own files say nothing of the site, and they ask for the token
         scheme, _, credentials = request.headers.get("authorization", "").partition(" ")
         given = credentials.strip() if scheme.lower() == "bearer" else request.query_params.get("token", "")
         if hmac.compare_digest(given.encode(errors="replace"), self._token):
+            return
+        if hmac.compare_digest(given.encode(errors="replace"), self._read_token):
+            if request.method != "GET" and path != _LOCATE_PATH:
+                raise _Refusal(403, "read_only_request", "this token may look, but not change anything")
+            request.state.read_only = True
             return
         # A page that has pointed its own name at 127.0.0.1 still sends that name as Host.
         local = (
@@ -100,7 +113,7 @@ def _host_name(request: Request) -> str | None:
 
 
 def _check_origin(request: Request) -> None:
-    """Browsers say which page made a request. Another's may only lead the user here, by a link."""
+    """Browsers say which page made a request. Another site's page may only link here."""
     headers = request.headers
     foreign = "origin" in headers and headers["origin"].partition("://")[2] != headers.get("host")
     if "sec-fetch-site" in headers:  # unlike Origin, this stays right behind a proxy that rewrites Host
@@ -111,7 +124,7 @@ def _check_origin(request: Request) -> None:
 
 
 async def _read_body(request: Request) -> bytes:
-    is_plan = request.scope["path"] == _PLAN_PATH
+    is_plan = request.scope["path"].startswith(_PLAN_PATH)
     max_bytes, timeout_s = (
         (MAX_IMAGE_BYTES, _PLAN_TIMEOUT_S) if is_plan else (MAX_MESSAGE_BYTES, _BODY_TIMEOUT_S)
     )

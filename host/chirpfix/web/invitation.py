@@ -34,12 +34,16 @@ def url_of(host: str, port: int) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def invitation(hosts: list[str], port: int, token: str) -> str:
-    """The token follows a #, which a browser sends to no server."""
+def invitation(hosts: list[str], port: int, token: str, read_token: str) -> str:
+    """The text that `serve --lan` prints. The token follows a #, so the browser does not send it."""
     if not hosts:
         here = f"http://localhost:{port}/#token={quote(token, safe='')}"
         return f"No phone can reach this machine: it is on no network. On the machine itself, open {here}"
     first, *others = (f"{url_of(host, port)}/#token={quote(token, safe='')}" for host in hosts)
     segno.make_qr(first).terminal(code := io.StringIO(), compact=True, border=2)
     lines = [code.getvalue(), f"Scan this with a phone on the same network, or open {first}"]
-    return "\n".join([*lines, *(f"  or {url}" for url in others), f"Token: {token}"])
+    lines += [f"  or {url}" for url in others]
+    lines.append(
+        f"To look without changing anything: {url_of(hosts[0], port)}/#token={quote(read_token, safe='')}"
+    )
+    return "\n".join([*lines, f"Token: {token}"])

@@ -6,6 +6,9 @@ from typing import Any
 import orjson
 from fastapi import Response
 
+EVENT_STREAM = "text/event-stream"
+HEARTBEAT_S = 15
+
 
 class Json(Response):
     """Skips FastAPI's check of each row, which would hold up the uplinks on a large site."""

@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from chirpfix.formats.uplink_json import MAX_NAME, MAX_RECEPTIONS
-from chirpfix.service.presence import Presence
+from chirpfix.service.device_state import Presence
+from chirpfix.site.events import EventKind
 
 Number = Annotated[int, Field(ge=0, lt=2**31)]
 Micros = Annotated[int, Field(ge=0, le=10**16)]
@@ -23,6 +24,9 @@ class PositionResponse(BaseModel):
     x: float | None
     y: float | None
     radius_m: float | None = Field(description="The true position is within this distance 90% of the time.")
+    source: Literal["survey", "gateways", "gps"] | None = Field(
+        description="What the position is based on: the model, the gateways' coordinates or the device's GPS."
+    )
 
 
 class PastPosition(PositionResponse):
@@ -30,11 +34,50 @@ class PastPosition(PositionResponse):
     f_cnt: int | None
 
 
+class KnownPosition(PositionResponse):
+    time: datetime
+
+
 class LastPosition(PastPosition):
     device: str
     id: str = Field(description="The DevEUI, or the network's name for a device without one.")
     presence: Presence
+    last_heard: datetime = Field(description="`time`, unless a wrong clock put that in the future.")
     age_s: float
+    battery_percent: int | None
+    battery_low: bool
+    zones: list[str]
+    last_known: KnownPosition | None = Field(description="The last located position, while this one is not.")
+
+
+class StayResponse(BaseModel):
+    device: str
+    start: datetime
+    end: datetime | None = Field(description="Null while the device is still there.")
+    place: str | None = Field(description="The path of the room.")
+    latitude: float | None
+    longitude: float | None
+    x: float | None
+    y: float | None
+    radius_m: float | None
+    plan: int | None
+    former_name: str | None = Field(description="The device's name at the time, if it was renamed since.")
+
+
+class EventResponse(BaseModel):
+    id: int = Field(description="Ids only grow, so `after` can resume from the last one seen.")
+    kind: EventKind
+    time: datetime = Field(description="When it happened. It is raised once later messages confirm it.")
+    text: str
+    device: str | None
+    device_id: str | None
+    gateway: str | None
+    zone: str | None
+    place: str | None
+    previous_place: str | None
+    latitude: float | None
+    longitude: float | None
+    battery_percent: int | None
 
 
 class Feature(BaseModel):
@@ -52,6 +95,23 @@ class StrictInput(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
+class DeviceEdit(StrictInput):
+    name: str | None = None
+    home_assistant: bool | None = Field(None, description="Whether Home Assistant is told of the device.")
+
+
+class ZoneRequest(StrictInput):
+    """Give either `place` or `geojson`."""
+
+    name: str
+    place: str | None = Field(None, description="The zone is this part of the place tree.")
+    geojson: dict[str, Any] | None = None
+    geographic: bool = Field(
+        True, description="Whether `geojson` is in degrees, and not in metres on `plan`."
+    )
+    plan: Number | None = None
+
+
 class ReceptionRequest(StrictInput):
     gateway: str = Field(max_length=MAX_NAME, description="A name or EUI.")
     rssi: float = Field(gt=-200, lt=0)
@@ -65,25 +125,3 @@ class LocateRequest(StrictInput):
     down: list[str] = Field(
         [], max_length=MAX_RECEPTIONS, description="Gateways that could not have heard it."
     )
-
-
-class GatewayHealth(BaseModel):
-    name: str
-    eui: str | None
-    down: bool
-    drift: str | None = Field(description="How it has changed since the survey, and what to do.")
-    last_heard: datetime | None = Field(description="Its last uplink since the service started.")
-
-
-class Health(BaseModel):
-    ok: bool = Field(description="Whether there are no `faults`.")
-    faults: dict[str, str] = Field(description="What is not working just now, by part.")
-    network: str
-    has_model: bool
-    devices: int
-    uplinks: int = Field(description="Like the other counts, since the service started.")
-    stored: int
-    waiting: int = Field(description="Uplinks in memory that are not stored yet.")
-    echoes: int
-    drops: dict[str, int] = Field(description="What was thrown away or not sent, by kind.")
-    gateways: list[GatewayHealth]

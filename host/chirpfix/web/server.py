@@ -134,7 +134,7 @@ async def serve(site: Site, udp: Address, http: Address, *, invite: bool = False
         log.info("HTTP: %s", url_of(host, port))
         if not ipaddress.ip_address(host).is_loopback:
             if sys.stdout.isatty() or invite:
-                print(invitation(reachable_hosts(host), port, site.token), flush=True)
+                print(invitation(reachable_hosts(host), port, site.token, site.read_token), flush=True)
             else:
                 log.info("Requests need the http_token in %s.", site.folder / SECRETS_FILE)
         waits = [asyncio.ensure_future(stop.wait()), asyncio.ensure_future(service.broken())]

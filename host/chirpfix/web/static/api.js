@@ -31,9 +31,12 @@ export async function request(method, path, body, query) {
   }
   if (response.status === 401) throw new Unauthorised("This needs the site's token.");
   const answer = await response.json().catch(() => null);
-  if (response.ok) return answer;
+  if (response.ok || answer?.ok === false) return answer;
   const cause = answer?.detail ?? `The server answered ${response.status}`;
   throw new Error(cause.replace(/^(the|this|that|there|too|a)\b/, (word) => word[0].toUpperCase() + word.slice(1)));
 }
+
+/** It comes with the status 503 when something is not working. */
+export const getHealth = () => get("health");
 
 export const get = (path, query) => request("GET", path, undefined, query);

@@ -1,6 +1,6 @@
 // The Live view: where each device is, and how the gateways are.
 
-import { address, get } from "./api.js";
+import { address, getHealth } from "./api.js";
 import { deviceMarkers } from "./devices.js";
 import { fill, h, item } from "./dom.js";
 import { ground } from "./ground.js";
@@ -16,7 +16,7 @@ const NOT_LOCATED = { unknown: "Unknown: unlike any surveyed place", unheard: "O
 
 export function live() {
   const devices = new Map();
-  const health = fetched(() => get("health"), { gateways: [] });
+  const health = fetched(() => getHealth(), { gateways: [] });
   const search = h("input", { type: "search", placeholder: "Find a device or room", "aria-label": "Find a device", oninput: update });
   const [notes, heading, list, gateways] = [h(".stack"), h("h3"), h(".list.devices"), h(".stack")];
   const panel = h(".stack", notes, state.site.screens.map(screen), heading, search, list, gateways);
@@ -113,7 +113,7 @@ function gatewayReport({ name, down, drift, last_heard: heard }) {
 /** A device's own screen. The next picture is asked for when the last has come. */
 function screen(device) {
   const image = h("img", { alt: `The screen of ${device}` });
-  const load = () => (image.src = address("screen", { device, at: Date.now() }));
+  const load = () => (image.src = address("screen", { device, v: Date.now() }));
   image.onload = image.onerror = () => setTimeout(() => image.isConnected && load(), SCREEN_MS);
   load();
   return h("figure.card.screen", image, h("figcaption.soft", `The screen of ${device}`));

@@ -1,0 +1,53 @@
+"""`chirpfix history`."""
+
+import sys
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from chirpfix.cli.options import SiteOption
+
+app = typer.Typer()
+
+Time = Annotated[
+    str | None, typer.Option(metavar="TIME", help="Such as 2027-01-31 14:05. UTC, or add +01:00.")
+]
+
+
+@app.command()
+def history(
+    device: str,
+    after: Time = None,
+    before: Time = None,
+    fixes: Annotated[bool, typer.Option("--fixes", help="Print each message's smoothed position.")] = False,
+    site: SiteOption = Path(),
+) -> None:
+    """Print where a device has stayed, as CSV."""
+    from chirpfix.formats.csv_out import write_csv
+    from chirpfix.service.history_tables import fixes_table, stays_table
+    from chirpfix.site import Site
+
+    start, end = _parse_time("--after", after), _parse_time("--before", before)
+    with Site.open(site) as opened:
+        table = (fixes_table if fixes else stays_table)(opened, device, start, end)
+    write_csv(table, sys.stdout.buffer)
+
+
+def _parse_time(option: str, text: str | None) -> datetime | None:
+    import polars as pl
+
+    from chirpfix.core.errors import ChirpfixError
+    from chirpfix.formats.times import parse_times
+    from chirpfix.formats.values import Cells
+
+    if text is None:
+        return None
+    try:
+        time: datetime | None = parse_times(Cells(option, option, pl.Series([1]), pl.Series([text])))[0]
+    except ChirpfixError:
+        time = None
+    if time is None:
+        raise ChirpfixError(f"{option} takes a time like 2027-01-31 14:05, not {text!r}.")
+    return time

@@ -1,0 +1,68 @@
+"""What uplinks say about the registers: a device's name on the network server, and where gateways are."""
+
+import asyncio
+from datetime import UTC, datetime
+
+from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.uplink import Reception, Uplink
+from chirpfix.service.registry import Registry
+from chirpfix.site import Site
+from chirpfix.site.devices import Device
+from chirpfix.site.names import checked_name
+from chirpfix.site.reported_gateways import note_coordinates
+
+# About 50 m. A gateway with a GPS receiver reports slightly different coordinates each time.
+_MIN_MOVE_DEGREES = 0.0005
+
+
+class NetworkReports:
+    def __init__(self, site: Site, registry: Registry) -> None:
+        self._site = site
+        self._registry = registry
+        self._names: dict[int, str] = {}
+        self._receptions: dict[str, Reception] = {}
+
+    def note(self, uplink: Uplink, device: Device | None) -> None:
+        if device and device.dev_eui and uplink.device_name and uplink.device_name != device.network_name:
+            self._names[device.number] = uplink.device_name
+        for reception in uplink.receptions:
+            if reception.latitude is not None:
+                self._receptions[reception.gateway] = reception
+
+    async def save(self, now: float) -> bool:
+        """Store what is new, and return whether anything was. After a failure, later uplinks say it again."""
+        names = {number: name for number, name in self._names.items() if _is_usable(name)}
+        coordinates = self._moved_gateways()
+        self._names, self._receptions = {}, {}
+        if names:
+            await asyncio.to_thread(
+                self._site.devices.follow_network, names, datetime.fromtimestamp(now, UTC)
+            )
+        if coordinates:
+            await asyncio.to_thread(note_coordinates, self._site.database, coordinates)
+        return bool(names or coordinates)
+
+    def _moved_gateways(self) -> dict[int, tuple[float, float]]:
+        moved = {}
+        for key, reception in self._receptions.items():
+            gateway = self._registry.gateway_in_use(key)
+            if gateway is None or reception.latitude is None or reception.longitude is None:
+                continue
+            if gateway.latitude is None or gateway.longitude is None:
+                is_new = gateway.x is None
+            else:
+                shifts = (
+                    abs(gateway.latitude - reception.latitude),
+                    abs(gateway.longitude - reception.longitude),
+                )
+                is_new = gateway.reported and max(shifts) > _MIN_MOVE_DEGREES
+            if is_new:
+                moved[gateway.number] = reception.latitude, reception.longitude
+        return moved
+
+
+def _is_usable(name: str) -> bool:
+    try:
+        return checked_name(name, "device") == name
+    except ChirpfixError:
+        return False

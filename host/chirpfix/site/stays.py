@@ -1,0 +1,109 @@
+"""Stays: the periods that a device spent in one room, or around one position. Times are microseconds."""
+
+from collections.abc import Collection, Iterable
+from itertools import groupby
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from chirpfix.site.database import Database, insert_rows
+from chirpfix.site.schema import STILL_THERE, messages, stays
+
+
+class Stay(NamedTuple):
+    """A stay at a place has no coordinates of its own. `end` is STILL_THERE until the device leaves."""
+
+    device: int
+    start: int
+    end: int = STILL_THERE
+    place: int | None = None
+    latitude: float | None = None
+    longitude: float | None = None
+    x: float | None = None
+    y: float | None = None
+    radius_m: float | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self.end == STILL_THERE
+
+
+class Departure(NamedTuple):
+    """The end of a device's open stay."""
+
+    device: int
+    time: int
+
+
+class Rewind(NamedTuple):
+    """Takes back a device's stays from `time` on, so that they can be found again."""
+
+    device: int
+    time: int
+
+
+_COLUMNS = stays.c[*Stay._fields]
+
+
+def update_stays(connection: sa.Connection, updates: Iterable[Stay | Departure | Rewind]) -> None:
+    """Open, close and take back stays, in the order given."""
+    for is_rewind, group in groupby(updates, lambda update: isinstance(update, Rewind)):
+        if is_rewind:
+            for device, time, *_ in group:
+                own = stays.c.device == device
+                connection.execute(stays.delete().where(own, stays.c.start >= time))
+                connection.execute(stays.update().where(own, stays.c.end > time).values(end=time))
+        else:
+            _open_and_close(connection, (update for update in group if not isinstance(update, Rewind)))
+
+
+def _open_and_close(connection: sa.Connection, updates: Iterable[Stay | Departure]) -> None:
+    opened: dict[int, Stay] = {}
+    closed: list[Stay] = []
+    departures: list[Departure] = []
+    for update in updates:
+        if isinstance(update, Stay):
+            opened[update.device] = update
+        elif stay := opened.pop(update.device, None):
+            closed.append(stay._replace(start=min(stay.start, update.time), end=update.time))
+        else:
+            departures.append(update)
+    _close(connection, departures)
+    insert_rows(connection, list(_COLUMNS), [*closed, *opened.values()])
+
+
+def _close(connection: sa.Connection, departures: list[Departure]) -> None:
+    if not departures:
+        return
+    time = sa.bindparam("left", type_=sa.BigInteger)
+    is_open = (stays.c.device == sa.bindparam("number")) & (stays.c.end == STILL_THERE)
+    rows = [{"number": device, "left": left} for device, left in departures]
+    # A stay that began after its end was dated by a wrong clock, and its length is unknown.
+    connection.execute(stays.delete().where(is_open, stays.c.start > time), rows)
+    connection.execute(stays.update().where(is_open).values(end=time), rows)
+
+
+def close_at_last_message(connection: sa.Connection, device: int) -> None:
+    last = connection.scalar(sa.select(sa.func.max(messages.c.time)).filter_by(device=device))
+    if last is not None:
+        _close(connection, [Departure(device, last)])
+
+
+def stays_of_device(
+    database: Database, device: int, after: int | None, before: int | None, limit: int | None
+) -> list[Stay]:
+    """The latest `limit` stays that overlap the time between `after` and `before`, oldest first."""
+    query = sa.select(*_COLUMNS).where(stays.c.device == device)
+    if after is not None:
+        query = query.where(stays.c.end > after)
+    if before is not None:
+        query = query.where(stays.c.start < before)
+    return [Stay(*row) for row in reversed(database.rows(query.order_by(stays.c.start.desc()).limit(limit)))]
+
+
+def stays_at_places(
+    database: Database, places: Collection[int], first: int, last: int, limit: int
+) -> list[Stay]:
+    """The first `limit` stays at any of `places` that overlap the time from `first` to `last`."""
+    query = sa.select(*_COLUMNS).where(stays.c.place.in_(places), stays.c.end > first, stays.c.start <= last)
+    return [Stay(*row) for row in database.rows(query.order_by(stays.c.start, stays.c.device).limit(limit))]

@@ -1,0 +1,130 @@
+"""Devices, gateways and zones: what users and networks say about them."""
+
+import json
+
+import pytest
+
+from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.uplink import Reception, Uplink
+from chirpfix.formats.device_table import read_device_table
+from chirpfix.site.zones import Zones
+from tests.service.rig import START, asynchronous, chirpstack_event, running
+
+HEARD = [("west-stairs", -70, 9)]
+
+
+@asynchronous
+async def test_a_device_is_renamed_by_its_user_and_by_its_network_server(hooked):
+    async with running(hooked) as rig:
+
+        async def names_after(reported, eui="a" * 16):
+            rig.clock.advance(10)
+            await rig.post(chirpstack_event(HEARD, rig.clock.now(), 1, reported, eui))
+            return [device["device"] for device in await rig.get("devices")]
+
+        assert await names_after("tag-1") == ["tag-1"]
+        hooked.devices.rename("tag-1", "Pump 7")
+        assert await names_after("tag-1") == ["Pump 7"]
+        assert await names_after("bed-2") == ["bed-2"]
+        assert await names_after("bed-3", "b" * 16) == ["bed-2", "bed-3"]
+        assert await names_after("bed-2", "b" * 16) == ["bed-2", "bed-2 (2)"]
+        refused = await rig.http.patch(f"/api/devices/{'b' * 16}", json={"name": "bed-2"})
+        assert "another device" in refused.text
+        assert len(await rig.get("devices/bed-2/history")) == 3
+
+
+@asynchronous
+async def test_a_renamed_device_without_an_eui_keeps_its_uplinks(hooked):
+    for restart, name in enumerate(("tag", "Pump 7")):
+        async with running(hooked, START + restart) as rig:
+            rig.service.pipeline.handle(Uplink("tag", START + restart, [Reception(*HEARD[0])], restart))
+            await rig.http.patch(f"/api/devices/{name}", json={"name": "Pump 7"})
+            assert [(each["device"], each["id"]) for each in await rig.get("devices")] == [("Pump 7", "tag")]
+    assert hooked.messages().table["device"].to_list() == ["Pump 7"] * 2
+
+
+@asynchronous
+async def test_gateway_coordinates_come_from_the_network_unless_a_user_has_set_them(hooked):
+    hooked.gateways.place("tower", latitude=50, longitude=4)
+    async with running(hooked) as rig:
+        for count, (latitude, expected) in enumerate([(51.2, 51.2), (51.2001, 51.2), (51.3, 51.3)]):
+            heard = [Reception(name, -90, 5, latitude, 4.4) for name in ("tower", "library", "new")]
+            rig.service.pipeline.handle(Uplink("tag", START + count, heard, count))
+            await rig.service.settle()
+            stored = [hooked.gateways.get(name).latitude for name in ("tower", "library", "new")]
+            assert stored == [50, expected, expected]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name,dev_eui\nPump 7,00000000000000aa\nBett ü,\n",
+        "\ufeffAsset list\n\nNotes;DevEUI ; Device Name\r\n"
+        "x;00-00-00-00-00-00-00-AA; Pump 7\r\n;;\r\n;;Bett ü",
+        '"NAME"\t"EUI"\n"Pump 7"\t"00000000000000AA"\n\nBett ü\n',
+    ],
+)
+def test_many_devices_are_added_from_a_table(site, tmp_path, text):
+    (path := tmp_path / "things.csv").write_bytes(text.encode())
+    pump, bed = site.devices.add_many(read_device_table(path))
+    assert (pump.name, pump.dev_eui, bed.name) == ("Pump 7", "00000000000000aa", "Bett ü")
+
+
+def test_a_table_with_a_fault_adds_nothing_and_names_the_line(site, tmp_path, cli):
+    path = tmp_path / "things.csv"
+    for text, cause in [
+        ("name,app_key\nPump 7,\nBed 1,abc\n", "line 3: an AppKey must be 32 hex digits"),
+        ("name\nPump 7\nPump 7\n", "line 3: device Pump 7 is already registered"),
+        ("name,eui\nBed 1,\nPump 7, east,00000000000000aa\n", "line 3: more cells"),
+        ("Pump 7\nBed 1\n", "no header row"),
+    ]:
+        path.write_text(text)
+        with pytest.raises(ChirpfixError, match=cause):
+            site.devices.add_many(read_device_table(path))
+        assert site.devices.all() == []
+    path.write_text("name\nPump 7\nBed 1\n")
+    cli("beacon", "import", path, "--site", site.folder)
+    cli("beacon", "rename", "Bed 1", "Bed 2", "--site", site.folder)
+    assert [device.name for device in site.devices.all()] == ["Pump 7", "Bed 2"]
+
+
+def polygon(*corners):
+    return {"type": "Polygon", "coordinates": [[*corners, corners[0]]]}
+
+
+def test_zones_are_added_listed_and_removed(site, tmp_path, cli):
+    features = [
+        {"type": "Feature", "properties": {}, "geometry": polygon([x, 0], [x + 1, 0], [x, 1])} for x in (0, 5)
+    ]
+    (path := tmp_path / "yard.geojson").write_text(
+        json.dumps({"type": "FeatureCollection", "features": features})
+    )
+    zones = Zones(site.database)
+    zones.add_place("Old", "B")
+    for command in (
+        ("add", "Yard", "--geojson", path),
+        ("add", "Lab", "--place", "a/a501/"),
+        ("remove", "old"),
+    ):
+        cli("zone", *command, "--site", site.folder)
+    yard, lab = json.loads(cli("zone", "list", "--json", "--site", site.folder).stdout)
+    assert (yard["geojson"]["type"], lab["place"]) == ("MultiPolygon", "A/A501")
+    added = site.places.add("A/A501/window")
+    assert added.number in zones.get("Lab").places
+
+
+@pytest.mark.parametrize(
+    ("geojson", "cause"),
+    [
+        (json.dumps(polygon([0, 0], [1, 1], [1, 0], [0, 1])), "without crossing itself"),
+        (json.dumps(polygon([5e5, 6e6], [6e5, 6e6], [5e5, 7e6])), "not in degrees"),
+        ('{"type": "Point", "coordinates": [4, 51]}', "no polygon"),
+        ('{"type": "Polygon", "coordinates": [[[0, 0], [1, 0], [1, 1]]]}', "not valid GeoJSON"),
+        ("<kml/>", "not valid GeoJSON"),
+        ("[" * 100_000, "not valid GeoJSON"),
+    ],
+    ids=range(6),
+)
+def test_a_bad_polygon_is_refused_with_its_cause(site, geojson, cause):
+    with pytest.raises(ChirpfixError, match=cause):
+        Zones(site.database).add_polygon("Yard", geojson)

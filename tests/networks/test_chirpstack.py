@@ -15,17 +15,17 @@ APPLICATION, EUI = "0f0e0d0c-1111-4222-8333-444455556666", "70b3d57ed0000001"
 PREFIX = f"application/{APPLICATION}/device/{EUI}"
 
 
-def body(f_cnt, payload=b""):
+def body(f_cnt, payload=b"", application=APPLICATION, **newer_fields):
     event = {
         "time": "2027-01-15T08:00:00+00:00",
-        "deviceInfo": {"applicationId": APPLICATION, "devEui": EUI, "deviceName": "Küche"},
+        "deviceInfo": {"applicationId": application, "devEui": EUI, "deviceName": "Küche"},
         "fCnt": f_cnt,
         "fPort": 1,
         "data": base64.b64encode(payload).decode(),
         "rxInfo": [{"gatewayId": "aa00000000000001", "rssi": -88}],
         "txInfo": {"frequency": 867_100_000, "modulation": {"lora": {"spreadingFactor": 7}}},
     }
-    return json.dumps(event).encode()
+    return json.dumps(event | newer_fields).encode()
 
 
 async def test_uplinks_and_answers_before_and_after_a_broker_restart(site, mosquitto):
@@ -33,11 +33,15 @@ async def test_uplinks_and_answers_before_and_after_a_broker_restart(site, mosqu
     async with aiomqtt.Client("127.0.0.1", mosquitto.port) as server:
         await server.publish(f"{PREFIX}/event/up", body(0, b"?retained"), qos=1, retain=True)
     async with running(site) as source:
-        for f_cnt in (1, 2):
+        # Only a server that sends `regionConfigId` is sure to accept `expiresAt`.
+        for f_cnt, fields, expiry in (
+            (1, {}, {}),
+            (2, {"regionConfigId": "eu868"}, {"expiresAt": "2027-01-15T08:02:00+00:00"}),
+        ):
             await until(lambda: source.fault is None and source.delivered)
             async with aiomqtt.Client("127.0.0.1", mosquitto.port) as server:
                 await server.subscribe("application/+/device/+/command/down")
-                await server.publish(f"{PREFIX}/event/up", body(f_cnt, b"?hi"))
+                await server.publish(f"{PREFIX}/event/up", body(f_cnt, b"?hi", **fields))
                 command = await asyncio.wait_for(anext(server.messages), 60)
             assert command.topic.value == f"{PREFIX}/command/down"
             assert json.loads(command.payload) == {
@@ -45,13 +49,32 @@ async def test_uplinks_and_answers_before_and_after_a_broker_restart(site, mosqu
                 "confirmed": False,
                 "fPort": 9,
                 "data": "aGk=",
-                "expiresAt": "2027-01-15T08:02:00+00:00",
+                **expiry,
             }
             mosquitto.stop()
             await until(lambda: source.fault)
             mosquitto.start()
     assert [uplink.f_cnt for uplink in source.delivered] == [0, 1, 2]
     assert source.drops == {"downlink_no_route": 1}
+
+
+async def test_chosen_applications_are_heard_and_a_txack_empties_the_queue(site, mosquitto):
+    second, other = APPLICATION.replace("0f", "1f"), APPLICATION.replace("0f", "2f")
+    options = {"server": "127.0.0.1", "mqtt": mosquitto.url, "application": [APPLICATION, second]}
+    site.configure(network="chirpstack", network_options=options)
+    async with running(site) as source, aiomqtt.Client("127.0.0.1", mosquitto.port) as server:
+        await until(lambda: source.fault is None)
+        for f_cnt, application in enumerate((other, APPLICATION, second)):
+            await server.publish(
+                f"application/{application}/device/{EUI}/event/up", body(f_cnt, b"?x", application)
+            )
+        await until(lambda: len(source.delivered) >= 2)
+        assert [uplink.f_cnt for uplink in source.delivered] == [1, 2]
+        assert source.may_hold_downlink(EUI)
+        ack = {"deviceInfo": {"devEui": EUI}, "queueItemId": other, "txInfo": {}}
+        await server.publish(f"{PREFIX}/event/txack", json.dumps(ack))
+        await until(lambda: not source.may_hold_downlink(EUI))
+    assert not source.drops
 
 
 async def test_webhooks(site):

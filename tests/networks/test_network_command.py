@@ -31,6 +31,18 @@ def test_ttn_is_tested_stored_and_followed_by_gateway_folders(cli, site, things)
     assert config["gateway_conf"]["server_address"] == "things.invalid"
 
 
+def test_several_applications_take_a_key_each_and_a_dropped_one_is_named(cli, site, things_without_broker):
+    things = things_without_broker
+    things.keys["tags"] = "NNSXS.OTHER"
+    command = ["network", "set", "ttn", "--site", site.folder, "--server", "things.invalid", "--webhook-only"]
+    command += ["--api", things.options["api"], "--application", "beacons"]
+    assert "lacks the right" in cli(*command, "--application", "tags", input=KEY, check=False).stderr
+    cli(*command, "--application", "tags", input=f"{KEY}\nNNSXS.OTHER\n")
+    with Site.open(site.folder) as changed:
+        assert changed.settings.network_options["application"] == ["beacons", "tags"]
+    assert "No longer listening to tags" in cli(*command, input=KEY).stderr
+
+
 def test_chirpstack_and_back(cli, site, mosquitto):
     mosquitto.restart(*mosquitto.password_settings("me", "pass word"))
     command = ["network", "set", "chirpstack", "--site", site.folder, "--server", "127.0.0.1"]

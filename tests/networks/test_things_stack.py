@@ -7,8 +7,9 @@ import pytest
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.uplink import Reception
+from chirpfix.networks.options import SECRET
 from tests.networks.rig import EUIS, START, Node, running, until
-from tests.networks.things_mock import uplink_event
+from tests.networks.things_mock import KEY, USER, uplink_event
 
 pytestmark = pytest.mark.anyio
 EUI = "70b3d57ed0000001"
@@ -32,7 +33,47 @@ async def source(site, things, clock):
         yield source
 
 
-async def test_an_answer_reaches_the_device_one_uplink_late(site, things, source):
+async def test_an_answer_normally_goes_with_the_same_uplink_and_then_leaves_the_queue(site, things, source):
+    node = Node(site.devices.get("parcel"))
+    node.take_accept(things.exchange(node.join_request(), 868_100_000, 7, HEARD)[0].frame)
+    received = things.receive(node.uplink(b"?echo"), 868_100_000, 7, HEARD)
+    await until(lambda: things.commands)
+    assert source.may_hold_downlink(node.eui)
+    (sent,) = things.transmit(received)
+    assert node.take(sent.frame).payload == b"echo"
+    await until(lambda: not source.may_hold_downlink(node.eui))
+    assert not source.drops
+
+
+async def test_a_burst_of_downlinks_waits_out_the_rate_limit_and_a_refusal_is_refunded(things, source):
+    things.downlink_statuses = [403, 429, 429]
+    for f_cnt in range(5):
+        things.publish("parcel", body(f_cnt, b"?%d" % f_cnt))
+    await until(lambda: things.commands == 4)
+    assert (things.queues["parcel"], source.downlinks_left(EUI)) == ([(9, b"4")], 6)
+    assert (source.fault, source.drops) == (None, {"downlink_failed": 1})
+
+
+async def test_several_applications_are_heard_answered_and_backfilled(site, things, mosquitto, clock):
+    things.adopt(site)
+    things.keys["tags"] = "NNSXS.THE.OTHER.KEY"
+    things.restart_broker()
+    site.configure(network_options=things.options | {"application": [USER, "tags@ttn"]})
+    site.set_secret(SECRET, f"{KEY} NNSXS.THE.OTHER.KEY")
+    async with running(site, clock) as source:
+        await until(lambda: source.fault is None)
+        things.publish("parcel", body(1, b"?ours"))
+        event = uplink_event("cart", "70b3d57ed0000002", START, 2, HEARD, 1, b"?theirs", application="tags")
+        things.publish("cart", json.dumps(event), user="tags@ttn")
+        await until(lambda: things.commands == 2)
+        assert (things.queues["parcel"], things.queues["cart"]) == ([(9, b"ours")], [(9, b"theirs")])
+        things.events.append(
+            uplink_event("cart", "70b3d57ed0000002", START - 500, 0, HEARD, application="tags")
+        )
+        assert [uplink.f_cnt async for uplink in source.backfill(START - 600)] == [0]
+
+
+async def test_an_answer_that_misses_its_uplink_goes_with_the_next(site, things, source):
     node = Node(site.devices.get("parcel"))
     node.take_accept(things.exchange(node.join_request(), 868_100_000, 7, HEARD)[0].frame)
     assert not things.exchange(node.uplink(b"?echo"), 868_100_000, 7, HEARD)

@@ -1,7 +1,8 @@
 """A stand-in for The Things Stack: its MQTT topics on a real broker, its HTTP API, and its radio timing.
 
-Like the real one, it has chosen an uplink's downlink before the application hears of that uplink, so an
-answer goes out one uplink late.
+The real one picks an uplink's downlink shortly before the receive window, five seconds after the uplink, so
+an application's answer normally goes out with the same uplink. To get that, call `receive`, wait for the
+answer, and call `transmit`. `exchange` does both at once, like a server with too short a delay.
 """
 
 import base64
@@ -31,7 +32,18 @@ KEY = "NNSXS.NOT.A.REAL.KEY"
 RX_DELAY_S = 5
 
 
-def uplink_event(device_id, dev_eui, time, f_cnt, heard, port=1, payload=b"", frequency_hz=868_100_000, sf=7):
+def uplink_event(
+    device_id,
+    dev_eui,
+    time,
+    f_cnt,
+    heard,
+    port=1,
+    payload=b"",
+    frequency_hz=868_100_000,
+    sf=7,
+    application=APPLICATION,
+):
     """`heard` lists (gateway EUI, RSSI, SNR). Zeros are left out, as the real one does."""
 
     def nonzero(**fields):
@@ -41,7 +53,7 @@ def uplink_event(device_id, dev_eui, time, f_cnt, heard, port=1, payload=b"", fr
     return {
         "end_device_ids": {
             "device_id": device_id,
-            "application_ids": {"application_id": APPLICATION},
+            "application_ids": {"application_id": application},
             "dev_eui": dev_eui.upper(),
         },
         "received_at": received_at,
@@ -79,6 +91,9 @@ class ThingsStackMock:
         self.devices = {}  # by DevEUI: its id and AppKey
         self.events = []  # every uplink, which is also what the Storage Integration holds
         self.queues = defaultdict(list)  # by device id: (port, payload)
+        self.keys = {APPLICATION: KEY}  # by application
+        self.sent_events = []
+        self.downlink_statuses = []  # with which the next changes to a queue fail
         self.commands = 0  # how often a queue has been changed
         self.storage_lag_s, self.page_size = 0, 1000
         self.storage_statuses = []  # with which the next requests to it fail
@@ -121,45 +136,55 @@ class ThingsStackMock:
     def restart_broker(self):
         self._disconnect()
         secure = [f"certfile {self.tls[0]}", f"keyfile {self.tls[1]}"] if self.tls else []
-        self.broker.restart(*self.broker.password_settings(USER, KEY), *secure)
-        subscribed = threading.Event()
+        passwords, logins = self.broker.folder / "passwords", ""
+        for application, key in self.keys.items():
+            settings = self.broker.password_settings(f"{application}@ttn", key)
+            logins += passwords.read_text()
+        passwords.write_text(logins)
+        self.broker.restart(*settings, *secure)
         self._client = client = mqtt.Client(mqtt.CallbackAPIVersion.VERSION2)
         client.username_pw_set(USER, KEY)
         if self.tls:
             client.tls_set(str(self.tls[0]))
-        client.on_subscribe = lambda *_: subscribed.set()
-        client.on_message = lambda _client, _data, message: self._command(message.topic, message.payload)
         client.connect("127.0.0.1", self.broker.port)
-        client.subscribe([(f"v3/{USER}/devices/+/down/{verb}", 0) for verb in ("push", "replace")])
         client.loop_start()
-        wait_until(subscribed.is_set, "the mock's subscription")
+        wait_until(client.is_connected, "the mock's connection")
 
-    def publish(self, device_id, body, retain=False):
+    def publish(self, device_id, body, topic="up", user=USER):
         if self._client:
-            self._client.publish(f"v3/{USER}/devices/{device_id}/up", body, retain=retain)
+            self._client.publish(f"v3/{user}/devices/{device_id}/{topic}", body)
 
     def uplink(self, device_id, dev_eui, f_cnt, heard, *details, **named):
-        """Report an uplink, and give the (port, payload) that was waiting for it, if any."""
-        queue = self.queues[device_id]
-        waiting = queue.pop(0) if queue else None
+        """Report an uplink to the application."""
         self.events.append(
             uplink_event(device_id, dev_eui, self.clock.now(), f_cnt, heard, *details, **named)
         )
         self.publish(device_id, json.dumps(self.events[-1]))
-        return waiting
 
     def exchange(self, frame, frequency_hz, sf, heard):
-        """Carry a beacon's frame that ends now, heard as (gateway EUI, RSSI, SNR); give what answers it.
+        """Carry a frame whose answer is chosen before the application can react."""
+        waiting = {device_id for device_id, queue in self.queues.items() if queue}
+        return self.transmit(self.receive(frame, frequency_hz, sf, heard), only=waiting)
 
-        The application answers in its own time: wait for `commands` to grow before the next uplink.
-        """
-        heard = list(heard)
-        if not heard:
-            return []
-        if frames.frame_type(frame) == frames.JOIN_REQUEST:
+    def receive(self, frame, frequency_hz, sf, heard):
+        """Take a frame that ends now, heard as (gateway EUI, RSSI, SNR). Pass the result to `transmit`."""
+        heard, session, up = list(heard), None, None
+        if heard and frames.frame_type(frame) != frames.JOIN_REQUEST:
+            session = self._sessions.get(frames.address_of(frame))
+        if session:
+            up = frames.open_data(session["keys"], frames.UP, frame, session["up"])
+            session["up"], eui = up.f_cnt + 1, session["eui"]
+            self.uplink(self.devices[eui][0], eui, up.f_cnt, heard, up.port, up.payload, frequency_hz, sf)
+        return frame, frequency_hz, sf, heard, session, up
+
+    def transmit(self, received, only=None):
+        """The downlink for a received frame, if any. `only` limits whose queues are looked at."""
+        frame, frequency_hz, sf, heard, session, up = received
+        answer = None
+        if session:
+            answer = self._data(session, up, len(heard), only)
+        elif heard and frames.frame_type(frame) == frames.JOIN_REQUEST:
             answer = self._join(frame)
-        else:
-            answer = self._data(frame, frequency_hz, sf, heard)
         if not answer:
             return []
         hz, rate = self.region.rx1(frequency_hz, self.region.uplink_rate(sf))
@@ -192,18 +217,17 @@ class ThingsStackMock:
         self._sessions[address] = {"eui": request.dev_eui.hex(), "keys": keys, "up": 0, "down": 0}
         return join_frames.build_join_accept(key, accept)
 
-    def _data(self, frame, frequency_hz, sf, heard):
-        if (session := self._sessions.get(frames.address_of(frame))) is None:
-            return None
-        up = frames.open_data(session["keys"], frames.UP, frame, session["up"])
-        session["up"], eui = up.f_cnt + 1, session["eui"]
-        waiting = self.uplink(
-            self.devices[eui][0], eui, up.f_cnt, heard, up.port, up.payload, frequency_hz, sf
-        )
+    def _data(self, session, up, gateways, only):
+        device_id, waiting = self.devices[session["eui"]][0], None
+        if self.queues[device_id] and (only is None or device_id in only):
+            waiting = self.queues[device_id].pop(0)
+            ids = {"device_id": device_id, "dev_eui": session["eui"].upper()}
+            self.sent_events.append({"end_device_ids": ids, "downlink_sent": {"f_port": waiting[0]}})
+            self.publish(device_id, json.dumps(self.sent_events[-1]), "down/sent")
         checked = (commands.LINK_CHECK, b"") in commands.split(up.commands, frames.UP)
         if not (waiting or checked or up.confirmed):
             return None
-        options = bytes((commands.LINK_CHECK, 10, len(heard))) if checked else b""
+        options = bytes((commands.LINK_CHECK, 10, gateways)) if checked else b""
         down = frames.Data(session["down"], *(waiting or (None, b"")), options, ack=up.confirmed)
         session["down"] += 1
         return frames.build_data(session["keys"], frames.DOWN, down)
@@ -216,27 +240,37 @@ class ThingsStackMock:
         self.queues[device_id] = new if verb == "replace" else self.queues[device_id] + new
         self.commands += 1
 
-    def _stored(self, query):
+    def _stored(self, application, query):
         if self.storage_statuses:
             return self.storage_statuses.pop(0), "", {"X-Rate-Limit-Retry": "0"}
         after, offset = query.get("continuation_token", f"{query.get('after')} 0").split()
         start, end = datetime.fromisoformat(after).timestamp(), self.clock.now() - self.storage_lag_s
         kept = [e for e in self.events if start < datetime.fromisoformat(e["received_at"]).timestamp() <= end]
+        kept = [e for e in kept if e["end_device_ids"]["application_ids"]["application_id"] == application]
         page = kept[int(offset) :][: self.page_size]
         more = {"X-Continuation-Token": f"{after} {int(offset) + len(page)}"} if page else {}
         return 200, "".join(json.dumps({"result": event}) + "\n\n" for event in page), more
 
-    def _respond(self, method, path, query, body):
-        if method == "POST" and path.startswith(f"/api/v3/as/applications/{APPLICATION}/devices/"):
+    def _respond(self, method, path, query, body, authorization):
+        application = path.partition("/applications/")[2].partition("/")[0]
+        if authorization not in [f"Bearer {key}" for key in self.keys.values()]:
+            return 401, "{}", {}
+        if application not in self.keys:
+            return 404, "{}", {}
+        if authorization != f"Bearer {self.keys[application]}":
+            return 403, "{}", {}
+        if method == "POST" and path.startswith(f"/api/v3/as/applications/{application}/devices/"):
+            if self.downlink_statuses:
+                return self.downlink_statuses.pop(0), "{}", {"X-Rate-Limit-Retry": "0"}
             self._command(path, body)
             return 200, "{}", {}
-        if path == f"/api/v3/as/applications/{APPLICATION}/packages/storage/uplink_message":
-            response = self._stored(query)
+        if path == f"/api/v3/as/applications/{application}/packages/storage/uplink_message":
+            response = self._stored(application, query)
             self.storage_requests += 1
             return response
-        if path == f"/api/v3/applications/{APPLICATION}/rights":
+        if path == f"/api/v3/applications/{application}/rights":
             return 200, json.dumps({"rights": self.rights}), {}
-        if path == f"/api/v3/applications/{APPLICATION}/devices":
+        if path == f"/api/v3/applications/{application}/devices":
             listed = [
                 {"ids": {"device_id": name, "dev_eui": eui.upper()}}
                 for eui, (name, _) in self.devices.items()
@@ -250,11 +284,9 @@ def _handler(mock):
     class Handler(BaseHTTPRequestHandler):
         def respond(self):
             url, body = urlsplit(self.path), self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            status, text, headers = 401, "{}", {}
-            if self.headers["Authorization"] == f"Bearer {KEY}":
-                status, text, headers = mock._respond(
-                    self.command, url.path, dict(parse_qsl(url.query)), body
-                )
+            status, text, headers = mock._respond(
+                self.command, url.path, dict(parse_qsl(url.query)), body, self.headers["Authorization"]
+            )
             self.send_response(status)
             for header in {**headers, "Content-Length": str(len(text))}.items():
                 self.send_header(*header)

@@ -24,7 +24,8 @@ def set_(
     ],
     server: Annotated[str | None, typer.Option(metavar="HOST", help="For ttn also eu1, nam1 or au1.")] = None,
     application: Annotated[
-        str | None, typer.Option(metavar="ID", help="For chirpstack, all applications by default.")
+        list[str] | None,
+        typer.Option(metavar="ID", help="Repeat it for several. For chirpstack, all by default."),
     ] = None,
     user: Annotated[str | None, typer.Option(help="The login for ChirpStack's broker.")] = None,
     mqtt: Annotated[str | None, typer.Option(metavar="URL", help="The broker, if not the server's.")] = None,
@@ -37,6 +38,7 @@ def set_(
     """Test and store the credentials, rewrite the gateways' folders, and say what is left to register.
 
     The API key or the broker's password is asked for, or read from CHIRPFIX_NETWORK_KEY or a pipe.
+    For several applications of ttn, give their keys in order, one to a line, or one key for all.
     """
     from chirpfix.networks.setup import checked_options, set_network
     from chirpfix.provision.gateway.setup import update_gateways
@@ -47,19 +49,23 @@ def set_(
         name, {**given, "ca_file": ca_file and str(ca_file.absolute()), "webhook_only": webhook_only}
     )
     with Site.open(site) as opened:
-        key = _read_key("API key" if name == "ttn" else "password") if name == "ttn" or user else None
+        key = None
+        if name == "ttn" and options:
+            key = _read_secrets("API key", [f"API key of {each}" for each in options.applications])
+        elif user:
+            key = _read_secrets("password", ["password"])
         print(set_network(opened, name, options, key, check))
         for line in update_gateways(opened):
             print(line)
 
 
-def _read_key(title: str) -> str:
-    """Never from the arguments, which other users and the shell's history can see."""
-    key = os.environ.get(KEY_VARIABLE)
-    if not key and sys.stdin.isatty():
-        key = typer.prompt(title, hide_input=True, err=True)
-    elif not key:
-        key = sys.stdin.buffer.readline(4096).decode("utf-8-sig", "replace")
-    if not (key := key.strip()):
-        raise ChirpfixError(f"no {title} was given: set {KEY_VARIABLE}, or pipe it in")
-    return key
+def _read_secrets(kind: str, prompts: list[str]) -> str:
+    """Returns them joined by spaces. They are never arguments, which other users could see."""
+    lines = os.environ.get(KEY_VARIABLE, "").splitlines()
+    if not lines and sys.stdin.isatty():
+        lines = [typer.prompt(prompt, hide_input=True, err=True) for prompt in prompts]
+    elif not lines:
+        lines = [sys.stdin.buffer.readline(4096).decode("utf-8-sig", "replace") for _ in prompts]
+    if not (secrets := " ".join(line.strip() for line in lines if line.strip())):
+        raise ChirpfixError(f"no {kind} was given: set {KEY_VARIABLE}, or pipe it in")
+    return secrets

@@ -1,11 +1,10 @@
-"""A subscription on a network server's MQTT broker that outlives the broker's restarts."""
+"""Subscriptions on a network server's MQTT broker that survive the broker's restarts."""
 
 import asyncio
 import ssl
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
-from typing import Any
-from urllib.parse import urlsplit
+from dataclasses import dataclass, field
 
 import aiomqtt
 
@@ -14,20 +13,20 @@ from chirpfix.networks.mqtt import keep_connected, mqtt_connection, stop_if_canc
 
 KEEPALIVE_S = 30
 
-
-def mqtt_client(url: str, tls: ssl.SSLContext, **options: Any) -> aiomqtt.Client:
-    parts = urlsplit(url)
-    secure = parts.scheme == "mqtts"
-    port = parts.port or (8883 if secure else 1883)
-    return aiomqtt.Client(str(parts.hostname), port, tls_context=tls if secure else None, **options)
+OnMessage = Callable[[aiomqtt.Message], None]
 
 
+@dataclass(eq=False)
 class Broker:
-    def __init__(
-        self, url: str, topic: str, user: str | None, password: str | None, tls: ssl.SSLContext
-    ) -> None:
-        self.url, self._topic, self._user, self._password, self._tls = url, topic, user, password, tls
-        self._client: aiomqtt.Client | None = None
+    """The broker must let the user read `uplink_topics`. `sent_topics` report downlinks, and are optional."""
+
+    url: str
+    uplink_topics: Sequence[str]
+    sent_topics: Sequence[str]
+    user: str | None
+    password: str | None = field(repr=False)
+    tls: ssl.SSLContext
+    _client: aiomqtt.Client | None = field(default=None, init=False)
 
     @property
     def connected(self) -> bool:
@@ -35,21 +34,12 @@ class Broker:
 
     async def check(self) -> None:
         """Log in and subscribe once."""
-        async with self._subscribed(lambda _body, _retained: None):
+        async with self._subscribed(lambda _message: None):
             pass
 
-    async def listen(
-        self, on_message: Callable[[bytes, bool], None], on_state: Callable[[str | None], None]
-    ) -> None:
-        """Pass each message's body and retain flag to `on_message`. `on_state` is as in `keep_connected`."""
+    async def listen(self, on_message: OnMessage, on_state: Callable[[str | None], None]) -> None:
+        """Pass on every message until cancelled. `on_state` is as in `keep_connected`."""
         await keep_connected(lambda: self._subscribed(on_message), self._wait_for_disconnect, on_state)
-
-    async def _wait_for_disconnect(self, client: aiomqtt.Client) -> None:
-        self._client = client
-        try:
-            await anext(client.messages)  # no message is ever queued, so this only raises
-        finally:
-            self._client = None
 
     async def publish(self, topic: str, body: bytes) -> None:
         if self._client is None:
@@ -59,20 +49,30 @@ class Broker:
         except aiomqtt.MqttError as error:
             raise ChirpfixError(f"{self.url}: {error}") from None
 
+    async def _wait_for_disconnect(self, client: aiomqtt.Client) -> None:
+        self._client = client
+        try:
+            await anext(client.messages)  # no message is ever queued, so this only raises
+        finally:
+            self._client = None
+
     @asynccontextmanager
-    async def _subscribed(self, on_message: Callable[[bytes, bool], None]) -> AsyncIterator[aiomqtt.Client]:
+    async def _subscribed(self, on_message: OnMessage) -> AsyncIterator[aiomqtt.Client]:
         class Unqueued(asyncio.Queue[aiomqtt.Message]):
             """Handling each message as it is read leaves a backlog with the broker, not in our memory."""
 
             def put_nowait(self, message: aiomqtt.Message) -> None:
-                on_message(message.payload, message.retain)
+                on_message(message)
 
-        login = {"username": self._user, "password": self._password}
+        login = {"username": self.user, "password": self.password}
         async with mqtt_connection(
-            self.url, self._tls, **login, keepalive=KEEPALIVE_S, queue_type=Unqueued
+            self.url, self.tls, **login, keepalive=KEEPALIVE_S, queue_type=Unqueued
         ) as client:
-            granted = await client.subscribe(self._topic)
+            results = await client.subscribe(
+                [(topic, 0) for topic in (*self.uplink_topics, *self.sent_topics)]
+            )
             stop_if_cancelled()
-            if getattr(granted[0], "is_failure", False):
-                raise ChirpfixError(f"{self.url}: the broker does not let this user read {self._topic}")
+            for topic, result in zip(self.uplink_topics, results, strict=False):
+                if getattr(result, "is_failure", False):
+                    raise ChirpfixError(f"{self.url}: the broker does not let this user read {topic}")
             yield client

@@ -2,50 +2,99 @@
 
 import base64
 import re
+from contextlib import suppress
 from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
 
 import orjson
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.uplink import Uplink
 from chirpfix.formats.uplink_json import Event
+from chirpfix.networks.background import AirtimeEstimate
 from chirpfix.networks.broker import Broker
 from chirpfix.networks.clock import Clock
-from chirpfix.networks.external import ExternalSource
+from chirpfix.networks.external import ECHO_LIFETIME_S, Downlink, ExternalSource
 from chirpfix.networks.options import UUID, NetworkOptions
+from chirpfix_core.lorawan.regions import Region
 
-# MQTT can only append to a device's queue, so an echo that is not collected has to expire.
-ECHO_LIFETIME_S = 120
+_BACKGROUND_LIFETIME_S = 2 * 86_400  # a tracker's next uplink may be a day away
+
+
+class _Route(NamedTuple):
+    topic: str
+    accepts_expiry: bool
 
 
 def chirpstack_broker(options: NetworkOptions, password: str | None) -> Broker | None:
-    if options.application and not re.fullmatch(UUID, options.application):
-        raise ChirpfixError("ChirpStack's application is named by its id, a UUID that its page shows")
+    if not all(re.fullmatch(UUID, application) for application in options.applications):
+        raise ChirpfixError("a ChirpStack application is named by its id, the UUID that its page shows")
     if options.webhook_only:
         return None
-    topic = f"application/{options.application or '+'}/device/+/event/up"
-    return Broker(options.mqtt or f"mqtt://{options.server}", topic, options.user, password, options.tls())
+    prefixes = [f"application/{application}/device/+/event" for application in options.applications or ["+"]]
+    return Broker(
+        options.mqtt or f"mqtt://{options.server}",
+        [f"{prefix}/up" for prefix in prefixes],
+        [f"{prefix}/txack" for prefix in prefixes],
+        options.user,
+        password,
+        options.tls(),
+    )
 
 
 class ChirpStackSource(ExternalSource):
     name = "chirpstack"
 
-    def __init__(self, options: NetworkOptions, password: str | None, clock: Clock) -> None:
-        super().__init__(chirpstack_broker(options, password), clock)
+    def __init__(
+        self, options: NetworkOptions, password: str | None, folder: Path, region: Region, clock: Clock
+    ) -> None:
+        self._broker = chirpstack_broker(options, password)
+        super().__init__([self._broker] if self._broker else [], clock)
+        self._airtime = AirtimeEstimate(folder, region, clock)
 
-    def _route(self, event: Event, uplink: Uplink) -> str | None:
+    def answer(self, uplink: Uplink, port: int, payload: bytes, *, background: bool = False) -> bool:
+        # ChirpStack keeps no duty cycle itself.
+        if background and not self._airtime.has_room(uplink, len(payload)):
+            return False
+        if queued := super().answer(uplink, port, payload, background=background):
+            self._airtime.spend(uplink, len(payload))
+        return queued
+
+    async def synchronise(self) -> None:
+        await self._airtime.save()
+
+    def _route(self, event: Event, uplink: Uplink) -> _Route | None:
         application = event["deviceInfo"]["applicationId"]
-        if self._broker and self._broker.connected and re.fullmatch(UUID, application):
-            return f"application/{application}/device/{uplink.device}/command/down"
-        return None
+        if not (self._broker and self._broker.connected and re.fullmatch(UUID, application)):
+            return None
+        # Versions before 4.6 reject a command with `expiresAt`, and it has an effect only from 4.14.
+        # Events have had `regionConfigId` since 4.11.
+        topic = f"application/{application}/device/{uplink.device}/command/down"
+        return _Route(topic, accepts_expiry="regionConfigId" in event)
 
-    async def _send(self, uplink: Uplink, port: int, payload: bytes) -> None:
+    def _handle_sent(self, event: Event) -> str | None:
+        if "queueItemId" not in event or "txInfo" not in event:
+            return None
+        device = str(event["deviceInfo"]["devEui"]).lower()
+        with suppress(KeyError, TypeError, ValueError):
+            self._airtime.note_sent(
+                device, str(event["gatewayId"]).lower(), int(event["txInfo"]["frequency"])
+            )
+        return device
+
+    async def _send(self, downlink: Downlink) -> None:
         assert self._broker
+        uplink = downlink.uplink
         command = {
             "devEui": uplink.device,
             "confirmed": False,
-            "fPort": port,
-            "data": base64.b64encode(payload).decode(),
-            "expiresAt": datetime.fromtimestamp(uplink.time + ECHO_LIFETIME_S, UTC),
+            "fPort": downlink.port,
+            "data": base64.b64encode(downlink.payload).decode(),
         }
-        await self._broker.publish(uplink.route, orjson.dumps(command))
+        if (
+            uplink.route.accepts_expiry
+        ):  # MQTT can only append to a queue, so what is not collected must expire
+            lifetime_s = _BACKGROUND_LIFETIME_S if downlink.background else ECHO_LIFETIME_S
+            command["expiresAt"] = datetime.fromtimestamp(uplink.time + lifetime_s, UTC)
+        await self._broker.publish(uplink.route.topic, orjson.dumps(command))

@@ -11,7 +11,7 @@ from chirpfix.formats.toml import Section, validated
 from chirpfix.site import Site
 from chirpfix.site.folder import SETTINGS_FILE
 
-SECRET = "network_key"  # its name among the site's secrets: an API key, or the broker's password
+SECRET = "network_key"  # its name among the site's secrets: the API keys, or the broker's password
 THINGS_ID = r"[a-z0-9](?:-?[a-z0-9]){1,35}"
 UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
@@ -20,7 +20,7 @@ class NetworkOptions(Section):
     """`server` is the host that gateways send to, and the default for `mqtt` and `api`."""
 
     server: str
-    application: str | None = None
+    application: str | list[str] | None = None
     user: str | None = None
     mqtt: str | None = None
     api: str | None = None
@@ -43,6 +43,10 @@ class NetworkOptions(Section):
                 f"it must be {scheme}://HOST:PORT or {scheme}s://HOST:PORT, without a login or path"
             )
         return url and url.rstrip("/")
+
+    @property
+    def applications(self) -> list[str]:
+        return [self.application] if isinstance(self.application, str) else self.application or []
 
     def tls(self) -> ssl.SSLContext:
         try:

@@ -25,32 +25,32 @@ _CAUSES = {
 
 
 class Refused(ChirpfixError):
-    """An answer that trying again would not change."""
+    """The server refused a request, and trying again would not help."""
 
 
 class ThingsApi:
-    def __init__(self, options: NetworkOptions, key: str) -> None:
-        if not re.fullmatch(rf"{THINGS_ID}(@{THINGS_ID})?", options.application or ""):
+    def __init__(self, options: NetworkOptions, application: str, key: str) -> None:
+        if not re.fullmatch(rf"{THINGS_ID}(@{THINGS_ID})?", application):
             raise ChirpfixError(
                 "The Things Stack needs --application: its ID, such as my-beacons or my-beacons@ttn"
             )
         if not re.fullmatch(r"[!-~]+", key):
             raise ChirpfixError("the API key is missing, or has spaces or other characters that no key has")
-        self.application = str(options.application).partition("@")[0]
+        self.application = application.partition("@")[0]
         self._url = options.api or f"https://{options.server}"
-        # In the hosted networks only the European cluster keeps the registers.
-        self._register_url = re.sub(r"\w+(?=\.cloud\.thethings\.(network|industries)$)", "eu1", self._url)
+        # In the hosted networks only the European cluster keeps the registry.
+        self._registry_url = re.sub(r"\w+(?=\.cloud\.thethings\.(network|industries)$)", "eu1", self._url)
         self._client = httpx.AsyncClient(
             headers={"Authorization": f"Bearer {key}"}, verify=options.tls(), timeout=_TIMEOUT_S
         )
 
     async def rights(self) -> set[str]:
-        return set((await self._from_register("rights")).get("rights", ()))
+        return set((await self._from_registry("rights")).get("rights", ()))
 
     async def device_euis(self) -> set[str]:
         euis: set[str] = set()
         for page in itertools.count(1):
-            devices = (await self._from_register("devices", limit=PAGE, page=page)).get("end_devices", ())
+            devices = (await self._from_registry("devices", limit=PAGE, page=page)).get("end_devices", ())
             euis.update(device["ids"].get("dev_eui", "").lower() for device in devices)
             if len(devices) < PAGE:
                 break
@@ -82,8 +82,8 @@ class ThingsApi:
     async def close(self) -> None:
         await self._client.aclose()
 
-    async def _from_register(self, path: str, **query: int) -> dict[str, Any]:
-        url = f"{self._register_url}/api/v3/applications/{self.application}/{path}"
+    async def _from_registry(self, path: str, **query: int) -> dict[str, Any]:
+        url = f"{self._registry_url}/api/v3/applications/{self.application}/{path}"
         body, _ = await self._request("GET", url, params=query)
         try:
             return dict(orjson.loads(body))

@@ -4,7 +4,13 @@ import socket
 import pytest
 
 from chirpfix.core.errors import ChirpfixError
-from chirpfix.provision.gateway.setup import Hardware, add_gateway, replace_gateway, update_gateways
+from chirpfix.provision.gateway.setup import (
+    Hardware,
+    add_gateway,
+    parse_coordinates,
+    replace_gateway,
+    update_gateways,
+)
 from chirpfix.site import Site
 
 
@@ -66,8 +72,9 @@ def test_update_keeps_the_eui_and_a_new_board_forgets_the_backplane(site):
     ("hardware", "message"),
     [
         (Hardware("ic880a"), "cannot serve US915"),
-        (Hardware("rak833"), "Choose from ic880a, rak831"),
+        (Hardware("rak833"), "Choose from ic880a, rak2287, rak5146, rak831"),
         (Hardware("rak831", "coredump"), "no backplane"),
+        (Hardware("wm1302", "gpio18"), "no backplane"),
         (Hardware("rak831", antenna_gain_dbi=float("nan")), "from -10 to 15"),
         (Hardware("rak831", server="http://host"), "HOST or HOST:PORT"),
         (Hardware("rak831", server="host:70000"), "HOST or HOST:PORT"),
@@ -79,6 +86,39 @@ def test_a_refusal_registers_nothing(tmp_path, hardware, message):
         with pytest.raises(ChirpfixError, match=message):
             add_gateway(site, "roof", None, hardware)
         assert site.gateways.all() == [] and not (site.folder / "gateways").exists()
+
+
+def test_positions_are_given_for_any_kind_of_gateway(site, cli):
+    def gateway(*arguments, **options):
+        return cli("gateway", *arguments, cwd=site.folder, **options)
+
+    gateway("add", "roof", "--board", "rak5146", "--at", "-33.8688,151.2093")
+    gateway("add", "community-7", "--at", "1,2")
+    gateway("update", "community-7", "--at", "51.2194, 4.4025")
+    assert "no gateway 'rof'" in gateway("update", "rof", "--at", "1,2", check=False).stderr
+    update_gateways(site, "roof", Hardware(antenna_gain_dbi=3))
+    rows = json.loads(gateway("list", "--json").stdout)
+    assert [(row["latitude"], row["longitude"]) for row in rows] == [(-33.8688, 151.2093), (51.2194, 4.4025)]
+
+
+@pytest.mark.parametrize("text", ["", "51.2", "51,2,4,4", "51.2N,4.4E", "151.2,-33.9", "0,0", "nan,1"])
+def test_a_bad_position_is_refused(text):
+    with pytest.raises(ChirpfixError, match="--at"):
+        parse_coordinates(text)
+
+
+@pytest.mark.parametrize(
+    ("typed", "region"), [("as923-1", "AS923"), ("AS923_2", "AS923-2"), (" in865", "IN865")]
+)
+def test_regions_are_taken_in_any_spelling(tmp_path, typed, region):
+    with Site.create(tmp_path / "site", typed) as site:
+        assert site.settings.region == region
+
+
+@pytest.mark.parametrize("region", ["AS923-JP", "AS923-1 JP", "Japan", "KR920"])
+def test_regions_that_need_listen_before_talk_are_refused_by_name(tmp_path, region):
+    with pytest.raises(ChirpfixError, match="requires listen-before-talk"):
+        Site.create(tmp_path / "site", region)
 
 
 def test_a_name_is_never_a_path(site):

@@ -1,8 +1,8 @@
 """The generated files, read by the rules of the programs that will read them.
 
-The rules are those of lora_pkt_fwd.c (packet_forwarder 4.0.1), loragw_hal.c (lora_gateway 5.0.1), and
-sx130xconf.c and sys_linux.c (Basics Station). The UDP forwarder ignores a misspelt key and reads a value of
-the wrong type as 0, so keys and types are compared exactly.
+The rules are those of lora_pkt_fwd.c (packet_forwarder 4.0.1), loragw_hal.c (lora_gateway 5.0.1), the same
+files of sx1302_hal 2.1.0, and sx130xconf.c and sys_linux.c (Basics Station). The UDP forwarder ignores a
+misspelt key and reads a value of the wrong type as 0, so keys and types are compared exactly.
 """
 
 import pytest
@@ -13,6 +13,7 @@ from chirpfix.provision.gateway.forwarders import gain_table, station_config, ud
 
 EUI = "b827ebfffe123456"
 PAIRS = [("ic880a", "EU868"), ("rak831", "EU868"), ("rak831", "US915"), ("rak831", "AU915")]
+SX1302_BOARDS = ["rak2287", "rak5146", "wm1302", "waveshare-sx1302"]
 # From the regional parameters, in kHz: uplink channels, the wide channel, and downlink frequencies.
 UPLINKS = {
     "EU868": [867_100 + 200 * n for n in range(8)],
@@ -22,6 +23,10 @@ UPLINKS = {
 WIDE = {"EU868": (868_300, 250_000, 7), "US915": (904_600, 500_000, 8), "AU915": (917_500, 500_000, 8)}
 DOWNLINKS = dict.fromkeys(["US915", "AU915"], tuple(923_300 + 600 * n for n in range(8)))
 DOWNLINKS["EU868"] = (*UPLINKS["EU868"], 869_525)
+for name, khz in {"AS923": 923_200, "AS923-2": 921_400, "AS923-3": 916_600, "AS923-4": 917_300}.items():
+    UPLINKS[name] = DOWNLINKS[name] = [khz, khz + 200]
+UPLINKS["IN865"] = [865_062.5, 865_232.5, 865_402.5, 865_985, 866_185, 866_385, 866_585, 866_785]
+DOWNLINKS["IN865"] = [*UPLINKS["IN865"], 866_550]
 
 RADIO = {"enable": bool, "freq": int, "rssi_offset": float, "type": str, "tx_enable": bool}
 CHANNEL = {"enable": bool, "radio": int, "if": int}
@@ -95,7 +100,78 @@ def test_station_knows_every_field(board, region):
     for radio in ("radio_0", "radio_1"):  # an unknown field in a radio is fatal
         assert types(chip[radio]) == {"type": str, "rssi_offset": float, "tx_enable": bool}
     assert_library_accepts(chip["tx_gain_lut"])
-    assert config["station_conf"] == {"routerid": EUI.upper(), "log_file": "stderr", "log_level": "INFO"}
+    assert config["station_conf"] == {
+        "routerid": EUI.upper(),
+        "log_file": "stderr",
+        "log_level": "INFO",
+        "radio_init": "/opt/chirpfix-gateway/reset_lgw.sh",
+        "RADIO_INIT_WAIT": "10s",
+    }
+
+
+def assert_sx1250_radios(chip, **more):
+    radio = {"type": str, "rssi_offset": float, "rssi_tcomp": dict, "tx_enable": bool, **more}
+    limits = {"tx_freq_min": int, "tx_freq_max": int} if more else {}
+    assert types(chip["radio_0"]) == radio | limits | {"tx_gain_lut": list}
+    assert types(chip["radio_1"]) == radio
+    for each in chip["radio_0"], chip["radio_1"]:
+        assert (each["type"], each["rssi_offset"]) == ("SX1250", -215.4)
+        assert [each["rssi_tcomp"][f"coeff_{name}"] for name in "abcde"] == [0, 0, 20.41, 2162.56, 0]
+    gains = chip["radio_0"]["tx_gain_lut"]
+    assert 1 <= len(gains) <= 16
+    for gain in gains:  # Basics Station stops at any other field, such as mix_gain
+        assert types(gain) == dict.fromkeys(["rf_power", "pa_gain", "pwr_idx"], int)
+        assert gain["pa_gain"] in (0, 1) and 0 <= gain["pwr_idx"] <= 22
+    powers = [gain["rf_power"] for gain in gains]
+    assert powers == sorted(set(powers)) and {14, 16, 20, 27} <= set(powers)
+
+
+@pytest.mark.parametrize("region", UPLINKS)
+@pytest.mark.parametrize("board", SX1302_BOARDS)
+def test_both_forwarders_accept_an_sx1302(board, region):
+    config = udp_config(load_concentrator(board), region, 3, EUI, "server.local", 1700)
+    assert set(config) == {"SX130x_conf", "gateway_conf"}
+    chip = config["SX130x_conf"]
+    assert_sx1250_radios(chip, enable=bool, freq=int)
+    assert {key: value for key, value in chip.items() if not key.startswith(("chan_", "radio_"))} == {
+        "com_type": "SPI",
+        "com_path": "/dev/spidev0.0",
+        "lorawan_public": True,
+        "clksrc": 0,
+        "full_duplex": False,
+        "antenna_gain": 0,
+    }
+    channels = [channel for key, channel in chip.items() if key.startswith("chan_multiSF_")]
+    assert sorted(heard_khz(chip, channel) for channel in channels) == UPLINKS[region]
+    sender = chip["radio_0"]
+    assert all(sender["tx_freq_min"] <= khz * 1000 <= sender["tx_freq_max"] for khz in DOWNLINKS[region])
+
+    chip = station_config(load_concentrator(board), region, 3, EUI)["SX1302_conf"]
+    assert set(chip) == {"lorawan_public", "clksrc", "full_duplex", "device", "radio_0", "radio_1"}
+    assert_sx1250_radios(chip)
+
+
+@pytest.mark.parametrize(
+    ("board", "region", "antenna", "setting"),
+    [
+        ("wm1302", "EU868", 0, (0, 17)),
+        ("wm1302", "EU868", 2, (0, 15)),
+        ("wm1302", "EU868", 5.8, (0, 11)),
+        ("rak2287", "EU868", 0, (1, 6)),
+        ("rak5146", "EU868", 6, (1, 0)),
+        ("rak5146", "AS923", 0, (1, 8)),
+    ],
+)
+def test_an_sx1250s_setting_for_14_dbm(board, region, antenna, setting):
+    table = gain_table(load_concentrator(board).gains_in(region), antenna)
+    assert [(entry["pa_gain"], entry["pwr_idx"]) for entry in table if entry["rf_power"] == 14] == [setting]
+
+
+def test_an_antenna_that_would_break_the_power_limit_is_refused():
+    board = load_concentrator("rak5146")
+    with pytest.raises(ChirpfixError, match=r"cannot keep to 14 dBm.* at most 6 dBi"):
+        station_config(board, "EU868", 8, EUI)
+    assert station_config(board, "US915", 8, EUI)
 
 
 @pytest.mark.parametrize(("board", "region"), PAIRS)

@@ -2,6 +2,7 @@
 
 import ast
 import asyncio
+import json
 import os
 import shutil
 import socket
@@ -11,9 +12,9 @@ import sys
 import pytest
 
 from chirpfix.networks.factory import open_source
-from chirpfix.provision.gateway.pi import check, commands
+from chirpfix.provision.gateway.pi import check, forwarder
 from chirpfix.provision.gateway.pi.system import SERVICE, Fault, Pi
-from chirpfix.provision.gateway.setup import Hardware, add_gateway, update_gateways
+from chirpfix.provision.gateway.setup import Hardware, add_gateway, replace_gateway, update_gateways
 
 pytestmark = pytest.mark.skipif(not shutil.which("systemctl"), reason="systemd is not installed")
 
@@ -135,16 +136,71 @@ def test_basics_station_gets_its_key_on_the_pi(site, root, gateway_py, tmp_path)
     assert not key.exists() and (root / HOME / "global_conf.json").exists()
 
 
-def test_the_forwarder_starts_beside_its_files_holding_the_reset_pin(root, gateway_py):
-    put(root, UDP, b"#!/bin/sh\nls global_conf.json; readlink /proc/$$/fd/*\n")
-    gateway_py("install")
+def run_forwarder(root):
+    """What the forwarder prints when the service starts it, with a file standing in for each pin."""
     script = (
-        f"import os, pathlib, {commands.__name__} as c\n"
-        f"c.pulse = lambda devices, pin: os.open(f'{root}/line-{{pin}}', os.O_CREAT)\n"
-        f"c.run_forwarder(c.Pi(pathlib.Path('{root}')))"
+        f"import os, pathlib, {forwarder.__name__} as f\n"
+        f"line = lambda pin: os.open(f'{root}/line-{{pin}}', os.O_CREAT)\n"
+        "f.request_lines = lambda devices, g: [line(pin) for pin in (g.reset_pin, *g.enable_pins)]\n"
+        "f.pulse = lambda line: None\n"
+        f"f.run_forwarder(f.Pi(pathlib.Path('{root}')))"
     )
-    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.split()
-    assert "global_conf.json" in printed and f"{root}/line-25" in printed
+    return subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.split()
+
+
+def test_an_sx1302_gets_its_own_forwarder_i2c_and_its_pins(site, root, gateway_py):
+    replace_gateway(site, "roof", None, Hardware("wm1302"))
+    put(root, UDP, b"SX1301_conf")
+    assert "built for an SX1301, but this board has an SX1302" in gateway_py("install", fails=True)
+    listing = b"ls global_conf.json; cd /proc/$$/fd; readlink *; echo reset=$(readlink $CHIRPFIX_RESET_LINE)"
+    put(root, "home/pi/sx1302_hal/packet_forwarder/lora_pkt_fwd", b"#!/bin/sh\n# SX130x_conf\n" + listing)
+    untouched = contents(root)
+    assert "sx1302_hal" in gateway_py("install")
+    assert b"dtparam=i2c_arm=on" in (root / "boot/firmware/config.txt").read_bytes()
+    assert (root / "etc/modules-load.d/chirpfix-gateway.conf").read_text() == "i2c-dev\n"
+    assert os.access(root / HOME / "reset_lgw.sh", os.X_OK)
+    expected = {"global_conf.json", f"reset={root}/line-17", f"{root}/line-18", f"{root}/line-5"}
+    assert expected <= set(run_forwarder(root))
+    for line in root.glob("line-*"):
+        line.unlink()
+    gateway_py("uninstall")
+    assert contents(root) == untouched
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can change its user")
+def test_basics_station_gets_no_remote_shell_and_does_not_run_as_root(site, root, gateway_py, tmp_path):
+    site.configure(network="ttn", network_options={"server": "lns.example", "application": "rooms"})
+    update_gateways(site)
+    (tmp_path / "key").write_text("NNSXS.ABC234.DEF567")
+    install = ["install", "--forwarder", f"/{STATION}", "--key-file", tmp_path / "key"]
+    put(root, STATION, b"2.0.6(rpi/std) posix_openpt")
+    assert "CFG.rpi.std=no_rmtsh" in gateway_py(*install, fails=True)
+    put(root, STATION, b"#!/bin/sh\nid -u; id -G; cat tc.key; touch station.conf || echo read-only")
+    put(root, "dev/spidev0.0")
+    os.chown(root / "dev/spidev0.0", 0, 999)
+    gateway_py(*install)
+    user = str(forwarder.STATION_UID)
+    assert run_forwarder(root) == [
+        user,
+        user,
+        "999",
+        "Authorization:",
+        "Bearer",
+        "NNSXS.ABC234.DEF567",
+        "read-only",
+    ]
+
+
+def test_an_installation_of_format_1_keeps_its_key(site, root, gateway_py):
+    site.configure(network="ttn", network_options={"server": "lns.example", "application": "rooms"})
+    update_gateways(site)
+    put(root, STATION)
+    old = {"format": 1, "name": "roof", "eui": "0" * 16, "reset_pin": 25, "host": "lns.example", "port": 1700}
+    old |= {"station_uri": "wss://lns.example:8887", "authority": None}
+    put(root, f"{HOME}/gateway.json", json.dumps(old).encode())
+    put(root, f"{HOME}/tc.key", b"kept")
+    gateway_py("install")
+    assert (root / HOME / "tc.key").read_bytes() == b"kept"
 
 
 def test_check_names_each_fault_and_talks_to_the_real_server(site, root, gateway_py):

@@ -9,7 +9,11 @@ from pathlib import Path
 import pytest
 
 from chirpfix.provision.gateway.pi import reset
-from chirpfix.provision.gateway.pi.system import Fault
+from chirpfix.provision.gateway.pi.system import Fault, GatewayConfig
+
+
+def wired(reset_pin, *enable_pins):
+    return GatewayConfig("roof", "", "", 0, None, None, reset_pin, enable_pins=enable_pins)
 
 
 @pytest.fixture
@@ -25,10 +29,11 @@ def kernel(tmp_path, monkeypatch):
             if pin == 7:
                 raise OSError(errno.EBUSY, "busy")
             events.append((Path(target.name).name, pin))
-            argument[:] = reset.LINE_REQUEST.pack(pin, *middle, 99)
+            argument[:] = reset.LINE_REQUEST.pack(pin, *middle, 100 + pin)
         else:
-            assert (target, request) == (99, reset.SET_VALUES)
-            events.append("high" if reset.LINE_VALUES.unpack(argument) == (1, 1) else "low")
+            assert request == reset.SET_VALUES
+            level = "high" if reset.LINE_VALUES.unpack(argument) == (1, 1) else "low"
+            events.append(f"{target - 100} {level}")
 
     monkeypatch.setattr(reset.fcntl, "ioctl", ioctl)
     monkeypatch.setattr(reset.time, "sleep", events.append)
@@ -46,16 +51,28 @@ def kernel(tmp_path, monkeypatch):
 def test_pulses_the_header_pin_and_leaves_it_low(tmp_path, kernel, labels, chip):
     for number, label in enumerate(labels):
         (tmp_path / f"gpiochip{number}").write_text(label)
-    assert reset.pulse(tmp_path, 25) == 99
-    assert kernel == [(chip, 25), "low", 0.1, "high", 0.1, "low", 0.1]
+    (line,) = reset.request_lines(tmp_path, wired(25))
+    reset.pulse(line)
+    assert kernel == [(chip, 25), "25 low", 0.1, "25 high", 0.1, "25 low", 0.1]
+
+
+def test_a_board_is_powered_and_the_forwarders_script_resets_it_again(tmp_path, kernel, monkeypatch):
+    (tmp_path / "gpiochip0").write_text("pinctrl-rp1")
+    lines = reset.request_lines(tmp_path, wired(17, 18, 5))
+    with pytest.raises(Fault, match="Only the forwarder"):
+        reset.pulse_inherited()
+    monkeypatch.setenv(reset.RESET_LINE_VARIABLE, str(lines[0]))
+    reset.pulse_inherited()
+    levels = [event for event in kernel if isinstance(event, str)]
+    assert levels == ["18 high", "5 high", "17 low", "17 high", "17 low"]
 
 
 def test_names_a_missing_chip_and_a_held_pin(tmp_path, kernel):
     with pytest.raises(Fault, match="No GPIO chip"):
-        reset.pulse(tmp_path, 25)
+        reset.request_lines(tmp_path, wired(25))
     (tmp_path / "gpiochip0").write_text("pinctrl-rp1")
     with pytest.raises(Fault, match=r"GPIO 7.*held"):
-        reset.pulse(tmp_path, 7)
+        reset.request_lines(tmp_path, wired(7))
 
 
 def test_structures_are_those_of_the_kernel_header(tmp_path):

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from chirpfix.core.errors import ChirpfixError
-from chirpfix.provision.gateway.concentrators import load_concentrator
+from chirpfix.provision.gateway.concentrators import Concentrator, load_concentrator
 from chirpfix.provision.gateway.forwarders import station_config, udp_config
+from chirpfix.provision.gateway.pi.forwarder import station_make_options
 from chirpfix.provision.gateway.pi.system import FORMAT
-from chirpfix.provision.gateway.server import server_for
+from chirpfix.provision.gateway.server import Server, server_for
 from chirpfix.site import Site
 from chirpfix.site.gateways import Gateway
 
@@ -34,15 +35,21 @@ Gateway {name}, EUI {eui}
 
 1. Fit the antenna before you power the concentrator.
 2. Install a packet forwarder by its maker's instructions, but not their start script or service:
-     Semtech UDP     https://github.com/Lora-net/packet_forwarder
-{station}3. In this folder:
+{forwarders}3. In this folder:
      sudo python3 gateway.py install     (--dry-run only prints the changes)
      sudo reboot                         (if it asks you to)
      sudo python3 gateway.py check
 
 `sudo python3 gateway.py uninstall` undoes the installation.
 """
-_STATION_LINK = "     Basics Station  https://github.com/lorabasics/basicstation\n"
+_UDP_SOURCES = {
+    "SX1301": "https://github.com/Lora-net/packet_forwarder",
+    "SX1302": "https://github.com/Lora-net/sx1302_hal",
+}
+_WITHOUT_SENSOR = """\
+   Semtech's SX1302 library does not start without a temperature sensor, which this board lacks. Build it with
+   the maker's changes: https://github.com/RAKWireless/rak_common_for_gateway
+"""
 
 
 def folder_of(site: Site, gateway: Gateway) -> Path:
@@ -59,7 +66,15 @@ def folder_files(site: Site, name: str, eui: str, options: Mapping[str, Any]) ->
         raise ChirpfixError(f"The antenna's gain must be from {low} to {high} dBi, not {antenna}.")
     pin = board.reset_pin(options.get("backplane"))
     server = server_for(site, options.get("servers", {}).get(site.settings.network))
-    description = {"format": FORMAT, "name": name, "eui": eui, "reset_pin": pin, **vars(server)}
+    description = {
+        "format": FORMAT,
+        "name": name,
+        "eui": eui,
+        "chip": board.chip,
+        "reset_pin": pin,
+        "enable_pins": board.enable_pins,
+        **vars(server),
+    }
     documents = {
         "gateway.json": description,
         "global_conf.json": udp_config(board, region, antenna, eui, server.host, server.port),
@@ -78,9 +93,17 @@ def folder_files(site: Site, name: str, eui: str, options: Mapping[str, Any]) ->
         "pin": pin,
         "host": server.host,
     }
-    files["README.txt"] = _README.format(**facts, station=_STATION_LINK if server.station_uri else "")
+    files["README.txt"] = _README.format(**facts, forwarders=_forwarder_notes(board, server))
     files["gateway.py"] = _LAUNCHER
     return files | {path: json.dumps(document, indent=2) + "\n" for path, document in documents.items()}
+
+
+def _forwarder_notes(board: Concentrator, server: Server) -> str:
+    notes = f"     Semtech UDP     {_UDP_SOURCES[board.chip]}\n"
+    if server.station_uri:
+        notes += "     Basics Station  https://github.com/lorabasics/basicstation\n"
+        notes += f"                     with the make options {station_make_options(board.chip)}\n"
+    return notes if board.has_temperature_sensor else notes + _WITHOUT_SENSOR
 
 
 def write_folder(site: Site, gateway: Gateway) -> Path:

@@ -1,29 +1,33 @@
 """Registering, replacing and removing gateways, with their folders kept in step."""
 
 import logging
+import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.uplink import gateway_position
 from chirpfix.provision.gateway.folder import folder_files, folder_of, write_folder
 from chirpfix.site import Site
 from chirpfix.site.gateways import Gateway
 
 log = logging.getLogger(__name__)
 
+Coordinates = tuple[float, float]
+
 
 @dataclass(frozen=True)
 class Hardware:
-    """What the user said about a gateway. None leaves a thing as it was."""
+    """What the user said about a gateway. None keeps the present value."""
 
     board: str | None = None
     backplane: str | None = None
     antenna_gain_dbi: float | None = None
     server: str | None = None
 
-    def over(self, site: Site, old: dict[str, Any]) -> dict[str, Any]:
+    def merged_with(self, site: Site, old: dict[str, Any]) -> dict[str, Any]:
         """The options to register. They are tried out first, so that a refusal registers nothing."""
         options = dict(old)
         if self.board:
@@ -46,31 +50,65 @@ class Hardware:
         return options
 
 
-def add_gateway(site: Site, name: str, eui: str | None, hardware: Hardware) -> str:
-    """Returns a line with the gateway's name, EUI and folder, as do the functions below."""
-    if not hardware.board and not eui:
+def parse_coordinates(text: str) -> Coordinates:
+    """Read `--at`: latitude and longitude in decimal degrees, such as "51.2194,4.4025"."""
+    try:
+        latitude, longitude = map(float, re.split(r"\s*[,;]\s*|\s+", text.strip().replace("\u2212", "-")))
+    except ValueError:
         raise ChirpfixError(
-            "Name the concentrator with --board ic880a or rak831, or give a ready-made --eui."
+            f"Give --at as LAT,LON in degrees with a decimal point, such as 51.2194,4.4025, not {text!r}."
+        ) from None
+    if gateway_position(latitude, longitude) == (None, None):
+        raise ChirpfixError(
+            f"--at {text} is no gateway's position. Latitude comes first, from -90 to 90, and longitude "
+            "is from -180 to 180. Networks use 0,0 to mean unknown."
         )
-    return _announce(site, site.gateways.add(name, eui, hardware.over(site, {})))
+    return latitude, longitude
+
+
+def add_gateway(
+    site: Site, name: str, eui: str | None, hardware: Hardware, at: Coordinates | None = None
+) -> str:
+    """Returns a line with the gateway's name, EUI and folder, as do the functions below."""
+    options = hardware.merged_with(site, {})
+    if hardware.board or eui:
+        gateway = site.gateways.add(name, eui, options)
+        if at:
+            _place(site, gateway.name, at)
+        return _announce(site, gateway)
+    if at:  # a gateway that only a network or a file names
+        return _place(site, name, at)
+    raise ChirpfixError("Name the concentrator with --board, or give the --eui of a ready-made gateway.")
 
 
 def replace_gateway(site: Site, name: str, eui: str | None, hardware: Hardware) -> str:
-    options = hardware.over(site, site.gateways.get(name).options)
+    options = hardware.merged_with(site, site.gateways.get(name).options)
     if "board" not in options and not eui:
         raise ChirpfixError(f"Give the new hardware's --eui, or its --board: {name} has none.")
     return _announce(site, site.gateways.replace(name, eui, options))
 
 
-def update_gateways(site: Site, name: str | None = None, hardware: Hardware | None = None) -> list[str]:
-    """Write one gateway's folder again, or all. To be called whenever the site's network changes."""
+def update_gateways(
+    site: Site, name: str | None = None, hardware: Hardware | None = None, at: Coordinates | None = None
+) -> list[str]:
+    """Write one gateway's folder again, or all. To be called whenever the site's network changes.
+
+    A new position alone changes no folder, and so is allowed for any gateway.
+    """
+    hardware = hardware or Hardware()
+    if at:
+        if not name:
+            raise ChirpfixError("Name the gateway that --at applies to.")
+        name = site.gateways.get(name).name
+        lines = update_gateways(site, name, hardware) if hardware != Hardware() else []
+        return [*lines, _place(site, name, at)]
     chosen = [site.gateways.get(name)] if name else site.gateways.all()
     ours = [
         gateway for gateway in chosen if gateway.eui and "board" in gateway.options and not gateway.removed
     ]
     if name and not ours:
         raise ChirpfixError(f"Gateway {name} has no board, or was removed. Use `chirpfix gateway replace`.")
-    changes = [(gateway, (hardware or Hardware()).over(site, gateway.options)) for gateway in ours]
+    changes = [(gateway, hardware.merged_with(site, gateway.options)) for gateway in ours]
     lines = [_write(site, site.gateways.replace(each.name, each.eui, options)) for each, options in changes]
     if lines:
         log.info("Copy each folder to its Pi again, and run `sudo python3 gateway.py install` in it.")
@@ -82,6 +120,11 @@ def remove_gateway(site: Site, name: str) -> Gateway:
     if folder_of(site, gateway).exists():
         shutil.rmtree(folder_of(site, gateway))
     return gateway
+
+
+def _place(site: Site, name: str, at: Coordinates) -> str:
+    gateway = site.gateways.place(name, latitude=at[0], longitude=at[1])
+    return f"{gateway.name}  at {gateway.latitude},{gateway.longitude}"
 
 
 def _write(site: Site, gateway: Gateway) -> str:

@@ -7,9 +7,9 @@ import socket
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from .install import find_forwarder
+from .forwarder import find_forwarder, is_station, objection_to
 from .reset import header_chip
-from .system import HOME, SERVICE, SPI_DEVICE, UNIT, Fault, Gateway, Pi, is_station
+from .system import HOME, SERVICE, SPI_DEVICE, UNIT, Fault, GatewayConfig, Pi
 
 _ANSWER_SECONDS = 2.0
 _NO_CONCENTRATOR = (
@@ -18,9 +18,11 @@ _NO_CONCENTRATOR = (
 )
 # What the forwarders log, and what it means.
 _SYMPTOMS = {
+    "ERROR: no temperature sensor found": "The forwarder finds no temperature sensor. "
+    "On a board without one, build it with the maker's changes (see README.txt).",
     "failed to start the concentrator": _NO_CONCENTRATOR,
     "Concentrator start failed": _NO_CONCENTRATOR,
-    "the reset pin, is held": "GPIO {pin}, the reset pin, is held by another program or by SPI.",
+    "is held by another program": "GPIO {pin} or the board's power pin is held by another program or by SPI.",
     "unsupported RF power": "The server asks for a power that is not in the gain table, so joins fail. "
     "Set the gateway's antenna gain to 0 on the server: the table already allows for it.",
     "unsupported frequency": "The server sends on another region's frequencies. Correct its frequency plan.",
@@ -30,13 +32,21 @@ _SYMPTOMS = {
 
 
 class Check:
-    """Each step returns what it found in order, or raises a Fault."""
+    """Each step returns a line that says what is in order, or raises a Fault."""
 
     def __init__(self, pi: Pi, folder: Path) -> None:
-        self.pi, self.folder, self.gateway = pi, folder, Gateway.read(folder)
+        self.pi, self.folder, self.gateway = pi, folder, GatewayConfig.read(folder)
 
     def report(self) -> bool:
-        steps = [self.forwarder, self.installation, self.spi, self.gpio, self.power, self.rivals, self.server]
+        steps = [
+            self.forwarder,
+            self.installation,
+            self.spi,
+            self.gpio,
+            self.power,
+            self.other_programs,
+            self.server,
+        ]
         passed = True
         for step in [*steps, self.service] if self.pi.running else steps:
             try:
@@ -50,6 +60,9 @@ class Check:
         program = self.pi.installed_forwarder()
         if program and not self.pi.can_run(program):
             raise Fault(f"The packet forwarder {program} is gone. Put it back, or install again.")
+        objection = program and objection_to(self.pi, self.gateway, program)
+        if objection:
+            raise Fault(objection)
         return f"The packet forwarder is {find_forwarder(self.pi, self.gateway)}."
 
     def installation(self) -> str:
@@ -66,9 +79,10 @@ class Check:
         return f"Gateway {self.gateway.name} ({self.gateway.eui}) is installed."
 
     def spi(self) -> str:
-        if not self.pi.spi_is_ready(self.gateway.reset_pin):
-            raise Fault("SPI is off, or still holds the reset pin. Install, then reboot.")
-        return "SPI is on."
+        buses = "SPI or I2C" if self.gateway.needs_i2c else "SPI"
+        if not self.pi.buses_are_ready(self.gateway):
+            raise Fault(f"{buses} is off, or SPI still holds the reset pin. Install, then reboot.")
+        return "SPI and I2C are on." if self.gateway.needs_i2c else "SPI is on."
 
     def gpio(self) -> str:
         return f"Reset is GPIO {self.gateway.reset_pin} of {header_chip(self.pi.path('/dev'))}."
@@ -79,7 +93,7 @@ class Check:
             raise Fault("The Pi reports low voltage. Use a supply of 2.5 A or more.")
         return "No low voltage is reported."
 
-    def rivals(self) -> str:
+    def other_programs(self) -> str:
         for descriptor in self.pi.root.glob("proc/[0-9]*/fd/*"):
             process = descriptor.parents[1]
             try:
@@ -122,7 +136,7 @@ class Check:
                 raise ConnectionError
 
     def service(self) -> str:
-        # Only the latest run counts, so that a fault that has been mended is not reported.
+        # Only the latest run counts, so that a fault that has been fixed is not reported.
         run = self.pi.systemctl("show", "--property=InvocationID", "--value", SERVICE).stdout.strip()
         log = self.pi.run("journalctl", f"_SYSTEMD_INVOCATION_ID={run}", "--lines=500", "--output=cat").stdout
         for symptom, meaning in _SYMPTOMS.items():

@@ -8,20 +8,10 @@ import sys
 from pathlib import Path
 
 from .check import Check
+from .forwarder import run_forwarder
 from .install import Changes, install, uninstall
-from .reset import pulse
-from .system import HOME, Fault, Gateway, Pi
-
-
-def run_forwarder(pi: Pi) -> None:
-    """Reset the concentrator, then become the forwarder, which inherits the pin and so holds it low."""
-    home, program = pi.path(HOME), pi.installed_forwarder()
-    if not program or not pi.can_run(program):
-        raise Fault("The packet forwarder is missing. Run `sudo python3 gateway.py install`.")
-    os.set_inheritable(pulse(pi.path("/dev"), Gateway.read(home).reset_pin), True)
-    os.chdir(home)  # both forwarders read their files from here
-    # The UDP forwarder logs to stdout, which C holds back for minutes when it is not a terminal.
-    os.execvp("stdbuf", ["stdbuf", "-oL", str(pi.path(program))])
+from .reset import pulse_inherited
+from .system import Fault, Pi
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -37,6 +27,7 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--dry-run", action="store_true", help="print the changes and make none")
     commands.add_parser("check", help="look for the usual faults")
     commands.add_parser("run", help="reset the concentrator and run the forwarder, as the service does")
+    commands.add_parser("reset", help="reset the concentrator; the running forwarder calls this")
     for command in commands.choices.values():
         command.add_argument("--root", metavar="DIR", type=Path, default="/", help="a mounted SD card")
     return parser
@@ -46,9 +37,11 @@ def main() -> None:
     options = _parser().parse_args()
     folder, pi = Path(__file__).resolve().parents[1], Pi(options.root.resolve())
     try:
-        if pi.running and os.geteuid() and not getattr(options, "dry_run", False):
+        if options.command == "reset":
+            pulse_inherited()
+        elif pi.running and os.geteuid() and not getattr(options, "dry_run", False):
             raise Fault("This needs root. Put sudo before the command.")
-        if options.command == "install":
+        elif options.command == "install":
             install(Changes(pi, options.dry_run), folder, options.forwarder, options.key_file)
         elif options.command == "uninstall":
             uninstall(Changes(pi, options.dry_run))

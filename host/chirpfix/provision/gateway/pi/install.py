@@ -10,20 +10,10 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from .system import HOME, SECOND_CHIP_SELECT, SERVICE, UNIT, Fault, Gateway, Pi, is_station
+from .forwarder import find_forwarder, is_station
+from .system import HOME, RESET_SCRIPT, SECOND_CHIP_SELECT, SERVICE, UNIT, Fault, GatewayConfig, Pi
 
-# Where the makers' instructions leave each program. Basics Station comes first, since it authenticates.
-_USUAL_PLACES = (
-    "opt/ttn-station/bin/station",
-    "usr/local/bin/station",
-    "usr/bin/station",
-    "home/*/basicstation/build-rpi-std/bin/station",
-    "usr/local/bin/lora_pkt_fwd",
-    "usr/bin/lora_pkt_fwd",
-    "opt/*/packet_forwarder/lora_pkt_fwd/lora_pkt_fwd",
-    "home/*/packet_forwarder/lora_pkt_fwd/lora_pkt_fwd",
-    "home/*/*/packet_forwarder/lora_pkt_fwd/lora_pkt_fwd",
-)
+_I2C_MODULE = "/etc/modules-load.d/chirpfix-gateway.conf"
 _SYSTEM_CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 _BEGIN, _END = b"# chirpfix-gateway begin", b"# chirpfix-gateway end"
 _OUR_BOOT_LINES = re.compile(rb"\r?\n" + _BEGIN + rb".*?" + _END + rb"(\r?\n\Z)?", re.DOTALL)
@@ -39,10 +29,14 @@ StartLimitIntervalSec=0
 ExecStart=/usr/bin/python3 -B -u {HOME}/gateway.py run
 Restart=always
 RestartSec=10
+PrivateTmp=yes
+NoNewPrivileges=yes
 
 [Install]
 WantedBy=multi-user.target
 """
+_RESET_TEXT = f"#!/bin/sh\nexec /usr/bin/python3 -B {HOME}/gateway.py reset\n"
+_MODES = {"tc.key": 0o600, RESET_SCRIPT: 0o755}
 
 
 @dataclass
@@ -83,60 +77,44 @@ class Changes:
                 raise Fault(f"systemctl {' '.join(arguments)} failed: {done.stderr.strip()}")
 
 
-def find_forwarder(pi: Pi, gateway: Gateway, given: str | None = None) -> str:
-    """The program named by the user, else the one chosen last time, else one in a usual place."""
-    if given:
-        if not pi.can_run(given):
-            raise Fault(f"{given} is not a program that can be run.")
-        candidates = [given]
-    else:
-        found = (path for place in _USUAL_PLACES for path in sorted(pi.root.glob(place)))
-        named = [pi.installed_forwarder(), *(f"/{path.relative_to(pi.root)}" for path in found)]
-        candidates = [program for program in named if program and pi.can_run(program)]
-    for program in candidates:
-        if gateway.station_uri or not is_station(program):
-            return program
-    if candidates:
-        raise Fault(
-            f"{candidates[0]} is Basics Station, but chirpfix's built-in server speaks Semtech UDP. "
-            "Install lora_pkt_fwd (see README.txt)."
-        )
-    raise Fault(
-        "No packet forwarder is installed. Install one (see README.txt), "
-        "or say where it is with `install --forwarder PATH`."
-    )
-
-
 def install(changes: Changes, folder: Path, forwarder: str | None, key_file: Path | None) -> None:
-    pi, gateway = changes.pi, Gateway.read(folder)
+    os.umask(0o022)  # Basics Station does not run as root, and must be able to read its files
+    pi, gateway = changes.pi, GatewayConfig.read(folder)
     home = pi.path(HOME)
-    # Whatever can be refused is, before the first change.
+    # Everything that can be refused is checked before the first change.
     program = find_forwarder(pi, gateway, forwarder)
     boot_config = pi.boot_config()
     own = ["station.conf", "tc.uri"] if is_station(program) else ["global_conf.json"]
     code = ["gateway.py", *(f"pi/{module.name}" for module in sorted(folder.glob("pi/*.py")))]
     files = {name: (folder / name).read_bytes() for name in ["gateway.json", *own, *code]}
     files["forwarder"] = f"{program}\n".encode()
+    files[RESET_SCRIPT] = _RESET_TEXT.encode()
     if is_station(program) and (gateway.station_uri or "").startswith("wss:"):
         files["tc.trust"] = (gateway.authority or "").encode() or pi.path(_SYSTEM_CERTIFICATES).read_bytes()
         files["tc.key"] = _authorization(changes, gateway, key_file)
 
     for name, content in files.items():
-        changes.write(home / name, content, 0o600 if name == "tc.key" else 0o644)
+        changes.write(home / name, content, _MODES.get(name, 0o644))
     for name in ("station.conf", "tc.uri", "tc.trust", "tc.key", "global_conf.json"):
         if name not in files:
             changes.remove(home / name)
-    changes.write(boot_config, _with_spi(boot_config.read_bytes(), gateway.reset_pin))
+    changes.write(boot_config, _with_buses(boot_config.read_bytes(), gateway))
+    if gateway.needs_i2c:
+        changes.write(pi.path(_I2C_MODULE), b"i2c-dev\n")
+    else:
+        changes.remove(pi.path(_I2C_MODULE))
     changes.write(pi.path(UNIT), _UNIT_TEXT.encode())
     if pi.systemctl("is-enabled", SERVICE).returncode:
         changes.systemctl("enable", SERVICE)
-    ready = pi.spi_is_ready(gateway.reset_pin)
+    ready = pi.buses_are_ready(gateway)
     if pi.running and ready and (changes.made or pi.systemctl("is-active", SERVICE).returncode):
         changes.systemctl("daemon-reload")
         changes.systemctl("restart", SERVICE)
     if not changes.dry_run:
         print(f"Gateway {gateway.name} ({gateway.eui}) is installed, with {program}.")
-        print(f"{'Next' if ready else 'Reboot to switch SPI on. Then'}: sudo python3 {HOME}/gateway.py check")
+        print(
+            f"{'Next' if ready else 'Reboot to apply config.txt. Then'}: sudo python3 {HOME}/gateway.py check"
+        )
 
 
 def uninstall(changes: Changes) -> None:
@@ -148,25 +126,28 @@ def uninstall(changes: Changes) -> None:
         if pi.running:
             changes.systemctl("daemon-reload")
     changes.remove(pi.path(HOME))
+    changes.remove(pi.path(_I2C_MODULE))
     changes.write(pi.boot_config(), _OUR_BOOT_LINES.sub(b"", pi.boot_config().read_bytes()))
     if not changes.made:
         print("Nothing was installed.")
 
 
-def _with_spi(config: bytes, reset_pin: int) -> bytes:
+def _with_buses(config: bytes, gateway: GatewayConfig) -> bytes:
     lines = [b"[all]", b"dtparam=spi=on"]  # [all], since the file may end inside a section for another model
-    if reset_pin == SECOND_CHIP_SELECT:
+    if gateway.needs_i2c:
+        lines.append(b"dtparam=i2c_arm=on")
+    if gateway.reset_pin == SECOND_CHIP_SELECT:
         lines.append(b"dtoverlay=spi0-1cs")
     ours = b"\n".join([b"", _BEGIN, *lines, _END])
     return config if ours in config else _OUR_BOOT_LINES.sub(b"", config) + ours + b"\n"
 
 
-def _authorization(changes: Changes, gateway: Gateway, key_file: Path | None) -> bytes:
-    """tc.key. The key is asked for here so that it never lies in the folder that is copied about."""
+def _authorization(changes: Changes, gateway: GatewayConfig, key_file: Path | None) -> bytes:
+    """The contents of tc.key. The key is asked for on the Pi, so that the copied folder holds no secret."""
     home = changes.pi.path(HOME)
     if key_file:
         key = key_file.read_text("utf-8-sig", "replace").strip()
-    elif (home / "tc.key").exists() and Gateway.read(home).station_uri == gateway.station_uri:
+    elif (home / "tc.key").exists() and GatewayConfig.read(home).station_uri == gateway.station_uri:
         return (home / "tc.key").read_bytes()
     elif changes.dry_run:
         return b""

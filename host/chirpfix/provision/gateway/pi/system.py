@@ -5,23 +5,26 @@ from __future__ import annotations
 import json
 import os
 import subprocess
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-FORMAT = 1
+FORMAT = 2
 HOME = "/opt/chirpfix-gateway"
 SERVICE = "chirpfix-gateway.service"
 UNIT = f"/etc/systemd/system/{SERVICE}"
 SPI_DEVICE = "/dev/spidev0.0"
+I2C_DEVICE = "/dev/i2c-1"
+RESET_SCRIPT = "reset_lgw.sh"  # the SX1302's UDP forwarder insists on this name
 SECOND_CHIP_SELECT = 7  # the GPIO that SPI claims unless told that there is one device
 
 
 class Fault(Exception):
-    """Something that the user can mend. Its text says how."""
+    """A problem that the user can fix. The message says how."""
 
 
 @dataclass(frozen=True)
-class Gateway:
+class GatewayConfig:
     """gateway.json, which `chirpfix gateway` writes."""
 
     name: str
@@ -31,21 +34,25 @@ class Gateway:
     station_uri: str | None
     authority: str | None
     reset_pin: int
+    chip: str = "SX1301"
+    enable_pins: Sequence[int] = ()
+
+    @property
+    def needs_i2c(self) -> bool:
+        """The SX1302's library reads a temperature sensor."""
+        return self.chip == "SX1302"
 
     @classmethod
-    def read(cls, folder: Path) -> Gateway:
+    def read(cls, folder: Path) -> GatewayConfig:
         path = folder / "gateway.json"
         try:
             fields = json.loads(path.read_bytes())
-            if fields["format"] != FORMAT:
-                raise ValueError(f"format {fields['format']} is not {FORMAT}")
-            return cls(**{name: fields[name] for name in cls.__dataclass_fields__})
-        except (ValueError, KeyError, TypeError) as error:
+            version = fields.pop("format")
+            if version not in (1, FORMAT):  # an earlier installation's lacks the fields that have defaults
+                raise ValueError(f"format {version} is not {FORMAT}")
+            return cls(**fields)
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise Fault(f"{path} is damaged ({error}). Copy the gateway's folder again.") from None
-
-
-def is_station(program: str) -> bool:
-    return "station" in Path(program).name
 
 
 @dataclass(frozen=True)
@@ -75,9 +82,11 @@ class Pi:
         record = self.path(HOME) / "forwarder"
         return record.read_text().strip() if record.exists() else None
 
-    def spi_is_ready(self, reset_pin: int) -> bool:
-        claimed = reset_pin == SECOND_CHIP_SELECT and self.path("/dev/spidev0.1").exists()
-        return self.path(SPI_DEVICE).exists() and not claimed
+    def buses_are_ready(self, gateway: GatewayConfig) -> bool:
+        """Whether SPI is on without holding the reset pin, and I2C too if it is needed."""
+        claimed = gateway.reset_pin == SECOND_CHIP_SELECT and self.path("/dev/spidev0.1").exists()
+        lacks_i2c = gateway.needs_i2c and not self.path(I2C_DEVICE).exists()
+        return self.path(SPI_DEVICE).exists() and not claimed and not lacks_i2c
 
     def run(self, *command: str) -> subprocess.CompletedProcess[str]:
         return subprocess.run(command, capture_output=True, text=True, errors="replace")

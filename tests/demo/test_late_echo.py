@@ -55,8 +55,11 @@ class Air:
     def __init__(self, board, things, service, place):
         self.board, self.things, self.service, self.place = board, things, service, place
         self.euis = {gateway.name: gateway.eui for gateway in service.site.gateways.all()}
+        self.dev_eui = service.site.devices.get("parcel").dev_eui
         self.rng = np.random.default_rng(0)
         self.answered = []  # for each frame, whether a downlink followed
+        self.short_delay = False  # whether the server picks a downlink before our answer can reach it
+        self.downlinks_to_lose = 0
 
     async def run(self, seconds):
         for _ in range(seconds):
@@ -70,18 +73,40 @@ class Air:
         spot = FLOOR.points[self.place]
         heard = FLOOR.hear(*spot, frequency_mhz=hz / 1e6, sf=sf, day=7, beacon="parcel", rng=self.rng)
         known = len(things.events)
-        answers = things.exchange(
+        queued = {device_id for device_id, queue in things.queues.items() if queue}
+        received = things.receive(
             uplink.frame, hz, sf, [(self.euis[name], *signal) for name, *signal in heard]
         )
-        self.answered.append(bool(answers))
-        for answer in answers:
-            self.board.offer(answer.packet)
+        answers = things.transmit(received, only=queued) if self.short_delay else None
         if not things.broker and len(things.events) > known:
             self.service.source.webhook(json.dumps(things.events[-1]).encode())
         await until(lambda: (pipeline.uplinks, things.commands) == (len(things.events), pipeline.echoes))
+        if answers is None:
+            answers = things.transmit(received)
+        self.answered.append(bool(answers))
+        if answers and self.downlinks_to_lose:
+            self.downlinks_to_lose -= 1
+        else:
+            for answer in answers:
+                self.board.offer(answer.packet)
+        if not any(things.queues.values()):
+            await until(lambda: not self.service.source.may_hold_downlink(self.dev_eui))
+
+    async def press(self, place):
+        """Ask for a fix. Returns, for each uplink that this took, whether a downlink followed."""
+        self.place, before = place, len(self.answered)
+        hold(self.board)
+        await self.run(3)
+        assert "waiting" in shown(self.board)
+        await self.run(20)
+        assert self.board.screen_text()[0] == place.split("/")[1]
+        assert "Hold: fix" in shown(self.board)
+        answered = self.answered[before:]
+        await self.run(120)
+        return answered
 
 
-def test_a_press_ends_in_the_right_room_one_uplink_late(site, things, tmp_path):
+def test_a_press_ends_in_the_right_room_even_if_the_echo_is_lost_or_late(site, things, tmp_path):
     folder, clock = tmp_path / "beacon", things.clock
     build_beacon_folder(
         folder, site, site.devices.get("parcel"), load_board("heltec-lora32-v2"), host_target()
@@ -93,17 +118,13 @@ def test_a_press_ends_in_the_right_room_one_uplink_late(site, things, tmp_path):
             air = Air(board, things, service, "A/A501/1")
             await air.run(60)
             assert "No fix" in shown(board) and not things.commands  # downlinks are too scarce to follow
-            for air.place in ("A/A501/1", "B/B503/4", "A/A503/2"):
-                before = len(air.answered)
-                hold(board)
-                await air.run(3)
-                assert "waiting" in shown(board)
-                await air.run(20)
-                assert air.answered[before:] == [False, True]
-                assert board.screen_text()[0] == air.place.split("/")[1]
-                assert "Hold: fix" in shown(board)
-                await air.run(120)
-            assert service.pipeline.echoes == 3
+            assert await air.press("A/A501/1") == [True]
+            air.downlinks_to_lose = 1
+            assert await air.press("B/B503/4") == [True, True]
+            air.short_delay = True
+            assert await air.press("A/A503/2") == [False, True]
+            # Only the lost echo was queued twice. Without sent events, the late one is too.
+            assert service.pipeline.echoes == (4 if things.broker else 5)
             assert not service.drops
 
     with SimulatedBoard(folder, now_s=clock.now()) as board:

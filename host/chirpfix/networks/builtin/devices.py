@@ -60,13 +60,15 @@ class LiveSession:
 
 
 @dataclass
-class _Snapshot:
+class _Changes:
+    """What has changed in the registry. Sessions are read only once, since only the server makes them."""
+
     edits: int
     gateways: list[str]
-    devices: dict[str, Device]
-    active: dict[str, Session]
-    pending: dict[str, Session]
-    used_nonces: dict[str, list[int]] = field(repr=False)
+    devices: list[Device]
+    active: dict[str, Session] = field(default_factory=dict)
+    pending: dict[str, Session] = field(default_factory=dict)
+    used_nonces: dict[str, list[int]] = field(default_factory=dict)
 
 
 class DeviceSessions:
@@ -123,22 +125,26 @@ class DeviceSessions:
 
     async def load(self) -> None:
         """Apply the registrations and removals that any process has made."""
-        snapshot = await asyncio.wrap_future(self._worker.submit(self._read))
-        if snapshot is None:
+        changes = await asyncio.wrap_future(self._worker.submit(self._read))
+        if changes is None or changes.edits == self._edits:
             return
-        self._admit_gateways(snapshot.gateways)
-        for eui, device in self.registered.items():
-            if eui not in snapshot.devices or snapshot.devices[eui].app_key != device.app_key:
+        self._edits = changes.edits
+        self._admit_gateways(changes.gateways)
+        for device in changes.devices:
+            eui = str(device.dev_eui)
+            known = self.registered.pop(eui, None)
+            if known and known.app_key != device.app_key:
                 self._forget(eui)
-        for eui, session in snapshot.active.items():
-            if eui not in snapshot.devices:
+            if device.app_key and not device.removed:
+                self.registered[eui] = device
+        for eui, session in changes.active.items():
+            if eui not in self.registered:
                 self._stale.add(eui)
-            elif eui not in self._active and eui not in self._stale:
-                self._put(self._active, LiveSession(session))
-                if eui in snapshot.pending:
-                    self._put(self._pending, LiveSession(snapshot.pending[eui]))
-                self._used_nonces[eui] = snapshot.used_nonces.get(eui, [session.dev_nonce])
-        self._edits, self.registered = snapshot.edits, snapshot.devices
+                continue
+            self._put(self._active, LiveSession(session))
+            if eui in changes.pending:
+                self._put(self._pending, LiveSession(changes.pending[eui]))
+            self._used_nonces[eui] = changes.used_nonces.get(eui, [session.dev_nonce])
 
     async def synchronise(self) -> None:
         """`load`, and save the counters. While the database is unavailable, serve from memory."""
@@ -185,18 +191,16 @@ class DeviceSessions:
         self._used_nonces.pop(eui, None)
         self._stale.add(eui)  # we may have saved its session again just after the removal
 
-    def _read(self) -> _Snapshot | None:
-        site = self._site
-        if (edits := site.database.edits("registry")) == self._edits:
+    def _read(self) -> _Changes | None:
+        site, known_edits = self._site, self._edits
+        if (edits := site.database.edits("registry")) == known_edits:
             return None
-        return _Snapshot(
-            edits,
-            [gateway.eui for gateway in site.gateways.all() if gateway.eui],
-            {device.dev_eui: device for device in site.devices.all() if device.dev_eui and device.app_key},
-            site.sessions.load(),
-            site.sessions.load(pending=True),
-            site.sessions.used_nonces(),
-        )
+        gateways = [gateway.eui for gateway in site.gateways.all() if gateway.eui]
+        if known_edits is not None:
+            return _Changes(edits, gateways, site.devices.changed_since(known_edits))
+        sessions = site.sessions
+        saved = sessions.load(), sessions.load(pending=True), sessions.used_nonces()
+        return _Changes(edits, gateways, site.devices.all(), *saved)
 
     def _write(self, sessions: list[Session], stale: set[str]) -> None:
         self._site.sessions.forget(stale)

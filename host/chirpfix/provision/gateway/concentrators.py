@@ -83,7 +83,7 @@ class Concentrator(Section):
         if pin is None:
             raise ChirpfixError(
                 f"The {self.title} has no backplane {backplane!r}. Choose from {', '.join(self.reset_pins)}, "
-                f"or name the reset pin by its BCM number: gpio2 to gpio27, except {', '.join(map(str, taken))}."
+                f"or name the BCM reset pin: gpio2 to gpio27, except {', '.join(map(str, taken))}."
             )
         return pin
 

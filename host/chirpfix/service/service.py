@@ -16,17 +16,20 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.networks.clock import Clock
 from chirpfix.networks.factory import DEFAULT_UDP, open_source
 from chirpfix.service.catch_up import apply_update, replay_latest, saved_states
+from chirpfix.service.disk_space import DiskWatch
 from chirpfix.service.drift_watch import DriftWatch
 from chirpfix.service.events import EventStream
 from chirpfix.service.gateway_watch import GatewayWatch
 from chirpfix.service.monitor import Monitor
 from chirpfix.service.mqtt import Publisher
 from chirpfix.service.network_reports import NetworkReports
+from chirpfix.service.notifications import Notifier
 from chirpfix.service.pipeline import Pipeline
 from chirpfix.service.presence import Roster
 from chirpfix.service.recorder import Recorder
 from chirpfix.service.registry import Registry, RegistryUpdate
 from chirpfix.service.relocation import Relocation
+from chirpfix.service.traccar import TraccarForwarder
 from chirpfix.service.trackers import Locating
 from chirpfix.service.updates import UpdateSender
 from chirpfix.service.visits import LiveVisits
@@ -97,6 +100,11 @@ class Service:
         self.publisher = (
             Publisher(site, self.roster, self.registry, self.events) if site.settings.mqtt else None
         )
+        self.notifier = Notifier(site, self.events)
+        self.disk = DiskWatch(site)
+        self._traccar = site.settings.traccar and TraccarForwarder(
+            site.settings.traccar.url, self.roster, self.drops
+        )
         self._model_fault: str | None = None
         self._model_stamp: object = None
         self._replay: asyncio.Task[None] | None = None
@@ -117,6 +125,8 @@ class Service:
             await self._load_model(starting=True)
             await self.updates.synchronise()
             await self.source.start(self.pipeline.handle, self.pipeline.answer)
+            self.notifier.start()
+            stack.push_async_callback(self.notifier.stop)
             self._held = stack.pop_all()
         jobs: list[Coroutine[Any, Any, None]] = [
             self.source.run(),
@@ -128,6 +138,8 @@ class Service:
             jobs.append(self._backfill(max(state.heard for state in states)))
         if self.publisher:
             jobs.append(self.publisher.run())
+        if self._traccar:
+            jobs.append(self._traccar.run())
         self._tasks = [asyncio.create_task(job) for job in jobs]
         await asyncio.sleep(0)  # a task that is cancelled before it has begun cleans nothing up
         return self
@@ -180,7 +192,12 @@ class Service:
 
     def warnings(self) -> dict[str, str]:
         """What needs attention but does not stop locating, by part."""
-        return {}
+        warnings = {
+            "disk": self.disk.warning,
+            "notifications": self.notifier.warning(),
+            "traccar": self._traccar.warning if self._traccar else None,
+        }
+        return {part: warning for part, warning in warnings.items() if warning}
 
     async def _flush(self) -> None:
         await self.recorder.flush()  # first, so that an event's messages are stored before it
@@ -189,6 +206,7 @@ class Service:
     async def _refresh(self) -> None:
         async with self._refreshing:
             self._gateways.check()
+            self.disk.check()
             self._monitor.check_silence(receiving=not self.source.fault and not self._gateways.all_down)
             await self.visits.save()
             await self.updates.synchronise()

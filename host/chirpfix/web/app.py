@@ -16,9 +16,11 @@ from chirpfix.service.health import Health, health
 from chirpfix.site.database import DatabaseUnavailable
 from chirpfix.web.events import event_routes
 from chirpfix.web.guard import WEBHOOK_PATH, Guard
+from chirpfix.web.metrics import metrics_routes
 from chirpfix.web.page import Screens, add_page
 from chirpfix.web.parameters import refuse_unknown_parameters
 from chirpfix.web.positions import position_routes
+from chirpfix.web.rules import rule_routes
 from chirpfix.web.schemas import LocateRequest, PositionResponse
 from chirpfix.web.updates import update_routes
 from chirpfix.web.zones import zone_routes
@@ -41,6 +43,8 @@ def make_app(service: Service, *, on_loopback: bool, screens: Screens | None = N
     app.add_middleware(Guard, service.site.token, service.site.read_token, on_loopback, service.drops)
     for routes in (position_routes, event_routes, zone_routes, update_routes):
         app.include_router(routes(service), prefix="/api")
+    app.include_router(rule_routes(service), prefix="/api")
+    app.include_router(metrics_routes(service))
     app.include_router(_service_routes(service))
     add_page(app, service, screens or {})
 

@@ -1,4 +1,4 @@
-"""An anchor: it pings for ever, and dozes between times. It never joins a network, and saves nothing."""
+"""An anchor sends pings, with light sleep between them. It never joins a network, and saves nothing."""
 
 import random
 import time
@@ -10,22 +10,20 @@ from chirpfix_core.lorawan.airtime import airtime_us
 from chirpfix_core.lorawan.crypto import Key
 from chirpfix_core.lorawan.mac import allowed_power_dbm
 from chirpfix_core.pings import PAUSE_MS, PING_CHANNELS, PING_SF, PING_SYNC_WORD, encode_ping
-from drivers.sx1276 import Sx1276
+from drivers.radio import Radio
 
 from .canvas import Canvas
-from .fault import Fault
 from .hardware import Hardware
 from .layout import decimal, draw_footer, draw_lines, draw_title
 from .settings import Settings
 
 _LIT_MS = const(30_000)  # it also stays awake for that long, so that flashing can reach it
 _POLL_MS = const(50)
-_TX_TIMEOUT_MS = const(200)
 
 
 class Anchor:
     def __init__(
-        self, settings: Settings, hardware: Hardware, canvas: Canvas, watchdog: WDT, radio: Sx1276
+        self, settings: Settings, hardware: Hardware, canvas: Canvas, watchdog: WDT, radio: Radio
     ) -> None:
         self._settings = settings
         self._hardware = hardware
@@ -44,7 +42,10 @@ class Anchor:
             if self._lit_ms:
                 self._draw()
             self._pause(random.randrange(*PAUSE_MS))  # first, since it may have pinged just before a reset
+            was_released = self._hardware.buttons[0].value()
             self._ping()
+            if was_released and not self._hardware.buttons[0].value():  # too late to wake it
+                self._lit_ms = _LIT_MS
 
     def _pause(self, ms: int) -> None:
         hardware = self._hardware
@@ -66,12 +67,8 @@ class Anchor:
         try:
             radio.transmit(self._frame, self._power_dbm)
             time.sleep_ms(airtime_us(len(self._frame), PING_SF, self._khz) // 1000 + 1)
-            for _ in range(_TX_TIMEOUT_MS):
-                if radio.has_sent():
-                    self._pings += 1
-                    return
-                time.sleep_ms(1)
-            raise Fault("Radio stopped", "Check the battery, the antenna and the radio's wiring.")
+            radio.wait_until_sent()
+            self._pings += 1
         finally:
             radio.sleep()
 

@@ -1,4 +1,4 @@
-"""The beacon's one loop: do what is due, and between times attend to the button and the screen, or sleep."""
+"""The main loop: run the jobs that are due, and between them handle the button and screen, or sleep."""
 
 import time
 
@@ -25,10 +25,9 @@ _HANDHELD_LIT_MS = const(300_000)
 _TRACKER_LIT_MS = const(30_000)
 _POLL_MS = const(20)
 _REDRAW_MS = const(1000)
-_ATTENTION_MS = const(400)  # the longest that drawing a page may take
-_MIN_DOZE_MS = const(100)
-_MAX_DOZE_MS = const(60_000)  # within the watchdog's time
-_MIN_DEEP_SLEEP_MS = const(2000)
+_MAX_DRAW_MS = const(400)  # the longest that drawing a page may take
+_MIN_LIGHT_SLEEP_MS = const(100)
+_MAX_LIGHT_SLEEP_MS = const(60_000)  # within the watchdog's time
 
 
 class Beacon:
@@ -40,7 +39,7 @@ class Beacon:
         canvas: Canvas,
         watchdog: WDT,
         schedule: Sender,
-        pages: "tuple[Page, Page, Page]",
+        pages: "list[Page]",
     ) -> None:
         self.name = name
         self._is_tracker = is_tracker
@@ -71,27 +70,31 @@ class Beacon:
             elif self._may_deep_sleep(left_ms):
                 store.save()
                 self._hardware.deep_sleep(left_ms)
-            elif not self._attend():
-                self._idle(min(left_ms, _REDRAW_MS if self._lit else _MAX_DOZE_MS), True)
+            elif not self._update_screen():
+                self._idle(min(left_ms, _REDRAW_MS if self._lit else _MAX_LIGHT_SLEEP_MS), True)
 
     def _may_deep_sleep(self, left_ms: int) -> bool:
-        busy = self._lit or self.schedule.is_busy()
-        return self._is_tracker and not busy and left_ms >= _MIN_DEEP_SLEEP_MS
+        busy = self._lit or self.schedule.is_busy() or self.schedule.updates.is_busy()
+        return self._is_tracker and not busy and left_ms >= self._hardware.min_deep_sleep_ms
 
     def wait(self, ms: int) -> None:
         """Pass the time within an exchange. A press that comes too near a window is kept for later."""
         until = time.ticks_add(time.ticks_ms(), ms)
         while ms > 0:
-            if ms > _ATTENTION_MS:
-                self._attend()
+            if ms > _MAX_DRAW_MS:
+                self._update_screen()
             ms = time.ticks_diff(until, time.ticks_ms())
-            self._idle(min(ms, _REDRAW_MS) if self._lit else ms, ms > _ATTENTION_MS)
+            self._idle(min(ms, _REDRAW_MS) if self._lit else ms, ms > _MAX_DRAW_MS)
             ms = time.ticks_diff(until, time.ticks_ms())
 
     def _idle(self, ms: int, until_pressed: bool) -> None:
         hardware, buttons = self._hardware, self._buttons
         self._watchdog.feed()
-        if not self._lit and ms >= _MIN_DOZE_MS and not (buttons.presses or self.schedule.is_listening()):
+        if (
+            not self._lit
+            and ms >= _MIN_LIGHT_SLEEP_MS
+            and not (buttons.presses or self.schedule.is_listening())
+        ):
             if hardware.light_sleep(ms - _POLL_MS):
                 buttons.ignore_until_release()
                 self._light()
@@ -104,12 +107,12 @@ class Beacon:
             self.schedule.poll()
             ms = time.ticks_diff(until, time.ticks_ms())
 
-    def _attend(self) -> bool:
+    def _update_screen(self) -> bool:
         """Take one press, and bring the screen up to date. True if that may have changed what is due."""
         now_ms, pressed = self._store.now_ms(), bool(self._buttons.presses)
         if pressed:
             self._light()
-            self._take(self._buttons.presses.pop(0), now_ms)
+            self._handle_press(self._buttons.presses.pop(0), now_ms)
         if self.survey.step == SENDING:
             self._dark_at_ms = max(self._dark_at_ms, now_ms + _TRACKER_LIT_MS)
         if self._lit and now_ms >= max(self._dark_at_ms, self.schedule.active_ms + self._lit_ms):
@@ -123,7 +126,7 @@ class Beacon:
             self.canvas.show()
         return pressed
 
-    def _take(self, press: int, now_ms: int) -> None:
+    def _handle_press(self, press: int, now_ms: int) -> None:
         if press == NEXT and self._page == _SURVEY and self.survey.step in (PICKING, SETTING):
             self.survey.next()
         elif press == NEXT:

@@ -10,10 +10,12 @@ from .bring_up import open_radio
 from .canvas import Canvas
 from .hardware import Hardware
 from .link import Link
+from .loader import load_pages
 from .position import Position
 from .restore import restore
 from .settings import Settings
 from .survey import Survey
+from .update.poller import Poller
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,10 +27,11 @@ def assemble(
     hardware: Hardware, canvas: Canvas, watchdog: WDT, table: "bytearray | None"
 ) -> "Beacon | Anchor":
     settings = Settings()
+    radio = open_radio(hardware, settings.first_channel_hz)
     if settings.role == "anchor":
         from .anchor import Anchor
 
-        return Anchor(settings, hardware, canvas, watchdog, open_radio(hardware, settings))
+        return Anchor(settings, hardware, canvas, watchdog, radio)
     mac = Mac(
         settings.region,
         settings.sub_band,
@@ -41,27 +44,23 @@ def assemble(
     listen = settings.role == "listen"
     store = restore(settings, mac)
     position, survey = Position(table, listen), Survey(hardware, mac, settings.burst, listen)
-    radio = open_radio(hardware, settings)
     link = Link(hardware, radio, mac, store)
-    parts = (settings.interval_ms, mac, store, link, position, survey)
+    updates = Poller(hardware, mac, store, link, position)
+    parts = (settings.interval_ms, mac, store, link, position, survey, updates)
     schedule: Sender
     if listen:
-        from .listen import position_page, status_page, survey_page
         from .listen.listener import Listener
         from .listen.log import Log
         from .listen.schedule import Schedule as Listening
 
         listener = Listener(radio, settings.region.name, settings.ping_key)
         schedule = Listening(*parts, listener=listener, log=Log(LOG_FILE), reporting=settings.report)
-        pages = (position_page.draw, status_page.draw, survey_page.draw)
     else:
-        from .position_page import draw as draw_position
         from .schedule import Schedule
-        from .status_page import draw as draw_status
-        from .survey_page import draw as draw_survey
 
         schedule = Schedule(*parts)
-        pages = (draw_position, draw_status, draw_survey)
-    beacon = Beacon(settings.name, settings.is_tracker, hardware, canvas, watchdog, schedule, pages)
+    beacon = Beacon(
+        settings.name, settings.is_tracker, hardware, canvas, watchdog, schedule, load_pages(listen)
+    )
     link.wait = beacon.wait
     return beacon

@@ -5,26 +5,28 @@ import time
 from machine import I2C, SPI, Pin
 
 from chirpfix_core.settings import BOARD_FILE
+from drivers.radio import Radio, RadioBus, RadioError
 from drivers.ssd1306 import Ssd1306
-from drivers.sx1276 import RadioError, Sx1276
 
+from .documents import read_json
 from .fault import Fault
 from .hardware import Hardware
-from .settings import Settings, read_json
+
+_ANY_FREQUENCY_HZ = 868_100_000
 
 
 def open_board() -> Hardware:
-    board = read_json(BOARD_FILE)
-    if "vext" in board:
-        Pin(board["vext"], Pin.OUT, value=0)
+    hardware = Hardware(read_json(BOARD_FILE))
+    if "vext" in hardware.board:
+        hardware.output(hardware.board["vext"], 0)
         time.sleep_ms(20)
-    return Hardware(board)
+    return hardware
 
 
 def open_display(hardware: Hardware) -> "Ssd1306 | None":
     wiring = hardware.board["display"]
     if "reset" in wiring:
-        reset = Pin(wiring["reset"], Pin.OUT, value=0)
+        reset = hardware.output(wiring["reset"], 0)
         time.sleep_ms(1)
         reset.value(1)
         time.sleep_ms(1)
@@ -34,23 +36,66 @@ def open_display(hardware: Hardware) -> "Ssd1306 | None":
         return None
 
 
-def open_radio(hardware: Hardware, settings: Settings) -> Sx1276:
+def open_radio(hardware: Hardware, frequency_hz: int) -> Radio:
+    """Reset the radio, calibrate it for the band of `frequency_hz`, and leave it asleep."""
     if "pmu" in hardware.board:
-        from drivers.axp import Axp
-
-        try:
-            hardware.pmu = Axp(_bus(hardware, "pmu"))
-        except OSError:
-            raise Fault("No power chip", "Check that BOARD names this board, and flash again.") from None
-        hardware.close_gps()
-        time.sleep_ms(20)
+        _open_power_chip(hardware)
     pins = hardware.board["radio"]
     spi = SPI(1, baudrate=4_000_000, sck=Pin(pins["sck"]), mosi=Pin(pins["mosi"]), miso=Pin(pins["miso"]))
-    cs, reset = Pin(pins["cs"], Pin.OUT, value=1), Pin(pins["reset"], Pin.OUT, value=1)
+    bus = RadioBus(spi, hardware.output(pins["cs"], 1), hardware.output(pins["reset"], 1))
+    bus.reset()
+    expected, found = pins.get("chip", "sx1276"), bus.identify()
+    if found and found != expected:
+        raise Fault(
+            "Wrong radio", f"This board has an {found.upper()}, not an {expected.upper()}. Check BOARD."
+        )
     try:
-        return Sx1276(spi, cs, reset, settings.region.join_channels(settings.sub_band)[0])
+        if not found:
+            raise RadioError
+        hardware.radio = _make_driver(hardware, found, bus, frequency_hz)
     except RadioError:
-        raise Fault("No radio", "Check BOARD and the wiring. The chip must be an SX1276 or RFM95W.") from None
+        raise Fault("No radio", f"Check BOARD and the wiring. No {expected.upper()} answers.") from None
+    return hardware.radio
+
+
+def power_down(hardware: Hardware) -> None:
+    """After a fault, switch off what draws current. The radio may be in any state, so it is reset."""
+    try:
+        open_radio(hardware, _ANY_FREQUENCY_HZ)
+    except Fault:
+        pass  # that may be the very fault
+    hardware.light_led(False)
+    try:
+        hardware.close_gps()
+    except OSError:
+        pass  # the power chip has stopped answering
+
+
+def _make_driver(hardware: Hardware, chip: str, bus: RadioBus, frequency_hz: int) -> Radio:
+    pins = hardware.board["radio"]
+
+    def optional_output(name: str) -> "Pin | None":
+        return hardware.output(pins[name], 0) if name in pins else None
+
+    if chip == "sx1262":
+        from drivers.sx1262 import Sx1262
+
+        tcxo_mv = round(1000 * pins.get("tcxo_volts", 0))
+        return Sx1262(bus, frequency_hz, Pin(pins["busy"], Pin.IN), tcxo_mv, optional_output("rx_enable"))
+    from drivers.sx1276 import Sx1276
+
+    return Sx1276(bus, frequency_hz, optional_output("tcxo_enable"))
+
+
+def _open_power_chip(hardware: Hardware) -> None:
+    from drivers.axp import Axp
+
+    try:
+        hardware.pmu = Axp(_bus(hardware, "pmu"))
+    except OSError:
+        raise Fault("No power chip", "Check that BOARD names this board, and flash again.") from None
+    hardware.close_gps()
+    time.sleep_ms(20)
 
 
 def _bus(hardware: Hardware, part: str) -> I2C:

@@ -17,18 +17,18 @@ class Buttons:
     def __init__(self) -> None:
         self.presses: list[int] = []
         self._down_at = time.ticks_ms()
-        self._is_down = self._is_spent = True  # one that is down at the start has woken the board
+        self._is_down = self._is_handled = True  # one that is down at the start has woken the board
 
     def ignore_until_release(self) -> None:
-        self._is_down = self._is_spent = True
+        self._is_down = self._is_handled = True
 
     def poll(self, pins: "list[Pin]", lit: bool) -> None:
         first = not pins[0].value()
         down = first or (len(pins) > 1 and not all(pin.value() for pin in pins[1:]))
         press = 0
         if down and not self._is_down:
-            self._down_at, self._is_spent = time.ticks_ms(), False
-        if not self._is_spent:
+            self._down_at, self._is_handled = time.ticks_ms(), False
+        if not self._is_handled:
             if not lit:
                 press = WAKE
             elif not down:
@@ -37,6 +37,6 @@ class Buttons:
                 press = ACT
         self._is_down = down
         if press:
-            self._is_spent = True
+            self._is_handled = True
             if len(self.presses) < _MAX_WAITING:
                 self.presses.append(press)

@@ -2,7 +2,7 @@
 
 from framebuf import MONO_VLSB, FrameBuffer
 
-from drivers.ssd1306 import HEIGHT, WIDTH, Ssd1306
+from drivers.ssd1306 import FRAME_PREFIX, HEIGHT, WIDTH, Ssd1306
 
 LINE = 9  # pixels from one line of text to the next
 _SERIAL_PREFIX = "[screen]"
@@ -26,11 +26,11 @@ _SPELT = "ßss ÆAE æae ŒOE œoe ÞTh þth ĲIJ ĳij ıi ĸk ĿL ŀl ŉn ŊN �
 
 
 class Canvas(FrameBuffer):
-    """Works without a display too, and outlives one that stops answering."""
+    """It also works without a display, or with one that stops answering."""
 
     def __init__(self, display: "Ssd1306 | None", to_serial: bool = True) -> None:
-        self._pixels = bytearray(WIDTH * HEIGHT // 8)
-        super().__init__(self._pixels, WIDTH, HEIGHT, MONO_VLSB)
+        self._frame = bytearray(FRAME_PREFIX + bytes(WIDTH * HEIGHT // 8))
+        super().__init__(memoryview(self._frame)[len(FRAME_PREFIX) :], WIDTH, HEIGHT, MONO_VLSB)
         self._display = display
         self._to_serial = to_serial
         self._glyph = bytearray(8)
@@ -75,7 +75,7 @@ class Canvas(FrameBuffer):
     def show(self) -> None:
         try:
             if self._display:
-                self._display.show(self._pixels)
+                self._display.show(self._frame)
         except OSError:
             pass
         self._report(self._texts)

@@ -17,7 +17,7 @@ class Echoes:
         self.asked_ms: int | None = None
         self.collect_ms: int | None = None  # when to collect an echo that did not come at once
         self.waiting = False
-        self.trouble = ""
+        self.error = ""
         self._requests: list[tuple[int, int]] = []  # frame counter and time of those unanswered
 
     def asking(self, f_cnt: int, now_ms: int) -> None:
@@ -29,7 +29,7 @@ class Echoes:
 
     def collected(self, network_answered: bool) -> None:
         if self.waiting:
-            self.trouble = "No echo from host" if network_answered else "No network here"
+            self.error = "No echo from host" if network_answered else "No network here"
         self.waiting, self.collect_ms = False, None
 
     def forget_requests(self) -> None:
@@ -47,5 +47,5 @@ class Echoes:
             return
         index = frames.index(echo.f_cnt)
         self.position.update(echo.fingerprint, self._requests[index][1])
-        self._requests, self.trouble = self._requests[index + 1 :], ""
+        self._requests, self.error = self._requests[index + 1 :], ""
         self.waiting = self.waiting and bool(self._requests)

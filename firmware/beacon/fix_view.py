@@ -17,9 +17,9 @@ _map: "sitemap.SiteMap | None" = None  # made when it is first shown
 
 
 def draw_without_model(canvas: Canvas, position: Position) -> bool:
-    """Name the fault, if there is that one."""
+    """If there is no usable model, say so and return True."""
     if not position.has_model:
-        draw_fault(canvas, "No model", "Survey the site, train, then run make flash again.")
+        draw_fault(canvas, "No model", "Survey, train, then push or flash the model.")
     elif not position.lookup:
         draw_fault(canvas, "Unusable model", "Too large, or of another version or mode. Flash again.")
     return not position.lookup
@@ -30,7 +30,9 @@ def draw_fix(canvas: Canvas, position: Position, more: "list[str]", instead: str
     global _map
     lookup, fix = position.lookup, None if instead else position.fix
     assert lookup
-    headline, lines, located = instead, more[:0], fix if fix and fix.status == LOCATED else None
+    located = fix if fix and fix.status == LOCATED else None
+    headline = instead
+    lines: list[str] = []
     if located:
         headline, lines = _describe(lookup, located, position.path)
     elif fix:

@@ -1,9 +1,11 @@
-"""The board's buttons, LED, battery, GPS and sleep, wired as board.json says."""
+"""The board's pins, LED, battery, GPS and sleep, wired as board.json says."""
 
 import esp32
 import machine
-from machine import ADC, UART, Pin
+from machine import UART, Pin
 from micropython import const
+
+from .battery import Divider, percent_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -11,19 +13,36 @@ if TYPE_CHECKING:
 
     from drivers.axp import Axp
     from drivers.gps import Gps
+    from drivers.radio import Radio
 
-_DISCHARGE = ((3300, 0), (3600, 10), (3700, 35), (3800, 55), (3950, 75), (4150, 100))  # a LiPo's mV and %
-_NO_BATTERY_MV = const(2500)
-_NO_PULL_UP = const(34)  # from this GPIO on; asking for one logs an error
+_FIRST_WITHOUT_PULL_UP = const(34)  # on the original ESP32, where asking for one logs an error
+# In a shorter gap, starting up again costs more than deep sleep saves. The S3's light sleep draws less.
+_MIN_DEEP_SLEEP_MS = {"esp32": 240_000, "esp32s3": 780_000}
+_DIG_ISO_REGISTER = {"esp32": 0x3FF48088, "esp32s3": 0x60008094}  # RTC_CNTL_DIG_ISO_REG
+_AUTOHOLD = const(1 << 11)
+_FORCE_UNHOLD = const(1 << 14)
 
 
 class Hardware:
     def __init__(self, board: "dict[str, Any]") -> None:
         self.board = board
+        self._chip = board.get("chip", "esp32")
+        self.min_deep_sleep_ms = _MIN_DEEP_SLEEP_MS[self._chip]
         self.pmu: Axp | None = None
+        self.radio: Radio | None = None
         self.buttons = self._button_pins()
+        self._outputs: dict[int, Pin] = {}
+        self._gps_uart: UART | None = None
+        self._divider = Divider(board["battery"]) if "battery" in board else None
         self._led = Pin(board["led"]["pin"], Pin.OUT) if "led" in board else None
         self.light_led(False)
+
+    def output(self, number: int, level: int) -> Pin:
+        """An output that keeps its level while the processor sleeps."""
+        # A hold outlasts the deep sleep that it was for.
+        pin = Pin(number, Pin.OUT, value=level, hold=False)  # type: ignore[call-arg]
+        self._outputs[number] = pin
+        return pin
 
     def open_gps(self) -> "Gps":
         from drivers.gps import Gps
@@ -31,44 +50,50 @@ class Hardware:
         if self.pmu:
             self.pmu.power_gps(True)
         wiring = self.board["gps"]
-        return Gps(UART(1, baudrate=wiring["baud"], rx=wiring["rx"], tx=wiring["tx"], rxbuf=1024))
+        self._gps_uart = UART(1, baudrate=wiring["baud"], rx=wiring["rx"], tx=wiring["tx"], rxbuf=1024)
+        return Gps(self._gps_uart)
 
     def close_gps(self) -> None:
+        if self._gps_uart:
+            self._gps_uart.deinit()
+            self._gps_uart = None
+            Pin(self.board["gps"]["tx"], Pin.IN)  # it idles high, and would feed the unpowered receiver
         if self.pmu:
             self.pmu.power_gps(False)
 
     def battery_percent(self) -> "int | None":
-        mv = 0
-        if self.pmu:
-            mv = self.pmu.battery_mv()
-        elif "battery" in self.board:
-            wiring = self.board["battery"]
-            try:
-                mv = int(ADC(Pin(wiring["pin"]), atten=ADC.ATTN_11DB).read_uv() * wiring["divider"] / 1000)
-            except OSError:
-                return None  # this chip has no calibration in its eFuses
-        if mv < _NO_BATTERY_MV:
-            return None
-        for (low_mv, low), (high_mv, high) in zip(_DISCHARGE, _DISCHARGE[1:]):  # noqa: RUF007
-            if mv < high_mv:
-                return max(low + (mv - low_mv) * (high - low) // (high_mv - low_mv), 0)
-        return 100
+        gauge = self.pmu or self._divider
+        return percent_of(gauge.battery_mv()) if gauge else None
 
     def light_led(self, on: bool) -> None:
         if self._led:
             self._led.value(on != self.board["led"].get("active_low", False))
 
     def light_sleep(self, ms: int) -> bool:
-        """Doze, and say whether the first button ended it."""
+        """Sleep, and return whether the first button ended the sleep."""
         self._wake_on_button()
+        self._hold_outputs(True)  # the S3 lets its pins float even in light sleep
         machine.lightsleep(max(ms, 1))  # 0 would mean for ever
+        self._hold_outputs(False)
         self.buttons = self._button_pins()  # waking leaves the pin with the RTC
         return woken_by_button()
 
     def deep_sleep(self, ms: int) -> None:
-        """Never returns: the board starts afresh."""
+        """Never returns: the board starts afresh. The radio's pins are held, so that it stays asleep."""
+        for number in (self.board.get("vext"), self.board["display"].get("reset")):
+            if number in self._outputs:
+                self._outputs.pop(number).init(Pin.IN)  # the screen loses its power
         self._wake_on_button()
+        self._hold_outputs(True)
+        # Pins that do not belong to the RTC need this too. It is what esp32.gpio_deep_sleep_hold does, which
+        # the images of MicroPython 1.29 lack.
+        register = _DIG_ISO_REGISTER[self._chip]
+        machine.mem32[register] = machine.mem32[register] & ~_FORCE_UNHOLD | _AUTOHOLD
         machine.deepsleep(max(ms, 1))
+
+    def _hold_outputs(self, hold: bool) -> None:
+        for pin in self._outputs.values():
+            pin.init(hold=hold)  # type: ignore[call-arg]
 
     def _wake_on_button(self) -> None:
         button = self.buttons[0]
@@ -78,7 +103,11 @@ class Hardware:
             pass  # only the RTC's pins can wake it
 
     def _button_pins(self) -> "list[Pin]":
-        return [Pin(n, Pin.IN, Pin.PULL_UP if n < _NO_PULL_UP else -1) for n in self.board["buttons"]]
+        pins = []
+        for number in self.board["buttons"]:
+            has_pull_up = self._chip != "esp32" or number < _FIRST_WITHOUT_PULL_UP
+            pins.append(Pin(number, Pin.IN, Pin.PULL_UP if has_pull_up else -1))
+        return pins
 
 
 def woken_by_button() -> bool:

@@ -52,7 +52,7 @@ def decimal(value: int, digits: int) -> str:
 
 
 def draw_no_answer(beacon: "Beacon", now_ms: int) -> bool:
-    """Name the fault, if there is that one."""
+    """If several joins have gone unanswered, say so and return True."""
     if beacon.mac.join_attempts <= _JOINS_BEFORE_FAULT:
         return False
     advice = f"Check gateway, antenna, keys and region {beacon.mac.region.name}."

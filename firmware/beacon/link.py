@@ -8,9 +8,8 @@ from micropython import const
 from chirpfix_core.lorawan.airtime import airtime_us, symbol_us
 from chirpfix_core.lorawan.frames import MAX_FRAME_BYTES
 from chirpfix_core.lorawan.mac import Mac, Transmission, Window
-from drivers.sx1276 import Sx1276
+from drivers.radio import Radio
 
-from .fault import Fault
 from .hardware import Hardware
 from .store import Store
 
@@ -20,15 +19,14 @@ if TYPE_CHECKING:
 
     from _mpy_shed.time_mp import _TicksMs as Ticks
 
-_MARGIN_MS = const(35)  # either side of a window, for late wake-ups and a late sight of a transmission's end
+_MARGIN_MS = const(35)  # either side of a window, for waking late and for noticing the end of TX late
 _DRIFT_MS_PER_S = const(15)  # light sleep is timed by an RC oscillator
 _HEADER_SYMBOLS = const(21)  # from a frame's start until the radio flags its header
 _POLL_MS = const(25)
-_TX_TIMEOUT_MS = const(200)
 
 
 class Link:
-    def __init__(self, hardware: Hardware, radio: Sx1276, mac: Mac, store: Store) -> None:
+    def __init__(self, hardware: Hardware, radio: Radio, mac: Mac, store: Store) -> None:
         self._hardware = hardware
         self._radio = radio
         self._mac = mac
@@ -56,12 +54,8 @@ class Link:
         self._hardware.light_led(True)
         try:
             radio.transmit(transmission.frame, transmission.power_dbm)
-            due_at = time.ticks_add(time.ticks_ms(), transmission.airtime_ms)
-            self.wait(_until(due_at))
-            while not radio.has_sent():
-                if _until(due_at) < -_TX_TIMEOUT_MS:
-                    raise Fault("Radio stopped", "Check the battery, the antenna and the radio's wiring.")
-                time.sleep_ms(1)
+            self.wait(transmission.airtime_ms)
+            radio.wait_until_sent()
             return time.ticks_ms()
         finally:
             radio.sleep()
@@ -77,7 +71,7 @@ class Link:
         longest_ms = airtime_us(MAX_FRAME_BYTES, sf, bandwidth_khz) // 1000
         radio.configure(window.frequency_hz, sf, bandwidth_khz, True)  # now: later it would use up the margin
         radio.sleep()
-        self.wait(_until(starts_at) - margin_ms)
+        self.wait(_until(starts_at) - margin_ms - radio.wake_ms)
         radio.listen()
         while _until(closes_at) > 0:
             self.wait(_until(closes_at))

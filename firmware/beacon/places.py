@@ -1,24 +1,52 @@
-"""The site's place names, read from flash when needed so that a large site costs no heap."""
+"""The site's place names. They stay in flash, so that a large site costs no heap.
+
+The file is searched in chunks: splitting a thousand lines in Python would take half a second.
+"""
+
+from micropython import const
 
 from chirpfix_core.settings import PLACES_FILE
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
+_CHUNK_BYTES = const(1024)
 
 
-def each_place() -> "Iterator[tuple[int, str]]":
-    """The number and path of each. MicroPython closes no abandoned generator, so read it to the end."""
+def count_places() -> int:
+    count = 0
     try:
-        with open(PLACES_FILE) as file:
-            for line in file:
-                number, _, path = line.strip().partition("\t")
-                if number.isdigit() and path:
-                    yield int(number), path
+        with open(PLACES_FILE, "rb") as file:
+            while chunk := file.read(_CHUNK_BYTES):
+                count += chunk.count(b"\n")
     except OSError:
-        return
+        pass  # the file is optional
+    return count
+
+
+def read_place(offset: int) -> "tuple[int, str, int]":
+    """The number and path on the line that starts at `offset`, and the offset of the next line."""
+    with open(PLACES_FILE, "rb") as file:
+        file.seek(offset)
+        line = file.readline()
+    number, _, path = line.decode().strip().partition("\t")
+    return int(number), path, offset + len(line)
 
 
 def path_of(number: int) -> str:
-    paths = [path for found, path in each_place() if found == number]
-    return paths[0] if paths else f"Place {number}"
+    offset = _find_line(f"{number}\t".encode())
+    return f"Place {number}" if offset is None else read_place(offset)[1]
+
+
+def _find_line(start: bytes) -> "int | None":
+    """The offset of the line that begins with `start`."""
+    try:
+        with open(PLACES_FILE, "rb") as file:
+            offset = 0
+            while lines := file.read(_CHUNK_BYTES) + file.readline():
+                if lines.startswith(start):
+                    return offset
+                at: int = lines.find(b"\n" + start)
+                if at >= 0:
+                    return offset + at + 1
+                offset += len(lines)
+    except OSError:
+        pass  # the file is optional
+    return None

@@ -23,8 +23,8 @@ def _footer(schedule: Schedule, now_ms: int) -> str:
     echoes, has_quota = schedule.echoes, schedule.mac.fair_use is not None
     if echoes.waiting or echoes.wanted:
         footer = "waiting"
-    elif echoes.trouble or not schedule.mac.session:
-        return echoes.trouble
+    elif echoes.error or not schedule.mac.session:
+        return echoes.error
     else:
         footer = "Hold: fix" if has_quota else "Following"
     return f"{footer}, {schedule.echoes_left(now_ms)} left" if has_quota else footer

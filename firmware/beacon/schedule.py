@@ -12,6 +12,7 @@ from .position import Position
 from .sender import SF, Sender
 from .store import Store
 from .survey import MAX_WAIT_MS, SENDING, Survey
+from .update.poller import Poller
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,9 +30,16 @@ _SPARED_DOWNLINKS = const(1)
 
 class Schedule(Sender):
     def __init__(
-        self, interval_ms: int, mac: Mac, store: Store, link: Link, position: Position, survey: Survey
+        self,
+        interval_ms: int,
+        mac: Mac,
+        store: Store,
+        link: Link,
+        position: Position,
+        survey: Survey,
+        updates: Poller,
     ) -> None:
-        super().__init__(interval_ms, _PLAIN_BYTES, mac, store, link, position, survey)
+        super().__init__(interval_ms, _PLAIN_BYTES, mac, store, link, position, survey, updates)
         self.echoes = Echoes(position)
 
     def next(self, now_ms: int, page: "int | None") -> "Job":
@@ -44,12 +52,15 @@ class Schedule(Sender):
         if mac.answers_need_a_frame:
             jobs.append((mac.send_ready_ms(now_ms, 0, SF), self._answer))
         elif mac.session:
-            jobs += [self._echo_job(now_ms, watched), self._burst_job(now_ms), self._routine_job(now_ms)]
+            urgent = [self._echo_job(now_ms, watched), self._burst_job(now_ms)]
+            jobs += urgent + [self._routine_job(now_ms)]
+            if not any(urgent):
+                jobs.append(self.updates.next_job(now_ms, page is None))
         return min([job for job in jobs if job], key=lambda job: max(job[0], now_ms))
 
     def act(self, page: int) -> None:
         if page == _POSITION and self.position.lookup and self.mac.session:
-            self.echoes.wanted, self.echoes.trouble = not self.echoes.waiting, ""
+            self.echoes.wanted, self.echoes.error = not self.echoes.waiting, ""
         if page != _POSITION or self.mac.needs_join:
             self.store.next_uplink_ms = self.mac.join_after_ms = 0
 
@@ -79,7 +90,7 @@ class Schedule(Sender):
         ready_ms = self.mac.send_ready_ms(now_ms, _PLAIN_BYTES, SF, spare_ms, downlinks)
         if ready_ms > now_ms + MAX_WAIT_MS:
             echoes.collected(True)
-            echoes.wanted, echoes.trouble = False, "Allowance spent"
+            echoes.wanted, echoes.error = False, "Allowance spent"
             return None
         return max(due_ms, ready_ms), job
 

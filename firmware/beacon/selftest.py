@@ -1,4 +1,8 @@
-"""The test that flashing ends with. It sends nothing and saves nothing."""
+"""The test that flashing ends with. It sends nothing and saves nothing.
+
+Each line that it prints starts with "ok", "skipped" or "FAILED". The last is "self-test passed" or
+"self-test FAILED".
+"""
 
 import gc
 import time
@@ -21,8 +25,10 @@ class _Skipped(Exception):
 
 
 def run() -> None:
-    table = read_table()
-    __import__("beacon.start")  # so that the free heap is reported with the firmware loaded
+    table = read_table()  # as in main.py, before the imports below break the heap up
+    from .loader import load_lasting_code
+
+    load_lasting_code(bool(table))  # so that the heap is about as full as in use
     passed = [
         _report("radio", _test_radio),
         _report("screen", _test_screen),
@@ -45,10 +51,17 @@ def _report(part: str, test: "Callable[[], str]") -> bool:
 
 
 def _test_radio() -> str:
+    from drivers.radio import RadioError
+
     from .bring_up import open_board, open_radio
 
-    open_radio(open_board(), Settings())
-    return "an SX1276 answers and enters LoRa mode"
+    radio = open_radio(open_board(), Settings().first_channel_hz)
+    try:
+        if not radio.oscillator_runs():
+            raise RadioError
+    except RadioError:
+        raise Fault("No oscillator", "The radio answers but has no clock. Is it a TCXO edition?") from None
+    return f"an {type(radio).__name__.upper()} answers, and its oscillator runs"
 
 
 def _test_screen() -> str:

@@ -14,6 +14,7 @@ from .link import Link
 from .position import Position
 from .store import Store
 from .survey import Survey
+from .update.poller import Poller
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -36,12 +37,14 @@ class Sender:
         link: Link,
         position: Position,
         survey: Survey,
+        updates: Poller,
     ) -> None:
         self.mac = mac
         self.store = store
         self._link = link
         self.position = position
         self.survey = survey
+        self.updates = updates
         self.active_ms = 0  # when something last happened that keeps a lit screen lit
         self._interval_ms = interval_ms
         if mac.fair_use:  # slower, so as not to fall silent for the rest of the day
@@ -76,6 +79,7 @@ class Sender:
 
     def _answer(self) -> None:
         self._link.exchange(self.mac.send(self.store.now_ms(), 0, b"", SF))
+        self.updates.take_downlink()
 
     def _transmit(self, payload: bytes, sf: int, check: bool) -> None:
         mac, store = self.mac, self.store
@@ -84,5 +88,6 @@ class Sender:
         spread_ms = self._interval_ms // 20
         store.next_uplink_ms = now_ms + self._interval_ms + random.randrange(-spread_ms, spread_ms)
         self._link.exchange(mac.send(now_ms, PORT, payload, sf, check))
+        self.updates.take_downlink()
         if mac.unanswered and not mac.needs_join:
             store.next_uplink_ms = min(store.next_uplink_ms, now_ms + _RECHECK_MS)

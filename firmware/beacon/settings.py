@@ -1,15 +1,10 @@
 """Reading and checking the files that flashing wrote. chirpfix_core/settings.py describes them."""
 
-import json
-
 from chirpfix_core.lorawan.regions import REGIONS
 from chirpfix_core.settings import CHOICES, DEFAULTS, FORMAT, IDENTITY_FILE, RANGES, SETTINGS_FILE, is_allowed
 
+from .documents import bad_settings, read_json
 from .fault import Fault
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 
 class Settings:
@@ -21,9 +16,9 @@ class Settings:
             chosen.setdefault(key, default)
         for key in list(CHOICES) + list(RANGES):
             if not is_allowed(key, chosen.get(key)):
-                raise _unusable(key)
+                raise bad_settings(key)
         if not isinstance(chosen.get("network"), str):
-            raise _unusable("network")
+            raise bad_settings("network")
         self.role: str = chosen["role"]
         try:
             self.name: str = identity["name"]
@@ -36,28 +31,23 @@ class Settings:
             if identity["format"] != FORMAT or sizes != (8, 8, 16, 16) or not 0 < self.anchor < 4096:
                 raise ValueError
         except (KeyError, TypeError, ValueError):
-            raise _unusable(IDENTITY_FILE) from None
+            raise bad_settings(IDENTITY_FILE) from None
         self.report: bool = chosen["report"]
         self.region = REGIONS[chosen["region"]]
+        if self.role != "echo":
+            _check_pings_are_allowed(self.region.name)
         self.network: str = chosen["network"]
         self.fair_use = self.network == "ttn"
         self.is_tracker = chosen["mode"] == "tracker"
         self.interval_ms = int(chosen["interval_s"]) * 1000
         self.antenna_gain_db: float = chosen["antenna_gain_db"]
         self.sub_band = int(chosen["sub_band"])
+        self.first_channel_hz = self.region.join_channels(self.sub_band)[0]
         self.burst = int(chosen["burst"])
 
 
-def read_json(name: str) -> "dict[str, Any]":
-    try:
-        with open(name) as file:
-            content = json.load(file)
-    except (OSError, ValueError):
-        content = None
-    if not isinstance(content, dict):
-        raise _unusable(name)
-    return content
+def _check_pings_are_allowed(region: str) -> None:
+    from chirpfix_core.pings import PING_CHANNELS
 
-
-def _unusable(what: str) -> Fault:
-    return Fault("Bad settings", what + " is missing or wrong. Run make flash again.")
+    if region not in PING_CHANNELS:
+        raise Fault("Not allowed", f"The rules for pings in {region} have not been checked.")

@@ -6,16 +6,23 @@ import time
 import machine
 from micropython import const
 
-from .assemble import assemble
-from .bring_up import open_board, open_display
+from drivers.radio import RadioError
+
 from .buttons import Buttons
 from .canvas import Canvas
 from .fault import Fault
-from .hardware import woken_by_button
+from .hardware import Hardware, woken_by_button
 from .layout import draw_fault
+from .loader import load_lasting_code, unload_start_up_code
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .anchor import Anchor
+    from .app import Beacon
 
 _WATCHDOG_MS = const(120_000)
 _WATCHDOG_AT_THE_PROMPT_MS = const(86_400_000)  # the ESP32's cannot be stopped
+_POLL_MS = const(20)
 _FAULT_LIT_MS = const(300_000)
 _FAULT_RETRY_MS = const(600_000)
 
@@ -30,27 +37,52 @@ def start(table: "bytearray | None") -> None:
 
 
 def _run(table: "bytearray | None", watchdog: machine.WDT) -> None:
-    hardware = open_board()
-    canvas = Canvas(open_display(hardware))
+    load_lasting_code(bool(table))
+    hardware, canvas = _open_screen()
     attended = machine.reset_cause() != machine.DEEPSLEEP_RESET or woken_by_button()
     try:
-        assemble(hardware, canvas, watchdog, table).run(attended)
+        _assemble(hardware, canvas, watchdog, table).run(attended)
     except Fault as fault:
         title, advice = fault.args
+    except RadioError:
+        title, advice = "Radio stopped", "Check the battery, the antenna and the radio's wiring."
     except Exception as error:
         sys.print_exception(error)
         title, advice = "Firmware error", f"{type(error).__name__}. The serial port has the details."
+    from .bring_up import power_down
+
+    power_down(hardware)
     if attended:
         canvas.clear()
         draw_fault(canvas, title, advice, "Press: try again")
         canvas.show()
-        buttons = Buttons()
-        for _ in range(_FAULT_LIT_MS // 20):
-            watchdog.feed()
-            buttons.poll(hardware.buttons, True)
-            if buttons.presses:
-                machine.reset()
-            time.sleep_ms(20)
+        _reset_at_a_press(hardware, watchdog)
     canvas.off()
-    hardware.close_gps()
     hardware.deep_sleep(_FAULT_RETRY_MS)
+
+
+def _open_screen() -> "tuple[Hardware, Canvas]":
+    from .bring_up import open_board, open_display
+
+    hardware = open_board()
+    return hardware, Canvas(open_display(hardware))
+
+
+def _assemble(
+    hardware: Hardware, canvas: Canvas, watchdog: machine.WDT, table: "bytearray | None"
+) -> "Beacon | Anchor":
+    from .assemble import assemble
+
+    application = assemble(hardware, canvas, watchdog, table)
+    unload_start_up_code()
+    return application
+
+
+def _reset_at_a_press(hardware: Hardware, watchdog: machine.WDT) -> None:
+    buttons = Buttons()
+    for _ in range(_FAULT_LIT_MS // _POLL_MS):
+        watchdog.feed()
+        buttons.poll(hardware.buttons, True)
+        if buttons.presses:
+            machine.reset()
+        time.sleep_ms(_POLL_MS)

@@ -1,4 +1,4 @@
-"""The page that says how the beacon stands with its network."""
+"""The page that shows the state of the network session."""
 
 from .app import Beacon
 from .layout import BODY_Y, decimal, draw_footer, draw_lines, draw_no_answer, draw_title, upcoming

@@ -4,7 +4,7 @@ from chirpfix_core.lorawan.mac import Mac
 from chirpfix_core.payloads import PLAIN, SURVEY_GPS, SURVEY_PLACE
 
 from .hardware import Hardware
-from .places import each_place
+from .places import count_places, read_place
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,9 +29,10 @@ class Survey:
         self._counts = sorted(set(_COUNTS + (count,)))
         self.step = CLOSED
         self.row = START
-        self.choice = self.choices = self.place = 0
+        self.choice = self.place = 0
+        self.choices = len(self._unplaced) + count_places()
+        self._next_offset = 0  # in the places file
         self.kind, self.path = PLAIN, ""
-        self._choose(0)
         self.sf = _SPREADING_FACTORS[0]
         self.count = count
         self.sent = 0
@@ -49,7 +50,8 @@ class Survey:
     def act(self, now_ms: int) -> None:
         if self.step == CLOSED:
             self.step, self.outcome = PICKING if self.choices else CLOSED, ""
-            self._choose(self.choice)
+            if self.choices and not self.path:
+                self._choose(0)
         elif self.step == PICKING:
             self.step, self.row = SETTING, START
         elif self.step == SENDING:
@@ -76,14 +78,20 @@ class Survey:
         self._hardware.close_gps()
 
     def _choose(self, choice: int) -> None:
-        self.choice, self.choices, self.place = choice, len(self._unplaced), 0
-        if choice < self.choices:
-            self.kind, self.path = self._unplaced[choice]
-        for number, path in each_place():
-            if self.choices == choice:
-                self.kind, self.place, self.path = SURVEY_PLACE, number, path
-            self.choices += 1
+        """Go to the first choice, or to the one after the present one."""
+        self.choice = choice
+        if choice == 0:
+            self._next_offset = 0
+        if choice < len(self._unplaced):
+            self.place, (self.kind, self.path) = 0, self._unplaced[choice]
+        else:
+            self.kind = SURVEY_PLACE
+            self.place, self.path, self._next_offset = read_place(self._next_offset)
 
 
 def _after(value: int, rising: "list[int]") -> int:
-    return ([other for other in rising if other > value] or rising)[0]
+    """The next greater value in the list, or its first after its last."""
+    for other in rising:
+        if other > value:
+            return other
+    return rising[0]

@@ -15,7 +15,8 @@ The files lie beside main.py. Each JSON file is one UTF-8 object, and keys that 
                     screen offers them. UTF-8; may be absent. The screen draws ASCII and the accented Latin
                     letters below U+0180, so flashing spells other characters in ASCII.
 
-The beacon writes only to the folder state/, which holds its DevNonce, session, counters and survey log.
+The beacon keeps its DevNonce, session, counters and survey log in the folder state/, which flashing never
+touches. An update by downlink replaces the last three files above, and has files of its own (updates.py).
 """
 
 from .lorawan.regions import REGIONS, SUB_BAND

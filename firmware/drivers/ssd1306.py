@@ -4,6 +4,7 @@ from machine import I2C
 
 WIDTH = 128
 HEIGHT = 64
+FRAME_PREFIX = b"\x40"  # says that the rest of an I2C message is pixels
 
 _ADDRESSES = (0x3C, 0x3D)  # chosen by a solder bridge
 _SET_UP = (
@@ -29,14 +30,17 @@ class Ssd1306:
             self._address = _ADDRESSES[1]
             self._command(_SET_UP)
 
-    def show(self, pixels: bytearray) -> None:
-        """Light the screen with a MONO_VLSB frame. This takes 23 ms at 400 kHz."""
+    def show(self, frame: bytearray) -> None:
+        """Light the screen, which takes 23 ms at 400 kHz. `frame` is FRAME_PREFIX and MONO_VLSB pixels.
+
+        They are one buffer because MicroPython would join two in a new kilobyte of heap for every frame.
+        """
         self._command(_WHOLE_SCREEN)
-        self._i2c.writevto(self._address, (b"\x40", pixels))
+        self._i2c.writeto(self._address, frame)
         self._command(_ON)
 
     def off(self) -> None:
         self._command(_OFF)
 
     def _command(self, commands: bytes) -> None:
-        self._i2c.writevto(self._address, (b"\x00", commands))
+        self._i2c.writeto(self._address, b"\x00" + commands)

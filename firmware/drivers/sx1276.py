@@ -1,13 +1,13 @@
-"""The SX1276 (RFM95W) in LoRa mode, on PA_BOOST. No call waits for the air, and no DIO wire is needed."""
+"""The SX1276 (RFM95W) in LoRa mode, on PA_BOOST."""
 
 import time
 
-from machine import SPI, Pin
+from machine import Pin
 from micropython import const
 
 from chirpfix_core.lorawan.airtime import PREAMBLE_SYMBOLS, is_low_rate
 
-PUBLIC_SYNC_WORD = 0x34
+from .radio import PUBLIC_SYNC_WORD, Radio, RadioBus, RadioError, snr_db
 
 _FIFO = const(0x00)
 _OP_MODE = const(0x01)
@@ -41,27 +41,27 @@ _SLEEP = const(0)
 _STANDBY = const(1)
 _TRANSMIT = const(3)
 _RECEIVE_CONTINUOUS = const(5)
+_RECEIVE_SINGLE = const(6)
 
+_RX_TIMEOUT = const(0x80)
 _RX_DONE = const(0x40)
 _CRC_ERROR = const(0x20)
 _VALID_HEADER = const(0x10)
 _TX_DONE = const(0x08)
 
-
-class RadioError(Exception):
-    """No SX1276 answers, or it has stopped working."""
+_TCXO_START_MS = const(5)
 
 
-class Sx1276:
-    def __init__(self, spi: SPI, cs: Pin, reset: Pin, calibration_hz: int) -> None:
-        self._spi = spi
-        self._cs = cs
-        reset.value(0)
-        time.sleep_ms(1)
-        reset.value(1)
-        time.sleep_ms(6)
-        if self._read(_VERSION) != 0x12:
-            raise RadioError
+class Sx1276(Radio):
+    """`tcxo_enable` powers the oscillator, on boards that have a TCXO in place of a crystal."""
+
+    def __init__(self, bus: RadioBus, calibration_hz: int, tcxo_enable: "Pin | None") -> None:
+        self._bus = bus
+        self._calibration_hz = calibration_hz
+        self._tcxo_enable = tcxo_enable
+        self._tcxo_is_on = False
+        self.wake_ms = _TCXO_START_MS if tcxo_enable else 0
+        self._power_tcxo(True)
         # A reset calibrates the receiver for 434 MHz, and only FSK standby can do it again (2.1.3.8).
         self._write(_OP_MODE, _STANDBY)
         self._tune(calibration_hz)
@@ -83,7 +83,7 @@ class Sx1276:
         downlink: bool,
         sync_word: int = PUBLIC_SYNC_WORD,
     ) -> None:
-        """Wake up for `transmit` or `listen`. A downlink is heard with inverted IQ, and has no CRC."""
+        self._power_tcxo(True)
         self._write(_OP_MODE, _LORA | _STANDBY)
         time.sleep_ms(1)  # the crystal starts, and with it the FIFO
         self._tune(frequency_hz)
@@ -106,24 +106,23 @@ class Sx1276:
         self._write(_FIFO_POINTER, 0)
 
     def transmit(self, frame: bytes, power_dbm: int) -> None:
-        """Start sending, at 2 to 17 dBm."""
         self._write(_PA_CONFIG, 0x80 | power_dbm - 2)
         self._write(_TX_LENGTH, len(frame))
-        self._transfer(bytes((0x80 | _FIFO,)) + frame)
+        self._bus.transfer(bytes((0x80 | _FIFO,)) + frame)
         self._write(_OP_MODE, _LORA | _TRANSMIT)
 
     def has_sent(self) -> bool:
         return bool(self._read(_IRQ_FLAGS) & _TX_DONE)
 
     def listen(self) -> None:
-        """Listen until told to stop. The chip's own timeout, 1023 symbols, is too short at 500 kHz."""
+        self._power_tcxo(True)
+        # Continuous, because the chip's own timeout, 1023 symbols, is too short at 500 kHz.
         self._write(_OP_MODE, _LORA | _RECEIVE_CONTINUOUS)
 
     def is_receiving(self) -> bool:
         return self._read(_IRQ_FLAGS) & (_VALID_HEADER | _RX_DONE) == _VALID_HEADER
 
     def take(self) -> "tuple[bytes, int, int] | None":
-        """The frame that has arrived intact, if one has, with its RSSI and SNR in whole dB."""
         flags = self._read(_IRQ_FLAGS)
         if not flags & _RX_DONE:
             return None
@@ -131,28 +130,36 @@ class Sx1276:
         if flags & _CRC_ERROR:
             return None
         self._write(_FIFO_POINTER, self._read(_FIFO_RX_START))
-        frame = bytes(self._transfer(bytes(1 + self._read(_RX_LENGTH)))[1:])  # _FIFO is address 0
-        snr = ((self._read(_PACKET_SNR) ^ 0x80) - 0x80 + 2) // 4
+        frame = bytes(self._bus.transfer(bytes(1 + self._read(_RX_LENGTH)))[1:])  # _FIFO is address 0
         raw = self._read(_PACKET_RSSI)
-        return frame, -157 + raw + raw // 16 + min(snr, 0), snr
+        return frame, -157 + raw + raw // 16, snr_db(self._read(_PACKET_SNR))
 
     def sleep(self) -> None:
-        """The settings are kept, so `listen` may follow."""
         self._write(_OP_MODE, _LORA | _SLEEP)
+        self._power_tcxo(False)
+
+    def oscillator_runs(self) -> bool:
+        """The receiver counts its timeout in symbols, so it times out only if it has a clock."""
+        self.configure(self._calibration_hz, 7, 500, True)
+        self._write(_OP_MODE, _LORA | _RECEIVE_SINGLE)
+        time.sleep_ms(150)  # the timeout is 100 symbols, or 26 ms; a frame that it catches takes up to 100
+        flags = self._read(_IRQ_FLAGS)
+        self.sleep()
+        return bool(flags & (_RX_TIMEOUT | _RX_DONE))
+
+    def _power_tcxo(self, on: bool) -> None:
+        if self._tcxo_enable and on != self._tcxo_is_on:
+            self._tcxo_enable.value(on)
+            self._tcxo_is_on = on
+            if on:
+                time.sleep_us(1000 * _TCXO_START_MS)
 
     def _tune(self, frequency_hz: int) -> None:
         steps = (frequency_hz * 256 + 7812) // 15625  # of 32 MHz / 2^19
         self._write(_FREQUENCY, steps >> 16, steps >> 8 & 0xFF, steps & 0xFF)
 
     def _read(self, register: int) -> int:
-        return self._transfer(bytes((register, 0)))[1]
+        return self._bus.transfer(bytes((register, 0)))[1]
 
     def _write(self, register: int, *values: int) -> None:
-        self._transfer(bytes((0x80 | register,) + values))
-
-    def _transfer(self, outgoing: bytes) -> bytearray:
-        incoming = bytearray(len(outgoing))
-        self._cs.value(0)
-        self._spi.write_readinto(outgoing, incoming)
-        self._cs.value(1)
-        return incoming
+        self._bus.transfer(bytes((0x80 | register,) + values))

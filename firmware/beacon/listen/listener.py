@@ -3,15 +3,15 @@
 from chirpfix_core.fingerprint import Fingerprint, channel_of, reading
 from chirpfix_core.lorawan.crypto import Key
 from chirpfix_core.pings import PING_CHANNELS, PING_SF, PING_SYNC_WORD, WINDOW_MS, anchor_of
-from drivers.sx1276 import Sx1276
+from drivers.radio import Radio
 
 
 class Listener:
-    def __init__(self, radio: Sx1276, region: str, key: bytes) -> None:
+    def __init__(self, radio: Radio, region: str, key: bytes) -> None:
         self._radio = radio
         self._channel = PING_CHANNELS[region]
         self._key = Key(key)
-        self.due_ms: int | None = None  # when the window ends; None while the radio is not ours
+        self.due_ms: int | None = None  # when the window ends; None while it is not listening
         self.readings: list[tuple[int, int, int]] = []  # of the last window, strongest first
         self.heard_other_key = False  # whether it had pings under another key
         self._sums: dict[int, tuple[int, int, int]] = {}
@@ -34,8 +34,7 @@ class Listener:
             frame, rssi, snr = heard
             anchor = anchor_of(self._key, frame)
             count, rssi_sum, snr_sum = self._sums.get(anchor, (0, 0, 0))
-            # A model takes RSSI as gateways report it, with the noise left in.
-            self._sums[anchor] = count + 1, rssi_sum + rssi - min(snr, 0), snr_sum + snr
+            self._sums[anchor] = count + 1, rssi_sum + rssi, snr_sum + snr
 
     def finish(self, now_ms: int) -> Fingerprint:
         """Each anchor's mean in this window. The next one begins."""

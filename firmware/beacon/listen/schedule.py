@@ -16,6 +16,7 @@ from ..position import Position
 from ..sender import SF, Sender
 from ..store import Store
 from ..survey import CLOSED, MAX_WAIT_MS, SENDING, Survey
+from ..update.poller import Poller
 from .listener import Listener
 from .log import Log
 
@@ -42,17 +43,18 @@ class Schedule(Sender):
         link: Link,
         position: Position,
         survey: Survey,
+        updates: Poller,
         listener: Listener,
         log: Log,
         reporting: bool,
     ) -> None:
-        super().__init__(interval_ms, reports.REPORT_BYTES, mac, store, link, position, survey)
+        super().__init__(interval_ms, reports.REPORT_BYTES, mac, store, link, position, survey, updates)
         self.listener = listener
         self.log = log
         self.reporting = reporting and position.lookup is not None
         self.wanted = False  # a report that the button has asked for
         self.outcome, self.outcome_ms = "", 0  # of that, and when it was known
-        self._windows = 0  # since the radio last rested
+        self._windows = 0  # since the radio last slept
         self._last_heard: dict[int, int] = {}  # the window, by anchor
         self._room = ""
         self._visit = 0
@@ -73,7 +75,8 @@ class Schedule(Sender):
             if listener.due_ms is not None:
                 listener.stop()
             self._windows, self._last_heard, listener.readings, self.position.fix = 0, {}, [], None
-            return due_ms, lambda: None
+            update = self.updates.next_job(now_ms, True)
+            return update if update and update[0] < due_ms else (due_ms, lambda: None)
         if listener.due_ms is None:
             listener.start(now_ms)
         return listener.due_ms or 0, self._take_window
@@ -120,7 +123,7 @@ class Schedule(Sender):
         silent = [n for n in position.lookup.rows if self._windows - last_heard.get(n, -9) >= _SILENT_WINDOWS]
         if len(silent) <= _MAX_DOWN:
             fingerprint.down = tuple(silent)
-        # The tracker is slow to forget a misfit, such as that of the corridor on the way to a room.
+        # The tracker is slow to recover from an unknown fix, such as in the corridor to a room.
         afresh = position.fix is not None and position.fix.status != _LOCATED
         if position.update(fingerprint, now_ms, afresh).status == _LOCATED:
             room = room_and_point(position.path)[0]

@@ -16,9 +16,9 @@ from micropython import const
 from chirpfix_core import updates
 from chirpfix_core.settings import LOOKUP_FILE, PLACES_FILE, SETTINGS_FILE
 
+from ..documents import read_json
 from ..hardware import woken_by_button
 from ..position import Position
-from ..settings import read_json
 from . import files
 
 TYPE_CHECKING = False

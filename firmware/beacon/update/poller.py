@@ -10,10 +10,10 @@ from chirpfix_core import updates
 from chirpfix_core.lorawan.mac import Mac
 from chirpfix_core.settings import SETTINGS_FILE
 
+from ..documents import read_json
 from ..hardware import Hardware
 from ..link import Link
 from ..position import Position
-from ..settings import read_json
 from ..store import Store
 from . import files, receiver
 

@@ -7,7 +7,7 @@ import struct
 from chirpfix_core import updates
 from chirpfix_core.settings import SETTINGS_FILE
 
-from ..settings import read_json
+from ..documents import read_json
 from . import files
 
 TYPE_CHECKING = False

@@ -86,7 +86,7 @@ def _survey(world: World, story: Story) -> dict[str, int]:
     for number, name in enumerate(SURVEYORS):
         world.flash(name, {"role": "listen", "burst": PER_VISIT})
         with world.day(number) as day, _among_anchors(day, name) as (beacon, _), story.progress() as progress:
-            beacon.board.run(_WINDOW_S)
+            beacon.board.run(_TIMEOUT_S, beacon.board.screen_text)
             for done, place in enumerate(points, 1):
                 _visit(beacon, place)
                 progress(done / len(points))

@@ -15,9 +15,27 @@ CHANNELS_HZ = {
     "EU868": [868_100_000, 868_300_000, 868_500_000, *range(867_100_000, 868_000_000, 200_000)],
     "US915": [*range(903_900_000, 905_400_000, 200_000)],
     "AU915": [*range(916_800_000, 918_300_000, 200_000)],
+    "AS923": [923_200_000, 923_400_000],
+    "AS923-2": [921_400_000, 921_600_000],
+    "AS923-3": [916_600_000, 916_800_000],
+    "AS923-4": [917_300_000, 917_500_000],
+    "IN865": [865_062_500, 865_402_500, 865_985_000, 865_232_500, *range(866_185_000, 866_800_000, 200_000)],
+}
+_FIXED_PLANS = ("US915", "AU915")
+_RX2 = {  # frequency and default data rate
+    "EU868": (869_525_000, 0),
+    "US915": (923_300_000, 8),
+    "AU915": (923_300_000, 8),
+    "AS923": (923_200_000, 2),
+    "AS923-2": (921_400_000, 2),
+    "AS923-3": (916_600_000, 2),
+    "AS923-4": (917_300_000, 2),
+    "IN865": (866_550_000, 2),
 }
 _EU_CF_LIST = bytes.fromhex("184f84e85684b85e84886684586e8400")
 _FSB2_CF_LIST = bytes.fromhex("00ff0000000000000200000000000001")
+_IN_CF_LIST = b"".join((hz // 100).to_bytes(3, "little") for hz in CHANNELS_HZ["IN865"][3:]) + b"\0"
+_CF_LISTS = {"EU868": _EU_CF_LIST, "US915": _FSB2_CF_LIST, "AU915": _FSB2_CF_LIST, "IN865": _IN_CF_LIST}
 _GPS_TIME_AT_ZERO_S = 1_480_000_000
 
 
@@ -27,7 +45,7 @@ class Network:
     def __init__(self, board, region="EU868", timing="chirpstack", window=1, late=False, jitter_s=0.0):
         self.board, self.region, self.window, self.late, self.jitter_s = board, region, window, late, jitter_s
         self.rx1_delay_s = 5 if timing == "ttn" else 1
-        self.rx2_rate = 8 if region != "EU868" else 3 if timing == "ttn" else 0
+        self.rx2_rate = 3 if (region, timing) == ("EU868", "ttn") else _RX2[region][1]
         self.in_range = True
         self.fingerprint = None  # what an echo carries; None while the host is not running
         self.commands = b""  # for the next downlink
@@ -47,12 +65,13 @@ class Network:
     def send(self, uplink, frame, joining=False):
         delay_s = (5 if joining else self.rx1_delay_s) + self.window - 1
         start_s = uplink.end_s + delay_s + self._rng.uniform(-self.jitter_s, self.jitter_s)
-        if self.region == "EU868":
-            rx2_sf = 12 if joining else 12 - self.rx2_rate
-            where = (uplink.frequency_hz, uplink.sf) if self.window == 1 else (869_525_000, rx2_sf)
+        rx2_hz, default_rx2_rate = _RX2[self.region]
+        if self.region not in _FIXED_PLANS:
+            rx2_sf = 12 - (default_rx2_rate if joining else self.rx2_rate)
+            where = (uplink.frequency_hz, uplink.sf) if self.window == 1 else (rx2_hz, rx2_sf)
         else:
             rx1_hz = 923_300_000 + 600_000 * CHANNELS_HZ[self.region].index(uplink.frequency_hz)
-            where = (rx1_hz, uplink.sf, 500) if self.window == 1 else (923_300_000, 12, 500)
+            where = (rx1_hz, uplink.sf, 500) if self.window == 1 else (rx2_hz, 12, 500)
         self.downlinks.append(Packet.downlink(frame, start_s, *where))
         self.board.offer(self.downlinks[-1])
 
@@ -96,7 +115,7 @@ class Network:
         assert (request.dev_eui.hex(), request.join_eui.hex()) == (DEV_EUI, JOIN_EUI)
         self.joins.append(request.dev_nonce)
         number = len(self.joins)
-        cf_list = _EU_CF_LIST if self.region == "EU868" else _FSB2_CF_LIST
+        cf_list = _CF_LISTS.get(self.region, b"")
         accept = frames.JoinAccept(
             number, 0x13, 0x26010000 + number, 0, self.rx2_rate, self.rx1_delay_s, cf_list
         )

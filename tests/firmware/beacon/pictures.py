@@ -1,4 +1,4 @@
-"""Draws the manual's screens from the firmware: `cd tests && python -m on_beacon.pictures`."""
+"""Draws the manual's screens from the firmware: `python -m tests.firmware.beacon.pictures`."""
 
 import tempfile
 from contextlib import contextmanager
@@ -9,7 +9,7 @@ from chirpfix.simulation.board import SimulatedBoard, host_target
 from chirpfix.simulation.buttons import hold, turn_to
 from chirpfix_core.fingerprint import Fingerprint
 from tests.firmware.beacon.network import Network
-from tests.firmware.beacon.rig import DemoSite, fill_folder
+from tests.firmware.beacon.rig import START_S, DemoSite, fill_folder
 from tests.firmware.beacon.tables import outdoors
 
 
@@ -66,7 +66,7 @@ def draw(images, firmware):
         take(board, "no-model")
     with beacon() as (board, network):
         board.wiring.radio.connected = False
-        board.run(2)
+        board.run(START_S)
         take(board, "no-radio")
 
 

@@ -4,6 +4,7 @@ import json
 import shutil
 
 import numpy as np
+import pytest
 
 import chirpfix
 from chirpfix.core.paths import MODELS
@@ -12,6 +13,10 @@ from chirpfix.simulation.floor import Floor
 from chirpfix_core.fingerprint import Fingerprint, reading
 from tests.firmware.beacon.network import APP_KEY, DEV_EUI, JOIN_EUI
 from tests.firmware.beacon.tables import padded
+
+BOARD_WITH = {"sx1276": "heltec-lora32-v2", "sx1262": "heltec-lora32-v3"}
+START_S = 4.5  # by then a beacon has started, and drawn its first page
+both_radios = pytest.mark.parametrize("kind", BOARD_WITH.values(), ids=BOARD_WITH)
 
 
 def fill_folder(folder, firmware, board="heltec-lora32-v2", table=None, places=None, **settings):

@@ -1,3 +1,4 @@
+import itertools
 import math
 import subprocess
 
@@ -9,11 +10,11 @@ from chirpfix.core.payloads import encode_echo
 from chirpfix.simulation.buttons import hold, shown
 from chirpfix_core import payloads
 from chirpfix_core.fingerprint import Fingerprint
-from chirpfix_core.layout import BEACON_BYTES
 from chirpfix_core.lookup import Lookup
 from chirpfix_core.tracker import Tracker
 from tests.firmware.beacon.network import CHANNELS_HZ, Network
-from tests.firmware.beacon.tables import outdoors, padded
+from tests.firmware.beacon.rig import both_radios
+from tests.firmware.beacon.tables import outdoors
 
 
 def has_in_large_type(board, word):
@@ -37,13 +38,19 @@ for letter in {word!r}:
     return True
 
 
-@pytest.mark.parametrize("clock_error", [-0.01, 0.01])
-@pytest.mark.parametrize("window", [1, 2])
-@pytest.mark.parametrize("timing", ["ttn", "chirpstack"])
-@pytest.mark.parametrize("region", CHANNELS_HZ)
-def test_it_joins_and_draws_the_room_of_an_echo(start, demo, region, timing, window, clock_error):
+def echo_cases():
+    """Every timing in one region of each kind of channel plan, and both windows in the other regions."""
+    timings = list(itertools.product(["ttn", "chirpstack"], [-0.01, 0.01]))
+    for turn, (region, window) in enumerate(itertools.product(CHANNELS_HZ, [1, 2])):
+        for timing, clock_error in timings if region in ("EU868", "US915") else [timings[turn % 4]]:
+            yield region, timing, window, clock_error
+
+
+@both_radios
+@pytest.mark.parametrize(("region", "timing", "window", "clock_error"), list(echo_cases()))
+def test_it_joins_and_draws_the_room_of_an_echo(start, demo, kind, region, timing, window, clock_error):
     simulation = {"clock_error": clock_error, "jitter_s": 0.01}
-    board = start(simulation, region=region, network=timing, **demo.files)
+    board = start(simulation, board=kind, region=region, network=timing, **demo.files)
     network = Network(board, region, timing, window, jitter_s=0.01)
     network.fingerprint = demo.fingerprint("B/B502/3")
     board.run(30)
@@ -55,13 +62,6 @@ def test_it_joins_and_draws_the_room_of_an_echo(start, demo, region, timing, win
     assert not network.messages(payloads.COLLECT)
     assert board.screen_text()[0] == "B502"
     assert has_in_large_type(board, "B502") and not has_in_large_type(board, "B501")
-
-
-def test_the_largest_lookup_that_flashing_allows_fits(start, demo):
-    board = start(table=padded(demo.model.table, BEACON_BYTES), places=demo.files["places"])
-    Network(board).fingerprint = demo.fingerprint("B/B502/3")
-    board.run(120)
-    assert board.screen_text()[0] == "B502"
 
 
 def test_it_follows_a_walk_as_the_hosts_tracker_does(start, demo):

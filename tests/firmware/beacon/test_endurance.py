@@ -5,6 +5,7 @@ import re
 from itertools import pairwise
 
 import numpy as np
+import pytest
 
 from chirpfix.core.payloads import encode_echo
 from chirpfix.networks.builtin import join_frames
@@ -13,6 +14,7 @@ from chirpfix_core import payloads
 from chirpfix_core.fingerprint import Fingerprint
 from chirpfix_core.lorawan import frames
 from tests.firmware.beacon.network import Network
+from tests.firmware.beacon.rig import both_radios
 
 HOUR_S, DAY_S = 3600, 86_400
 
@@ -29,21 +31,22 @@ import main
 """
 
 
-def most_within(packets, span_s, weigh=lambda packet: packet.end_s - packet.start_s):
+def max_within(packets, span_s, size_of=lambda packet: packet.end_s - packet.start_s):
     starts = np.array([packet.start_s for packet in packets])
-    totals = np.cumsum([0, *map(weigh, packets)])
+    totals = np.cumsum([0, *map(size_of, packets)])
     return (totals[np.searchsorted(starts, starts + span_s)] - totals[:-1]).max()
 
 
 def assert_one_percent(packets):
     assert all(b.start_s - a.start_s >= 100 * (a.end_s - a.start_s) for a, b in pairwise(packets))
-    assert most_within(packets, HOUR_S) <= 36
+    assert max_within(packets, HOUR_S) <= 36
 
 
-def test_a_thousand_power_cuts(start):
-    board = start(mode="tracker", interval_s=10)
+@both_radios
+def test_five_hundred_power_cuts(start, kind):
+    board = start(board=kind, mode="tracker", interval_s=10)
     network, rng, flash = Network(board), random.Random(1), board.flash
-    for cut in range(1000):
+    for cut in range(500):
         if cut % 5 == 0:
             network.forget()
         network.in_range = cut % 100 >= 10
@@ -51,7 +54,7 @@ def test_a_thousand_power_cuts(start):
             if board.run(60, lambda: flash.busy_until_s > board.now_s and rng.random() < 0.2):
                 board.run(rng.uniform(0, 1.2) * (flash.busy_until_s - board.now_s))
         else:
-            board.run(rng.expovariate(1 / 15))
+            board.run(rng.expovariate(1 / 18))
         board.cut_power()
         board.run(rng.uniform(0, 2))
         board.power_on()
@@ -64,9 +67,9 @@ def test_a_thousand_power_cuts(start):
     ]
     counters = [frame[1:5] + frame[6:8] for frame in sent if frame[0] != frames.JOIN_REQUEST]
     print(len(nonces), "joins,", len(counters), "uplinks,", flash.torn, "torn writes")
-    assert len(nonces) > 30 and nonces == sorted(set(nonces))
-    assert len(counters) > 500 and len(counters) == len(set(counters))
-    assert flash.torn > 250
+    assert len(nonces) > 15 and nonces == sorted(set(nonces))
+    assert len(counters) > 250 and len(counters) == len(set(counters))
+    assert flash.torn > 125
     assert_one_percent(board.transmissions)
 
 
@@ -83,13 +86,25 @@ def test_a_week_keeps_the_duty_cycle_the_heap_and_the_flash(start, demo):
         board.run((day + 1) * DAY_S - board.now_s)
     assert network.joins == [0] and len(board.starts) == 1
     assert_one_percent(board.transmissions)
-    assert most_within(board.transmissions, HOUR_S) > 33
+    assert max_within(board.transmissions, HOUR_S) > 33
     used = [int(text) for text in re.findall(r"^heap (\d+)", board.serial_output(), re.MULTILINE)]
     second_day, last_day = np.array_split(used, 7)[1::5]
     print(len(board.transmissions), "uplinks; heap", np.median(second_day), np.median(last_day), end="; ")
     print("erases", board.flash.erases.total(), "at most", max(board.flash.erases.values()))
     assert np.median(last_day) - np.median(second_day) < 512
     assert max(board.flash.erases.values()) < 20  # of 100,000: a century of such weeks
+
+
+@both_radios
+@pytest.mark.parametrize(("region", "sf"), [("EU868", 11), ("AS923", 9)])
+def test_a_long_burst_fills_the_duty_cycle_and_no_more(start, kind, region, sf):
+    board = start({"clock_error": 0.01}, board=kind, region=region, places={"Hall": 1}, burst=300)
+    Network(board, region)
+    board.run(30)
+    start_burst(board, "Hall", sf, 300)
+    board.run(0.25 * HOUR_S)
+    assert_one_percent(board.transmissions)
+    assert max_within(board.transmissions, 0.25 * HOUR_S) > 8
 
 
 def test_days_of_greedy_use_keep_to_fair_use(start, demo):
@@ -107,8 +122,8 @@ def test_days_of_greedy_use_keep_to_fair_use(start, demo):
         board.cut_power()
         board.run(HOUR_S)
         board.power_on()
-    assert 27 < most_within(board.transmissions, DAY_S) <= 30
-    assert 8 < most_within(network.downlinks, DAY_S, lambda _: 1) <= 10
+    assert 27 < max_within(board.transmissions, DAY_S) <= 30
+    assert 8 < max_within(network.downlinks, DAY_S, lambda _: 1) <= 10
     assert_one_percent(board.transmissions)
 
 

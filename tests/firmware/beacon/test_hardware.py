@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import pytest
 
-from chirpfix.provision.beacon.boards import board_names
+from chirpfix.provision.beacon.boards import board_names, load_board
 from chirpfix.simulation.board import FirmwareStopped, SimulatedBoard
 from chirpfix.simulation.buttons import shown
 from chirpfix_core import payloads
 from tests.firmware.beacon.network import Network
-from tests.firmware.beacon.rig import fill_folder, write_settings
+from tests.firmware.beacon.rig import START_S, both_radios, fill_folder, write_settings
 
 SELF_TEST = {"program": "from beacon import selftest; selftest.run()"}
 MAKING_THE_MAP = """
@@ -43,7 +43,7 @@ def test_all_boards_join_side_by_side(firmware, tmp_path):
     for board in boards:
         board.close()
     assert all("Joined" in screen for screen in screens)
-    assert [len(network.uplinks) for network in networks] == [1] * 5
+    assert [len(network.uplinks) for network in networks] == [1] * len(boards)
 
 
 @pytest.mark.parametrize(
@@ -60,8 +60,9 @@ def test_all_boards_join_side_by_side(firmware, tmp_path):
     ],
     ids=str,
 )
-def test_the_radio_hears_only_what_it_is_set_for(start, change):
-    board = start()
+@both_radios
+def test_the_radio_hears_only_what_it_is_set_for(start, kind, change):
+    board = start(board=kind)
     Network(board)
     board.next_transmission(10)
     accept = board.wiring.radio.on_air.pop()
@@ -70,8 +71,9 @@ def test_the_radio_hears_only_what_it_is_set_for(start, change):
     assert ("Joined" in shown(board)) == (not change)
 
 
-def test_slow_transfers_to_the_radio_lose_no_window(start):
-    board = start({"spi_s": 0.004}, region="US915")  # where a preamble lasts 2 ms
+@both_radios
+def test_slow_transfers_to_the_radio_lose_no_window(start, kind):
+    board = start({"spi_s": 0.004}, board=kind, region="US915")  # where a preamble lasts 2 ms
     network = Network(board, "US915")
     board.run(20)
     assert len(network.downlinks) == 2 and board.wiring.radio.received == network.downlinks
@@ -90,7 +92,7 @@ def test_a_t_beam_charges_and_measures_its_battery(start, chip):
     board = start({"power_chip": chip}, board="t-beam")
     board.wiring.battery_mv = 3960
     network = Network(board)
-    board.run(400)  # until it dozes
+    board.run(400)  # until it sleeps
     assert network.messages(payloads.PLAIN)[0].battery_percent == 76
     assert board.wiring.pmu.charges and board.wiring.pmu.feeds_gps_memory
     assert "E gpio" not in board.serial_output()
@@ -104,8 +106,9 @@ def test_it_works_on_a_chip_whose_adc_has_no_calibration(start):
     assert network.messages(payloads.PLAIN)[0].battery_percent is None
 
 
-def test_a_missing_radio_is_named_and_found_later(start):
-    board = start()
+@both_radios
+def test_a_missing_radio_is_named_and_found_later(start, kind):
+    board = start(board=kind)
     Network(board)
     board.wiring.radio.connected = False
     board.run(5)
@@ -115,8 +118,9 @@ def test_a_missing_radio_is_named_and_found_later(start):
     assert board.transmissions
 
 
-def test_a_radio_that_dies_is_named(start):
-    board = start()
+@both_radios
+def test_a_radio_that_dies_is_named(start, kind):
+    board = start(board=kind)
     board.next_transmission(5)
     board.wiring.radio.connected = False
     board.run(2)
@@ -133,14 +137,14 @@ def test_it_works_without_a_screen(start):
 
 def test_a_missing_or_damaged_model_is_named(start):
     board = start()
-    board.run(2)
+    board.run(START_S)
     board.press()
     board.press()
     assert shown(board).startswith("No model")
     board.cut_power()
     for table in (b"not a lookup", bytes(200_000)):
         board = start(table=table)
-        board.run(2)
+        board.run(START_S)
         assert shown(board).startswith("Unusable model")
         board.cut_power()
 
@@ -170,8 +174,9 @@ def test_a_second_button_acts_at_once(start, folder):
         assert len(network.uplinks) == 2
 
 
-def test_the_self_test_passes(start, demo):
-    lines = self_test(start(SELF_TEST, **demo.files))
+@pytest.mark.parametrize("kind", board_names())
+def test_the_self_test_passes(start, demo, kind):
+    lines = self_test(start(SELF_TEST, board=kind, **demo.files))
     assert [line.split()[:2] for line in lines[:-1]] == [
         ["ok", part] for part in ("radio:", "screen:", "lookup:", "heap:")
     ]
@@ -184,3 +189,44 @@ def test_the_self_test_names_what_is_missing(start):
     lines = self_test(board)
     assert [line.split()[0] for line in lines[:3]] == ["FAILED", "FAILED", "skipped"]
     assert lines[-1] == "self-test FAILED"
+
+
+@both_radios
+def test_the_self_test_finds_a_dead_oscillator(start, kind):
+    board = start(SELF_TEST, board=kind)
+    board.wiring.radio.oscillator_works = False
+    assert self_test(board)[0].startswith("FAILED  radio: No oscillator")
+
+
+@pytest.mark.parametrize(
+    ("real", "flashed_as", "fault"),
+    [
+        ("ttgo-lora32-v2-tcxo", "ttgo-lora32-v2", "No oscillator"),
+        ("ttgo-lora32-v3-tcxo", "ttgo-lora32-v2-tcxo", "No oscillator"),
+        ("t-beam-sx1262", "t-beam", "Wrong radio. This board has an SX1262, not an SX1276"),
+        ("t-beam", "t-beam-sx1262", "Wrong radio. This board has an SX1276, not an SX1262"),
+    ],
+)
+def test_the_self_test_tells_editions_of_a_board_apart(start, folder, real, flashed_as, fault):
+    board = start(SELF_TEST, board=real)
+    (folder / "board.json").write_text(load_board(flashed_as).model_dump_json(exclude_none=True))
+    assert self_test(board)[0].startswith(f"FAILED  radio: {fault}")
+
+
+@pytest.mark.parametrize("on_level", [0, 1], ids=["V3.1", "V3.2"])
+def test_both_editions_of_the_heltec_v3_measure_their_battery(start, on_level):
+    board = start(board="heltec-lora32-v3")
+    board.wiring.battery_mv, board.wiring.divider_on_level = 3960, on_level
+    network = Network(board)
+    board.run(20)
+    assert network.messages(payloads.PLAIN)[0].battery_percent == 76
+    assert 37 not in board.wiring.driven  # the divider would drain the battery
+
+
+@pytest.mark.parametrize("role", ["anchor", "listen"])
+def test_it_refuses_pings_where_their_rules_are_unchecked(start, folder, role):
+    board = start(role=role, region="AS923")
+    identity = json.loads((folder / "identity.json").read_bytes()) | {"ping_key": "00" * 16, "anchor": 1}
+    (folder / "identity.json").write_text(json.dumps(identity))
+    board.run(10)
+    assert shown(board).startswith("Not allowed") and "AS923" in shown(board) and not board.transmissions

@@ -1,5 +1,6 @@
 import pytest
 
+from chirpfix.simulation.board import FirmwareStopped
 from chirpfix.simulation.buttons import hold, shown, start_burst, turn_to
 from chirpfix_core import payloads
 from tests.firmware.beacon.network import Network
@@ -7,7 +8,9 @@ from tests.firmware.beacon.network import Network
 PLACES = {"A/Küche/1": 7, "A/Küche/2": 300, "Hall": 2}
 
 
-@pytest.mark.parametrize(("region", "sf"), [("EU868", 7), ("EU868", 11), ("US915", 9)])
+@pytest.mark.parametrize(
+    ("region", "sf"), [("EU868", 7), ("EU868", 11), ("US915", 9), ("AS923", 9), ("IN865", 11)]
+)
 def test_a_burst_carries_its_place(start, region, sf):
     board = start(places=PLACES, region=region, interval_s=3600)
     network = Network(board, region)
@@ -65,4 +68,33 @@ def test_a_t_beam_sends_its_gps_fix_and_never_a_stale_one(start, power_chip):
     board.run(600)
     assert len(network.messages(payloads.SURVEY_GPS)) == 2
     turn_to(board, "No GPS fix")
-    assert not board.wiring.pmu.feeds_gps
+    assert not board.wiring.pmu.feeds_gps and not board.wiring.gps_is_fed_through_its_uart
+
+
+def test_a_press_in_the_picker_costs_no_more_with_a_thousand_places(start):
+    def reads_for_a_press(count):
+        board = start(places={f"Building/Room {n}/1": n for n in range(1, count + 1)})
+        Network(board)
+        board.run(20)
+        turn_to(board, "Hold: pick a place")
+        hold(board)
+        before = board.flash.reads
+        for _ in range(2):
+            board.press()
+        assert {f"3/{count + 1}", "Building/Room 2/1"} <= set(board.screen_text())
+        board.cut_power()
+        return board.flash.reads - before
+
+    assert 0 < reads_for_a_press(1000) < 2 * reads_for_a_press(10)
+
+
+def test_each_of_a_thousand_places_is_found_by_its_number(start):
+    places = {f"Halle Süd/{n}": n for n in range(1, 1001)}
+    program = """
+from beacon.places import count_places, path_of
+print(count_places(), [n for n in range(1, 1002) if path_of(n) != f"Halle Süd/{n}"], path_of(1001))
+"""
+    board = start({"program": program}, places=places)
+    with pytest.raises(FirmwareStopped):
+        board.run(1000)
+    assert board.serial_output() == "1000 [1001] Place 1001\n"

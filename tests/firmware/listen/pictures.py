@@ -1,4 +1,4 @@
-"""Draws the manual's screens of listen mode: `cd tests && python -m listening.pictures`."""
+"""Draws the manual's screens of listen mode: `python -m tests.firmware.listen.pictures`."""
 
 import tempfile
 from contextlib import ExitStack
@@ -7,6 +7,7 @@ from pathlib import Path
 from chirpfix.core.micropython.compiler import compile_firmware
 from chirpfix.simulation.board import host_target
 from chirpfix.simulation.buttons import turn_to
+from tests.firmware.beacon.rig import START_S
 from tests.firmware.listen.rig import HERE, Building, begin_visit, listen_model
 
 
@@ -33,7 +34,7 @@ def draw(images, building):
         "with open('state/survey.log', 'wb') as f:\n for _ in range(4096): f.write(bytes(64))\nprint()",
     )
     beacon.power_on()
-    beacon.run(2)
+    beacon.run(START_S)
     turn_to(beacon, "Log full")
     take(beacon, "listen-full")
 

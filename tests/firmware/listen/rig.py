@@ -1,5 +1,6 @@
 """Anchors where the demo model's gateways stand, so that its lookup can serve for them without training."""
 
+import itertools
 import json
 import struct
 import zlib
@@ -18,7 +19,7 @@ from chirpfix.simulation.floor import Floor
 from chirpfix_core import layout
 from chirpfix_core.fingerprint import Fingerprint
 from chirpfix_core.records import RECORD_BYTES, encode_record
-from tests.firmware.beacon.rig import fill_folder
+from tests.firmware.beacon.rig import BOARD_WITH, fill_folder
 from tests.firmware.beacon.tables import padded
 
 FLOOR = Floor()
@@ -48,13 +49,18 @@ class Building:
         return self.boards[-1]
 
     def listener(self, anchors_key=PING_KEY, region="EU868", **contents):
-        """Switch on six anchors and a beacon, which has the largest lookup that flashing allows."""
+        """Switch on six anchors, with both radios, and a beacon with the largest lookup that fits."""
         model = self._model
         self.anchors = {
             name: self.board(
-                name, anchors_key, model.card.gateways[f"anchor:{name}"], role="anchor", region=region
+                name,
+                anchors_key,
+                model.card.gateways[f"anchor:{name}"],
+                role="anchor",
+                region=region,
+                board=kind,
             )
-            for name in FLOOR.gateways
+            for name, kind in zip(FLOOR.gateways, itertools.cycle(BOARD_WITH.values()))
         }
         files = {"table": padded(model.table, layout.BEACON_BYTES), "places": model.card.places}
         beacon = self.board("beacon", region=region, **{"role": "listen", **files, **contents})

@@ -1,12 +1,13 @@
 import pytest
 
 from chirpfix.simulation.buttons import hold, shown, turn_to
+from tests.firmware.beacon.rig import START_S
 from tests.firmware.listen.rig import HERE, begin_visit
 
 
 def test_a_visit_is_logged_with_no_model_and_no_network(building, model):
     beacon = building.listener(table=None, burst=10)
-    beacon.run(2)
+    beacon.run(START_S)
     begin_visit(beacon, HERE)
     beacon.run(35)
     assert "10/10" in beacon.screen_text() and not beacon.transmissions
@@ -21,7 +22,7 @@ def test_a_visit_is_logged_with_no_model_and_no_network(building, model):
 def test_a_power_cut_in_a_write_loses_only_that_fingerprint(building):
     beacon, kept = building.listener(table=None), 0
     for operations in range(1, 13):
-        beacon.run(2)
+        beacon.run(START_S)
         begin_visit(beacon, "A/A501/1")
         beacon.run(30, lambda: "2/20" in beacon.screen_text())
         for _ in range(1 + operations % 4):
@@ -48,7 +49,7 @@ def test_it_says_when_it_is_full(building, fill):
     beacon.run(1)
     building.on_flash(beacon, f"with open('state/survey.log', 'wb') as f:\n {fill}\nprint()")
     beacon.power_on()
-    beacon.run(2)
+    beacon.run(START_S)
     begin_visit(beacon, "A/A501/1")
     beacon.run(30)
     assert beacon.screen_text()[0] == "Log full"
@@ -59,7 +60,7 @@ def test_it_says_when_it_is_full(building, fill):
 
 def test_a_visit_ends_where_no_anchor_is_heard(building):
     beacon = building.listener(anchors_key="ff" * 16, table=None)
-    beacon.run(2)
+    beacon.run(START_S)
     begin_visit(beacon, "A/A501/1")
     beacon.run(40)
     assert beacon.screen_text()[-2:] == ["No anchors heard", "Hold: pick a place"]
@@ -68,7 +69,7 @@ def test_a_visit_ends_where_no_anchor_is_heard(building):
 
 def test_a_site_without_places_is_named(building):
     beacon = building.listener(table=None, places=None)
-    beacon.run(2)
+    beacon.run(START_S)
     turn_to(beacon, "No places")
     hold(beacon)
     assert beacon.screen_text()[0] == "No places"

@@ -6,6 +6,7 @@ from cryptography.hazmat.primitives.ciphers.algorithms import AES
 from cryptography.hazmat.primitives.cmac import CMAC
 
 from chirpfix.provision.beacon.boards import board_names
+from tests.firmware.beacon.rig import both_radios
 from tests.firmware.listen.rig import PING_KEY
 
 # In Hz. Downlinks use Europe's uplink channels too.
@@ -14,9 +15,12 @@ DOWNLINKS = {"EU868": (867.0e6, 869.65e6), "US915": (923.0e6, 927.8e6), "AU915":
 
 
 @pytest.mark.parametrize("region", BANDS)
-def test_pings_keep_the_regions_rules(building, region):
+@both_radios
+def test_pings_keep_the_regions_rules(building, kind, region):
     fast = {"clock_error": 0.04}
-    anchor = building.board("a", anchor=300, role="anchor", region=region, antenna_gain_db=5, simulation=fast)
+    anchor = building.board(
+        "a", board=kind, anchor=300, role="anchor", region=region, antenna_gain_db=5, simulation=fast
+    )
     anchor.run(600)
     pings = anchor.transmissions
     (ping,) = {(p.frame, p.frequency_hz, p.bandwidth_khz, p.power_dbm, p.sync_word) for p in pings}
@@ -36,7 +40,7 @@ def test_pings_keep_the_regions_rules(building, region):
 def test_restarts_do_not_break_the_duty_cycle(building):
     anchor = building.board("a", anchor=1, role="anchor")
     for _ in range(5):
-        anchor.run(anchor.next_transmission(5).end_s - anchor.now_s)
+        anchor.run(anchor.next_transmission(10).end_s - anchor.now_s)
         anchor.cut_power()
         anchor.power_on()
     assert all(

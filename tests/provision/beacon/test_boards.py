@@ -13,9 +13,15 @@ def test_the_bundled_boards():
     assert resets == {
         "esp32-rfm95w": 14,
         "heltec-lora32-v2": 14,
+        "heltec-lora32-v3": 12,
+        "lilygo-t3-s3": 8,
         "t-beam": 23,
+        "t-beam-sx1262": 23,
         "ttgo-lora32-v1": 14,
         "ttgo-lora32-v2": 23,
+        "ttgo-lora32-v2-tcxo": 23,
+        "ttgo-lora32-v3-tcxo": 23,
+        "xiao-s3-wio": 42,
     }
     assert load_board("ttgo-lora32-v2").display.reset is None  # GPIO 16 would crash it
 
@@ -32,6 +38,10 @@ def test_a_new_board_is_one_file_as_any_editor_saves_it(tmp_path):
         ("cs = 18", "cs = 6", "radio.cs: GPIO 6"),
         ("cs = 18", "cs = 4", "GPIO 4 is both radio.cs and led.pin"),
         ("cs = 18", "nss = 18", "radio.cs"),
+        ("cs = 18", 'cs = 18\nchip = "sx1262"', "an SX1262 needs its busy pin"),
+        ("cs = 18", "cs = 18\nbusy = 32", 'busy is only for chip = "sx1262"'),
+        ("cs = 18", 'cs = 18\nchip = "sx1262"\nbusy = 32\ntcxo_volts = 2', "tcxo_volts must be one of"),
+        ("buttons =", 'chip = "esp32s3"\nbuttons =', "radio.miso: GPIO 19 .* ESP32-S3"),
         ("[gps]", "[gnss]", "gnss"),
         ("cs = 18", "cs 18", "not valid TOML"),
     ],

@@ -116,7 +116,9 @@ def test_a_pulled_cable_is_named_and_the_next_flash_finishes_the_job(site, plug_
     board.bytes_until_unplugged = 20_000
     with pytest.raises(ChirpfixError, match=r"Lost the board.*cable"):
         flash(site, Request(HELTEC, board.port))
-    assert {path.suffix for path in files_of(board)} == {".new", ".img"}  # nothing has taken effect
+    assert {path.suffix for path in files_of(board) if path.parent.name != "state"} == {
+        ".new"
+    }  # nothing has taken effect
     (registered,) = site.devices.all()
 
     board.plug_in()

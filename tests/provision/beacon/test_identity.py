@@ -1,5 +1,6 @@
 import hashlib
 import json
+import uuid
 
 import pytest
 
@@ -81,7 +82,8 @@ def test_beacon_commands(site, cli, tmp_path):
     assert (first["lorawan_version"], first["frequency_plan_id"]) == ("MAC_V1_0_4", "EU_863_870_TTN")
     assert second["ids"]["device_id"] == f"eui-{short.dev_eui}"  # ids need three characters
 
-    beacon("export", "B2", "--for", "chirpstack", "-o", tmp_path / "keys.json")
+    ids = ["--application", str(uuid.UUID(int=1)), "--device-profile", str(uuid.UUID(int=2))]
+    beacon("export", "B2", "--for", "chirpstack", *ids, "-o", tmp_path / "keys.json")
     (record,) = json.loads((tmp_path / "keys.json").read_text())
     assert record["deviceKeys"] == {"devEui": short.dev_eui, "nwkKey": short.app_key}
     assert (tmp_path / "keys.json").stat().st_mode & 0o077 == 0

@@ -12,9 +12,8 @@ import threading
 import tty
 from contextlib import suppress
 
-from chirpfix.core.micropython.runtime import find_micropython
 from chirpfix.provision.beacon.boards import load_board
-from chirpfix.simulation.board import FirmwareStopped, SimulatedBoard, host_target, process
+from chirpfix.simulation.board import FirmwareStopped, SimulatedBoard
 from tests.provision.beacon.bootloader import SYNC_START, Bootloader
 
 
@@ -30,14 +29,8 @@ class UsbBoard:
         self._repl, self._terminal = _raw_terminal()
         self.plug_in()
 
-        host_target()
-        launcher = scratch / "micropython"
-        terminal = os.ttyname(self._terminal)
-        launcher.write_text(f'#!/bin/sh\nexec "{find_micropython()}" -i "$@" <{terminal} >{terminal} 2>&1\n')
-        launcher.chmod(0o755)
-        monkeypatch.setattr(process, "find_micropython", lambda: launcher)
         (self.folder / "board.json").write_text(load_board(kind).model_dump_json(exclude_none=True))
-        self.chips = SimulatedBoard(self.folder, program="pass")
+        self.chips = SimulatedBoard(self.folder, program="pass", terminal=self._terminal)
         (self.folder / "board.json").unlink()  # it was there only to wire the chips up
         self._threads = [threading.Thread(target=job, daemon=True) for job in (self._run, self._carry)]
         for thread in self._threads:

@@ -20,7 +20,8 @@ from chirpfix.provision.beacon.transfer import Inventory, copy_changes, inventor
 from chirpfix.site import Site
 from chirpfix.site.devices import Device
 from chirpfix.site.roles import anchor_numbers, note_role
-from chirpfix_core.settings import DEFAULTS
+from chirpfix.site.updates import note_flashed
+from chirpfix_core.settings import DEFAULTS, PLACES_FILE
 
 _SELF_TEST = "from beacon import selftest; selftest.run()"
 
@@ -60,10 +61,12 @@ def flash(site: Site, request: Request) -> Device:
         device = identify(site, found, request.name, request.replace, noun)
         folder = scratch / "beacon"
         model = build_beacon_folder(folder, site, device, request.board, target, choices)
+        places = (folder / PLACES_FILE).read_bytes()
         copy_changes(programs, folder, found, scratch)
     is_new = device.board is None
     device = site.devices.flashed(device.name, chip_id=found.chip_id, board=request.board.name, model=model)
     note_role(site, device, role)
+    note_flashed(site.database, device.number, places, choices, request.choices)
     if (is_new or kept.get("role") == "anchor") and role != "anchor" and site.settings.network != "builtin":
         log.warning("The network does not know this key yet. Register it: see `chirpfix beacon export`.")
     report = programs.mpremote("exec", _SELF_TEST).strip()

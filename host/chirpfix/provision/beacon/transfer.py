@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.paths import FIRMWARE
 from chirpfix.provision.beacon.programs import Programs
-from chirpfix_core import settings
+from chirpfix_core import settings, updates
 
 _STAGED = ".new"
 _BLOCK_BYTES = 4096
@@ -107,6 +107,7 @@ def inventory_script(scratch: Path) -> Path:
         settings.SETTINGS_FILE,
         settings.LOOKUP_FILE,
         settings.PLACES_FILE,
+        *updates.FILES,
     ]
     ours += sorted({module.relative_to(FIRMWARE).parts[0] for module in FIRMWARE.rglob("*.py")})
     ours += [name + _STAGED for name in ours]

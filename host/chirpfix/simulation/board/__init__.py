@@ -10,6 +10,6 @@ with SimulatedBoard(folder) as board:      # a folder as flashing fills it, comp
 
 from chirpfix.simulation.board.board import LONG_PRESS_S, SimulatedBoard
 from chirpfix.simulation.board.process import FirmwareStopped, host_target
-from chirpfix.simulation.board.sx1276 import Packet
+from chirpfix.simulation.board.radio import Packet
 
 __all__ = ["LONG_PRESS_S", "FirmwareStopped", "Packet", "SimulatedBoard", "host_target"]

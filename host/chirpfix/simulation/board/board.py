@@ -8,35 +8,60 @@ import struct
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 from PIL import Image
 
+from chirpfix.simulation.board.files import Files
 from chirpfix.simulation.board.flash import Flash
 from chirpfix.simulation.board.process import Call, FirmwareStopped, Process
-from chirpfix.simulation.board.sx1276 import Packet
+from chirpfix.simulation.board.radio import Packet
 from chirpfix.simulation.board.wiring import Wiring
 
 LONG_PRESS_S = 0.9
 # An ESP32 is assumed to have 166 kB. Objects are larger on a 64-bit host; docs/beacon.md derives this size.
-HEAP_BYTES = 215 * 1024
+HEAP_BYTES = 219 * 1024
 
 POWER_ON, HARD_RESET, WATCHDOG, DEEP_SLEEP = 1, 2, 3, 4  # as machine.reset_cause() has them
 _BY_BUTTON, _BY_TIMER = 2, 4
 _BOOT_S = 0.5
 _I2C_BYTE_S = 9 / 400_000
 _TICKS_WRAP_US = 1000 << 30
+_SPI_BYTE_S = 8 / 4_000_000
+_MAX_BUSY_S = 1e6
+# From the data sheets, at 160 MHz. The screen's is assumed.
+_PROCESSOR_MA = {
+    "esp32": {"awake": 44, "light sleep": 0.8, "deep sleep": 0.01},
+    "esp32s3": {"awake": 40, "light sleep": 0.24, "deep sleep": 0.008},
+}
+_LIT_SCREEN_MA = 10
 _SCREEN_PREFIX = "[screen] "
 
 
 class SimulatedBoard:
     """A board that has just been given power. Nothing happens except within `run` and the calls that use it.
 
-    `folder` holds the device's files, and its flash chip as state/flash.img. Times are true seconds from
-    `now_s`; boards share nothing, so any number can run side by side. The board's own clock gains
-    `clock_error` (0.01 is 1%), each sleep lasts up to `jitter_s` too long, and its millisecond ticks wrap
-    `ticks_wrap_s` after every start. Computing takes no time, but for `spi_s` with each transfer to the
-    radio. `program` runs in place of main.py, and finds `heap_bytes` free.
+    Times are true seconds. Boards share nothing, so any number can run side by side.
+
+    Args:
+        folder: The device's files. Those that have changed are copied to the flash chip at each power-on.
+            The chip is kept in the same folder, as state/flash.img.
+        now_s: The time at which it is given power.
+        seed: For its random numbers, the jitter and the damage that power cuts do.
+        clock_error: How much the board's own clock gains; 0.01 is 1%.
+        jitter_s: Each sleep lasts up to this much too long.
+        spi_s: An extra delay for each transfer to the radio.
+        ticks_wrap_s: How long after each start the millisecond ticks wrap around.
+        heap_bytes: The heap that the firmware finds free.
+        power_chip: A T-Beam's: "AXP192" or "AXP2101".
+        program: Python to run in place of main.py.
+        serial_number: The last byte of the chip's unique id.
+        terminal: A file descriptor on which MicroPython then gives its prompt, as over USB. The board's root
+            is `folder` itself in that case, so that what is copied to the board appears there.
+
+    Example:
+        >>> with SimulatedBoard(folder) as board:
+        ...     join_request = board.next_transmission(60)
     """
 
     def __init__(
@@ -52,10 +77,18 @@ class SimulatedBoard:
         heap_bytes: int = HEAP_BYTES,
         power_chip: str = "AXP2101",
         program: str = "import main",
+        serial_number: int = 1,
+        terminal: int | None = None,
     ) -> None:
         self.now_s = now_s
         self.wiring = Wiring(json.loads((folder / "board.json").read_bytes()), power_chip)
-        self.flash = Flash(folder / "state" / "flash.img")
+        self._files = Files(folder.resolve())
+        self.flash = Flash(self._files.image)
+        self.charge_mas = 0.0  # what the processor, radio and screen have drawn
+        self._serial_number, self._terminal = serial_number, terminal
+        self._state: Literal["off", "awake", "light sleep", "deep sleep"] = "off"
+        self._held_pins = 0  # a bit mask
+        self._floating: dict[int, int] = {}  # in light sleep: the levels that come back at its end
         self.starts: list[int] = []  # the cause of each
         self.on_transmission: Callable[[Packet], object] | None = None  # called as each begins
         self._folder, self._program, self._heap_bytes = folder.resolve(), program, heap_bytes
@@ -94,17 +127,18 @@ class SimulatedBoard:
         while call := self._next_call(end_s):
             due_s = self._due_s(call)
             watchdog_s = self._true_s(call.watchdog_at_us) if call.watchdog_at_us else math.inf
-            bitten = watchdog_s < due_s and call.operation != "deep"
-            if (watchdog_s if bitten else due_s) > end_s:
+            times_out = watchdog_s < due_s and call.operation != "deep"
+            if (watchdog_s if times_out else due_s) > end_s:
                 break
-            self.now_s, self._call = max(self.now_s, watchdog_s if bitten else due_s), None
-            if bitten:
+            self._pass_time(watchdog_s if times_out else due_s)
+            self._call = None
+            if times_out:
                 self._start(WATCHDOG)
             else:
                 self._serve(call)
             if until and self._reply and until():  # with the reply held, the firmware cannot run ahead
                 return True
-        self.now_s = end_s
+        self._pass_time(end_s)
         return False
 
     def next_transmission(self, seconds: float) -> Packet | None:
@@ -133,12 +167,17 @@ class SimulatedBoard:
     def cut_power(self) -> None:
         self._stop()
         self.flash.lose_power(self.now_s, self._rng)
-        self.wiring.lose_power()
+        self.wiring.lose_power(self.now_s)
+        self._state = "off"
 
     def power_on(self) -> None:
         self._rtc_memory = b""
         self._powered_at_s = self.now_s
         self._start(POWER_ON)
+
+    def read_file(self, name: str) -> bytes | None:
+        """A file as the board's flash has it now, such as "lookup.bin" or "state/beacon.json"."""
+        return self._files.read(name)
 
     def serial_output(self) -> str:
         self._console.seek(0)
@@ -161,17 +200,32 @@ class SimulatedBoard:
         return png.getvalue()
 
     def _start(self, cause: int, wake: int = 0) -> None:
-        self._stop()
+        self._stop(keeps_held_pins=cause == DEEP_SLEEP)
         self.starts.append(cause)
-        self._wake = wake
-        self._process = Process(self._folder, self._program, self._heap_bytes, self._console)
+        self._wake, self._state = wake, "awake"
+        self._process = Process(
+            self._folder, self._program, self._heap_bytes, self._serial_number, self._console, self._terminal
+        )
 
-    def _stop(self) -> None:
+    def _stop(self, keeps_held_pins: bool = False) -> None:
         if self._process:
             self._process.kill()
         self._process = self._call = self._reply = None
         self._is_hung = False
-        self.wiring.release_pins()
+        if not keeps_held_pins:
+            self._held_pins = 0
+        self.wiring.float_pins(self.now_s, self._held_pins)
+
+    def _pass_time(self, until_s: float) -> None:
+        if until_s <= self.now_s:
+            return
+        if self._state != "off":
+            wiring = self.wiring
+            current_ma = _PROCESSOR_MA[wiring.chip][self._state] + _LIT_SCREEN_MA * wiring.display.is_lit
+            self.charge_mas += current_ma * (until_s - self.now_s) + wiring.radio.charge_mas(
+                self.now_s, until_s
+            )
+        self.now_s = until_s
 
     def _next_call(self, end_s: float) -> Call | None:
         if self._process and not self._call:
@@ -198,13 +252,21 @@ class SimulatedBoard:
     def _serve(self, call: Call) -> None:
         wiring, flash, now_s = self.wiring, self.flash, self.now_s
         done_s, result, data = now_s, 0, b""
+        flash.reads = call.flash_reads
         match call.operation:
             case "pin ":
-                return wiring.drive(call.a, call.b)  # the firmware does not wait for these
+                return wiring.drive(now_s, call.a, None if call.b < 0 else call.b)  # no reply is awaited
+            case "rest":
+                return self._fall_asleep(deep=bool(call.a), held_pins=call.b)
+            case "read":
+                result = wiring.level(call.a)
+            case "busy":
+                result = self._busy_until_us()
             case "spi ":
                 count = len(self.transmissions)
-                data = wiring.spi(now_s, call.a, call.data)
-                done_s += self._spi_s
+                data = wiring.spi(now_s, call.a, bool(call.b), call.data)
+                result = self._busy_until_us()
+                done_s += self._spi_s + _SPI_BYTE_S * len(data)
                 if self.on_transmission and len(self.transmissions) > count:
                     self.on_transmission(self.transmissions[-1])
             case "i2c ":
@@ -216,10 +278,8 @@ class SimulatedBoard:
             case "wipe":
                 flash.erase(now_s, call.a)
                 done_s = flash.busy_until_s
-            case "new?":
-                result = not self.transmissions  # a file system that is lost later must not pass for new
             case "adc ":
-                result = wiring.microvolts(call.a)
+                result = wiring.microvolts(call.a, call.b)
             case "uart":
                 data = wiring.uart(call.a, call.b)
             case "rtc " if call.a:
@@ -229,17 +289,47 @@ class SimulatedBoard:
             case "doze":
                 result = _BY_BUTTON if self._button_wakes(call) else _BY_TIMER
                 done_s += self._rng.uniform(0, self._jitter_s)
+                self._state = "awake"
+                for pin, level in self._floating.items():
+                    wiring.drive(now_s, pin, level)
             case "deep":
                 return self._start(DEEP_SLEEP, _BY_BUTTON if self._button_wakes(call) else _BY_TIMER)
             case "rset":
                 return self._start(HARD_RESET)
             case "boot":
                 done_s += _BOOT_S
-                ticks_offset_us = _TICKS_WRAP_US - self._own_us(done_s + self._ticks_wrap_s)
-                jitter_us, seed = round(self._jitter_s * 1e6), self._rng.getrandbits(31)
-                data = struct.pack("<5q", self.starts[-1], self._wake, jitter_us, ticks_offset_us, seed)
+                data = self._boot(done_s)
         self._reply = (done_s, result, data)
         return None
+
+    def _fall_asleep(self, deep: bool, held_pins: int) -> None:
+        self._state = "deep sleep" if deep else "light sleep"
+        self._held_pins = held_pins
+        if deep or self.wiring.chip == "esp32s3":
+            self._floating = self.wiring.float_pins(self.now_s, held_pins)
+
+    def _boot(self, done_s: float) -> bytes:
+        """Install what has changed in the folder, and give the stub the facts that it starts with."""
+        on_usb, wiring = self._terminal is not None, self.wiring
+        if self.starts[-1] == POWER_ON and not on_usb:
+            self._files.install_changes()
+        facts = (
+            self.starts[-1],
+            self._wake,
+            round(self._jitter_s * 1e6),
+            _TICKS_WRAP_US - self._own_us(done_s + self._ticks_wrap_s),
+            self._rng.getrandbits(31),
+            wiring.chip == "esp32s3",
+            on_usb,
+            sum(1 << pin for pin in wiring.button_pins),
+            wiring.radio_pins["cs"],
+            wiring.radio_pins.get("busy", -1),
+            self._held_pins,
+        )
+        return struct.pack(f"<{len(facts)}q", *facts)
+
+    def _busy_until_us(self) -> int:
+        return self._own_us(self.now_s + min(self.wiring.radio_busy_s(self.now_s), _MAX_BUSY_S))
 
     def _own_us(self, true_s: float) -> int:
         return round((true_s - self._powered_at_s) * self._rate * 1e6)

@@ -1,24 +1,24 @@
 """NOR flash, kept in a file. It counts its wear, and a power cut leaves a write or an erase half done."""
 
+import math
 import mmap
 import random
 from collections import Counter
 from pathlib import Path
 
 BLOCK_BYTES = 4096
-BLOCKS = 128  # a quarter of the file system of a 4 MB board
+BLOCKS = 320  # of the 512 in the file system of a 4 MB board; unix-port/partitions.py divides them
 _ERASE_S = 0.045
-_PROGRAM_S = 0.0007
+_PROGRAM_S = 0.0007  # for each page
+_PAGE_BYTES = 256
 
 
 class Flash:
     def __init__(self, path: Path) -> None:
-        if not path.exists():
-            path.parent.mkdir(exist_ok=True)
-            path.write_bytes(b"\xff" * BLOCK_BYTES * BLOCKS)
         with path.open("r+b") as file:
             self._cells = mmap.mmap(file.fileno(), 0)
         self.erases: Counter[int] = Counter()
+        self.reads = 0  # since the last start
         self.torn = 0
         self.busy_until_s = 0.0
         self._before = (0, b"")
@@ -28,7 +28,9 @@ class Flash:
 
     def program(self, now_s: float, address: int, data: bytes) -> None:
         cleared = int.from_bytes(self._read(address, len(data))) & int.from_bytes(data)
-        self._change(address, cleared.to_bytes(len(data)), now_s + _PROGRAM_S)
+        self._change(
+            address, cleared.to_bytes(len(data)), now_s + _PROGRAM_S * math.ceil(len(data) / _PAGE_BYTES)
+        )
 
     def erase(self, now_s: float, block: int) -> None:
         self.erases[block] += 1

@@ -55,7 +55,7 @@ class Ssd1306:
 
     def _store(self, data: bytes) -> None:
         if self._settings[0x20] != b"\x00":
-            raise NotImplementedError("only horizontal addressing is modelled")
+            return  # it was reset and not set up again, and would show only a strip of the picture
         (left, right), (top, bottom) = self._settings[0x21], self._settings[0x22]
         width, pages = right + 1 - left, bottom + 1 - top
         while data:

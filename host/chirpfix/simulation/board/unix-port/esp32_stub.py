@@ -1,7 +1,7 @@
-"""Runs in MicroPython: stands in for the ESP32's `machine`, `esp32` and `time`, and hands I/O to process.py.
+"""Runs in MicroPython: stands in for the ESP32's own modules, and hands I/O to process.py.
 
 Time is virtual, in microseconds since power-on. A sleep only moves the clock, until it passes the horizon up
-to which the other side has promised that nothing will change.
+to which the other side has promised that nothing will change. Reading flash and computing move it too.
 """
 
 import gc
@@ -10,72 +10,134 @@ import random
 import struct
 import sys
 
+import micropython
 import vfs
+from partitions import BLOCK_BYTES, ROOT, STATE, Partition, memcpy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_wire = open(int(sys.argv[2]), "r+b")  # noqa: PTH123, SIM115
-_now = _horizon = _low_pins = _watchdog_at = 0
+# Assumed for an ESP32; docs/beacon.md has the reasons. The unix port cannot count instructions, so the bytes
+# that the firmware allocates stand for the work that it does.
+_READ_US, _READ_BYTES_PER_US = 110, 3
+_COMPUTE_US_PER_BYTE = 3
 _TICKS = 1 << 30
 
+_real_vfs: "Any" = vfs  # its stubs describe only the ESP32's
+_allocated: "Any" = micropython.mem_total  # type: ignore[attr-defined]
+_wire = open(int(sys.argv[2]), "r+b")  # noqa: PTH123, SIM115
+_now = _horizon = _low_pins = _watchdog_at = _reads = 0
+_charged_bytes: int = _allocated()
+_busy_until = -1  # of the radio's BUSY line; -1 if the other side must be asked
 
-def _tell(operation: bytes, a: int = 0, b: int = 0, data: "Any" = b"", more: "Any" = b"") -> None:
-    message = struct.pack("<4sqqqqH", operation, _now, _watchdog_at, a, b, len(data) + len(more))
-    if len(data) + len(more) < 64:
-        _wire.write(message + data + more)
+
+def _clock() -> int:
+    global _now, _charged_bytes
+    allocated: int = _allocated()
+    _now += (allocated - _charged_bytes) * _COMPUTE_US_PER_BYTE
+    _charged_bytes = allocated
+    return _now
+
+
+def _tell(operation: bytes, a: int = 0, b: int = 0, data: "Any" = b"") -> None:
+    global _charged_bytes
+    header = struct.pack("<4sqqqqIH", operation, _clock(), _watchdog_at, a, b, _reads, len(data))
+    if len(data) < 64:
+        _wire.write(header + data)
     else:  # a copy would take heap that the real port does not
-        for part in (message, data, more):
-            _wire.write(part)
+        _wire.write(header)
+        _wire.write(data)
+    _charged_bytes = _allocated()
 
 
-def _ask(
-    operation: bytes, a: int = 0, b: int = 0, data: "Any" = b"", more: "Any" = b""
-) -> "tuple[int, bytes]":
-    global _now, _horizon, _low_pins
-    _tell(operation, a, b, data, more)
+def _ask(operation: bytes, a: int = 0, b: int = 0, data: "Any" = b"") -> "tuple[int, bytes]":
+    global _now, _horizon, _low_pins, _charged_bytes
+    _tell(operation, a, b, data)
     _now, _horizon, _low_pins, result, length = struct.unpack("<qqqqH", _wire.read(34))
     if result < 0:
         raise OSError(-result)
-    return result, _wire.read(length) if length else b""
+    answer = result, _wire.read(length) if length else b""
+    _charged_bytes = _allocated()
+    return answer
 
 
-_cause, _wake, _jitter_us, _ticks_offset_us, _seed = struct.unpack("<5q", _ask(b"boot")[1])
+_boot = struct.unpack("<11q", _ask(b"boot")[1])
+_cause, _wake, _jitter_us, _ticks_offset_us, _seed, _is_s3, _on_usb, _button_pins, _cs, _busy, _held = _boot
 _noise = _seed
+_DIG_ISO_REGISTER, _AUTOHOLD, _FORCE_UNHOLD = 0x60008094 if _is_s3 else 0x3FF48088, 1 << 11, 1 << 14
+_outputs = _levels = 0  # bit masks of pins, as are _button_pins, _low_pins and _held
+
+
+def _pass_time(us: int) -> None:
+    global _now
+    _now = _clock() + us
+    if _now > _horizon or 0 < _watchdog_at < _now:
+        _ask(b"wait")
 
 
 class time:  # noqa: N801
     @staticmethod
     def sleep_ms(ms: int) -> None:
-        global _now, _noise
+        global _noise
         _noise = (_noise * 75 + 74) % 65537  # its own generator, so as not to disturb the firmware's
-        _now += max(ms, 0) * 1000 + _noise * _jitter_us // 65537
-        if _now > _horizon or 0 < _watchdog_at < _now:
-            _ask(b"wait")
+        _pass_time(max(ms, 0) * 1000 + _noise * _jitter_us // 65537)
 
-    ticks_us = staticmethod(lambda: (_now + _ticks_offset_us) % _TICKS)
-    ticks_ms = staticmethod(lambda: (_now + _ticks_offset_us) // 1000 % _TICKS)
+    sleep_us = staticmethod(_pass_time)
+    ticks_us = staticmethod(lambda: (_clock() + _ticks_offset_us) % _TICKS)
+    ticks_ms = staticmethod(lambda: (_clock() + _ticks_offset_us) // 1000 % _TICKS)
     ticks_add = staticmethod(lambda ticks, delta: (ticks + delta) % _TICKS)
     ticks_diff = staticmethod(lambda end, start: (end - start + _TICKS // 2) % _TICKS - _TICKS // 2)
-    time_ns = staticmethod(lambda: _now * 1000)
+    time_ns = staticmethod(lambda: _clock() * 1000)
 
 
 class Pin:
     IN, OUT, PULL_UP = 1, 3, 2
 
-    def __init__(self, number: int, mode: int = 0, pull: int = -1, *, value: "int | None" = None) -> None:
-        if pull == Pin.PULL_UP and number >= 34:
+    def __init__(
+        self, number: int, mode: int = 0, pull: int = -1, value: "Any" = None, hold: "Any" = None
+    ) -> None:
+        if pull == Pin.PULL_UP and number >= 34 and not _is_s3:
             print("E gpio: an input-only pin has no pull-up")  # ESP-IDF logs it, and carries on
         self.number = number
-        self._is_output = mode == Pin.OUT
-        if value is not None:
-            self.value(value)
+        self._bit = 1 << number
+        self.init(mode, value, hold)
+
+    def init(self, mode: int = 0, value: "Any" = None, hold: "Any" = None) -> None:
+        global _outputs, _held
+        if hold is not None:
+            _held &= ~self._bit
+        if mode == Pin.OUT:
+            _outputs |= self._bit
+            if value is not None:
+                self._drive(value, True)
+        elif mode == Pin.IN and _outputs & self._bit:
+            _outputs &= ~self._bit
+            _tell(b"pin ", self.number, -1)
+        if hold:
+            _held |= self._bit
 
     def value(self, level: "int | None" = None) -> int:
-        if level is not None and self._is_output:
-            _tell(b"pin ", self.number, level)
-        return 1 - (_low_pins >> self.number & 1)
+        global _busy_until
+        if level is not None:
+            if _outputs & self._bit:
+                self._drive(level, self.number != _cs)  # the level of CS travels with each transfer
+            return 0
+        if _button_pins & self._bit:
+            return 0 if _low_pins & self._bit else 1
+        if self.number != _busy:
+            return _ask(b"read", self.number)[0]
+        if _busy_until < 0:
+            _busy_until = _ask(b"busy")[0]
+        return _clock() < _busy_until
+
+    def _drive(self, level: int, tell: bool) -> None:
+        global _levels, _busy_until
+        if not _held & self._bit:
+            _levels = _levels | self._bit if level else _levels & ~self._bit
+            if tell:
+                _busy_until = -1
+                _tell(b"pin ", self.number, level)
 
 
 class SPI:
@@ -83,37 +145,43 @@ class SPI:
         self._pins = sck.number | mosi.number << 8 | miso.number << 16
 
     def write_readinto(self, outgoing: bytes, incoming: bytearray) -> None:
-        incoming[:] = _ask(b"spi ", self._pins, 0, outgoing)[1]
+        global _busy_until
+        is_selected = (_outputs & ~_levels & ~_held) >> _cs & 1
+        _busy_until, incoming[:] = _ask(b"spi ", self._pins, is_selected, outgoing)
 
 
 class I2C:
     def __init__(self, unit: int, *, sda: Pin, scl: Pin, freq: int) -> None:
         self._pins = sda.number | scl.number << 8
 
-    def writevto(self, address: int, parts: "tuple[bytes, ...]") -> None:
-        _ask(b"i2c ", self._pins | address << 16, 0, *parts)
+    def writeto(self, address: int, message: bytes) -> None:
+        _ask(b"i2c ", self._pins | address << 16, 0, message)
+
+    def writevto(self, address: int, parts: "tuple[bytes, bytes]") -> None:
+        self.writeto(address, parts[0] + parts[1])  # MicroPython 1.29 joins them in the heap too
 
     def writeto_mem(self, address: int, register: int, data: bytes) -> None:
-        self.writevto(address, (bytes((register,)), data))
+        self.writeto(address, bytes((register,)) + data)
 
     def readfrom_mem(self, address: int, register: int, length: int) -> bytes:
         return _ask(b"i2c ", self._pins | address << 16, length, bytes((register,)))[1]
 
 
 class ADC:
-    ATTN_11DB = 3
+    ATTN_2_5DB, ATTN_11DB = 1250, 3100  # here, the mV at which each saturates
 
     def __init__(self, pin: Pin, *, atten: int) -> None:
-        self._pin = pin.number
+        self._input = (pin.number, atten)
 
     def read_uv(self) -> int:
-        return _ask(b"adc ", self._pin)[0]
+        return _ask(b"adc ", *self._input)[0]
 
 
 class UART:
     def __init__(self, unit: int, *, baudrate: int, rx: int, tx: int, rxbuf: int) -> None:
         self._line = (rx, baudrate)
         self._second = _now // 1_000_000
+        Pin(tx, Pin.OUT, value=1)
 
     def any(self) -> bool:
         return _now // 1_000_000 > self._second
@@ -121,6 +189,9 @@ class UART:
     def read(self) -> "bytes | None":
         self._second = _now // 1_000_000
         return _ask(b"uart", *self._line)[1] or None
+
+    def deinit(self) -> None:
+        """The TX pin stays as it is."""
 
 
 class RTC:
@@ -137,15 +208,18 @@ class WDT:
 
     def feed(self) -> None:
         global _watchdog_at
-        _watchdog_at = _now + self._timeout_us
+        _watchdog_at = _clock() + self._timeout_us
 
 
 class esp32:  # noqa: N801
     WAKEUP_ALL_LOW = False
+    RTC_PINS = (1 << 22) - 1 if _is_s3 else 0xFF_0E00_F015
     wake_pin = -1
 
     @staticmethod
     def wake_on_ext0(pin: "Pin | None", level: bool) -> None:
+        if pin and not esp32.RTC_PINS >> pin.number & 1:
+            raise ValueError("invalid pin")
         esp32.wake_pin = pin.number if pin else -1
 
 
@@ -153,61 +227,72 @@ class machine:  # noqa: N801
     Pin, SPI, I2C, ADC, UART, RTC, WDT = Pin, SPI, I2C, ADC, UART, RTC, WDT
     PWRON_RESET, HARD_RESET, WDT_RESET, DEEPSLEEP_RESET = 1, 2, 3, 4
     EXT0_WAKE = 2
+    mem32 = {_DIG_ISO_REGISTER: _FORCE_UNHOLD}  # noqa: RUF012
 
     @staticmethod
     def lightsleep(ms: int) -> None:
         global _wake
+        _tell(b"rest", False, _held)
         _wake = _ask(b"doze", ms, esp32.wake_pin)[0]
 
-    deepsleep = staticmethod(lambda ms: _ask(b"deep", ms, esp32.wake_pin))
+    @staticmethod
+    def deepsleep(ms: int) -> None:
+        holds_all = machine.mem32[_DIG_ISO_REGISTER] & (_AUTOHOLD | _FORCE_UNHOLD) == _AUTOHOLD
+        _tell(b"rest", True, _held if holds_all else _held & esp32.RTC_PINS)
+        _ask(b"deep", ms, esp32.wake_pin)
+
     reset = staticmethod(lambda: _ask(b"rset"))
     reset_cause = staticmethod(lambda: _cause)
-    unique_id = staticmethod(lambda: b"\xaa\xbb\xcc\0\0\1")
+    unique_id = staticmethod(lambda: b"\xaa\xbb\xcc\0\0" + bytes((int(sys.argv[4]),)))
     wake_reason = staticmethod(lambda: _wake)
 
 
-class _Flash:
-    """Reads come straight from the chip's file: there are hundreds at each start, and they change nothing."""
+class _TimedPartition(Partition):
+    """Writes go to the other side, which times them and can cut the power in the middle of one."""
 
-    def __init__(self, path: str) -> None:
-        self._cells: Any = open(path, "rb")  # noqa: PTH123, SIM115
+    def readblocks(self, block: int, buffer: "Any", offset: int = 0) -> None:
+        global _now, _reads
+        memcpy(buffer, self.address + block * BLOCK_BYTES + offset, len(buffer))
+        _now += _READ_US + len(buffer) // _READ_BYTES_PER_US
+        _reads += 1
 
-    def readblocks(self, block: int, buffer: bytearray, offset: int = 0) -> None:
-        self._cells.seek(block * 4096 + offset)
-        self._cells.readinto(buffer)
+    def writeblocks(self, block: int, buffer: "Any", offset: int = 0) -> None:
+        _ask(b"prog", (self.first_block + block) * BLOCK_BYTES + offset, 0, buffer)
 
-    def writeblocks(self, block: int, buffer: bytes, offset: int = 0) -> None:
-        _ask(b"prog", block * 4096 + offset, 0, buffer)
-
-    def ioctl(self, operation: int, block: int) -> int:
-        if operation == 6:
-            _ask(b"wipe", block)
-        return {4: int(self._cells.seek(0, 2)) // 4096, 5: 4096}.get(operation, 0)
+    def erase(self, block: int) -> None:
+        _ask(b"wipe", self.first_block + block)
 
 
-def _mount(folder: str) -> None:
-    """The folder is the root, but state/ is littlefs on a flash chip that a power cut can catch writing."""
-    flash = _Flash(folder + "/state/flash.img")
-    file_systems: Any = vfs  # its stubs describe only the ESP32's
-    try:
-        state = file_systems.VfsLfs2(flash)
-    except OSError:
-        if not _ask(b"new?")[0]:
-            raise
-        file_systems.VfsLfs2.mkfs(flash)
-        state = file_systems.VfsLfs2(flash)
-    root = file_systems.VfsPosix(folder)
-    file_systems.umount("/")
-    file_systems.mount(state, "/state")
-    file_systems.mount(root, "/")
-    os.chdir("/")
+_state = _TimedPartition(sys.argv[1], STATE)
 
 
-_mount(sys.argv[1])
+class flashbdev:  # noqa: N801
+    bdev = _TimedPartition(sys.argv[1], ROOT)
+
+
+class _Vfs:
+    """On an ESP32, state/ is a folder of the root. So it is mounted anew whenever the root is."""
+
+    mount, umount = _real_vfs.mount, _real_vfs.umount
+
+    @staticmethod
+    def VfsLfs2(device: Partition, **options: int) -> object:  # noqa: N802
+        _real_vfs.umount("/state")
+        _real_vfs.mount(_real_vfs.VfsLfs2(_state, **options), "/state")
+        return _real_vfs.VfsLfs2(device, **options)
+
+
+_root = _real_vfs.VfsPosix(sys.argv[1]) if _on_usb else _real_vfs.VfsLfs2(flashbdev.bdev)
+_real_vfs.umount("/")
+_real_vfs.mount(_real_vfs.VfsLfs2(_state), "/state")
+_real_vfs.mount(_root, "/")
+os.chdir("/")
 sys.path[:] = [""]
 random.seed(_seed)
-for _module in (time, machine, esp32):
-    sys.modules[_module.__name__] = _module  # type: ignore[assignment]
+_modules: "Any" = sys.modules
+_modules.update(time=time, utime=time, machine=machine, umachine=machine, esp32=esp32)
+_modules.update(flashbdev=flashbdev, vfs=_Vfs)
 # On an ESP32 all of this is C. So the stub has heap of its own, and fills what it does not need of it.
 gc.collect()
 _ballast = bytearray(gc.mem_free() - int(sys.argv[3]))
+_charged_bytes = _allocated()

@@ -89,6 +89,12 @@ def test_a_counter_alone_gives_no_times(read, notes):
     assert old.table["time"][0] == datetime(2004, 2, 28, 20, 26, 40, tzinfo=UTC)
 
 
+@pytest.mark.parametrize("counter", ["1750000123.0", "1.750000123E+09", '"1,750,000,123"', "1 750 000 123"])
+def test_a_written_date_wins_however_the_counter_is_spelled(read, counter):
+    messages = read(f"timestamp,datetime,seq,roof\n{counter},2026-03-14 09:10,41.0,-90\n")
+    assert messages.table["time", "f_cnt"].rows() == [(datetime(2026, 3, 14, 9, 10, tzinfo=UTC), 41)]
+
+
 def test_a_row_number_is_not_a_frame_counter(read):
     assert len(read("seq,time,gateway,rssi\n1,10,a,-90\n2,10,b,-80\n3,20,a,-91\n")) == 2
 

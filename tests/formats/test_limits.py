@@ -10,8 +10,7 @@ from chirpfix.formats import json_values, sheet, text
 MEGABYTE = 1 << 20
 
 
-def test_an_archive_past_the_limit_is_refused_before_it_fills_the_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "_MEASURE_AFTER_BYTES", 4 * MEGABYTE)
+def test_an_archive_past_the_limit_is_refused_before_it_fills_the_memory(tmp_path):
     path = tmp_path / "bomb.gz"
     path.write_bytes(gzip.compress(b"-90\n" * (MEGABYTE // 4)) * 100)
     tracemalloc.start()
@@ -51,6 +50,18 @@ def test_a_large_array_is_read_item_by_item(read, monkeypatch, indent):
 def test_empty_rows_count_towards_the_limit_of_cells(read):
     with pytest.raises(ChirpfixError, match="300,000 rows of 9,000 columns"):
         read(",".join(f"gw{i}" for i in range(9000)) + "\n-90,-80" + "\n" * 300_000)
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_a_file_reads_the_same_wherever_its_chunks_end(read, monkeypatch, ending):
+    rows = [f"{-50 - i % 40}{'.5' * (i == 30)},{'x' if i == 60 else -80},Küche {i}" for i in range(90)]
+    content = ending.join(["roof,cellar,place", *rows, "-90,loud,A", ""])
+    whole = read(content.replace("loud", "-70")).receptions()
+    for size in range(200, 220, 3):
+        monkeypatch.setattr(text, "_CHUNK_BYTES", size)
+        assert read(content.replace("loud", "-70")).receptions().equals(whole)
+        with pytest.raises(ChirpfixError, match="line 92, column 'cellar': 'loud'"):
+            read(content)
 
 
 @pytest.mark.parametrize("characters", [1, 7, 40])

@@ -43,6 +43,7 @@ SAVED = {
     "units in headings": WIDE.replace("roof,", "roof (dBm),").replace("latitude", "Lat [deg]"),
     "total and footer": WIDE + "Total,-290,-210.5,,,\nExported by hand\n",
     "header again": WIDE.replace("4.5\n", "4.5\n" + WIDE.splitlines()[0] + "\n"),
+    "full-width digits": WIDE.replace("-90", "\uff0d\uff19\uff10"),
     "typographic minus": WIDE.replace(",-", ",\u2212"),
     "spaces in a path": WIDE.replace("A/", " A / "),
     "day first": with_times("13/01/2027 09:00:05", "14/01/2027 15:30"),

@@ -5,6 +5,8 @@ import re
 import shlex
 from dataclasses import dataclass, field, replace
 
+import polars as pl
+
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import gateway_key
 from chirpfix.formats.errors import NoMessages
@@ -12,6 +14,7 @@ from chirpfix.formats.headings import ROLES, SEQUENCE_NUMBERS, chosen_positions,
 from chirpfix.formats.options import PLACE_LEVELS, ReadOptions
 from chirpfix.formats.sheet import Sheet
 from chirpfix.formats.times import is_counter
+from chirpfix.formats.values import parse_numbers
 
 _MEASURE = re.compile(r"(rssi|snr)[\s_.:(\[-]*(.+?)[)\]]?|(.+?)[\s_.:(\[-]*(rssi|snr)[)\]]?", re.IGNORECASE)
 _PUBLIC_FORMAT = re.compile(r"(bs|wap)[ _]?\d+")
@@ -20,7 +23,7 @@ _NAMING = re.compile(r"gateway|gtw|gw|bssid|mac|eui|name|ids?(?![a-z])")
 _COORDINATE = re.compile(r"(.* )?(lat(itude)?|lon(gitude)?|lng|coord(inate)?)( .*)?|.+ long")
 # If a table has its labels in other columns, these headings may be gateways' names. Their values decide.
 _ALSO_NAMES = {"device", "gateway", "class", *PLACE_LEVELS}
-_DATE = re.compile(r"\d[-/. ]\w+[-/., ]+\d")
+_DATE = r"\d[-/. ]\w+[-/., ]+\d"
 _RSSI = re.compile(r"-([3-9]\d|[12]\d\d)([.,]\d+)?")
 # Quantities whose values can pass for RSSI.
 _LOOKALIKE = re.compile(
@@ -129,9 +132,10 @@ def _plausible(sheet: Sheet, role: str, candidates: list[int], is_long: bool) ->
 
 def _date_columns(sheet: Sheet, candidates: list[int]) -> list[int]:
     """A written date is preferred to a number, which may as well be a gateway's counter."""
-    values = {position: sheet.sample_values(position) for position in candidates}
-    written = [position for position in candidates if any(map(_DATE.search, values[position]))]
-    if written and all(map(str.isdecimal, values[candidates[0]])):
+    values = {position: pl.Series(sheet.sample_values(position), dtype=pl.String) for position in candidates}
+    numeric = [position for position in candidates if parse_numbers(values[position])[0].count()]
+    written = [i for i in candidates if i not in numeric and values[i].str.contains(_DATE).any()]
+    if written and candidates[0] in numeric:
         return written
     dates = [position for position in candidates if not is_counter(values[position])]
     if candidates and not dates:
@@ -147,7 +151,9 @@ def _counts_frames(sheet: Sheet, position: int, is_long: bool) -> bool:
     if heading_word(sheet.header[position]) not in SEQUENCE_NUMBERS.split():
         return True
     values = sheet.sample_values(position)
-    return all(map(str.isdecimal, values)) and not (is_long and len(set(values)) == len(values))
+    numbers, unreadable = parse_numbers(pl.Series(values, dtype=pl.String), thousands=True)
+    are_counts = not unreadable.any() and (numbers >= 0).all() and (numbers % 1 == 0).all()
+    return are_counts and not (is_long and len(set(values)) == len(values))
 
 
 def _check_places_agree(sheet: Sheet, first: int, second: int) -> None:

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
@@ -46,7 +47,8 @@ log = logging.getLogger(__name__)
 
 
 def without_unit(heading: str) -> str:
-    return _UNIT.sub("", heading[:_MAX_HEADING_CHARACTERS]).strip("# ")
+    plain = unicodedata.normalize("NFKC", heading[:_MAX_HEADING_CHARACTERS])  # without full-width brackets
+    return _UNIT.sub("", plain).strip("# ")
 
 
 @lru_cache(maxsize=4096)

@@ -209,11 +209,7 @@ class Log:
                 role: Cells(self.name, key, lines, pl.Series(values, dtype=pl.String))
                 for (role, key), values in zip(keys, zip(*block.values, strict=True), strict=True)
             }
-            if (
-                "time" in cells
-                and "time" not in chosen
-                and is_counter(cells["time"].text.drop_nulls()[:400].to_list())
-            ):
+            if "time" in cells and "time" not in chosen and is_counter(cells["time"].text.drop_nulls()):
                 log.warning("%s: %r holds a counter, not dates", self.name, cells.pop("time").heading)
             typed, unused = typed_fields(cells, chosen)
             used |= {role: column.heading for role, column in cells.items() if role not in unused}

@@ -12,6 +12,7 @@ from chirpfix.formats.groups import with_message_ids
 from chirpfix.formats.options import ReadOptions
 from chirpfix.formats.sheet import LINE, Sheet
 from chirpfix.formats.signals import are_heard, check_signs, possible_snr
+from chirpfix.formats.values import Cells
 
 log = logging.getLogger(__name__)
 
@@ -72,24 +73,40 @@ def _load(sheet: Sheet, columns: Columns, described: dict[str, int]) -> tuple[pl
     )
     runs: list[pl.DataFrame] = []
     receptions = []
-    for batch in sheet.batches():
+    gateway = columns.roles["gateway"]
+    types: dict[int, pl.DataType] = {
+        columns.roles[role]: pl.Float64() for role in ("rssi", "snr") if role in columns.roles
+    }
+    # A column that the user has given two roles stays text.
+    is_fast = types.keys().isdisjoint({gateway, *described.values()})
+    for batch in sheet.batches([types] if is_fast else []):
         starts_run = batch.select(differs).to_series()
         signals = {
             role: sheet.column(batch, columns.roles[role]).numbers() if role in columns.roles else None
             for role in ("rssi", "snr")
         }
-        receptions.append(batch.select(LINE, str(columns.roles["gateway"]), starts_run=starts_run, **signals))
+        receptions.append(
+            batch.select(
+                LINE, gateway=pl.col(str(gateway)).cast(pl.Categorical), starts_run=starts_run, **signals
+            )
+        )
         runs.append(batch.select(LINE, *kept).filter(starts_run))
     return sheet.concat(runs), sheet.concat(receptions).with_columns(run=pl.col("starts_run").cum_sum() - 1)
 
 
 def _named_and_heard(sheet: Sheet, receptions: pl.DataFrame, position: int) -> pl.DataFrame:
     """Each row's gateway, RSSI and SNR. The RSSI is null if the row is not a reception."""
-    lines, rssi, gateway = receptions[LINE], receptions["rssi"], sheet.column(receptions, position).names()
+    lines, rssi, written = receptions[LINE], receptions["rssi"], receptions["gateway"]
+    first = (
+        receptions.select(LINE, "gateway").drop_nulls().unique("gateway", keep="first", maintain_order=True)
+    )
+    spellings = first["gateway"].cast(pl.String)
+    names = Cells(sheet.source, sheet.header[position], first[LINE], spellings).names()
+    gateway = written if names.equals(spellings) else written.cast(pl.String).replace(spellings, names)
     check_signs(rssi, lines, sheet.source)
     heard = are_heard(rssi, lines, sheet.source)
     # The Things Stack gives this one name to every gateway of other networks.
-    nameless = heard & (gateway.is_null() | gateway.is_in(["packetbroker"]))
+    nameless = heard & (gateway.is_null() | (gateway == "packetbroker"))
     if count := nameless.sum():
         log.warning(
             "%s: skipped %d reception(s) that name no gateway, the first on line %d",

@@ -18,7 +18,7 @@ from chirpfix.formats.logs import Log
 from chirpfix.formats.options import MESSAGE_ROLES, NO_OPTIONS, ReadOptions
 from chirpfix.formats.sheet import Sheet
 from chirpfix.formats.tables import read_table
-from chirpfix.formats.text import bare_name, read_text
+from chirpfix.formats.text import bare_name, read_blocks
 from chirpfix.formats.workbook import is_workbook, sheets_as_csv
 
 _MAX_CAUSES_SHOWN = 3
@@ -117,17 +117,18 @@ class _Reader:
             if is_workbook(path):
                 self._add_workbook(path, place)
                 return
-            text = read_text(path)
+            blocks = read_blocks(path)
+            text = next(blocks)
             if "<gpx" in text[:2000]:
                 raise NoMessages(
                     f"{path}: this is a GPX track, which holds no messages. Store them in a site with "
                     f"`chirpfix import`, then run `chirpfix label {path} --device NAME`."
                 )
             if is_json(text):
-                self._log.add_file(text, str(path))
+                self._log.add_file("".join([text, *blocks]), str(path))
                 self._log_places += [place] * (len(self._log) - len(self._log_places))
             else:
-                self._add_table(str(path), self._table(text, str(path)), place)
+                self._add_table(str(path), self._table(text, str(path), blocks), place)
         except NoMessages as error:
             self._skipped.append(error)
 
@@ -165,8 +166,8 @@ class _Reader:
             log.warning("Skipped %d file(s) or sheet(s) without messages. %s", len(self._skipped), causes)
         return self._parts
 
-    def _table(self, text: str, source: str) -> Messages:
-        return read_table(Sheet.parse(text, source, self._options.header), self._options)
+    def _table(self, text: str, source: str, rest: Iterable[str] = ()) -> Messages:
+        return read_table(Sheet.parse(text, source, self._options.header, rest), self._options)
 
     def _add_workbook(self, path: Path, place: str) -> None:
         tables = {}

@@ -3,8 +3,10 @@
 import csv
 import logging
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain
 
 import polars as pl
 
@@ -19,6 +21,9 @@ MAX_CELLS = 2_000_000_000  # including empty ones; as many as the largest file c
 _LEADING_CELLS = 16
 _CELLS_PER_BATCH = 4_000_000
 _CHARACTERS_PER_BATCH = 16 * 1024**2
+_MAX_UNCLOSED_CHARACTERS = 64 * 1024**2
+_PROSE = r"^[^\d-].*\s|^```"
+_COMMENT_OR_TOTAL = r"(?i)^\s*(#(\s|$)|(total|sum)\s*$)"
 
 log = logging.getLogger(__name__)
 
@@ -32,80 +37,52 @@ class Sheet:
     header_line: int
     separator: str
     quote: str
-    text: str  # the whole file, which is too large to copy
-    body: range  # where in `text` the rows are
+    body: Iterator[str]  # in pieces of whole lines; it can be read once
     sample: list[list[str]]  # the cells of the first rows
     keep_lone_cells: bool = False  # otherwise a row with only a few words in its first cell is a note
 
     @classmethod
-    def parse(cls, text: str, source: str, names: Sequence[str] = ()) -> "Sheet":
-        """The table in `text`. `names` are those of its columns, if the user has given them."""
-        return cls.below(
-            given_header(text, source, names) if names else find_header(text, source), text, source
-        )
+    def parse(cls, text: str, source: str, names: Sequence[str] = (), rest: Iterable[str] = ()) -> "Sheet":
+        """The table that begins in `text` and goes on in `rest`. `names` are the user's for its columns."""
+        header = given_header(text, source, names) if names else find_header(text, source)
+        return cls.below(header, text, source, rest)
 
     @classmethod
-    def below(cls, header: Header, text: str, source: str) -> "Sheet":
-        names, body = header.names, range(header.size, len(text))
-        if (
-            len(body) * len(names) > MAX_CELLS
-            and (rows := text.count("\n", body.start)) * len(names) > MAX_CELLS
-        ):
-            raise ChirpfixError(
-                f"{source}: {rows:,} rows of {len(names):,} columns, and the limit is {MAX_CELLS:,} cells. "
-                "Remove the empty rows, or split the file."
-            )
-        header_line = text.count("\n", 0, body.start - 1) + 1 if body.start else 0
-        sheet = cls(source, names, header_line, header.separator, header.quote, text, body, header.sample)
-        rows_are_full = all(len(cells) >= len(names) for cells in header.sample[:-1])
-        return sheet._without_cut_line() if rows_are_full else sheet
+    def below(cls, header: Header, text: str, source: str, rest: Iterable[str] = ()) -> "Sheet":
+        header_line = text.count("\n", 0, header.size - 1) + 1 if header.size else 0
+        body = chain([text[header.size :]], rest)
+        return cls(source, header.names, header_line, header.separator, header.quote, body, header.sample)
 
-    def batches(self) -> Iterator[pl.DataFrame]:
-        """The rows that hold data, as text, with their line numbers in the column LINE."""
+    def batches(self, types: Sequence[Mapping[int, pl.DataType]] = ()) -> Iterator[pl.DataFrame]:
+        """The rows that hold data, with their line numbers in the column LINE.
+
+        Cells are text. `types` are faster types for some columns, tried in order: a batch has the first
+        that all its cells fit.
+        """
         # One column more than the header has shows the rows that are too long.
         cells = [str(i) for i in range(len(self.header) + 1)]
+        schemas = [
+            {cell: typed.get(i, pl.String()) for i, cell in enumerate(cells)} for typed in (*types, {})
+        ]
         notes: list[int] = []
-        try:
-            for batch in self._rows(cells):
-                empty, noted = self._lines_without_data(batch, cells)
-                notes.extend(noted)
-                if len(empty) or len(noted):
-                    batch = batch.filter(~batch[LINE].is_in(pl.concat([empty, noted]).implode()))
-                too_long = batch[LINE].filter(batch[cells[-1]].str.strip_chars() != "")
-                if len(too_long):
-                    raise ChirpfixError(
-                        f"{self.source}, line {too_long[0]}: more cells than the header's "
-                        f"{len(self.header)}. Put quotes around a value that holds {self.separator!r}."
-                    )
-                yield batch.drop(cells[-1])
-        except pl.exceptions.PolarsError as error:
-            raise ChirpfixError(self._quoting_error()) from error
+        for block, line in self._blocks():
+            batch = self._parsed(block, line, schemas)
+            empty, noted = self._lines_without_data(batch, cells)
+            notes.extend(noted)
+            if len(empty) or len(noted):
+                batch = batch.filter(~batch[LINE].is_in(pl.concat([empty, noted]).implode()))
+            extra = batch.select(LINE, cells[-1]).drop_nulls()
+            if len(too_long := extra[LINE].filter(extra[cells[-1]].str.strip_chars() != "")):
+                raise ChirpfixError(
+                    f"{self.source}, line {too_long[0]}: more cells than the header's {len(self.header)}. "
+                    f"Put quotes around a value that holds {self.separator!r}."
+                )
+            yield batch.drop(cells[-1])
         if notes:
             log.warning(
                 "%s: skipped %d note(s), total(s) or repeated header(s), the first on line %d",
                 *(self.source, len(notes), notes[0]),
             )
-
-    def _lines_without_data(self, batch: pl.DataFrame, cells: list[str]) -> tuple[pl.Series, pl.Series]:
-        """The line numbers of the empty rows, and those of notes, totals and repeated headers."""
-        first = pl.col(cells[0]).fill_null("").str.strip_chars()
-        # Checking every cell is slow. Most rows have two filled cells near their start, and need no check.
-        sparse = batch.filter(pl.sum_horizontal(pl.col(cells[:_LEADING_CELLS]).is_not_null()) <= 1)
-        lone = sparse.filter(pl.sum_horizontal(pl.col(cells).is_not_null()) <= 1).select(
-            LINE, first=first, text=pl.coalesce(cells).fill_null("").str.strip_chars()
-        )
-        if self.keep_lone_cells:
-            return lone.filter(text="")[LINE], lone[LINE].clear()
-        prose = lone.filter(pl.col("first").str.contains(r"^[^\d-].*\s|^```"))
-        named = [(cell, heading) for cell, heading in zip(cells, self.header, strict=False) if heading][:2]
-        header_again = pl.all_horizontal(
-            pl.lit(bool(named)),
-            *(pl.col(cell).str.strip_chars().eq_missing(heading) for cell, heading in named),
-        )
-        marked = batch.select(LINE).filter(
-            batch.select(first.str.contains(r"(?i)^(#(\s|$)|(total|sum)$)") | header_again).to_series()
-        )
-        return lone.filter(text="")[LINE], pl.concat([prose[LINE], marked[LINE]]).unique().sort()
 
     def sample_values(self, position: int) -> list[str]:
         """The filled cells of a column in the first rows."""
@@ -120,66 +97,105 @@ class Sheet:
             raise NoMessages(f"{self.source}: there are no rows below the header on line {self.header_line}.")
         return pl.concat(parts)
 
-    def _rows(self, cells: list[str]) -> Iterator[pl.DataFrame]:
-        """Parse a block at a time, because a parsed cell takes many times the memory of its text."""
-        quoted, line = self._has_quoted_cells(), self.header_line + 1
-        for block in self._blocks(quoted):
-            if self.separator == " ":
-                block = re.sub(r"(?m)^ +| +$| +(?= )", "", block)
-            yield pl.read_csv(
-                f"{self.separator.join(cells)}\n{block}".encode(),
-                separator=self.separator,
-                quote_char=self.quote if quoted else None,
-                infer_schema=False,
-                truncate_ragged_lines=True,
-            ).with_row_index(LINE, line)
-            line += block.count("\n")
+    def _lines_without_data(self, batch: pl.DataFrame, cells: list[str]) -> tuple[pl.Series, pl.Series]:
+        """The line numbers of the empty rows, and those of notes, totals and repeated headers."""
+        # Checking every cell is slow. Most rows have two filled cells near their start, and need no check.
+        empty = notes = batch[LINE].clear()
+        if sum(not batch[cell].has_nulls() for cell in cells) < 2:
+            sparse = batch.filter(pl.sum_horizontal(pl.col(cells[:_LEADING_CELLS]).is_not_null()) <= 1)
+            lone = sparse.filter(pl.sum_horizontal(pl.col(cells).is_not_null()) <= 1)
+            text = pl.coalesce(pl.col(cells).cast(pl.String)).fill_null("").str.strip_chars()
+            empty = lone.filter(text == "")[LINE]
+            notes = lone.filter(pl.col("0").cast(pl.String).str.strip_chars().str.contains(_PROSE))[LINE]
+        if self.keep_lone_cells:
+            return empty, notes.clear()
+        is_note = (
+            pl.col("0").str.contains(_COMMENT_OR_TOTAL) if batch["0"].dtype == pl.String else pl.lit(False)
+        )
+        named = [(cell, heading) for cell, heading in zip(cells, self.header, strict=False) if heading][:2]
+        if named and not any(
+            kind.is_numeric() for kind in batch.dtypes[1:]
+        ):  # a header would not be a number
+            is_note |= pl.all_horizontal(pl.col(cell).str.strip_chars() == heading for cell, heading in named)
+        return empty, pl.concat([notes, batch.select(pl.col(LINE).filter(is_note))[LINE]]).unique().sort()
 
-    def _blocks(self, quoted: bool) -> Iterator[str]:
-        """The body in pieces that end at the end of a line, and never within a quoted cell."""
-        text, start, stop = self.text, self.body.start, self.body.stop
-        while start < stop:
-            size = min(_CHARACTERS_PER_BATCH, stop - start)
-            while (cells := text.count("\n", start, start + size) * len(self.header)) > _CELLS_PER_BATCH:
-                size = int(0.9 * size * _CELLS_PER_BATCH / cells)
-            end = text.find("\n", start + size, stop) + 1 or stop
-            unclosed = quoted and text.count(self.quote, start, end) % 2
-            while unclosed and end < stop:
-                closing = text.find(self.quote, end, stop) + 1 or stop
-                end = text.find("\n", closing, stop) + 1 or stop
-                unclosed = text.count(self.quote, closing, end) % 2
-            yield text[start:end]
-            start = end
+    def _parsed(self, block: str, line: int, schemas: list[dict[str, pl.DataType]]) -> pl.DataFrame:
+        """Parse with the first of `schemas` that fits. The last one is all text."""
+        quote = self.quote if self._has_quoted_cells(block) else None
+        tidy = re.sub(r"(?m)^ +| +$| +(?= )", "", block) if self.separator == " " else block
+        content = f"{self.separator.join(schemas[0])}\n".encode() + tidy.encode()
+        for schema in schemas:
+            with suppress(pl.exceptions.PolarsError):
+                rows = pl.read_csv(
+                    content,
+                    separator=self.separator,
+                    quote_char=quote,
+                    schema=schema,
+                    truncate_ragged_lines=True,
+                )
+                return rows.with_row_index(LINE, line)
+        raise self._unclosed_quote(block, line)
 
-    def _has_quoted_cells(self) -> bool:
+    def _blocks(self) -> Iterator[tuple[str, int]]:
+        """The body in pieces that never end within a quoted cell, each with the number of its first line."""
+        line, unclosed = self.header_line + 1, ""
+        for piece in self.body:
+            for part, rows in self._parts(piece, line):
+                block = unclosed + part
+                if self._has_quoted_cells(block) and block.count(self.quote) % 2:
+                    if len(unclosed) > _MAX_UNCLOSED_CHARACTERS:
+                        raise self._unclosed_quote(block, line)
+                    unclosed = block
+                    continue
+                yield self._without_cut_line(block, line), line
+                line, unclosed = line + rows + unclosed.count("\n"), ""
+        if unclosed:
+            yield self._without_cut_line(unclosed, line), line
+
+    def _parts(self, text: str, line: int) -> Iterator[tuple[str, int]]:
+        """Halve `text` at line ends, because a parsed cell takes many times the memory of its text."""
+        rows = text.count("\n")
+        rows_so_far = line - self.header_line - 1 + rows
+        if rows_so_far * len(self.header) > MAX_CELLS:
+            raise ChirpfixError(
+                f"{self.source}: at least {rows_so_far:,} rows of {len(self.header):,} "
+                f"columns, and the limit is {MAX_CELLS:,} cells. Remove the empty rows, or split the file."
+            )
+        if rows > 1 and (rows * len(self.header) > _CELLS_PER_BATCH or len(text) > _CHARACTERS_PER_BATCH):
+            middle = text.rfind("\n", 0, len(text) // 2) + 1 or text.find("\n") + 1
+            yield from self._parts(text[:middle], line)
+            yield from self._parts(text[middle:], line)
+        elif text:
+            yield text, rows
+
+    def _has_quoted_cells(self, text: str) -> bool:
         """Whether any cell begins with a quote. If not, quotes are ordinary text, such as inch marks."""
-        opening = re.compile(f"(?:^|[\n{re.escape(self.separator)}]) *{self.quote}")
-        first = self.text.find(self.quote, self.body.start, self.body.stop)
-        return first >= 0 and bool(opening.search(self.text, max(self.body.start - 1, 0), self.body.stop))
+        opening = f"(?:^|[\n{re.escape(self.separator)}]) *{self.quote}"
+        return self.quote in text and bool(re.search(opening, text))
 
-    def _without_cut_line(self) -> "Sheet":
+    def _without_cut_line(self, block: str, line: int) -> str:
         """Drop a last line that lacks its line break and some cells: it may end within a number."""
-        start = self.text.rfind("\n", self.body.start) + 1
-        last = self.text[start:].strip(" ") if start else ""
+        start = block.rfind("\n") + 1
+        last = block[start:].strip(" ")
         cells = len(last.split()) if self.separator == " " else last.count(self.separator) + 1
-        if (
-            not last.strip()
-            or cells >= len(self.header)
-            or self.text.count(self.quote, self.body.start, start) % 2
-        ):
-            return self
+        is_only_row = not start and line == self.header_line + 1
+        if not last.strip() or cells >= len(self.header) or is_only_row or self.keep_lone_cells:
+            return block
+        rows_are_full = all(len(row) >= len(self.header) for row in self.sample[:-1])
+        if not rows_are_full or block.count(self.quote, 0, start) % 2:
+            return block
         log.warning("%s: skipped the last line, which is cut short: %.60r", self.source, last[:240])
-        return replace(self, body=range(self.body.start, start))
+        return block[:start]
 
-    def _quoting_error(self) -> str:
-        lines = (line[0] for line in TEXT_LINE.finditer(self.text, self.body.start, self.body.stop))
+    def _unclosed_quote(self, block: str, line: int) -> ChirpfixError:
+        lines = (found[0] for found in TEXT_LINE.finditer(block))
         reader = csv.reader(lines, delimiter=self.separator, quotechar=self.quote, strict=True)
-        read = 0
-        try:
+        good_lines = 0
+        with suppress(csv.Error):
             for row in reader:
                 if any(cell.count(self.quote) % 2 for cell in row):
                     break
-                read = reader.line_num
-        except csv.Error:
-            pass
-        return f"{self.source}, line {self.header_line + read + 1}: a quote ({self.quote}) is not closed."
+                good_lines = reader.line_num
+        return ChirpfixError(
+            f"{self.source}, line {line + good_lines}: a quote ({self.quote}) is not closed."
+        )

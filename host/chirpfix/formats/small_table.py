@@ -39,8 +39,7 @@ def read_small_table(
             header = given_header(text, source, options.header, skip_titles=False)
         else:
             header = header_naming(text, source, lambda heading: heading_word(heading) in known)
-        sheet = Sheet.below(header, text.rstrip("\n") + "\n", source)  # a short last row is not cut off
-        sheet = replace(sheet, keep_lone_cells=True)
+        sheet = replace(Sheet.below(header, text, source), keep_lone_cells=True)
     else:
         sheet = Sheet.parse(text, source, options.header)
     rows = sheet.concat(list(sheet.batches()))

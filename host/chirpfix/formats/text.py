@@ -1,7 +1,7 @@
 """A user's file as text, plain or gzipped."""
 
+import codecs
 import gzip
-import io
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,11 +11,11 @@ from bs4.dammit import UnicodeDammit
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.formats.errors import NoMessages
 
-# This is seven million rows of Antwerp's table. Reading takes at most a few times as much memory.
+# This is seven million rows of Antwerp's table.
 MAX_BYTES = 2 * 1024**3
 MAX_LINE_BYTES = 256 * 1024**2  # a JSON array may stand on one line
-_CHUNK_BYTES = 1 << 22
-_MEASURE_AFTER_BYTES = 256 * 1024**2
+_CHUNK_BYTES = 1 << 23
+_SMALL_ARCHIVE_BYTES = 32 * 1024  # gzip packs at most about a thousand bytes into one
 _GZIP = b"\x1f\x8b"
 
 
@@ -26,22 +26,45 @@ def bare_name(path: Path) -> str:
 
 def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
     """The file's text, with every line ending turned into a line feed."""
+    return _decoded(b"".join(_measured_chunks(path, max_bytes)), path)
+
+
+def read_blocks(path: Path) -> Iterator[str]:
+    """The same text in pieces of whole lines, so that a large table is never in memory all at once."""
+    chunks = _measured_chunks(path, MAX_BYTES)
+    first = next(chunks, b"")
+    if first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # in which a byte is not a character
+        yield _decoded(b"".join([first, *chunks]), path)
+        return
+    unfinished: list[bytes | memoryview] = []
+    chunk = first
+    for following in chunks:
+        # A carriage return at the very end may be the first half of a line ending.
+        if end := chunk.rfind(b"\n") + 1 or chunk.rfind(b"\r", 0, -1) + 1:
+            yield _decoded(b"".join([*unfinished, memoryview(chunk)[:end]]), path)
+            unfinished = []
+        unfinished.append(chunk[end:])
+        chunk = following
+    yield _decoded(b"".join([*unfinished, chunk]), path)
+
+
+def _decoded(content: bytes, path: Path) -> str:
     # With its byte order marks, this covers what spreadsheets and shells write.
-    text = UnicodeDammit(_content(path, max_bytes), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
     if "\0" in text:
         raise NoMessages(f"{path}: this is not a text file. Save it as UTF-8 text, a table as CSV.")
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
-def _content(path: Path, max_bytes: int) -> bytes:
-    content = io.BytesIO()
-    for chunk in _chunks(path, max_bytes):
-        content.write(chunk)
-        if content.tell() == _MEASURE_AFTER_BYTES > path.stat().st_size and path.is_file():
-            # A small archive may unpack to any size, so measure it before it fills the memory.
+def _measured_chunks(path: Path, max_bytes: int) -> Iterator[bytes]:
+    """A small archive may unpack to any size, so it is checked against the limits before it is used."""
+    if path.is_file() and path.stat().st_size > _SMALL_ARCHIVE_BYTES:
+        with path.open("rb") as file:
+            is_gzipped = file.read(len(_GZIP)) == _GZIP
+        if is_gzipped:
             for _ in _chunks(path, max_bytes):
                 pass
-    return content.getvalue()
+    return _chunks(path, max_bytes)
 
 
 def _chunks(path: Path, max_bytes: int) -> Iterator[bytes]:

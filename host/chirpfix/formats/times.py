@@ -1,7 +1,5 @@
 """Times as people and programs write them. Those without a zone are in UTC."""
 
-import re
-from collections.abc import Sequence
 from itertools import product
 
 import polars as pl
@@ -16,16 +14,14 @@ _DIGITS_OF_A_DATE = r"^(20\d\d[01]\d[0-3]\d)(\d{6})?$"
 _SPREADSHEET_DAYS = (36_526, 73_051)  # 2000 to 2100
 _SPREADSHEET_1970 = 25_569
 # As seconds since 1970, these would be the years 1970 to 2008 and 2040 to 2106.
-_UNLIKELY_SECONDS = (range(1_000_000, 1_200_000_000), range(2_200_000_000, 2**32))
+_UNLIKELY_SECONDS = ((1_000_000, 1_200_000_000), (2_200_000_000, 2**32))
 
 
-def is_counter(cells: Sequence[str]) -> bool:
+def is_counter(text: pl.Series) -> bool:
     """Whether these are readings of a 32-bit timer, such as a gateway's microsecond counter."""
-    if not all(cell.isdecimal() and len(cell) <= 10 for cell in cells):
-        return False
-    numbers = [int(cell) for cell in cells if not re.match(_DIGITS_OF_A_DATE, cell)]
-    unlikely = sum(number in years for number in numbers for years in _UNLIKELY_SECONDS)
-    return unlikely > len(cells) / 5
+    numbers = parse_numbers(text.filter(~text.str.contains(_DIGITS_OF_A_DATE)), thousands=True)[0]
+    unlikely = sum(numbers.is_between(*years).sum() for years in _UNLIKELY_SECONDS)
+    return (numbers % 1 == 0).all() and unlikely > len(text) / 5
 
 
 def parse_times(cells: Cells) -> pl.Series:

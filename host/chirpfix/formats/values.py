@@ -1,5 +1,6 @@
 """Cells of text as numbers and names, with errors that point at the cell."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NoReturn
@@ -12,6 +13,7 @@ from chirpfix.core.errors import ChirpfixError
 NO_TEXT = ["", "null", "NULL", "nan", "NaN", "n/a", "N/A", "#N/A"]
 _NO_NUMBER = [*NO_TEXT, "#n/a", "na", "none", "?", "-", "--", "\u2013", "\u2014"]
 _UNIT = r"(?i)\s*(dbm?|[kmg]?hz|m|°)$"
+_PLAIN_NAME = r"^[0-9][0-9A-Za-z:_-]*$"
 _GROUPED = r"^-?\d{1,3}(%s\d{3})+(%s\d*)?$"
 
 
@@ -25,10 +27,12 @@ def parse_numbers(text: pl.Series, *, thousands: bool = False) -> tuple[pl.Serie
 
     A lone comma is a decimal mark, unless the caller knows that it separates `thousands`.
     """
-    numbers = text.cast(pl.Float64, strict=False)
+    numbers = text.cast(pl.Float64, strict=False)  # `text` may be parsed already
+    if numbers.null_count() == text.null_count() and math.isfinite(numbers.sum()):
+        return numbers, pl.repeat(False, len(text), eager=True)
     if numbers.null_count() > text.null_count():
         text = blank_to_null(text)
-        cell = pl.col("cell").str.replace(_UNIT, "").str.replace("\u2212", "-")
+        cell = pl.col("cell").str.normalize("NFKC").str.replace(_UNIT, "").str.replace("\u2212", "-")
         cell = cell.str.replace_all(r"[\s'\u2019](\d{3})\b", "$1").str.strip_chars_start("'")
         cells = text.to_frame("cell").select(cell)
         cell = pl.col("cell")
@@ -59,7 +63,7 @@ class Cells:
         row = wrong.arg_true()[0]
         raise ChirpfixError(
             f"{self.source}, line {self.lines[row]}, column {self.heading!r}: "
-            f"{(self.text[row] or '')[:60]!r} {cause}."
+            f"{str(self.text[row] or '')[:60]!r} {cause}."
         )
 
     def check(self, wrong: pl.Series, cause: str) -> None:
@@ -68,7 +72,13 @@ class Cells:
 
     def by_runs(self, parse: Callable[["Cells"], pl.Series]) -> pl.Series:
         """Apply `parse` once to each run of equal cells, since neighbouring rows often repeat a value."""
+        if self.text.null_count() == len(self.text):
+            return parse(replace(self, lines=self.lines.head(1), text=self.text.head(1))).new_from_index(
+                0, len(self.text)
+            )
         starts_run = self.text.ne_missing(self.text.shift()).scatter(0, True)
+        if starts_run.sum() > len(starts_run) / 2:
+            return parse(self)
         runs = replace(self, lines=self.lines.filter(starts_run), text=self.text.filter(starts_run))
         return parse(runs).gather(starts_run.cum_sum() - 1)
 
@@ -101,6 +111,10 @@ class Cells:
 
     def names(self) -> pl.Series:
         """The text without what spreadsheets add: an apostrophe before a formula, or ".0" after an id."""
+        if self.text.str.contains(
+            _PLAIN_NAME
+        ).all():  # as a million message ids are, which are slow to compare
+            return self.text
         distinct = self.text.drop_nulls().unique(maintain_order=True)
         clean = distinct.str.strip_chars()
         clean = clean.set(clean.is_in(NO_TEXT), None).str.normalize("NFC").str.replace(r"^'('*[=+@-])", "$1")

@@ -3,7 +3,7 @@
 import logging
 import re
 import shlex
-from collections import Counter
+from collections import Counter, defaultdict
 
 import numpy as np
 import polars as pl
@@ -22,6 +22,9 @@ from chirpfix.formats.values import Cells, parse_numbers
 # Most cells of such a table mean "not heard", and each public data set has its own mark for that.
 _FILLERS = (*NOT_HEARD, -9999, -1000, -999, -255, -1, 1, 99, 127, 200, 255, 999)
 _FILLER_WORDS = ("x", "X", "-inf", "-Inf", "NaN", "nan", "NA")
+_FILLER_TEXTS = [*_FILLER_WORDS, *(f"{mark}{decimals}" for mark in _FILLERS for decimals in ("", ".0"))]
+_PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+)?")
+_SIGNS_CHECKED = 100_000
 _ONLY_GATEWAY = "gateway"
 _MAY_NAME_A_GATEWAY = re.compile(r"(?i)id\b|name|eui|mac|addr|sensor|station|source|gateway|gw|rx")
 # A column whose heading does not show that it is a gateway must mostly lie below this. Temperatures do not.
@@ -39,13 +42,13 @@ def read_wide(sheet: Sheet, columns: Columns, options: ReadOptions) -> tuple[Mes
         )
     if not columns.gateways:
         raise _no_gateways(sheet)
-    rows, readings = _load(sheet, columns)
+    rows, readings, unreadable = _load(sheet, columns)
     cells = {role: sheet.column(rows, position) for role, position in roles.items()}
     if "time" in cells and "date" not in cells and _are_times_of_day(cells["time"]):
         del cells["time"]
     fields, unused = typed_fields(cells, options.columns)
     table = pl.DataFrame({LINE: rows[LINE], **fields})
-    readings, gateways = _gateway_readings(sheet, columns, readings)
+    readings, gateways = _gateway_readings(sheet, columns, readings, unreadable)
     readings = _without_floor(readings, len(table) * len(gateways), sheet.source)
     if gateways[0].rssi == roles.get("rssi") and "gateway" not in options.columns:
         _check_one_gateway(sheet, table, set(roles.values()))
@@ -72,39 +75,72 @@ def _no_gateways(sheet: Sheet) -> NoMessages:
     )
 
 
-def _load(sheet: Sheet, columns: Columns) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The columns with a role, and the filled cells of the gateway columns, which are mostly empty."""
+def _load(sheet: Sheet, columns: Columns) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
+    """The columns with a role, the gateway columns' filled cells in order of line, and unreadable cells."""
     beside = (i for column in columns.gateways for i in (column.snr, column.named_by) if i is not None)
-    kept = [*columns.roles.values(), *beside]
-    silent = [*_FILLER_WORDS, *(f"{mark}{decimals}" for mark in _FILLERS for decimals in ("", ".0"))]
+    kept = {*columns.roles.values(), *beside}
+    numeric = [
+        column.rssi for column in columns.gateways if column.rssi not in kept and _has_numbers(sheet, column)
+    ]
     rows, readings = [], []
-    for batch in sheet.batches():
-        rows.append(batch.select(LINE, *map(str, set(kept))))
+    wrong: list[pl.DataFrame] = []
+    for batch in sheet.batches([dict.fromkeys(numeric, kind) for kind in (pl.Int16(), pl.Float64())]):
+        rows.append(batch.select(LINE, *map(str, kept)))
+        by_type = defaultdict(list)
+        for index, column in enumerate(columns.gateways):
+            by_type[batch[str(column.rssi)].dtype].append(index)
         if len(batch):
-            block = pl.concat([batch[str(column.rssi)] for column in columns.gateways])
-            filled = (~block.is_in(silent)).arg_true()
-            lines = batch[LINE].gather(filled % len(batch))
-            # Rechunking copies the few cells out, so that the batch can be freed.
-            text = block.gather(filled).rechunk()
-            readings.append(pl.DataFrame({LINE: lines, "column": filled // len(batch), "text": text}))
-    return sheet.concat(rows), pl.concat(readings)
+            parts = [_filled_cells(batch, indices, columns) for indices in by_type.values()]
+            readings.append(pl.concat(filled for filled, _ in parts).sort(LINE, maintain_order=True))
+            wrong.extend(cells for _, cells in parts)
+    return sheet.concat(rows), pl.concat(readings), pl.concat(wrong)
+
+
+def _has_numbers(sheet: Sheet, column: GatewayColumn) -> bool:
+    return all(map(_PLAIN_NUMBER.fullmatch, sheet.sample_values(column.rssi)))
+
+
+def _filled_cells(
+    batch: pl.DataFrame, indices: list[int], columns: Columns
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The readings in these gateway columns, which all have one type, and the cells that are not numbers."""
+    cells = pl.concat([batch[str(columns.gateways[index].rssi)] for index in indices], rechunk=True)
+    # This quick check leaves few cells to parse.
+    may_be_reading = (
+        ~cells.is_in(_FILLER_TEXTS)
+        if cells.dtype == pl.String
+        else (cells > -9999) & (cells != -200) & (cells != 100)
+    )
+    filled = may_be_reading.arg_true()
+    values = cells.gather(filled)
+    rssi, unreadable = parse_numbers(values)
+    readings = pl.DataFrame(
+        {
+            LINE: batch[LINE].gather(filled % len(batch)),
+            "column": pl.Series(indices, dtype=pl.UInt16).gather(filled // len(batch)),
+            "rssi": rssi,
+        }
+    )
+    # Of the cells that are not numbers, each column's first is kept for the error message.
+    wrong = readings.filter(unreadable).with_columns(text=values.filter(unreadable).cast(pl.String))
+    is_reading = unreadable | ~rssi.is_in([float(mark) for mark in _FILLERS])
+    return readings.filter(is_reading), wrong.unique("column", keep="first").select(LINE, "column", "text")
 
 
 def _gateway_readings(
-    sheet: Sheet, columns: Columns, readings: pl.DataFrame
+    sheet: Sheet, columns: Columns, readings: pl.DataFrame, unreadable: pl.DataFrame
 ) -> tuple[pl.DataFrame, list[GatewayColumn]]:
     """The columns that prove to be gateways, and their receptions."""
     candidates = columns.gateways
-    rssi, unreadable = parse_numbers(readings["text"])
-    readings = readings.with_columns(rssi=rssi, unreadable=unreadable).filter(
-        pl.col("unreadable") | ~pl.col("rssi").is_in([float(mark) for mark in _FILLERS])
-    )
     typical = pl.col("rssi").is_between(-200, _TYPICAL_RSSI_BELOW).fill_null(False).mean() > 0.5
     rarely_positive = (pl.col("rssi") > 0).mean() < 0.1
-    looks_like_rssi = dict(readings.group_by("column").agg(typical & rarely_positive).iter_rows())
+    doubtful = pl.col("column").is_in([i for i, column in enumerate(candidates) if not column.certain])
+    looks_like_rssi = dict(
+        readings.filter(doubtful).group_by("column").agg(typical & rarely_positive).iter_rows()
+    )
     chosen = [i for i, column in enumerate(candidates) if column.certain or looks_like_rssi.get(i)]
     headed_rssi = [i for i, column in enumerate(candidates) if column.certain or column.name == _ONLY_GATEWAY]
-    certain = readings.filter(pl.col("column").is_in(headed_rssi))
+    certain = readings.head(_SIGNS_CHECKED).filter(pl.col("column").is_in(headed_rssi))
     check_signs(certain["rssi"], certain[LINE], sheet.source)
     if not chosen:
         raise _no_gateways(sheet)
@@ -116,11 +152,11 @@ def _gateway_readings(
         raise ChirpfixError(
             f"{sheet.source}: {count} columns hold the gateway {key!r}. Give each its own name."
         )
-    readings = readings.with_columns(
-        pl.col("column").replace_strict(chosen, range(len(chosen)), default=None)
-    ).drop_nulls("column")
-    if len(wrong := readings.filter("unreadable").sort(LINE)):
-        heading = sheet.header[gateways[wrong["column"][0]].rssi]
+    if len(chosen) < len(candidates):
+        renumbered = pl.col("column").replace_strict(chosen, range(len(chosen)), default=None)
+        readings = readings.with_columns(renumbered).drop_nulls("column")
+    if len(wrong := unreadable.filter(pl.col("column").is_in(chosen)).sort(LINE)):
+        heading = sheet.header[candidates[wrong["column"][0]].rssi]
         Cells(sheet.source, heading, wrong[LINE], wrong["text"]).numbers()
     heard = readings.filter(are_heard(readings["rssi"], readings[LINE], sheet.source))
     if len(readings) > 2 * len(heard):
@@ -176,7 +212,6 @@ def _from_gateway_columns(
     readings: pl.DataFrame,
     gateways: list[GatewayColumn],
 ) -> Messages:
-    readings = readings.select(LINE, "column", "rssi").sort(LINE, "column")
     owner = np.searchsorted(table[LINE].to_numpy(), readings[LINE].to_numpy())
     gateway = readings["column"].to_numpy()
     snr = np.full(len(readings), np.nan)

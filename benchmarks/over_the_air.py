@@ -1,0 +1,76 @@
+"""A new 32 kB model for 50 simulated beacons, with 20% of frames lost and ten power cuts for each beacon."""
+
+import argparse
+import asyncio
+import os
+import random
+import statistics
+import struct
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from fleet_update import DEMO_TABLE, sealed, update_fleet
+from targets import HEADER, row
+
+from chirpfix_core import kernel, layout
+
+_LOOKUP_BYTES = 32 * 1024
+_LOSS = 0.2
+_POWER_CUTS = 10
+
+
+def main(data: Path | None = None, beacons: int = 50, region: str = "EU868") -> None:
+    table = _lengthened(DEMO_TABLE)
+    started_s, started_cpu_s = time.perf_counter(), sum(os.times()[:4])
+    with TemporaryDirectory() as folder:
+        outcome = asyncio.run(update_fleet(Path(folder), table, beacons, _LOSS, _POWER_CUTS, region))
+    hours = [seconds / 3600 for seconds in outcome.finished_s]
+    uplinks = [uplink for own in outcome.uplinks.values() for uplink in own]
+    uplink_s = sum(uplink.end_s - uplink.start_s for uplink in uplinks)
+    downlink_s = sum(downlink.end - downlink.start for downlink in outcome.downlinks)
+    gateway_share, beacon_share = outcome.gateway_duty_share(region), outcome.beacon_duty_share(region)
+
+    work = f"Beacons that run a new lookup of {len(table):,} bytes, sent as {outcome.package_bytes:,}"
+    row(work, f"{len(hours)} of {beacons}", "all", len(hours) == beacons)
+    row(
+        f"Starts with a partial or mixed model, in {outcome.power_cuts} power cuts during writes to flash",
+        f"{outcome.mixed_starts} of {outcome.starts}",
+        "none",
+        not outcome.mixed_starts and len(outcome.reported_models) == 2,
+    )
+    row(
+        "Hours until the first, median and last",
+        f"{hours[0]:.1f}; {statistics.median(hours):.1f}; {hours[-1]:.1f}",
+    )
+    row("Downlinks for each beacon", f"{len(outcome.downlinks) / beacons:.0f}, {downlink_s / beacons:.0f} s")
+    row("Uplinks of each, routine ones included", f"{len(uplinks) / beacons:.0f}, {uplink_s / beacons:.0f} s")
+    row(
+        "Share of a duty cycle used in the busiest hour: gateway; beacon",
+        f"{gateway_share:.0%}; {beacon_share:.0%}",
+        "at most 100%",
+        max(gateway_share, beacon_share) <= 1,
+    )
+    wall_s, cpu_s = time.perf_counter() - started_s, sum(os.times()[:4]) - started_cpu_s
+    row("Running this simulation", f"{wall_s:.0f} s, {cpu_s:.0f} s of processor time")
+
+
+def _lengthened(table: bytes) -> bytes:
+    """With unused profiles of random bytes, which compress less than a trained lookup does."""
+    plan = layout.make_work(table)
+    row_bytes = plan[kernel.GATEWAYS] + 2
+    rows = (_LOOKUP_BYTES - len(table)) // (2 * row_bytes) * 2
+    end = plan[kernel.PROFILES_AT] + plan[kernel.PROFILES] * row_bytes
+    longer = bytearray(table[:end] + random.Random(0).randbytes(rows * row_bytes) + table[end:])
+    struct.pack_into(
+        "<H", longer, struct.calcsize(layout.FRAME) + 2 * kernel.PROFILES, plan[kernel.PROFILES] + rows
+    )
+    return sealed(longer)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--beacons", type=int, default=50)
+    parser.add_argument("--region", default="EU868")
+    print(HEADER)
+    main(**vars(parser.parse_args()))

@@ -59,6 +59,19 @@ def test_a_workbook_reads_as_its_csv(read, expected, content):
     assert read(content, **PLACE).receptions().equals(expected)
 
 
+def test_an_open_document_workbook(read):
+    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    rows = "".join(
+        f"<table:table-row>{''.join(map(cell.format, row))}</table:table-row>"
+        for row in (("roof", "place"), ("-90", "lab"))
+    )
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        archive.writestr("content.xml", f'<table:table table:name="one">{rows}</table:table>')
+    assert read(content.getvalue()).receptions()["gateway", "rssi", "place"].rows() == [("roof", -90, "lab")]
+
+
 def test_a_workbooks_errors_name_the_sheet_and_row(read):
     with pytest.raises(ChirpfixError, match="sheet 'Monday', line 6, column 'rssi': 'loud' is not a number"):
         read(xlsx((3, 2), Monday=[*ROWS[:2], [*ROWS[2][:2], "loud"]]))

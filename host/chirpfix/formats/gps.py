@@ -42,6 +42,7 @@ NOT_OF_THE_UPLINK = re.compile(
     r"(?i)gateway|^gw|gtw|hotspot|station|receiver|anchor|^rx_?(info|meta)|^locations$"
 )
 _MAX_DEPTH = 3  # Cayenne LPP gives {"gpsLocation": {"1": {...}}}, and a record may hold that in a field
+_CONTAINERS = (dict, list)
 _YEAR_2015 = 1_420_070_400
 
 log = logging.getLogger(__name__)
@@ -112,7 +113,7 @@ def _fields_of_fixes(
     """The fields of each object that has coordinates, and of the objects around it, by meaning."""
     fix, nested = dict(outer), []
     for name, value in fields.items():
-        if isinstance(value, dict | list):
+        if isinstance(value, _CONTAINERS):
             if depth < _MAX_DEPTH and not NOT_OF_THE_UPLINK.search(name):
                 nested.extend(_objects_in(value))
         elif value is not None and (meaning := _meaning(name)):
@@ -170,9 +171,9 @@ def _is_set(flag: object) -> bool:
 
 def _age_s(fields: dict[str, Any], received: float) -> float:
     ages = [0.0]
-    for meaning, seconds in _SECONDS_PER_UNIT.items():
-        with suppress(KeyError, ValueError, OverflowError):
-            ages.append(float(fields[meaning]) * seconds)
+    for meaning in fields.keys() & _SECONDS_PER_UNIT:
+        with suppress(ValueError, OverflowError):
+            ages.append(float(fields[meaning]) * _SECONDS_PER_UNIT[meaning])
     # An earlier time is a tracker's uptime, or a clock that was never set.
     if "time" in fields and (taken := seconds_since_1970(fields["time"])) > _YEAR_2015:
         ages.append(received - taken)

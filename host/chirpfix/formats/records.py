@@ -133,10 +133,10 @@ def _flatten(record: Event) -> tuple[Event, dict[str, list[Any]]]:
     objects = [("", record, 0)]
     for prefix, fields, depth in objects:  # the list grows as nested objects are found
         for key, value in fields.items():
-            if isinstance(value, dict):
+            if type(value) is dict:
                 if depth < MAX_DEPTH:
                     objects.append((f"{prefix}{key}.", value, depth + 1))
-            elif not isinstance(value, list):
+            elif type(value) is not list:
                 values[prefix + key] = value
             elif value and isinstance(value[0], dict):
                 lists[prefix + key] = value

@@ -262,8 +262,8 @@ def _number(value: Any) -> float:
 
 def _whole_number(value: Any, field: str, limit: int) -> int | None:
     """A whole number from 0 to below `limit`. Protobuf's JSON writes large ones as strings."""
-    if value is None:
-        return None
+    if value is None or (type(value) is int and 0 <= value < limit):
+        return value
     with suppress(ValueError, TypeError, OverflowError):
         if 0 <= (number := int(value)) < limit and number == float(value):
             return number

@@ -39,19 +39,23 @@ def sheets_as_csv(path: Path) -> Iterator[tuple[str, str]]:
 
     try:
         with path.open("rb") as file:
+            is_open_document = False
             if file.read(4) == _ZIP:
-                _check_size(file, path)
+                with zipfile.ZipFile(file) as archive:
+                    _check_archive(archive, path)
+                    is_open_document = "content.xml" in archive.namelist()
             file.seek(0)
             workbook = CalamineWorkbook.from_filelike(file)
         visible = [one.name for one in workbook.sheets_metadata if one.visible == SheetVisibleEnum.Visible]
         if len(visible) > MAX_SHEETS:
             raise ChirpfixError(f"{path}: {len(visible):,} sheets, and the limit is {MAX_SHEETS:,}.")
         for name in visible:
-            sheet = workbook.get_sheet_by_name(name, load_merged_cells=True)
+            # The library knows the merged cells only of Excel's formats.
+            sheet = workbook.get_sheet_by_name(name, load_merged_cells=not is_open_document)
             if sheet.start is not None:
                 text = io.StringIO()
-                rows = (map(_cell_text, row) for row in _rows(sheet))
-                csv.writer(text, lineterminator="\n").writerows(rows)
+                rows = sheet.iter_rows() if is_open_document else _unmerged_rows(sheet)
+                csv.writer(text, lineterminator="\n").writerows(map(_cell_text, row) for row in rows)
                 yield name, text.getvalue()
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
         raise ChirpfixError(
@@ -59,11 +63,11 @@ def sheets_as_csv(path: Path) -> Iterator[tuple[str, str]]:
         ) from None
 
 
-def _rows(sheet: "CalamineSheet") -> Iterator[list[Any]]:
+def _unmerged_rows(sheet: "CalamineSheet") -> Iterator[list[Any]]:
     """A cell that is merged down several rows, as a place often is, counts for each of them."""
     first_column = sheet.start[1] if sheet.start else 0
     merges = defaultdict(list)
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges:
         merges[top].append((left - first_column, bottom))
     merged: dict[int, tuple[Any, int]] = {}  # by column: the value, and the last row that it covers
     for number, row in enumerate(sheet.iter_rows()):
@@ -84,20 +88,17 @@ def _cell_text(value: object) -> object:
     return value.replace("\r", "") if isinstance(value, str) else value
 
 
-def _check_size(file: IO[bytes], path: Path) -> None:
-    with zipfile.ZipFile(file) as archive:
-        if not {"xl/workbook.xml", "content.xml"} & set(archive.namelist()):
-            raise NoMessages(
-                f"{path}: this is a zip archive, not a workbook. Unpack it, and give its folder."
-            )
-        if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
-            raise ChirpfixError(
-                f"{path}: this workbook unpacks to more than {MAX_UNPACKED_BYTES >> 20:,} MB. Save it as CSV."
-            )
-        for name in archive.namelist():
-            if name.startswith("xl/worksheets/") and name.endswith(".xml"):
-                with archive.open(name) as sheet:
-                    _check_extent(sheet, path)
+def _check_archive(archive: zipfile.ZipFile, path: Path) -> None:
+    if not {"xl/workbook.xml", "content.xml"} & set(archive.namelist()):
+        raise NoMessages(f"{path}: this is a zip archive, not a workbook. Unpack it, and give its folder.")
+    if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
+        raise ChirpfixError(
+            f"{path}: this workbook unpacks to more than {MAX_UNPACKED_BYTES >> 20:,} MB. Save it as CSV."
+        )
+    for name in archive.namelist():
+        if name.startswith("xl/worksheets/") and name.endswith(".xml"):
+            with archive.open(name) as sheet:
+                _check_extent(sheet, path)
 
 
 def _check_extent(sheet: IO[bytes], path: Path) -> None:

@@ -36,6 +36,16 @@ async def test_a_gateway_300_ms_late_counts_from_the_first_uplink(network, node,
     assert not network.drops
 
 
+async def test_a_slow_gateway_is_awaited_before_its_first_keep_alive(site, clock, node):
+    async with built_in(site, clock) as network:
+        frame = node.uplink()
+        for name in ("north", "attic"):
+            network.gateways[name].hear(frame, 868_100_000, 7, -80, 5)
+            await network.gateways[name].settle()
+            clock.advance(0.3)
+    assert heard_by(network.delivered[0]) == {EUIS["north"], EUIS["attic"]}
+
+
 async def test_an_echo_waits_for_rx2_if_that_brings_another_gateway(network, node):
     network.gateways["north"].latency_s = 1.2
     await network.send(node.uplink())

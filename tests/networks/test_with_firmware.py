@@ -6,6 +6,7 @@ from chirpfix.provision.beacon.boards import load_board
 from chirpfix.provision.beacon.contents import build_beacon_folder
 from chirpfix.simulation.board import SimulatedBoard, host_target
 from chirpfix.site.backup import back_up, restore
+from chirpfix_core.lorawan.regions import REGIONS
 from tests.networks.rig import HEARD, built_in
 
 pytestmark = pytest.mark.anyio
@@ -30,6 +31,16 @@ def folder(site, tmp_path):
         folder, site, site.devices.get("parcel"), load_board("heltec-lora32-v2"), host_target()
     )
     return folder
+
+
+@pytest.mark.parametrize("region", ["AS923-4", "IN865"])
+async def test_a_beacon_joins_and_hops_over_the_channels_that_gateways_hear(site, clock, folder, region):
+    channels = REGIONS[region].channels()
+    with SimulatedBoard(folder, now_s=clock.now()) as board:
+        async with built_in(site, clock) as network:
+            await carry(board, network, lambda: len(network.delivered) == len(channels))
+            assert sorted(uplink.frequency_hz for uplink in network.delivered) == sorted(channels)
+            assert not network.drops
 
 
 @pytest.mark.parametrize("region", ["EU868", "US915"])

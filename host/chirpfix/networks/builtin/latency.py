@@ -18,6 +18,7 @@ class Latency:
         self._peak_s = self._previous_peak_s = 0.0
         self._samples = 0
         self._unmeasured_frames = 0
+        self._first_wait: float | None = None
 
     @property
     def typical_s(self) -> float:
@@ -33,9 +34,13 @@ class Latency:
         self._peak_s = max(self._peak_s, delay_s)
         self.wait_s = min(1.5 * max(self._peak_s, self._previous_peak_s) + 0.05, MAX_WAIT_S)
 
-    def note_wait(self) -> None:
+    def note_wait(self, now: float) -> None:
         """Count a frame that has to wait for this gateway."""
-        if not self._samples:
-            self._unmeasured_frames += 1
-            if self._unmeasured_frames >= _MAX_UNMEASURED_FRAMES:
-                self.wait_s = 0.0
+        if self._samples:
+            return
+        if self._first_wait is None:
+            self._first_wait = now
+        self._unmeasured_frames += 1
+        # On a busy site those frames can all arrive before a slow gateway's first copy.
+        if self._unmeasured_frames >= _MAX_UNMEASURED_FRAMES and now - self._first_wait > _UNMEASURED_WAIT_S:
+            self.wait_s = 0.0

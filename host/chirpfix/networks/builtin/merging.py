@@ -112,7 +112,7 @@ class Merger:
             timeout = frame.arrived + link.latency.wait_s
             if timeout > now and link not in frame.copies and link.is_alive(now):
                 frame.awaited[link] = timeout
-                link.latency.note_wait()
+                link.latency.note_wait(now)
         if not frame.awaited and not self._waiting:
             deliver()
             return

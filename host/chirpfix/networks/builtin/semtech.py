@@ -32,6 +32,7 @@ LEAD_US = 42_500
 
 _RECEIVE_BUFFER_BYTES = 4 << 20  # the default loses datagrams at 2,000 uplinks a second
 _TIMEOUT_S = 90  # a NAT has probably dropped its mapping by then
+_FIRST_KEEP_ALIVE_S = 12  # forwarders send one every 5 or 10 s
 _MAX_UNKNOWN_LOGGED = 20
 _SO_MEMINFO = 55
 _MEMINFO = struct.Struct("9I")  # the last number counts dropped datagrams
@@ -42,6 +43,7 @@ class GatewayLink:
     """What the server knows of one gateway's connection. Times are on the monotonic clock."""
 
     eui: str
+    admitted: float
     last_seen: float | None = None
     address: Any = None  # of its last PULL_DATA: uplinks come from another socket
     last_pull: float = 0.0
@@ -50,7 +52,9 @@ class GatewayLink:
     latency: Latency = field(default_factory=Latency)
 
     def is_alive(self, now: float) -> bool:
-        return self.last_seen is not None and now - self.last_seen < _TIMEOUT_S
+        if self.last_seen is None:  # its first keep-alive may be on the way
+            return now - self.admitted < _FIRST_KEEP_ALIVE_S
+        return now - self.last_seen < _TIMEOUT_S
 
     def takes_downlinks(self, now: float) -> bool:
         return self.address is not None and now - self.last_pull < _TIMEOUT_S
@@ -83,8 +87,9 @@ class Forwarders:
 
     def admit(self, euis: list[str]) -> None:
         """Serve these gateways from now on, and no others."""
+        now = self._clock.monotonic()
         known = {gateway.eui: gateway for gateway in self.gateways.values()}
-        self.gateways = {bytes.fromhex(eui): known.pop(eui, GatewayLink(eui)) for eui in euis}
+        self.gateways = {bytes.fromhex(eui): known.pop(eui, GatewayLink(eui, now)) for eui in euis}
         for removed in known.values():
             removed.address = None
 

@@ -68,7 +68,7 @@ def udp_config(board: Concentrator, region: str, antenna_dbi: float, eui: str, h
     """The contents of global_conf.json."""
     gains = _lawful_gain_table(board, region, antenna_dbi)
     plan = PLANS[region]
-    chip = _hardware(board, gains) | {"antenna_gain": 0}
+    chip: Json = _hardware(board, gains) | {"antenna_gain": 0}
     for index, hz in enumerate(plan.radios_hz):
         chip[f"radio_{index}"] |= {"enable": True, "freq": hz}
     chip["radio_0"] |= {"tx_freq_min": plan.transmit_hz[0], "tx_freq_max": plan.transmit_hz[1]}

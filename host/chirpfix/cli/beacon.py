@@ -9,7 +9,6 @@ import typer
 
 from chirpfix.cli.options import ColumnOption, HeaderOption, JsonOption, SiteOption, read_options
 from chirpfix.cli.tables import print_rows
-from chirpfix.core.errors import ChirpfixError
 
 app = typer.Typer()
 beacon = typer.Typer(
@@ -92,28 +91,20 @@ def export(
     network: Annotated[
         Literal["ttn", "chirpstack"] | None, typer.Option("--for", help="By default the site's, else ttn.")
     ] = None,
+    application: Annotated[
+        str | None, typer.Option(metavar="UUID", help="For chirpstack. By default the site's.")
+    ] = None,
+    device_profile: Annotated[str | None, typer.Option(metavar="UUID", help="For chirpstack.")] = None,
     output: Annotated[Path | None, typer.Option("-o", "--output", help="A file only you can read.")] = None,
     site: SiteOption = Path(),
 ) -> None:
     """Print the keys as The Things Stack's import file, or as ChirpStack's API takes them."""
     from chirpfix.core.output import write_atomically
-    from chirpfix.provision.beacon.registration import for_chirpstack, for_the_things_stack
+    from chirpfix.provision.beacon.registration import export_devices
     from chirpfix.site import Site
-    from chirpfix.site.roles import roles_of
 
     with Site.open(site) as opened:
-        anchors = {number for number, its in roles_of(opened).items() if its.role == "anchor"}
-        senders = [device for device in opened.devices.all() if device.number not in anchors]
-        devices = [opened.devices.get(name) for name in names] if names else senders
-    keyless = [device.name for device in devices if not device.app_key]
-    if names and keyless:
-        raise ChirpfixError(f"The site has no key for {keyless[0]}.")
-    if not (devices := [device for device in devices if device.app_key]):
-        raise ChirpfixError("The site has no beacons yet. Flash one, or use `chirpfix beacon add`.")
-    if (network or opened.settings.network) == "chirpstack":
-        text = for_chirpstack(devices)
-    else:
-        text = for_the_things_stack(devices, opened.settings.region)
+        text = export_devices(opened, names, network, application, device_profile)
     if output:
         write_atomically(output, text.encode(), 0o600)
         log.info("%s holds keys. Delete it once the network has them.", output)

@@ -39,8 +39,8 @@ DEMO_TABLE, DEMO_CARD = read_model(MODELS / "demo.cfx")
 BOARD = "heltec-lora32-v2"
 _CHECK_S = 120
 _GIVE_UP_S = 7 * 86_400
-_WRITES_PER_FRAGMENT = 10  # about, and likewise the next
-_WRITES_PER_INSTALLATION = 100
+_WRITES_PER_FRAGMENT = 5  # about
+_WRITES_PER_INSTALLATION = 40  # at least, for a lookup of 32 kB
 
 
 def sealed(table: bytes | bytearray) -> bytes:
@@ -133,6 +133,7 @@ class Outcome:
     reported_models: set[str | None]
     uplinks: dict[str, list[Packet]]
     downlinks: list[Transmission]
+    drops: Counter[str]
 
     def gateway_duty_share(self, region: str) -> float:
         return busiest_hour(region, [(d.gateway, d.frequency_hz, d.start, d.end) for d in self.downlinks])
@@ -240,4 +241,5 @@ async def update_fleet(
                 for name, board in boards.items()
             },
             [downlink for downlink in fleet.downlinks if downlink.start > pushed_at],
+            service.source.drops,
         )

@@ -18,6 +18,7 @@ from chirpfix_core import kernel, layout
 _LOOKUP_BYTES = 32 * 1024
 _LOSS = 0.2
 _POWER_CUTS = 10
+_LONGEST_ECHO_BYTES = 67  # as a frame
 
 
 def main(data: Path | None = None, beacons: int = 50, region: str = "EU868") -> None:
@@ -29,6 +30,8 @@ def main(data: Path | None = None, beacons: int = 50, region: str = "EU868") -> 
     uplinks = [uplink for own in outcome.uplinks.values() for uplink in own]
     uplink_s = sum(uplink.end_s - uplink.start_s for uplink in uplinks)
     downlink_s = sum(downlink.end - downlink.start for downlink in outcome.downlinks)
+    fragments = [downlink for downlink in outcome.downlinks if len(downlink.frame) > _LONGEST_ECHO_BYTES]
+    fragment_s = sum(fragment.end - fragment.start for fragment in fragments)
     gateway_share, beacon_share = outcome.gateway_duty_share(region), outcome.beacon_duty_share(region)
 
     work = f"Beacons that run a new lookup of {len(table):,} bytes, sent as {outcome.package_bytes:,}"
@@ -43,7 +46,12 @@ def main(data: Path | None = None, beacons: int = 50, region: str = "EU868") -> 
         "Hours until the first, median and last",
         f"{hours[0]:.1f}; {statistics.median(hours):.1f}; {hours[-1]:.1f}",
     )
-    row("Downlinks for each beacon", f"{len(outcome.downlinks) / beacons:.0f}, {downlink_s / beacons:.0f} s")
+    row("Fragments for each beacon", f"{len(fragments) / beacons:.0f}, {fragment_s / beacons:.0f} s")
+    row(
+        "All its downlinks, with echoes",
+        f"{len(outcome.downlinks) / beacons:.0f}, {downlink_s / beacons:.0f} s",
+    )
+    row("Downlinks dropped for the duty cycle", str(outcome.drops["downlink_duty_cycle"]))
     row("Uplinks of each, routine ones included", f"{len(uplinks) / beacons:.0f}, {uplink_s / beacons:.0f} s")
     row(
         "Share of a duty cycle used in the busiest hour: gateway; beacon",

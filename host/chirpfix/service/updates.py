@@ -19,9 +19,9 @@ from chirpfix_core import payloads, reports, updates
 _ROUTINE_KINDS = [bytes([payloads.VERSION << 4 | kind]) for kind in (payloads.PLAIN, reports.REPORT)]
 _ROUTINE_SF = 7
 _SPARED_DOWNLINKS = 3  # of a daily allowance, for echoes
-# A beacon that does not respond is offered its update again after this time, which doubles up to the limit.
+# A beacon that makes no progress is offered its update again after this time, which doubles up to the limit.
 _FIRST_RETRY_S = 60
-_MAX_RETRY_S = 3600
+_MAX_RETRY_S = 4 * 3600
 # While the gateways have no airtime left, the site sends about two waits a minute, whatever its size.
 _MIN_WAIT_S = 300
 _WAIT_PER_BEACON_S = 30
@@ -32,7 +32,8 @@ class _Conversation:
     """What is remembered of the latest exchanges with one beacon."""
 
     status: Status | None = None
-    was_answered: bool = False  # whether its last uplink was
+    was_status: bool = False  # whether its last uplink was a status
+    was_answered: bool = False  # and whether that uplink was answered
     offer_at: float = 0  # until then its routine uplinks are not answered
     retry_s: float = _FIRST_RETRY_S
 
@@ -75,20 +76,27 @@ class UpdateSender:
                 self._edits = edits
 
     def _use(self, stored: dict[int, Update]) -> None:
+        before = self._pending
         self._pending = {
-            n: update for n, update in stored.items() if update.package or update.pending_settings
+            number: update for number, update in stored.items() if update.package or update.pending_settings
         }
-        for number in self._conversations.keys() - self._pending.keys():
-            del self._conversations[number]
+        for number in list(self._conversations):
+            if number not in self._pending:
+                del self._conversations[number]
+            elif _to_send(self._pending[number]) != _to_send(before[number]):
+                self._conversations[number].offer_at = 0
+                self._conversations[number].retry_s = _FIRST_RETRY_S
 
     def _converse(self, uplink: Uplink, status: Status | None, update: Update, talk: _Conversation) -> None:
         # A network with a queue may deliver the last answer only now. A second one would be a wasted copy,
         # and would stand in the queue ahead of the next echo.
-        may_be_queued = self._source.queues_downlinks and talk.was_answered and status in (None, talk.status)
-        talk.was_answered = False
+        took_answer = status is not None and (not talk.was_status or status != talk.status)
+        may_be_queued = self._source.queues_downlinks and talk.was_answered and not took_answer
+        talk.was_status, talk.was_answered = status is not None, False
         now = self._source.clock.monotonic()
         if status:
-            talk.status, talk.retry_s = status, _FIRST_RETRY_S
+            if status != talk.status:
+                talk.status, talk.retry_s, talk.offer_at = status, _FIRST_RETRY_S, 0
             talk.offer_at = max(talk.offer_at, now + _FIRST_RETRY_S)
         left = self._source.downlinks_left(uplink.device)
         if may_be_queued or (left is not None and left <= _SPARED_DOWNLINKS):
@@ -104,7 +112,7 @@ class UpdateSender:
             offer = encode_settings(update.pending_settings) if update.pending_settings else encode_wait(0)
             talk.was_answered = self._send(uplink, offer)
             if talk.was_answered:
-                talk.status, talk.offer_at = None, now + talk.retry_s
+                talk.offer_at = now + talk.retry_s
                 talk.retry_s = min(2 * talk.retry_s, _MAX_RETRY_S)
 
     def _send_fragment(self, uplink: Uplink, status: Status, package: Package, talk: _Conversation) -> None:
@@ -119,6 +127,10 @@ class UpdateSender:
 
     def _send(self, uplink: Uplink, payload: bytes) -> bool:
         return self._source.answer(uplink, updates.PORT, payload, background=True)
+
+
+def _to_send(update: Update) -> object:
+    return update.package, update.pending_settings
 
 
 def _is_routine(uplink: Uplink) -> bool:

@@ -223,18 +223,18 @@ class SimulatedGateways(dict[str, SimulatedGateway]):
     async def exchange(
         self, frame: bytes, frequency_hz: int, sf: int, heard: Iterable[tuple[str, float, float]]
     ) -> list[Transmission]:
-        """Carry an uplink that ends now, heard as (gateway name, RSSI, SNR), and give what answers it.
+        """Carry an uplink that ends now, heard as (gateway name, RSSI, SNR), and return its downlinks.
 
         The clock moves on by the time that the server waits for copies.
         """
         clock, ended = self._clock, self._clock.now()
-        copies = sorted(heard, key=lambda copy: self[copy[0]].latency_s)
-        if not copies:
-            await self.settle()
-        for latency_s, together in itertools.groupby(copies, key=lambda copy: self[copy[0]].latency_s):
+        by_latency: dict[float, list[tuple[str, float, float]]] = {0.0: []}
+        for name, rssi, snr in heard:
+            by_latency.setdefault(self[name].latency_s, []).append((name, rssi, snr))
+        for latency_s, copies in sorted(by_latency.items()):
             await self._run_timers(ended + latency_s)
             clock.advance(max(ended + latency_s - clock.now(), 0))
-            for name, rssi, snr in together:
+            for name, rssi, snr in copies:
                 self[name].hear(frame, frequency_hz, sf, rssi, snr, ended)
             await self.settle()
         await self._run_timers(ended + MAX_WAIT_S + MERGE_S)

@@ -29,9 +29,11 @@ class Latency:
         """The wait covers the worst of the last 100 to 200 delays, with a margin."""
         self._recent.append(delay_s)
         self._samples += 1
-        if self._samples % _PEAK_SAMPLES == 0:
-            self._previous_peak_s, self._peak_s = self._peak_s, 0.0
-        self._peak_s = max(self._peak_s, delay_s)
+        if self._samples % _PEAK_SAMPLES == 1:
+            self._previous_peak_s = self._peak_s
+        elif delay_s <= self._peak_s:
+            return
+        self._peak_s = delay_s
         self.wait_s = min(1.5 * max(self._peak_s, self._previous_peak_s) + 0.05, MAX_WAIT_S)
 
     def note_wait(self, now: float) -> None:

@@ -28,7 +28,9 @@ class Copy(NamedTuple):
     rssi: float
     snr: float
     counter_us: int  # the gateway's own clock at the end of the frame
-    packet: dict[str, Any]
+    # As the gateway sent them. They are checked only for the strongest copy.
+    frequency_mhz: Any
+    data_rate: Any
 
     @property
     def strength(self) -> tuple[float, float]:
@@ -90,7 +92,7 @@ class Merger:
             return
         if frame:
             # A retransmission normally comes on another channel, and says nothing about latency.
-            same_channel = copy.packet.get("freq") == frame.copies[frame.first_gateway].packet.get("freq")
+            same_channel = copy.frequency_mhz == frame.copies[frame.first_gateway].frequency_mhz
             if same_channel and gateway not in frame.copies and now - frame.arrived < _HISTORY_S:
                 self._measure(frame, gateway, now)
             if now - frame.arrived < MIN_RETRY_S:

@@ -112,16 +112,17 @@ class BuiltinSource(Source):
             return
         if type(counter_us) is not int or not 0 <= counter_us < COUNTER_WRAP:
             raise ValueError
+        copy = Copy(rssi, snr, counter_us, packet["freq"], packet["datr"])
         # Forwarders differ in whether they pad their base64.
-        self._merger.add(gateway, str.rstrip(packet["data"], "="), Copy(rssi, snr, counter_us, packet))
+        self._merger.add(gateway, str.rstrip(packet["data"], "="), copy)
 
     def _handle_frame(self, data: str, merged: MergedFrame) -> None:
-        strongest = max(merged.copies.values(), key=lambda copy: copy.strength).packet
+        strongest = max(merged.copies.values(), key=lambda copy: copy.strength)
         try:
             frame = binascii.a2b_base64(data + "==")
-            merged.frequency_hz = round(strongest["freq"] * 10_000) * 100
-            rate = self._rates.get(strongest["datr"])
-        except (KeyError, TypeError, ValueError, OverflowError):
+            merged.frequency_hz = round(strongest.frequency_mhz * 10_000) * 100
+            rate = self._rates.get(strongest.data_rate)
+        except (TypeError, ValueError, OverflowError):
             self.drops["malformed_packet"] += 1
             return
         if rate is None or not self._region.band_of(merged.frequency_hz):

@@ -87,7 +87,7 @@ def udp_config(board: Concentrator, region: str, antenna_dbi: float, eui: str, h
         "keepalive_interval": 10,
         "stat_interval": 30,
         "push_timeout_ms": 100,
-        # The name is resolved only at the start. Quitting after a silent minute lets systemd start it afresh.
+        # The name is resolved only at the start. Quitting after a silent minute lets systemd restart it.
         "autoquit_threshold": 6,
         "forward_crc_valid": True,
         "forward_crc_error": False,

@@ -195,7 +195,7 @@ async def test_the_read_only_token_looks_and_changes_nothing(hooked):
         async with httpx.AsyncClient(
             transport=httpx.ASGITransport(app), base_url="http://site", headers=staff
         ) as lan:
-            assert (await lan.get("/api/access")).json() == {"read_only": True}
+            assert (await lan.get("/api/access")).json()["read_only"]
             assert (await lan.get("/api/devices")).json() == []
             changing = [
                 (method, re.sub(r"\{.*?\}", "1", path))
@@ -205,7 +205,7 @@ async def test_the_read_only_token_looks_and_changes_nothing(hooked):
             ]
             assert len(changing) > 10
             assert {(await lan.request(*request)).status_code for request in changing} == {403}
-        assert await rig.get("access") == {"read_only": False}
+        assert not (await rig.get("access"))["read_only"]
 
 
 @asynchronous

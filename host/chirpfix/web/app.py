@@ -80,8 +80,9 @@ def _service_routes(service: Service) -> APIRouter:
 
     @router.get("/api/access", tags=["page"])
     async def access(request: Request) -> dict[str, bool]:
-        """What the request's token allows."""
-        return {"read_only": request.state.read_only}
+        """What the page may offer: whether the token is read-only, and whether Home Assistant is set up."""
+        mqtt = service.site.settings.mqtt
+        return {"read_only": request.state.read_only, "home_assistant": bool(mqtt and mqtt.discovery_prefix)}
 
     @router.post("/api/locate")
     async def locate(message: LocateRequest) -> PositionResponse:

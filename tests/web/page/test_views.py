@@ -90,12 +90,12 @@ async def test_floors_screens_outages_and_going_back(site, model, tmp_path):
 
 @asynchronous
 async def test_the_page_and_the_beacon_agree_on_a_places_room(site):
-    paths = ["Hall", "7", "Kitchen/3", "Upstairs/Hall", "A/A507/3", "A/A507/window"]
+    paths = ["Hall", "7", "Kitchen/3", "Upstairs/Hall", "Upstairs/WC", "Hall/12", "A/A507/3", "A/A507/window"]
     async with running(site) as rig, browsing(rig.http.base_url, DESKTOP) as (desk,):
         script = "async (paths) => paths.map((await import('./static/words.js')).room)"
         rooms = await desk.page.evaluate(script, paths)
     assert (
         rooms
         == [room_and_point(path)[0] for path in paths]
-        == ["Hall", "7", "Kitchen", "Hall", "A507", "A507"]
+        == ["Hall", "7", "Kitchen", "Hall", "WC", "Hall", "A507", "A507"]
     )

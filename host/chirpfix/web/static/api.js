@@ -1,23 +1,14 @@
-// Requests to the server, and the token that they need.
+// Requests to the server.
+
+import { currentToken } from "./token.js";
 
 export class Unauthorised extends Error {}
 
-export function keepToken(token) {
-  localStorage.setItem("token", token.trim());
-}
-
-/** Take the token out of the address, where a bookmark or a shared link would carry it on. */
-export function takeTokenFromAddress() {
-  const token = [location.hash, location.search].map((part) => new URLSearchParams(part.slice(1)).get("token")).find(Boolean);
-  if (!token) return;
-  keepToken(token);
-  history.replaceState(null, "", location.pathname);
-}
-
-/** The token goes into the query, since pictures and event streams cannot set a header. */
+/** The token goes into the query, since pictures and event streams cannot set a header. A list repeats its name. */
 export function address(path, query = {}) {
-  const token = localStorage.getItem("token");
-  return `api/${path}?${new URLSearchParams(token ? { ...query, token } : query)}`;
+  const token = currentToken();
+  const entries = Object.entries(token ? { ...query, token } : query);
+  return `api/${path}?${new URLSearchParams(entries.flatMap(([name, values]) => [values].flat().map((value) => [name, value])))}`;
 }
 
 export async function request(method, path, body, query) {

@@ -1,15 +1,45 @@
-// Devices on the map: a dot for each, and a name, a radius and a trail for those in view of the user.
+// Devices on the map: a dot for each, and a name, a radius and a trail where there is room for them.
 
 import { get } from "./api.js";
 import { colour, ground, label } from "./ground.js";
+import { scatter, stack } from "./spread.js";
+import { state } from "./state.js";
 
 const TRAIL = 20;
-const FEW = 12; // with more than these, only the chosen one is drawn in full
+const MAX_LABELLED = 12; // with more than these, only the chosen one has a label
+const MAX_DETAILED = 3; // likewise for radius and trail
+const MAX_SPREAD = 500;
+const LABEL_PX = { base: 36, perLetter: 8.5, max: 210 };
+
+let indexed = { site: null };
+
+/** A position's coordinates and plan, or nothing if it is not located. A model of places alone has no coordinates, but its places may. */
+export function whereIs(position) {
+  if (position?.status !== "located") return {};
+  if (indexed.site !== state.site) indexed = { site: state.site, places: new Map(state.site.places.map((place) => [place.path, place])) };
+  const place = indexed.places.get(position.place);
+  const { x, y, latitude, longitude } = position;
+  return x == null && latitude == null ? (place ?? {}) : { x, y, latitude, longitude, plan: place?.plan };
+}
+
+/** A device that is not located is shown where it last was. */
+export const lastKnown = (device) => (device?.status === "located" ? device : device?.last_known);
+
+/** Where to draw each of `points`, so that all can be seen. With `names`, there is room for those too. */
+function spreadOut(points, names) {
+  if (points.length > MAX_SPREAD) return points;
+  const pixels = points.map((point) => ground.map.project(point));
+  const width = (name) => Math.min(LABEL_PX.base + LABEL_PX.perLetter * name.length, LABEL_PX.max);
+  const moved = names ? stack(pixels.map(({ x, y }, i) => ({ x, y, width: width(names[i]) }))) : scatter(pixels);
+  return moved.map(({ x, y }) => ground.map.unproject([x, y]));
+}
 
 /** Keeps markers from one drawing to the next, since a thousand are too many to make anew each second. */
 export function deviceMarkers(onpick) {
   const [dots, details, trails] = [new Map(), new Map(), new Map()];
-  const colours = { present: colour("device"), stale: colour("idle"), away: colour("idle") };
+  const [fresh, idle] = [colour("device"), colour("idle")];
+  const colourOf = (device) => (device.presence === "present" && device.status === "located" ? fresh : idle);
+  const pointOf = (position) => ground.point(whereIs(position));
   let generation;
 
   function trailOf(device) {
@@ -21,45 +51,59 @@ export function deviceMarkers(onpick) {
     const trail = trails.get(device.id);
     if (trail.at(-1)?.time !== device.time) trail.push(device);
     trail.splice(0, trail.length - TRAIL);
-    return trail;
+    return trail.map(pointOf).filter(Boolean);
   }
 
-  function drawInFull(device, point, trail) {
-    const style = { color: colours[device.presence], interactive: false };
+  /** `point` is where the device is, and `shownAt` where its dot is. */
+  function drawDetails(device, point, shownAt, trail) {
+    const style = { color: colourOf(device), interactive: false };
+    const radius = trail && lastKnown(device).radius_m;
+    const className = style.color === fresh ? "device" : "device idle";
     return L.layerGroup([
-      L.polyline(trail, { ...style, weight: 2, opacity: 0.55, dashArray: "2 5" }),
-      ...(device.radius_m ? [L.circle(point, { ...style, radius: device.radius_m, weight: 1, opacity: 0.5, fillOpacity: 0.08 })] : []),
-      label(L.circleMarker(point, { ...style, radius: 0, stroke: false }), device.device, { className: "device", direction: "top", offset: [0, -10] }),
+      L.polyline([point, shownAt], { ...style, weight: 1 }),
+      L.polyline(trail ?? [], { ...style, weight: 2, opacity: 0.55, dashArray: "2 5" }),
+      ...(radius ? [L.circle(point, { ...style, radius, weight: 1, opacity: 0.5, fillOpacity: 0.08 })] : []),
+      label(L.circleMarker(shownAt, { ...style, radius: 0, stroke: false }), device.device, { className, direction: "right", offset: [10, 0] }),
     ]).addTo(ground.layer);
   }
 
-  /** `whereIs` gives a position's coordinates and plan, or nothing if it is not to be drawn. */
-  return function draw(devices, chosen, whereIs) {
+  return function draw(devices, chosen) {
     if (generation !== ground.generation) [dots, details].forEach((markers) => markers.clear());
     generation = ground.generation;
-    const pointOf = (position) => ground.point(whereIs(position));
-    const here = new Map(devices.map((device) => [device.id, [device, pointOf(device)]]).filter(([, [, point]]) => point));
-    const inFull = (id) => here.has(id) && (here.size <= FEW || id === chosen);
+    const here = devices.map((device) => ({ device, point: pointOf(lastKnown(device)) })).filter(({ point }) => point);
+    const ids = new Set(here.map(({ device }) => device.id));
+    const isAmong = (max, id) => ids.has(id) && (ids.size <= max || id === chosen);
+    const names = ids.size <= MAX_LABELLED ? here.map(({ device }) => device.device) : null;
+    const shownAt = spreadOut(here.map(({ point }) => point), names);
 
-    for (const [id, dot] of dots) if (!here.has(id)) ground.layer.removeLayer(dot), dots.delete(id);
-    for (const id of trails.keys()) if (!inFull(id)) trails.delete(id);
-    for (const [id, { group }] of details) if (!inFull(id)) ground.layer.removeLayer(group), details.delete(id);
+    for (const [id, dot] of dots) {
+      if (ids.has(id)) continue;
+      ground.layer.removeLayer(dot);
+      dots.delete(id);
+    }
+    for (const [id, { group }] of details) {
+      if (isAmong(MAX_LABELLED, id)) continue;
+      ground.layer.removeLayer(group);
+      details.delete(id);
+    }
+    for (const id of trails.keys()) if (!isAmong(MAX_DETAILED, id)) trails.delete(id);
 
-    for (const [id, [device, point]] of here) {
+    for (const [i, { device, point }] of here.entries()) {
+      const { id } = device;
       if (!dots.has(id)) {
-        const dot = L.circleMarker(point, { color: "#fff", weight: 2, fillOpacity: 1 });
+        const dot = L.circleMarker(shownAt[i], { color: "#fff", weight: 2, fillOpacity: 1 });
         dots.set(id, dot.on("click", () => onpick(id)).addTo(ground.layer));
       }
       const dot = dots.get(id);
-      const style = { fillColor: colours[device.presence], radius: inFull(id) ? 8 : 5 };
-      if (!dot.getLatLng().equals(point)) dot.setLatLng(point);
+      const style = { fillColor: colourOf(device), radius: isAmong(MAX_LABELLED, id) ? 8 : 5 };
+      if (!dot.getLatLng().equals(shownAt[i])) dot.setLatLng(shownAt[i]);
       if (dot.options.fillColor !== style.fillColor || dot.getRadius() !== style.radius) dot.setStyle(style);
-      if (!inFull(id)) continue;
-      const trail = trailOf(device).map(pointOf).filter(Boolean);
-      const key = JSON.stringify([device, point, trail]);
+      if (!isAmong(MAX_LABELLED, id)) continue;
+      const trail = isAmong(MAX_DETAILED, id) ? trailOf(device) : null;
+      const key = JSON.stringify([device, point, shownAt[i], trail]);
       if (details.get(id)?.key === key) continue;
       if (details.has(id)) ground.layer.removeLayer(details.get(id).group);
-      details.set(id, { key, group: drawInFull(device, point, trail) });
+      details.set(id, { key, group: drawDetails(device, point, shownAt[i], trail) });
       dot.bringToFront();
     }
   };

@@ -27,7 +27,21 @@ export function fill(element, facts, build) {
   element.replaceChildren(...shown([build()]));
 }
 
-export const button = (text, onclick, kind = "") => h(`button.${kind}`, { type: "button", onclick }, text);
+/** A second tap does nothing while the first one's action is still under way. */
+export function button(text, action, kind = "") {
+  let busy = false;
+  async function onclick(event) {
+    if (busy) return;
+    busy = true;
+    try {
+      await action(event);
+    } finally {
+      busy = false;
+    }
+  }
+  return h(`button.${kind}`, { type: "button", onclick }, text);
+}
+
 export const field = (text, input) => h("label", text, input);
 export const options = (names) => names.map((name) => h("option", { value: name }, name));
 
@@ -51,8 +65,13 @@ export function toast(text) {
   toastTimer = setTimeout(element.onclick, 8000);
 }
 
+export function closeDialogs() {
+  for (const dialog of document.querySelectorAll("dialog[open]")) dialog.close();
+}
+
 /** A dialog of `actions` by their captions; Enter takes the first. It stays open to show what goes wrong. */
 export function ask(title, content, actions) {
+  if (document.querySelector("dialog[open]")) return; // a double tap
   const error = h("p.error", { role: "alert" });
   const buttons = Object.keys(actions).map((text, i) => h(i ? "button" : "button.primary", { value: text }, text));
   const cancel = button("Cancel", () => dialog.close());
@@ -71,6 +90,13 @@ export function ask(title, content, actions) {
     buttons.forEach((each) => (each.disabled = false));
   }
 
+  // The second half of the double tap that opened the dialog must not press what is now under the finger.
+  const ignoreRepeat = (event) => {
+    if (event.detail < 2) return;
+    event.preventDefault();
+    event.stopPropagation();
+  };
+  dialog.addEventListener("click", ignoreRepeat, { capture: true, once: true });
   document.body.append(dialog);
   dialog.showModal();
 }

@@ -9,6 +9,8 @@ export const WORLD = "world";
 const GRID = "grid"; // for metres without a plan
 export const UNSCALED_WIDTH_M = 50;
 const MAX_LABELS = 80;
+const RETRY_PLAN_MS = 3000;
+const WHOLE_WORLD = [[-55, -130], [65, 150]];
 const STREETS = "https://tile.openstreetmap.org/{z}/{x}/{y}.png";
 
 const element = (id) => document.getElementById(id);
@@ -20,6 +22,11 @@ const streets = L.tileLayer(STREETS, {
 });
 const fixtures = L.layerGroup();
 let drawn = {};
+let tilesFail = false;
+streets.on("tileerror tileload", (event) => {
+  tilesFail = event.type === "tileerror";
+  explainBlank();
+});
 
 export const colour = (tone) => getComputedStyle(document.documentElement).getPropertyValue(`--${tone}`);
 
@@ -48,6 +55,7 @@ export const ground = {
     this.layer.clearLayers();
     fixtures.clearLayers();
     drawn.fixtures = this.ontap = null;
+    this.others = [];
     this.prompt("");
   },
 
@@ -81,13 +89,14 @@ export const ground = {
   /** A point of the map as the server takes it. */
   spot(point) {
     if (this.floor === WORLD) return { latitude: point.lat, longitude: point.wrap().lng };
-    return { x: point.lng, y: point.lat, plan: this.plan?.number };
+    return { x: point.lng, y: point.lat, plan: this.floor === GRID ? undefined : Number(this.floor) };
   },
 
   update() {
     const floors = new Map(state.site.plans.map((plan) => [String(plan.number), plan.name]));
     const things = [...state.site.places, ...state.site.gateways, ...this.others];
     const used = new Set(things.map((thing) => this.floorOf(thing)));
+    for (const [number, name] of Object.entries(state.site.removed_plans)) if (used.has(number)) floors.set(number, `${name} (no plan)`);
     if (used.has(GRID)) floors.set(GRID, "No plan");
     if (used.has(WORLD) || this.chosen === WORLD) floors.set(WORLD, "Outdoors");
     this.floor = floors.has(this.chosen) ? this.chosen : ([...floors.keys()][0] ?? null);
@@ -100,10 +109,12 @@ export const ground = {
       drawn = { ground: key };
       makeMap(things);
     }
+    if (!drawn.bounds && (drawn.bounds = boundsOf(things))) drawn.fit();
     const tiled = this.floor === WORLD && Boolean(localStorage.getItem("streets"));
     if (tiled !== this.map.hasLayer(streets)) tiled ? streets.addTo(this.map) : streets.remove();
     const toggle = { textContent: tiled ? "Hide streets" : "Show streets (from the internet)", hidden: this.floor !== WORLD };
     Object.assign(element("streets"), toggle, { onclick: () => this.showStreets(!tiled) });
+    explainBlank();
   },
 
   /** Draw places and gateways. `tones` colours places by their paths, and `faint` leaves them in the back. */
@@ -136,6 +147,36 @@ export const ground = {
   },
 };
 
+/** Say why there is no picture behind the markers. */
+function explainBlank() {
+  let text = drawn.planFails ? "The plan could not be loaded. Trying again…" : "";
+  if (ground.floor === WORLD && tilesFail && ground.map.hasLayer(streets)) {
+    const { lat, lng } = ground.map.getCenter().wrap();
+    text = `The streets cannot be loaded without the internet. Everything else still works. The middle of the map is ${lat.toFixed(5)}, ${lng.toFixed(5)}.`;
+  }
+  Object.assign(element("notice"), { textContent: text, hidden: !text });
+}
+
+function boundsOf(things) {
+  const points = things.map((thing) => ground.point(thing)).filter(Boolean);
+  return points.length ? L.latLngBounds(points).pad(0.1) : null;
+}
+
+function addPlan(map, plan) {
+  const width = plan.width_m ?? UNSCALED_WIDTH_M;
+  const bounds = [[plan.y, plan.x], [plan.y + width * plan.aspect, plan.x + width]];
+  const url = (attempt) => address(`plans/${plan.number}/image`, { v: plan.digest + attempt });
+  const image = L.imageOverlay(url(""), bounds, { pane: "tilePane" });
+  image.on("load error", ({ type }) => {
+    if (ground.map !== map) return;
+    drawn.planFails = type === "error";
+    if (drawn.planFails) setTimeout(() => ground.map === map && image.setUrl(url(`-${Date.now()}`)), RETRY_PLAN_MS);
+    explainBlank();
+  });
+  image.addTo(map);
+  return bounds;
+}
+
 function makeMap(things) {
   fixtures.clearLayers();
   ground.layer.clearLayers();
@@ -154,16 +195,9 @@ function makeMap(things) {
   });
   map.attributionControl?.setPrefix(false);
   if (matchMedia("(pointer: fine)").matches) L.control.zoom({ position: "topright" }).addTo(map);
-  if (world || ground.floor === GRID || ground.plan?.width_m) L.control.scale({ imperial: false, position: "bottomright" }).addTo(map);
+  if (ground.floor && (!ground.plan || ground.plan.width_m)) L.control.scale({ imperial: false, position: "bottomright" }).addTo(map);
 
-  const { plan } = ground;
-  const points = things.map((thing) => ground.point(thing)).filter(Boolean);
-  let bounds = points.length ? L.latLngBounds(points).pad(0.1) : [[-55, -130], [65, 150]];
-  if (plan) {
-    const width = plan.width_m ?? UNSCALED_WIDTH_M;
-    bounds = [[plan.y, plan.x], [plan.y + width * plan.aspect, plan.x + width]];
-    L.imageOverlay(address(`plans/${plan.number}/image`, { v: plan.digest }), bounds, { pane: "tilePane" }).addTo(map);
-  }
+  drawn.bounds = ground.plan ? addPlan(map, ground.plan) : boundsOf(things);
 
   // The map keeps fitting its frame until something else moves it.
   let fitted;
@@ -173,11 +207,13 @@ function makeMap(things) {
     const untouched = !fitted || fitted === view();
     map.invalidateSize();
     if (!untouched) return;
-    map.fitBounds(bounds, { padding: [12, 12], maxZoom: world ? 18 : 7, animate: false });
+    map.fitBounds(drawn.bounds ?? WHOLE_WORLD, { padding: [12, 12], maxZoom: world ? 18 : 7, animate: false });
     fitted = view();
   };
   map.setView([0, 0], 1);
   map.on("click", (event) => ground.ontap?.(event.latlng));
+  map.on("moveend", () => ground.map === map && explainBlank());
+  map.on("zoomend", () => setTimeout(state.onchange)); // markers are moved apart by pixels
   drawn.fit();
   fixtures.addTo(map);
   ground.layer.addTo(map);

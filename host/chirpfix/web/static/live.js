@@ -1,92 +1,137 @@
-// The Live view: where each device is, and how the gateways are.
+// The Live view: finding a device, where each one is, and how the gateways are.
 
 import { address, getHealth } from "./api.js";
-import { deviceMarkers } from "./devices.js";
+import { ageOf, describe, deviceCard } from "./device_card.js";
+import { deviceMarkers, lastKnown, whereIs } from "./devices.js";
 import { fill, h, item } from "./dom.js";
 import { ground } from "./ground.js";
 import { fetched, state } from "./state.js";
 import { staleNote } from "./train.js";
-import { ago, byName, count, metres, percent, room } from "./words.js";
+import { byName, count } from "./words.js";
+import { zoneOutlines } from "./zones.js";
 
 const MAX_LISTED = 50;
 const REDRAW_MS = 500;
 const FIRST_DRAW_MS = 100;
 const SCREEN_MS = 500;
-const NOT_LOCATED = { unknown: "Unknown: unlike any surveyed place", unheard: "Out of reach of the model's gateways or anchors", no_model: "Heard, but there was no model" };
+const HEALTH_MS = 2000;
+const STATES = {
+  "Any state": () => true,
+  Present: (device) => device.presence === "present",
+  Stale: (device) => device.presence === "stale",
+  Away: (device) => device.presence === "away",
+  "Low battery": (device) => device.battery_low,
+  "Not located": (device) => device.status !== "located",
+};
 
 export function live() {
   const devices = new Map();
-  const health = fetched(() => getHealth(), { gateways: [] });
+  const health = fetched(getHealth, { gateways: [], warnings: {}, refused_devices: [] });
+  const outlines = zoneOutlines();
   const search = h("input", { type: "search", placeholder: "Find a device or room", "aria-label": "Find a device", oninput: update });
-  const [notes, heading, list, gateways] = [h(".stack"), h("h3"), h(".list.devices"), h(".stack")];
-  const panel = h(".stack", notes, state.site.screens.map(screen), heading, search, list, gateways);
+  const stateFilter = h("select", { "aria-label": "State", onchange: update }, Object.keys(STATES).map((name) => h("option", name)));
+  const zoneFilter = h("select", { "aria-label": "Zone", onchange: update });
+  const filters = h(".stack", search, h(".row.even", stateFilter, zoneFilter));
+  const [notes, card, heading, list, gateways] = [h(".stack"), h(".stack"), h("h3"), h(".list.devices"), h(".stack")];
+  const panel = h(".stack", notes, card, filters, heading, list, state.site.screens.map(screen), gateways);
   const draw = deviceMarkers(pick);
   const rows = new Map();
-  let chosen, stream, timer, places;
+  let chosen, stream, timer, wasCutOff;
   let order = null; // the ids by name, until a device comes, goes or is renamed
 
   function listen() {
+    stream?.close();
     stream = new EventSource(address("stream"));
-    stream.onopen = () => (devices.clear(), (order = null)); // it begins with every device
+    stream.onopen = () => {
+      devices.clear(); // the stream begins with every device
+      order = null;
+    };
     stream.onmessage = (event) => {
       const device = JSON.parse(event.data);
       if (device.presence === "removed" || devices.get(device.id)?.device !== device.device) order = null;
-      device.presence === "removed" ? devices.delete(device.id) : devices.set(device.id, device);
-      timer ??= setTimeout(() => ((timer = null), state.onchange()), order ? REDRAW_MS : FIRST_DRAW_MS);
+      if (device.presence === "removed") devices.delete(device.id);
+      else devices.set(device.id, device);
+      timer ??= setTimeout(redraw, order ? REDRAW_MS : FIRST_DRAW_MS);
     };
   }
 
-  /** A guess is not drawn. A model of places alone has no coordinates, but its places may. */
-  function whereIs(position) {
-    if (position.status !== "located") return {};
-    const place = places.get(position.place);
-    const { x, y, latitude, longitude } = position;
-    return x == null && latitude == null ? (place ?? {}) : { x, y, latitude, longitude, plan: place?.plan };
+  function redraw() {
+    timer = null;
+    ground.others = [...devices.values()].map((device) => whereIs(lastKnown(device)));
+    state.onchange();
   }
 
   function pick(id) {
     chosen = id === chosen ? null : id;
-    const at = whereIs(devices.get(id) ?? {});
+    const at = whereIs(lastKnown(devices.get(id)));
     ground.choose(ground.floorOf(at));
     if (chosen && ground.point(at)) ground.map.panInside(ground.point(at), { padding: [40, 40] });
     update();
+    if (chosen) card.scrollIntoView({ block: "nearest" });
   }
 
   /** A device keeps its row, so that a tap survives the next uplink. */
   function row(device) {
     if (!rows.has(device.id)) rows.set(device.id, h("button.item", { onclick: () => pick(device.id) }));
-    const facts = { tone: device.presence === "present" ? "device" : "idle", ...describe(device), aside: ago(state.pulse.now - Date.parse(device.time) / 1000) };
-    const element = rows.get(device.id);
+    const [element, facts] = [rows.get(device.id), describe(device)];
     fill(element, facts, () => [...item(facts).childNodes]);
     element.ariaCurrent = device.id === chosen ? "true" : null;
     return element;
   }
 
-  function update() {
-    if (!stream || stream.readyState === EventSource.CLOSED) listen();
-    health.follow(Math.floor(performance.now() / 2000));
-    places = new Map(state.site.places.map((place) => [place.path, place]));
+  function matching(all) {
+    const names = outlines.zones().map((zone) => zone.name);
+    const zone = names.includes(zoneFilter.value) ? zoneFilter.value : "";
+    fill(zoneFilter, names, () => [h("option", { value: "" }, "Any zone"), names.map((name) => h("option", { value: name, selected: name === zone }, name))]);
+    zoneFilter.hidden = !names.length;
+    const [wanted, inState] = [search.value.trim().toLowerCase(), STATES[stateFilter.value]];
+    const isNamed = (device) => `${device.device}\n${device.id}\n${lastKnown(device)?.place ?? ""}`.toLowerCase().includes(wanted);
+    return all.filter((device) => inState(device) && (!zone || device.zones.includes(zone)) && isNamed(device));
+  }
+
+  function updateDevices() {
     order ??= [...devices.values()].sort((a, b) => byName(a.device, b.device)).map((device) => device.id);
-    const all = order.map((id) => devices.get(id));
-    ground.others = all.map(whereIs);
-    const wanted = search.value.trim().toLowerCase();
-    const found = all.filter((device) => `${device.device}\n${device.status === "located" ? device.place : ""}`.toLowerCase().includes(wanted));
-    const listed = found.slice(0, MAX_LISTED);
-    if (devices.has(chosen) && !listed.includes(devices.get(chosen))) listed.unshift(devices.get(chosen));
+    const found = matching(order.map((id) => devices.get(id)));
+    const [listed, picked] = [found.slice(0, MAX_LISTED), devices.get(chosen)];
+    if (found.includes(picked) && !listed.includes(picked)) listed.unshift(picked);
     const elements = listed.map(row);
     fill(list, listed.map((device) => device.id), () => elements);
+    fill(card, [picked?.id, picked?.device, picked?.zones], () => picked && deviceCard(picked));
     heading.textContent = count(found.length, "device") + (found.length > MAX_LISTED ? `, the first ${MAX_LISTED} listed` : "");
-    search.hidden = all.length < 6 && !wanted;
+    filters.hidden = !devices.size;
+    draw(found, chosen);
+  }
 
-    fill(notes, [state.pulse.model, state.pulse.listening, !all.length], () => [
-      !state.pulse.model && !state.pulse.listening && h("p.note", "Nothing can be located yet. ", h("a", { href: "#survey" }, "Survey the site"), ", then train."),
-      staleNote(h("a", { href: "#train" }, "Train again")),
-      !all.length && h("p.soft", "No device has been heard yet."),
+  function updateHealth() {
+    health.follow(Math.floor(performance.now() / HEALTH_MS));
+    const { warnings, refused_devices: refusals } = health.value;
+    const needsSurvey = !state.pulse.model && !state.pulse.listening && !state.readOnly;
+    const roughly = needsSurvey && ground.others.some((at) => ground.floorOf(at));
+    const stale = !state.readOnly && state.pulse.model?.older_than_labels;
+    fill(notes, [needsSurvey, roughly, stale, warnings, !devices.size], () => [
+      needsSurvey && h("p.note", roughly ? "There is no model yet, so positions are rough. " : "Nothing can be located yet. ", h("a", { href: "#survey" }, "Survey the site"), ", then train."),
+      stale && staleNote(h("a", { href: "#train" }, "Train again")),
+      Object.values(warnings).map((warning) => h("p.note", warning)),
+      !devices.size && h("p.soft", "No device has been heard yet."),
     ]);
     const reports = health.value.gateways.map(gatewayReport).sort((a, b) => (b.tone === "bad") - (a.tone === "bad"));
-    fill(gateways, reports, () => [h("h3", count(reports.length, "gateway")), h(".list", reports.slice(0, 4 * MAX_LISTED).map(item))]);
+    const refused = refusals.map(({ id, name, reason, last_time: time }) => ({ tone: "warn", title: name ?? id, detail: reason, aside: ageOf(time) }));
+    fill(gateways, [reports, refused], () => [
+      refused.length > 0 && [h("h3", count(refused.length, "refused device")), h(".list", refused.slice(0, MAX_LISTED).map(item))],
+      h("h3", count(reports.length, "gateway")),
+      h(".list", reports.slice(0, 4 * MAX_LISTED).map(item)),
+    ]);
     ground.drawSite({ faint: true, down: health.value.gateways.filter((each) => each.down).map((each) => each.name) });
-    draw(found, chosen, whereIs);
+  }
+
+  function update() {
+    // A stream that was open while the network hung may never notice, so it is opened again.
+    const cutOff = Boolean(state.fault || state.unanswered);
+    if (!stream || (!cutOff && (wasCutOff || stream.readyState === EventSource.CLOSED))) listen();
+    wasCutOff = cutOff;
+    outlines.update();
+    updateHealth();
+    updateDevices();
   }
 
   function close() {
@@ -97,16 +142,9 @@ export function live() {
   return { panel, update, close };
 }
 
-function describe({ device, status, place, confidence, radius_m: radius, presence }) {
-  const silence = presence === "present" ? null : presence;
-  if (status !== "located") return { title: device, detail: [NOT_LOCATED[status], silence].filter(Boolean).join(" · ") };
-  const facts = [place !== room(place ?? "") && place, place && `${percent(confidence)} sure`, radius && `within ${metres(radius)}`, silence];
-  return { title: place ? `${device} · ${room(place)}` : device, detail: facts.filter(Boolean).join(" · ") };
-}
-
 function gatewayReport({ name, down, drift, last_heard: heard }) {
   if (drift && !down) return { tone: "warn", title: name, detail: drift, aside: "changed" };
-  const detail = heard ? `Last uplink ${ago(state.pulse.now - Date.parse(heard) / 1000)}` : "No uplink since the server started";
+  const detail = heard ? `Last uplink ${ageOf(heard)}` : "No uplink since the server started";
   return { tone: down ? "bad" : heard ? "good" : "idle", title: name, detail, aside: down && "down" };
 }
 

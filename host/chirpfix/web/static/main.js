@@ -1,53 +1,55 @@
 // Starts the page, and switches between its views.
 
-import { keepToken, takeTokenFromAddress, Unauthorised } from "./api.js";
-import { field, h, toast } from "./dom.js";
+import { alerts } from "./alerts.js";
+import { Unauthorised } from "./api.js";
+import { closeDialogs, toast } from "./dom.js";
 import { ground } from "./ground.js";
+import { deviceHistory } from "./history.js";
 import { live } from "./live.js";
 import { setup } from "./setup.js";
 import { keepFresh, refresh, state } from "./state.js";
 import { survey } from "./survey.js";
+import { takeTokenFromAddress, tokenForm } from "./token.js";
 import { train } from "./train.js";
 import { visits } from "./visits.js";
 
 // Each gives its `panel`, an `update` that shows the state, and perhaps a `close`.
-const VIEWS = { setup, survey, visits, train, live };
+const READ_ONLY_VIEWS = { live, history: deviceHistory, alerts };
+const ALL_VIEWS = { setup, survey, visits, train, ...READ_ONLY_VIEWS };
 let open = { name: null };
 
-function tokenForm() {
-  const token = h("input", { required: true, autocomplete: "off", autocapitalize: "none" });
-  const verdict = h("p.error");
-  async function onsubmit(event) {
-    event.preventDefault();
-    keepToken(token.value);
-    await refresh();
-    verdict.textContent = "That is not this site's token.";
-  }
-  const advice = "Scan the QR code that “chirpfix serve --lan” prints, or type the token below it.";
-  const panel = h("form.card", { onsubmit }, h("h2", "Sign in"), h("p", advice), field("Token", token), verdict, h("button.primary", "Open"));
-  return { panel, update() {} };
+const views = () => (state.readOnly ? READ_ONLY_VIEWS : ALL_VIEWS);
+
+function firstView() {
+  if (state.readOnly || state.pulse.model || state.pulse.listening) return "live";
+  return state.site.places.length ? "survey" : "setup";
 }
 
 function wantedView() {
   if (state.fault instanceof Unauthorised) return "token";
   if (!state.site) return null;
-  if (!Object.hasOwn(VIEWS, location.hash.slice(1))) {
-    history.replaceState(null, "", state.pulse.model || state.pulse.listening ? "#live" : state.site.places.length ? "#survey" : "#setup");
-  }
+  if (!Object.hasOwn(views(), location.hash.slice(1))) history.replaceState(null, "", `#${firstView()}`);
   return location.hash.slice(1);
 }
 
+function troubles() {
+  if (state.fault) return [state.fault.message];
+  return state.unanswered ? ["The server is not answering. This may be out of date."] : Object.values(state.pulse?.faults ?? {});
+}
+
 function show() {
-  const name = wantedView();
-  const trouble = state.fault ? [state.fault.message] : Object.values(state.pulse?.faults ?? {});
+  const [name, trouble] = [wantedView(), troubles()];
   Object.assign(document.querySelector("#trouble"), { textContent: trouble.join(" "), hidden: name === "token" || !trouble.length });
   if (!name) return;
-  if (name !== open.name) {
+  if (name !== open.name || state.readOnly !== open.readOnly) {
     open.close?.();
+    closeDialogs();
     ground.reset();
     document.body.dataset.view = name;
-    for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
-    open = { name, ...(VIEWS[name] ?? tokenForm)() };
+    for (const link of document.querySelectorAll("nav a")) {
+      Object.assign(link, { ariaCurrent: link.hash === `#${name}` ? "page" : null, hidden: !Object.hasOwn(views(), link.hash.slice(1)) });
+    }
+    open = { name, readOnly: state.readOnly, ...(name === "token" ? tokenForm(refresh) : views()[name]()) };
     document.querySelector("main").replaceChildren(open.panel);
     document.querySelector("main").scrollTop = 0;
   }
@@ -59,10 +61,8 @@ function show() {
 }
 
 state.onchange = show;
-addEventListener("hashchange", () => {
-  takeTokenFromAddress();
-  show();
-});
+addEventListener("hashchange", async (event) => ((await takeTokenFromAddress(event.newURL)) ? refresh() : show()));
+addEventListener("popstate", closeDialogs);
 addEventListener("unhandledrejection", (event) => toast(event.reason.message));
-takeTokenFromAddress();
+await takeTokenFromAddress(location.href);
 keepFresh();

@@ -1,11 +1,39 @@
 // What the page knows of the site, kept fresh by asking once a second.
 
 import { get, request } from "./api.js";
+import { currentToken } from "./token.js";
 
-/** `version` changes whenever the registers, the labels or the model do. */
-export const state = { site: null, pulse: null, version: null, fault: null, onchange() {} };
+const POLL_MS = 1000;
+const UNANSWERED_MS = 3000;
 
 let turn = Promise.resolve();
+let askedAt = null; // while a pulse is awaited
+let answeredAt = 0;
+let accessToken; // the token that `access` describes
+
+export const state = {
+  site: null,
+  pulse: null,
+  access: null,
+  /** Changes whenever the registers, the labels or the model do. */
+  version: null,
+  fault: null,
+  onchange() {},
+
+  get readOnly() {
+    return this.access?.read_only ?? false;
+  },
+
+  /** A network that hangs gives no error for a long time. */
+  get unanswered() {
+    return askedAt !== null && performance.now() - askedAt > UNANSWERED_MS;
+  },
+
+  /** The server's time in seconds. It runs on while the server is away, so that ages do. */
+  now() {
+    return this.pulse.now + (performance.now() - answeredAt) / 1000;
+  },
+};
 
 /** One at a time, so that an older answer never follows a newer one. */
 export function refresh() {
@@ -15,9 +43,14 @@ export function refresh() {
 
 async function load() {
   try {
-    const pulse = await get("pulse");
+    askedAt = performance.now();
+    const pulse = await get("pulse").finally(() => (askedAt = null));
+    const arrived = performance.now();
+    const token = currentToken();
+    if (token !== accessToken || state.fault) [state.access, accessToken] = [await get("access"), token];
     if (pulse.edits[0] !== state.pulse?.edits[0] || state.fault) state.site = await get("site");
     const version = JSON.stringify([pulse.edits, pulse.model?.id, pulse.model?.trained, pulse.visits.map((visit) => visit.outcome)]);
+    answeredAt = arrived;
     Object.assign(state, { pulse, version, fault: null });
   } catch (fault) {
     state.fault = fault;
@@ -25,8 +58,11 @@ async function load() {
 }
 
 export async function keepFresh() {
-  if (!document.hidden || !state.site) await refresh().catch(reportError);
-  setTimeout(keepFresh, 1000);
+  setInterval(() => askedAt !== null && !document.hidden && state.onchange(), POLL_MS);
+  for (;;) {
+    if (!document.hidden || !state.site) await refresh().catch(reportError);
+    await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+  }
 }
 
 /** Change something, and show the result. */
@@ -36,16 +72,18 @@ export async function change(...what) {
   return answer;
 }
 
-/** Something that is fetched again when its key changes. Until then the last `value` stands. */
+/** Something that is fetched again when its key changes. Until then the last `value` stands. `loads` counts the fetches. */
 export function fetched(fetch, value) {
   let loaded, busy;
   const kept = {
     value,
+    loads: 0,
     async follow(key) {
       if (busy || loaded === key) return;
       busy = true;
       try {
         kept.value = await fetch();
+        kept.loads++;
         loaded = key;
       } catch {
         return; // the next pulse tries again, and says so if the server is away

@@ -1,0 +1,77 @@
+// The Alerts view: the latest events, the zones that raise them, and the rules that send them on.
+
+import { get } from "./api.js";
+import { ageOf } from "./device_card.js";
+import { button, fill, h, item } from "./dom.js";
+import { ground } from "./ground.js";
+import { showHistoryOf } from "./history.js";
+import { rules } from "./rules.js";
+import { fetched, state } from "./state.js";
+import { moment } from "./words.js";
+import { zoneEditor } from "./zones.js";
+
+const PAGE = 30;
+const MAX_LISTED = 990;
+const REFRESH_MS = 1000;
+const TONES = { moved: "idle", zone_entered: "device", zone_left: "warn", battery_low: "warn", away: "bad", back: "good", gateway_down: "bad", gateway_up: "good" };
+const FILTERS = {
+  "All but moves": Object.keys(TONES).filter((kind) => kind !== "moved"),
+  Zones: ["zone_entered", "zone_left"],
+  Batteries: ["battery_low"],
+  "Away and back": ["away", "back"],
+  Gateways: ["gateway_down", "gateway_up"],
+  Moves: ["moved"],
+};
+
+function eventList() {
+  const filter = h("select", { "aria-label": "Kind of event", onchange: update }, Object.keys(FILTERS).map((name) => h("option", name)));
+  const [list, none] = [h(".list"), h("p.soft", "Nothing of this kind has happened yet.")];
+  let limit = PAGE;
+  const more = button("Show older", () => {
+    limit += PAGE;
+    update();
+  });
+  const events = fetched(() => get("events", { kind: FILTERS[filter.value], limit }), null);
+
+  function update() {
+    events.follow(`${filter.value} ${limit} ${Math.floor(performance.now() / REFRESH_MS)}`);
+    const newestFirst = (events.value ?? []).toReversed();
+    const rows = newestFirst.map((event) => ({ tone: TONES[event.kind], title: event.text, detail: moment(event.time), aside: ageOf(event.time) }));
+    const onclick = ({ device, time }) => (device ? () => showHistoryOf(device, time) : undefined);
+    fill(list, newestFirst, () => rows.map((row, i) => item({ ...row, onclick: onclick(newestFirst[i]) })));
+    // The ages change on their own, and a row must outlive that to take a tap.
+    for (const [i, row] of rows.entries()) list.children[i].lastChild.textContent = row.aside;
+    none.hidden = events.value?.length !== 0;
+    more.hidden = rows.length < limit || limit >= MAX_LISTED;
+  }
+
+  return { panel: h("section.stack", { "aria-label": "Events" }, filter, list, none, more), update };
+}
+
+export function alerts() {
+  const PARTS = { Events: eventList, Zones: zoneEditor, Rules: rules };
+  const [tabs, body] = [h(".row.even"), h(".stack")];
+  let open;
+
+  function choose(name) {
+    ground.reset();
+    open = { name, ...PARTS[name]() };
+    body.replaceChildren(open.panel);
+    document.body.dataset.part = name.toLowerCase();
+  }
+
+  function update() {
+    const tab = (name) => h("button", { "aria-pressed": String(name === open.name), onclick: () => switchTo(name) }, name);
+    fill(tabs, open.name, () => Object.keys(PARTS).map(tab));
+    ground.drawSite({ faint: true });
+    open.update();
+  }
+
+  function switchTo(name) {
+    choose(name);
+    state.onchange();
+  }
+
+  choose("Events");
+  return { panel: h(".stack", tabs, body), update };
+}

@@ -22,8 +22,9 @@ def read_long(sheet: Sheet, columns: Columns, options: ReadOptions) -> tuple[Mes
     source = sheet.source
     described = {role: position for role, position in columns.roles.items() if role not in RECEPTION_COLUMNS}
     runs, receptions = _load(sheet, columns, described)
+    filled = {role: position for role, position in described.items() if str(position) in runs.columns}
     fields, unused = typed_fields(
-        {role: sheet.column(runs, position) for role, position in described.items()}, options.columns
+        {role: sheet.column(runs, i) for role, i in filled.items()}, options.columns
     )
     runs = conform(
         pl.DataFrame({LINE: runs[LINE], **fields}), pl.Schema({LINE: pl.Int64(), **MESSAGE_SCHEMA})
@@ -68,9 +69,6 @@ def _check_coordinates(runs: pl.DataFrame, receptions: pl.DataFrame, source: str
 def _load(sheet: Sheet, columns: Columns, described: dict[str, int]) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The first of each run of rows that say the same about a message, and each reception with its run."""
     kept = list(map(str, set(described.values())))
-    differs = pl.any_horizontal(
-        pl.int_range(pl.len()) == 0, *(pl.col(c).ne_missing(pl.col(c).shift()) for c in kept)
-    )
     runs: list[pl.DataFrame] = []
     receptions = []
     gateway = columns.roles["gateway"]
@@ -80,7 +78,9 @@ def _load(sheet: Sheet, columns: Columns, described: dict[str, int]) -> tuple[pl
     # A column that the user has given two roles stays text.
     is_fast = types.keys().isdisjoint({gateway, *described.values()})
     for batch in sheet.batches([types] if is_fast else []):
-        starts_run = batch.select(differs).to_series()
+        filled = [name for name in kept if batch[name].count()]  # an empty column would take memory too
+        changes = (pl.col(name).ne_missing(pl.col(name).shift()) for name in filled)
+        starts_run = batch.select(pl.any_horizontal(pl.int_range(pl.len()) == 0, *changes)).to_series()
         signals = {
             role: sheet.column(batch, columns.roles[role]).numbers() if role in columns.roles else None
             for role in ("rssi", "snr")
@@ -90,7 +90,7 @@ def _load(sheet: Sheet, columns: Columns, described: dict[str, int]) -> tuple[pl
                 LINE, gateway=pl.col(str(gateway)).cast(pl.Categorical), starts_run=starts_run, **signals
             )
         )
-        runs.append(batch.select(LINE, *kept).filter(starts_run))
+        runs.append(batch.select(LINE, *filled).filter(starts_run))
     return sheet.concat(runs), sheet.concat(receptions).with_columns(run=pl.col("starts_run").cum_sum() - 1)
 
 

@@ -95,7 +95,7 @@ class Sheet:
         """Join what was kept of each batch, and refuse a table without rows."""
         if not any(map(len, parts)):
             raise NoMessages(f"{self.source}: there are no rows below the header on line {self.header_line}.")
-        return pl.concat(parts)
+        return pl.concat(parts, how="diagonal")
 
     def _lines_without_data(self, batch: pl.DataFrame, cells: list[str]) -> tuple[pl.Series, pl.Series]:
         """The line numbers of the empty rows, and those of notes, totals and repeated headers."""

@@ -1,4 +1,7 @@
+import signal
 import stat
+import subprocess
+import sys
 import zipfile
 
 import pytest
@@ -6,7 +9,7 @@ import pytest
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.simulation.floor import Floor
 from chirpfix.site import Site, schema
-from chirpfix.site.backup import back_up, restore
+from chirpfix.site.backup import back_up, back_up_rotating, restore
 from chirpfix.site.imports import import_messages
 from chirpfix.site.sessions import Session
 from chirpfix.site.visits import Visit
@@ -84,6 +87,42 @@ def test_an_interrupted_restore_can_be_run_again(saved, database_url, tmp_path, 
         restore(saved, tmp_path / "new", database_url)
     with restore(saved, tmp_path / "new", database_url) as site:
         assert len(site.messages()) == 48
+
+
+def signalled(number, function, *arguments):
+    """Run a command that receives a signal when it calls a function of the backup module."""
+    code = (
+        "import os, chirpfix.cli, chirpfix.site.backup as backup\n"
+        f"backup.{function} = lambda *_, **__: os.kill(os.getpid(), {int(number)})\n"
+        "chirpfix.cli.main()"
+    )
+    status = subprocess.run([sys.executable, "-c", code, *map(str, arguments)]).returncode
+    assert status in (-number, 128 + number)
+
+
+def test_a_killed_restore_is_no_site_and_can_be_run_again(saved, database_url, tmp_path):
+    database = ["--database", database_url] if database_url else []
+    signalled(signal.SIGKILL, "write_atomically", "restore", saved, "--site", tmp_path / "new", *database)
+    with pytest.raises(ChirpfixError, match="has not finished"):
+        Site.open(tmp_path / "new")
+    with restore(saved, tmp_path / "new", database_url) as site, Site.open(tmp_path / "old") as old:
+        assert everything(site) == everything(old)
+    assert not [path for path in site.folder.iterdir() if path.is_dir()]
+
+
+def test_backups_rotate_and_leave_no_keys_behind(saved, tmp_path):
+    folder = tmp_path / "backups"
+    command = "backup", folder, "--keep", 2, "--site", tmp_path / "old"
+    signalled(signal.SIGTERM, "zipfile.ZipFile", *command)
+    assert not list(folder.iterdir())
+    signalled(signal.SIGKILL, "zipfile.ZipFile", *command)
+    (folder / "old-00007-2099-01-01.backup").touch()  # dated by a wrong clock
+    (folder / "notes.txt").touch()
+    with Site.open(tmp_path / "old") as site:
+        written = [back_up_rotating(site, folder, 2) for _ in range(3)]
+        assert sorted(folder.iterdir()) == [folder / "notes.txt", *written[1:]]
+        with restore(written[-1], tmp_path / "new") as restored:
+            assert everything(restored) == everything(site)
 
 
 def test_only_a_sites_own_files_are_unpacked(saved, tmp_path):

@@ -12,10 +12,11 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.model.model_file import write_model
 from chirpfix.site.backup import back_up, restore
 from chirpfix.site.imports import import_messages
+from chirpfix.site.saved_state import load_state
 from chirpfix.survey.models import go_back, summary, train_site
 from chirpfix.survey.progress import survey_progress
 from chirpfix.training.recipe import load_recipe
-from tests.service.rig import FLOOR, asynchronous, running
+from tests.service.rig import FLOOR, asynchronous, running, until
 
 
 def test_the_last_model_is_kept_and_confused_places_are_noted(site, model, tmp_path):
@@ -44,6 +45,8 @@ def test_the_last_model_is_kept_and_confused_places_are_noted(site, model, tmp_p
     with restore(tmp_path / "backup", tmp_path / "restored") as restored:
         go_back(restored)
         assert restored.model_path.read_bytes() == earlier
+        go_back(restored, to=summary(restored, restored.model_path).id)  # a second tap
+        assert restored.model_path.read_bytes() == earlier
         assert summary(restored, restored.previous_model_path) == summary(site, site.model_path)
     with filelock.FileLock(site.folder / "train.lock"), pytest.raises(ChirpfixError, match="already"):
         train_site(site)
@@ -56,6 +59,15 @@ async def test_the_button_says_why_it_cannot_train(site):
         while (training := (await rig.get("pulse"))["training"])["running"]:
             await asyncio.sleep(0.1)
     assert "No message has a label" in training["error"]
+
+
+@asynchronous
+async def test_a_restart_during_training_is_reported(site):
+    async with running(site) as rig:
+        await rig.http.post("/api/model/train")
+        await until(lambda: load_state(site.database, "training"))
+    async with running(site) as rig:
+        assert "restarted during the last training" in (await rig.get("pulse"))["training"]["error"]
 
 
 def test_the_server_does_not_import_tensorflow():

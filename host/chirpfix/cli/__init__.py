@@ -18,8 +18,8 @@ from chirpfix.core.errors import ChirpfixError
 SECTIONS = {
     "First steps": ("demo", "prepare"),
     "Set up a site": ("init", "network", "gateway", "flash", "beacon"),
-    "Run a site": ("serve", "history", "zone"),
-    "Train and locate": ("train", "locate", "evaluate", "drift", "paper"),
+    "Run a site": ("serve", "history", "zone", "erase"),
+    "Train and locate": ("train", "learning", "locate", "evaluate", "drift", "paper"),
     "Move data": ("import", "label", "export", "convert", "backup", "restore"),
 }
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from chirpfix.cli.options import SiteOption
+from chirpfix.cli.options import ColumnOption, HeaderOption, PlaceFromNameOption, SiteOption, read_options
 from chirpfix.core.errors import ChirpfixError
 
 app = typer.Typer()
@@ -19,7 +19,7 @@ def label(
     zone: Annotated[
         str | None,
         typer.Option(
-            "--zone", metavar="ZONE", help="Of a table's times that name none: Europe/Berlin, +01:00 or UTC."
+            "--zone", metavar="ZONE", help="The time zone of times without one: Europe/Berlin, +01:00 or UTC."
         ),
     ] = None,
     device: Annotated[
@@ -32,6 +32,9 @@ def label(
         float, typer.Option(metavar="SECONDS", help="Track points further apart have a gap between them.")
     ] = 30,
     undo: Annotated[bool, typer.Option("--undo", help="Take back what the same command stored.")] = False,
+    column: ColumnOption = None,
+    header: HeaderOption = None,
+    place_from_name: PlaceFromNameOption = False,
     folder: SiteOption = Path(),
 ) -> None:
     """Label stored messages from a table of visits or a GPX track."""
@@ -44,8 +47,14 @@ def label(
         if not is_gpx(file):
             if device or offset:
                 raise ChirpfixError(f"{file} is a table, and --device and --offset are for GPX tracks.")
-            label_visits(site, file, zone=zone, undo=undo)
+            label_visits(
+                site, file, zone=zone, undo=undo, options=read_options(column, header, place_from_name)
+            )
         elif zone:
             raise ChirpfixError(f"{file} is a track, which takes --offset in place of --zone.")
+        elif column or header or place_from_name:
+            raise ChirpfixError(
+                f"{file} is a track; --column, --header and --place-from-name are for tables."
+            )
         else:
             label_track(site, file, device, offset_s=offset, max_gap_s=max_gap, undo=undo)

@@ -1,13 +1,15 @@
 """Commands that make a site and move its data in and out."""
 
 import logging
+import signal
 import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from chirpfix.cli.options import SiteOption
+from chirpfix.cli.options import ColumnOption, HeaderOption, PlaceFromNameOption, SiteOption, read_options
+from chirpfix.core.errors import ChirpfixError
 
 app = typer.Typer()
 log = logging.getLogger(__name__)
@@ -39,29 +41,37 @@ def init(
 
 @app.command("import")
 def import_files(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...")], folder: SiteOption = Path()
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...")],
+    undo: Annotated[
+        bool, typer.Option("--undo", help="Delete the labels that these files gave. The messages stay.")
+    ] = False,
+    column: ColumnOption = None,
+    header: HeaderOption = None,
+    place_from_name: PlaceFromNameOption = False,
+    folder: SiteOption = Path(),
 ) -> None:
     """Store the messages of tables or network logs. Those that the site has already are skipped."""
-    from chirpfix import read
+    from chirpfix.formats.reader import read_each
     from chirpfix.site import Site
-    from chirpfix.site.imports import import_messages
+    from chirpfix.site.imports import import_messages, undo_labels
 
     with Site.open(folder) as site:
-        for file, messages in [(file, read(file)) for file in files]:  # one bad file stops them all
+        for name, messages in read_each(files, read_options(column, header, place_from_name)):
+            if undo:
+                log.info("%s: took back %d labels", name, undo_labels(site, messages))
+                continue
             added, labelled = import_messages(site, messages)
-            log.info(
-                "%s: %d messages added, %d known already, %d labelled",
-                file,
-                added,
-                len(messages) - added,
-                labelled,
-            )
+            known = len(messages) - added
+            log.info("%s: %d messages added, %d known already, %d labelled", name, added, known, labelled)
 
 
 @app.command()
 def export(
     folder: SiteOption = Path(),
     labelled: Annotated[bool, typer.Option("--labelled", help="Leave out messages without a label.")] = False,
+    positions: Annotated[
+        bool, typer.Option("--positions", help="Add where each message was located.")
+    ] = False,
     mode: Annotated[
         Literal["echo", "listen"], typer.Option(help="listen: the pulled fingerprints.")
     ] = "echo",
@@ -74,20 +84,33 @@ def export(
 
     with Site.open(folder) as site:
         if mode == "listen":
+            if positions:
+                raise ChirpfixError("Pulled fingerprints have no stored positions; leave out --positions.")
             write_csv(read_fingerprints(site).receptions(), sys.stdout.buffer)
         else:
-            export_csv(site, sys.stdout.buffer, labelled_only=labelled)
+            export_csv(site, sys.stdout.buffer, labelled_only=labelled, positions=positions)
 
 
 @app.command()
-def backup(file: Annotated[Path, typer.Argument(metavar="FILE")], folder: SiteOption = Path()) -> None:
+def backup(
+    path: Annotated[Path, typer.Argument(metavar="FILE", help="With --keep, a folder.")],
+    keep: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="Add a backup to a folder, and keep only the newest N there."),
+    ] = None,
+    folder: SiteOption = Path(),
+) -> None:
     """Save the whole site in one file, even while it is being served."""
     from chirpfix.site import Site
-    from chirpfix.site.backup import back_up
+    from chirpfix.site.backup import back_up, back_up_rotating
 
+    _clean_up_when_terminated()
     with Site.open(folder) as site:
-        back_up(site, file)
-    log.info("Wrote %s. It holds the site's keys, so keep it private.", file)
+        if keep:
+            path = back_up_rotating(site, path, keep)
+        else:
+            back_up(site, path)
+    log.info("Wrote %s. It holds the site's keys, so keep it private.", path)
 
 
 @app.command()
@@ -99,5 +122,34 @@ def restore(
     """Make a site from a backup, in a folder that holds none."""
     from chirpfix.site import backup
 
+    _clean_up_when_terminated()
     with backup.restore(file, folder, database) as site:
         log.info("Restored the site into %s, with its messages in %s.", folder, site.database.name)
+
+
+@app.command()
+def erase(
+    name: Annotated[str, typer.Argument(metavar="DEVICE", help="A name or DevEUI.")],
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
+    folder: SiteOption = Path(),
+) -> None:
+    """Delete a device's messages, labels, stays and events for good."""
+    from chirpfix.site import Site
+    from chirpfix.site.retention import erase_history
+
+    with Site.open(folder) as site:
+        device = site.devices.get(name)
+        if not yes:
+            typer.confirm(f"Erase the whole history of {device.name}?", abort=True, err=True)
+        erased = erase_history(site.database, device.number)
+    log.info("Erased %d messages and the history of %s. Older backups still hold them.", erased, device.name)
+
+
+def _clean_up_when_terminated() -> None:
+    """By default these signals end Python at once, which would leave half-written files with keys behind."""
+    for number in signal.valid_signals():
+        if (
+            getattr(number, "name", None) in ("SIGTERM", "SIGHUP")
+            and signal.getsignal(number) != signal.SIG_IGN
+        ):
+            signal.signal(number, lambda received, _frame: sys.exit(128 + received))

@@ -20,6 +20,7 @@ from chirpfix.service.disk_space import DiskWatch
 from chirpfix.service.drift_watch import DriftWatch
 from chirpfix.service.events import EventStream
 from chirpfix.service.gateway_watch import GatewayWatch
+from chirpfix.service.maintenance import Maintenance
 from chirpfix.service.monitor import Monitor
 from chirpfix.service.mqtt import Publisher
 from chirpfix.service.network_reports import NetworkReports
@@ -78,7 +79,8 @@ class Service:
         self.recorder = Recorder(site.database, self.drops)
         self.visits = LiveVisits(site, self.clock, self.recorder)
         self.updates = UpdateSender(site.database, self.source)
-        self.trainer = Trainer(site.folder)
+        self.trainer = Trainer(site)
+        self.maintenance = Maintenance(site, self.clock, self.trainer)
         self.pipeline = Pipeline(
             self.source,
             self.registry,
@@ -130,6 +132,7 @@ class Service:
             self._held = stack.pop_all()
         jobs: list[Coroutine[Any, Any, None]] = [
             self.source.run(),
+            self.maintenance.run(),
             _every(FLUSH_INTERVAL_S, self._flush),
             _every(REFRESH_INTERVAL_S, self._refresh),
             _every(REFRESH_INTERVAL_S, lambda: self.drift.check(self.pipeline.locating.model)),

@@ -1,63 +1,108 @@
 """A whole site in one zip file. Its database is stored as SQLite, whichever kind the site uses."""
 
 import errno
+import glob
 import os
+import re
 import shutil
-import tempfile
 import zipfile
 import zlib
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 
-import sqlalchemy as sa
+import filelock
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.output import write_atomically
 from chirpfix.formats.toml import read_toml
-from chirpfix.site import schema
-from chirpfix.site.database import Database, insert_rows, resume_message_ids, sqlite_url
+from chirpfix.site.database import Database, sqlite_url
 from chirpfix.site.folder import (
     DATABASE_FILE,
-    LISTEN_MODEL_FILE,
-    MODEL_FILE,
-    PREVIOUS_MODEL_FILE,
+    PLAIN_FILES,
     SECRETS_FILE,
     SETTINGS_FILE,
+    SITE_FILES,
     Site,
+    claim_folder,
+    initialising,
+    places_of_models,
 )
 from chirpfix.site.settings import OWNER_ONLY, Secrets, Settings
 
 _MARK = b"chirpfix backup, format "
 _FORMAT = b"1"
-# The two ledgers hold what has been spent of the duty cycle and of the network's downlinks.
-_COPIED = (MODEL_FILE, LISTEN_MODEL_FILE, PREVIOUS_MODEL_FILE, "airtime.json", "downlinks.json")
-_FILES = (SETTINGS_FILE, SECRETS_FILE, DATABASE_FILE, *_COPIED)
+_UNFINISHED = ".unfinished"
 # A changed byte may also claim a password or an unknown method (RuntimeError), or spoil a name.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeDecodeError)
 
 
 def back_up(site: Site, path: Path) -> None:
     """Write the site as it is at one moment, even while it is being served. The file holds every key."""
+    if path.is_dir():
+        raise ChirpfixError(f"{path} is a folder. Name a file, or add --keep N to keep several backups in it")
     if path.exists() and _format_of(path) is None:
         raise ChirpfixError(f"{path} exists and is not a backup; choose another name")
     path.parent.stat()
-    with tempfile.TemporaryDirectory(prefix=".backup-", dir=path.parent) as scratch:
-        snapshot, partial = Path(scratch, DATABASE_FILE), Path(scratch, "backup")
-        with closing(Database(sqlite_url(snapshot))) as copy:
-            copy.migrate()
-            _copy_rows(site.database, copy)
+    with _backup_lock(site):
+        _write_backup(site, path)
+
+
+def back_up_rotating(site: Site, folder: Path, keep: int) -> Path:
+    """Write a new backup into `folder`, and then delete all but the site's newest `keep`. Returns its path.
+
+    The files are numbered, so that a wrong date cannot make a new backup look old.
+    """
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    name = site.folder.resolve().name
+    pattern = re.compile(rf"{re.escape(name)}-(\d{{5,}})-\d{{4}}-\d\d-\d\d\.backup")
+    with _backup_lock(site):
+        for leftover in folder.glob(f"{glob.escape(name)}-*{_UNFINISHED}"):
+            if pattern.fullmatch(leftover.stem):
+                shutil.rmtree(leftover)
+        older = sorted(
+            (int(match[1]), file) for file in folder.iterdir() if (match := pattern.fullmatch(file.name))
+        )
+        number = older[-1][0] + 1 if older else 1
+        path = folder / f"{name}-{number:05}-{datetime.now(UTC):%F}.backup"
+        _write_backup(site, path)
+        for _, file in older[: max(len(older) + 1 - keep, 0)]:
+            file.unlink()
+    return path
+
+
+@contextmanager
+def _backup_lock(site: Site) -> Iterator[None]:
+    try:
+        with filelock.FileLock(site.folder / "backup.lock", blocking=False):
+            yield
+    except filelock.Timeout:
+        raise ChirpfixError("This site is being backed up already. Wait until that ends.") from None
+
+
+def _write_backup(site: Site, path: Path) -> None:
+    # If the process is killed, this folder stays in plain sight until the next backup deletes it.
+    scratch = path.with_name(path.name + _UNFINISHED)
+    shutil.rmtree(scratch, ignore_errors=True)
+    scratch.mkdir(0o700)
+    try:
+        snapshot, partial = scratch / DATABASE_FILE, scratch / "backup"
+        site.database.snapshot(snapshot)
         partial.touch(OWNER_ONLY)
         with zipfile.ZipFile(
             partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
         ) as archive:
             archive.comment = _MARK + _FORMAT
-            for name in _FILES:
+            for name in SITE_FILES:
                 file = snapshot if name == DATABASE_FILE else site.folder / name
                 if file.exists():
                     archive.write(file, name)
         with partial.open("r+b") as written:
             os.fsync(written.fileno())
         partial.replace(path)
+    finally:
+        shutil.rmtree(scratch)
 
 
 def restore(path: Path, folder: Path, database: str | None = None) -> Site:
@@ -65,28 +110,19 @@ def restore(path: Path, folder: Path, database: str | None = None) -> Site:
     if (found := _format_of(path)) != _FORMAT:
         cause = "written by a newer chirpfix" if found else "not a chirpfix backup, or cut short"
         raise ChirpfixError(f"{path}: {cause}")
-    folder.mkdir(0o700, parents=True, exist_ok=True)
-    # Unpacked beside the site: the system's temporary folder is often too small.
-    with tempfile.TemporaryDirectory(prefix=".restore-", dir=folder) as name:
-        scratch = Path(name)
+    # The backup is unpacked beside the site, because the system's temporary folder is often too small.
+    with claim_folder(folder) as scratch:
         _unpack(path, scratch)
-        settings = read_toml(scratch / SETTINGS_FILE, Settings)
+        settings = read_toml(scratch / SETTINGS_FILE, Settings).model_dump()
         secrets = read_toml(scratch / SECRETS_FILE, Secrets).root if (scratch / SECRETS_FILE).exists() else {}
         secrets.pop("database_password", None)
         with closing(Database(sqlite_url(scratch / DATABASE_FILE))) as saved:
-            saved.migrate()
-            site = Site.create(folder, settings.region, database)
-            try:
-                _copy_rows(saved, site.database)
-                site.configure(**settings.model_dump(exclude={"database"}))
-                for secret in secrets.items():
-                    site.set_secret(*secret)
-                for file in filter(Path.exists, map(scratch.joinpath, _COPIED)):
+            saved.migrate(places_of_models(scratch))
+            with initialising(folder, settings, secrets, database) as connection:
+                saved.copy_rows(connection)
+                for file in filter(Path.exists, map(scratch.joinpath, PLAIN_FILES)):
                     write_atomically(folder / file.name, file.read_bytes())
-            except BaseException:
-                _discard(site)
-                raise
-    return site
+    return Site.open(folder)
 
 
 def _format_of(path: Path) -> bytes | None:
@@ -100,7 +136,7 @@ def _format_of(path: Path) -> bytes | None:
 def _unpack(path: Path, folder: Path) -> None:
     try:
         with zipfile.ZipFile(path) as archive:
-            members = [member for member in archive.infolist() if member.filename in _FILES]
+            members = [member for member in archive.infolist() if member.filename in SITE_FILES]
             if not {SETTINGS_FILE, DATABASE_FILE} <= {member.filename for member in members}:
                 raise zipfile.BadZipFile("the settings or the database are missing")
             if (needed := 2 * sum(member.file_size for member in members)) > shutil.disk_usage(folder).free:
@@ -110,27 +146,3 @@ def _unpack(path: Path, folder: Path) -> None:
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):  # such as a full disk
             raise
         raise ChirpfixError(f"{path}: the backup is damaged: {error}") from None
-
-
-def _copy_rows(source: Database, target: Database) -> None:
-    with source.reading() as reader, target.writing() as writer:
-        writer.execute(schema.changes.delete())
-        for table in schema.metadata.sorted_tables:
-            query = table.select().order_by(*table.primary_key).execution_options(yield_per=4096)
-            for rows in reader.execute(query).partitions():
-                if any(isinstance(column.type, sa.JSON) for column in table.c):  # needs encoding
-                    writer.execute(table.insert(), [row._asdict() for row in rows])
-                else:
-                    insert_rows(writer, list(table.c), rows)
-        resume_message_ids(writer)
-
-
-def _discard(site: Site) -> None:
-    """Take back a site that was only just made, so that half a restore cannot pass for a whole one."""
-    site.close()
-    for name in _FILES:
-        (site.folder / name).unlink(missing_ok=True)
-    if not site.database.is_sqlite:
-        with closing(site.database), site.database.writing() as connection:
-            schema.metadata.drop_all(connection)
-            connection.exec_driver_sql("DROP TABLE alembic_version")

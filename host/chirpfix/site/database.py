@@ -1,7 +1,8 @@
 """Connections, transactions and migrations. All that differs between SQLite and PostgreSQL is here."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import sqlite3
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
@@ -43,8 +44,13 @@ def _sqlite_engine(url: sa.URL) -> sa.Engine:
 
     @sa.event.listens_for(engine, "connect")
     def configure(connection: Any, _record: object) -> None:
-        connection.isolation_level = None  # left alone, the driver would begin no transaction for reads
-        for pragma in ("journal_mode = WAL", "foreign_keys = ON", "cache_size = -32000"):
+        connection.isolation_level = None  # otherwise the driver begins no transaction for reads
+        for pragma in (
+            "journal_mode = WAL",
+            "foreign_keys = ON",
+            "cache_size = -32000",
+            "secure_delete = ON",
+        ):
             connection.execute(f"PRAGMA {pragma}")
 
     @sa.event.listens_for(engine, "begin")
@@ -73,7 +79,7 @@ class Database:
 
     @contextmanager
     def writing(self, topic: Topic | None = None) -> Iterator[sa.Connection]:
-        """A transaction. Those that name the same `topic` take turns, and each counts as an edit of it."""
+        """A write transaction. Those with the same `topic` run one at a time, and count as edits of it."""
         with self._reporting(), self.engine.execution_options(writes=True).begin() as connection:
             if topic:
                 count_edit(connection, topic)
@@ -81,7 +87,7 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
-        """A connection whose queries all see the same moment."""
+        """A connection whose queries all see the same snapshot."""
         with self._reporting(), self.engine.connect() as connection:
             if not self.is_sqlite:
                 connection.execution_options(isolation_level="REPEATABLE READ")
@@ -114,16 +120,66 @@ class Database:
                 return None
             return connection.scalar(sa.text("SELECT version_num FROM alembic_version"))  # type: ignore[no-any-return]
 
-    def migrate(self) -> None:
+    def migrate(self, models: Mapping[str, Mapping[str, int]]) -> None:
+        """Bring the tables up to the present version, all or nothing.
+
+        `models` has the place numbers of the site's models by model id, which show what has been renamed.
+        """
+        with self.writing() as connection:
+            self.migrate_in(connection, models)
+
+    def migrate_in(
+        self, connection: sa.Connection, models: Mapping[str, Mapping[str, int]] | None = None
+    ) -> None:
         from alembic import command, config, util  # slow to import, and seldom needed
 
         alembic = config.Config()
         alembic.set_main_option("script_location", "chirpfix.site:migrations")
-        with self.writing() as alembic.attributes["connection"]:
+        alembic.attributes.update(connection=connection, models=models or {})
+        try:
+            command.upgrade(alembic, "head")
+        except util.CommandError:
+            raise ChirpfixError(f"{self.name}: written by a newer chirpfix; upgrade this one") from None
+
+    def snapshot(self, path: Path) -> None:
+        """Write the database as it is at one moment to a new SQLite file."""
+        if self.is_sqlite:
+            self._run_outside_transaction("VACUUM INTO ?", str(path.absolute()))
+            return
+        with closing(Database(sqlite_url(path))) as copy, copy.writing() as connection:
+            copy.migrate_in(connection)
+            self.copy_rows(connection)
+
+    def copy_rows(self, target: sa.Connection) -> None:
+        """Copy every table into a database that has just been created."""
+        target.execute(schema.changes.delete())
+        with closing(self._all_rows()) as batches:
+            for table, rows in batches:
+                if any(isinstance(column.type, sa.JSON) for column in table.c):  # these need encoding
+                    target.execute(table.insert(), [row._asdict() for row in rows])
+                else:
+                    insert_rows(target, list(table.c), rows)
+        if target.dialect.name == "postgresql":  # new messages must count on from the highest id
+            target.exec_driver_sql("SELECT setval('messages_id_seq', max(id)) FROM messages")
+
+    def _all_rows(self) -> Generator[tuple[sa.Table, Sequence[sa.Row[*tuple[Any, ...]]]]]:
+        with self.reading() as connection:
+            for table in schema.metadata.sorted_tables:
+                query = table.select().order_by(*table.primary_key).execution_options(yield_per=4096)
+                for rows in connection.execute(query).partitions():
+                    yield table, rows
+
+    def empty_journal(self) -> None:
+        """Drop the old pages that SQLite's write-ahead log still holds of deleted rows."""
+        if self.is_sqlite:
+            self._run_outside_transaction("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def _run_outside_transaction(self, statement: str, *parameters: str) -> None:
+        with self._reporting(), closing(self.engine.raw_connection()) as connection:
             try:
-                command.upgrade(alembic, "head")
-            except util.CommandError:
-                raise ChirpfixError(f"{self.name}: written by a newer chirpfix; upgrade this one") from None
+                connection.cursor().execute(statement, parameters)
+            except sqlite3.Error as error:
+                raise DatabaseUnavailable(f"{self.name}: {error}") from None
 
     def close(self) -> None:
         self.engine.dispose()
@@ -167,7 +223,8 @@ def insert_rows(
         return connection.exec_driver_sql(statement("%s", 1), list(map(tuple, rows))).rowcount
     start = inserted = 0
     while start < len(rows):
-        count = min(1 << (len(rows) - start).bit_length() - 1, _ROWS_PER_STATEMENT)
+        largest_power_of_two = 1 << ((len(rows) - start).bit_length() - 1)
+        count = min(largest_power_of_two, _ROWS_PER_STATEMENT)
         values = tuple(chain.from_iterable(rows[start : start + count]))
         inserted += connection.exec_driver_sql(statement("?", count), values).rowcount
         start += count
@@ -177,7 +234,7 @@ def insert_rows(
 def put_rows(
     connection: sa.Connection, table: sa.Table, rows: Sequence[Sequence[Any]], keep: Sequence[str] = ()
 ) -> None:
-    """Insert whole rows. One whose key, the first column, is there overwrites all but the columns `keep`."""
+    """Insert whole rows. A row whose key, the first column, exists overwrites all but the columns `keep`."""
     key, *others = (f'"{column.name}"' for column in table.c if column.name not in keep)
     changes = ", ".join(f"{name} = excluded.{name}" for name in others)
     insert_rows(connection, list(table.c), rows, f"({key}) DO UPDATE SET {changes}")
@@ -185,12 +242,6 @@ def put_rows(
 
 def last_message_id(connection: sa.Connection) -> int:
     return next_number(connection, schema.messages.c.id) - 1
-
-
-def resume_message_ids(connection: sa.Connection) -> None:
-    """After messages were inserted with their ids, have new ones count on from the highest."""
-    if connection.dialect.name == "postgresql":
-        connection.exec_driver_sql("SELECT setval('messages_id_seq', max(id)) FROM messages")
 
 
 def next_number(connection: sa.Connection, column: sa.Column[int]) -> int:

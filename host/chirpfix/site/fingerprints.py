@@ -42,15 +42,15 @@ def store_log(site: Site, device: Device, log: bytes) -> Stored:
     """Store all of a beacon's log, or raise and store none. What the site has already is not stored again."""
     records = [log[start : start + RECORD_BYTES] for start in range(0, len(log), RECORD_BYTES)]
     try:
-        whole = {digest(record): found for record in records if (found := decode_record(record))}
+        intact = {digest(record): found for record in records if (found := decode_record(record))}
     except ValueError:
         raise ChirpfixError(f"The log of {device.name} was written by a newer chirpfix.") from None
     known_places, known_anchors = site.place_numbers().values(), anchor_numbers(site, former=True).values()
     for what, unknown in (
-        ("place", {place for _, place, _ in whole.values()}.difference(known_places)),
+        ("place", {place for _, place, _ in intact.values()}.difference(known_places)),
         (
             "anchor",
-            {n for _, _, seen in whole.values() for n, _, _ in seen.readings}.difference(known_anchors),
+            {n for _, _, seen in intact.values() for n, _, _ in seen.readings}.difference(known_anchors),
         ),
     ):
         if unknown:
@@ -60,7 +60,7 @@ def store_log(site: Site, device: Device, log: bytes) -> Stored:
             )
     with site.database.writing("registry") as connection:
         have = set(connection.scalars(sa.select(fingerprints.c.digest).filter_by(device=device.number)))
-        new = [(key, *found) for key, found in whole.items() if key not in have]
+        new = [(key, *found) for key, found in intact.items() if key not in have]
         ids = itertools.count(next_number(connection, fingerprints.c.id))
         runs = enumerate(itertools.groupby(new, lambda row: row[1:3]), next_number(connection, _VISIT))
         now = to_micros(datetime.now(UTC))
@@ -70,7 +70,7 @@ def store_log(site: Site, device: Device, log: bytes) -> Stored:
             for key, _, place, seen in run
         ]
         insert_rows(connection, list(fingerprints.c), rows)
-    damaged = sum(digest(record) not in whole for record in records)
+    damaged = sum(digest(record) not in intact for record in records)
     return Stored(len(new), len(records) - damaged - len(new), damaged)
 
 
@@ -79,7 +79,7 @@ def has_fingerprints(site: Site) -> bool:
 
 
 def read_fingerprints(site: Site) -> Messages:
-    """The labelled ones in the order of their logs, as far as the present anchors are in them.
+    """The labelled fingerprints in the order of their logs, without the readings of former anchors.
 
     They have no times, since a beacon has no calendar.
     """
@@ -115,7 +115,7 @@ def logged_visits(site: Site) -> list[LoggedVisit]:
 
 
 def relabel(site: Site, visit: int, path: str | None) -> None:
-    """Say where a visit really was, or with None leave it out of training."""
+    """Give a logged visit another place, or with None leave it out of training."""
     numbers = {known.casefold(): number for known, number in site.place_numbers().items()}
     if path is not None and path.casefold() not in numbers:
         raise ChirpfixError(f"The site has no place {path!r}.")

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import secrets
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
+import filelock
 import sqlalchemy as sa
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import Messages
 from chirpfix.formats.toml import read_toml, validated
+from chirpfix.model.model_file import model_id, read_model
+from chirpfix.site.creation import UNFINISHED_FOLDER, creating_site
 from chirpfix.site.database import Database, last_message_id, postgres_url, sqlite_url
 from chirpfix.site.devices import Devices
 from chirpfix.site.gateways import Gateways
@@ -24,12 +30,18 @@ from chirpfix.site.sessions import Sessions
 from chirpfix.site.settings import OWNER_ONLY, Secrets, Settings, write_toml
 from chirpfix.site.visits import Visits
 
+log = logging.getLogger(__name__)
+
 SETTINGS_FILE = "chirpfix.toml"
 SECRETS_FILE = "secrets.toml"
 DATABASE_FILE = "site.db"
 MODEL_FILE = "model.cfx"
 LISTEN_MODEL_FILE = "listen.cfx"
 PREVIOUS_MODEL_FILE = "previous.cfx"
+SERVE_LOCK_FILE = "serve.lock"
+# A backup takes these as they are. The two ledgers hold the airtime and the downlinks that have been spent.
+PLAIN_FILES = (MODEL_FILE, LISTEN_MODEL_FILE, PREVIOUS_MODEL_FILE, "airtime.json", "downlinks.json")
+SITE_FILES = (SETTINGS_FILE, SECRETS_FILE, DATABASE_FILE, *PLAIN_FILES)
 
 
 class Site:
@@ -51,37 +63,45 @@ class Site:
 
     @classmethod
     def create(cls, folder: str | os.PathLike[str], region: str, database: str | None = None) -> Self:
-        """Make a site in `folder`. `database` is the URL of an empty PostgreSQL one, or None for SQLite."""
+        """Make a new site.
+
+        Args:
+            folder: Where the site goes. It is made if it does not exist.
+            region: The LoRaWAN region, such as "EU868".
+            database: The URL of an empty PostgreSQL database, or None for SQLite.
+
+        Returns:
+            The open site. Close it, or use it in a `with` block.
+
+        Example:
+            with Site.create("depot", "EU868") as site:
+                site.gateways.add("roof")
+        """
         folder = Path(folder)
-        kept = {"http_token": secrets.token_urlsafe(24)}
-        url = postgres_url(database) if database else sqlite_url(folder / DATABASE_FILE)
-        if database:
-            if password := url.password or url.query.get("password"):
-                kept["database_password"] = str(password)
-            public = sa.URL.create(
-                "postgresql", url.username, None, url.host, url.port, url.database, url.query
-            )
-            database = public.difference_update_query(["password"]).render_as_string()
-        settings = validated(Settings, {"region": region, "database": database}, folder)
-        for name in (SETTINGS_FILE, SECRETS_FILE, DATABASE_FILE, MODEL_FILE):
-            if (folder / name).exists():
-                raise ChirpfixError(f"{folder} already holds a site's {name}; choose another folder")
-        site = cls(folder, settings, Database(url))
-        if database and site.database.revision():
-            raise ChirpfixError(f"{site.database.name} already holds a site; choose an empty one")
-        folder.mkdir(0o700, parents=True, exist_ok=True)
-        _keep_out_of_git(folder)
-        if not database:
-            (folder / DATABASE_FILE).touch(OWNER_ONLY)  # SQLite gives its journal the same mode
-        site.database.migrate()
-        write_toml(folder / SECRETS_FILE, Secrets(kept))
-        write_toml(folder / SETTINGS_FILE, settings)
-        return site
+        with claim_folder(folder), initialising(folder, {"region": region}, {}, database):
+            pass
+        return cls.open(folder)
 
     @classmethod
     def open(cls, folder: str | os.PathLike[str] = ".") -> Self:
+        """Open a site, and migrate its database if an older chirpfix wrote it.
+
+        Args:
+            folder: The folder that holds its chirpfix.toml.
+
+        Returns:
+            The open site. Close it, or use it in a `with` block.
+
+        Example:
+            with Site.open("depot") as site:
+                survey = site.messages(labelled_only=True)
+        """
         folder = Path(folder)
         if not (folder / SETTINGS_FILE).is_file():
+            if (folder / UNFINISHED_FOLDER).exists():
+                raise ChirpfixError(
+                    f"{folder.absolute()}: `chirpfix restore` or `init` has not finished here. Run it again."
+                )
             raise ChirpfixError(
                 f"{folder.absolute()} is not a site: it has no {SETTINGS_FILE}. "
                 "Name one with --site, or make one with `chirpfix init DIR --region EU868`"
@@ -100,7 +120,7 @@ class Site:
                 f"{database.name} holds no site; `chirpfix restore` moves one into a database"
             )
         if revision != REVISION:
-            database.migrate()
+            _upgrade(folder, database)
         return cls(folder, settings, database)
 
     def model_path_for(self, listen: bool) -> Path:
@@ -138,7 +158,17 @@ class Site:
         return token
 
     def messages(self, *, labelled_only: bool = False) -> Messages:
-        """The stored messages with their labels, under the site's names for gateways and devices."""
+        """Read the stored messages.
+
+        Args:
+            labelled_only: Leave out the messages that have no label.
+
+        Returns:
+            The messages with their labels, under the site's names for gateways, devices and places.
+
+        Example:
+            model = chirpfix.train(site.messages(labelled_only=True))
+        """
         with self.database.reading() as connection:
             return read_messages(connection, *([LABELLED] if labelled_only else []))
 
@@ -147,7 +177,7 @@ class Site:
             return read_messages(connection, AT_A_PLACE)
 
     def latest_messages(self, count: int) -> Messages:
-        """Going by the order of storing costs the same however large the site has grown."""
+        """The last `count` messages in the order of storing, which is fast however large the site is."""
         with self.database.reading() as connection:
             return read_messages(connection, messages.c.id > last_message_id(connection) - count)
 
@@ -180,9 +210,55 @@ def _read_secrets(folder: Path) -> dict[str, str]:
     return read_toml(path, Secrets).root if path.exists() else {}
 
 
-def _keep_out_of_git(folder: Path) -> None:
-    """Have git ignore a folder of the site's own, and only the site's files in one that holds others."""
-    shared = any(not entry.name.startswith(".restore-") for entry in folder.iterdir())
-    patterns = f"{SETTINGS_FILE}\n{SECRETS_FILE}\n{DATABASE_FILE}*\n/gateways/\n*.backup" if shared else "*"
-    with (folder / ".gitignore").open("a") as file:
-        file.write(f"\n# A chirpfix site holds keys.\n{patterns}\n")
+def claim_folder(folder: Path) -> AbstractContextManager[Path]:
+    """Reserve a folder for a new site. The block gets a scratch folder, and must finish `initialising`."""
+    private = SETTINGS_FILE, SECRETS_FILE, f"{DATABASE_FILE}*", "/gateways/", "*.backup", "*.unfinished"
+    return creating_site(folder, SITE_FILES, private)
+
+
+@contextmanager
+def initialising(
+    folder: Path, settings: Mapping[str, Any], kept_secrets: Mapping[str, str], database_url: str | None
+) -> Iterator[sa.Connection]:
+    """Create a site's tables and files. The block can fill the tables, in the transaction that makes them."""
+    new_secrets = {"http_token": secrets.token_urlsafe(24), **kept_secrets}
+    url = postgres_url(database_url) if database_url else sqlite_url(folder / DATABASE_FILE)
+    if database_url:
+        if password := url.password or url.query.get("password"):
+            new_secrets["database_password"] = str(password)
+        public = sa.URL.create("postgresql", url.username, None, url.host, url.port, url.database, url.query)
+        database_url = public.difference_update_query(["password"]).render_as_string()
+    else:
+        (folder / DATABASE_FILE).touch(OWNER_ONLY)  # SQLite gives its journal the same mode
+    checked = validated(Settings, {**settings, "database": database_url}, folder)
+    with closing(Database(url)) as database:
+        if database.revision():
+            raise ChirpfixError(f"{database.name} already holds a site; choose an empty one")
+        write_toml(folder / SECRETS_FILE, Secrets(new_secrets))
+        with database.writing() as connection:
+            database.migrate_in(connection)
+            yield connection
+    write_toml(folder / SETTINGS_FILE, checked)
+
+
+def places_of_models(folder: Path) -> dict[str, dict[str, int]]:
+    """The place numbers of each readable model in a folder, by model id."""
+    found = {}
+    for name in (PREVIOUS_MODEL_FILE, MODEL_FILE):
+        with suppress(FileNotFoundError, ChirpfixError):
+            table, card = read_model(folder / name)
+            found[model_id(table)] = card.places
+    return found
+
+
+def _upgrade(folder: Path, database: Database) -> None:
+    """A service of the older version would go on writing its old format, so it must be stopped first."""
+    try:
+        with filelock.FileLock(folder / SERVE_LOCK_FILE, blocking=False):
+            log.info("Upgrading the database. On a large site this takes minutes.")
+            database.migrate(places_of_models(folder))
+    except filelock.Timeout:
+        raise ChirpfixError(
+            f"{folder.absolute()} is in use by another version of chirpfix, or is being upgraded. "
+            "Stop `chirpfix serve`, and try again."
+        ) from None

@@ -13,7 +13,7 @@ from chirpfix.core.messages import gateway_key
 from chirpfix.site.database import Database, next_number, put_rows
 from chirpfix.site.names import checked_hex, checked_name, made_up_eui
 from chirpfix.site.plans import checked_coordinates
-from chirpfix.site.schema import COORDINATES, gateway_keys, gateways
+from chirpfix.site.schema import gateway_keys, gateways
 from chirpfix_core.fingerprint import MAX_GATEWAY_NUMBER
 
 
@@ -39,7 +39,7 @@ class Gateways:
         self._database = database
 
     def all(self, *, removed: bool = False) -> list[Gateway]:
-        """In order of number. `removed` includes those that are shut out."""
+        """In order of number. `removed` includes the removed ones."""
         rows = self._database.rows(gateways.select().order_by(gateways.c.number))
         return [Gateway(*row) for row in rows if removed or not row.removed]
 
@@ -65,13 +65,13 @@ class Gateways:
             heard = _find(connection, eui) if eui else None
             known = named or (heard if heard and not heard.eui and not heard.removed else None)
             number = known.number if known else _create(connection, name)
-            return _equip(connection, number, name, eui, options or {})
+            return _set_hardware(connection, number, name, eui, options or {})
 
     def replace(self, name: str, eui: str | None = None, options: Mapping[str, Any] | None = None) -> Gateway:
-        """Give a gateway new hardware, even after its removal. `options` are laid over those that it has."""
+        """Give a gateway new hardware, even after its removal. `options` are merged into its old ones."""
         with self._database.writing("registry") as connection:
             old = _get(connection, name)
-            return _equip(connection, old.number, old.name, eui, {**old.options, **(options or {})})
+            return _set_hardware(connection, old.number, old.name, eui, {**old.options, **(options or {})})
 
     def place(
         self,
@@ -83,7 +83,20 @@ class Gateways:
         y: float | None = None,
         plan: int | None = None,
     ) -> Gateway:
-        """Say where a gateway is drawn, or without coordinates that it is not. A new name is registered."""
+        """Set a gateway's coordinates, or clear them all if none are given.
+
+        Args:
+            name: Its name or EUI. A new one is registered.
+            latitude, longitude: Degrees. Setting them keeps its position on a plan, and the other way round.
+            x, y: Metres on a floor plan.
+            plan: The number of that plan.
+
+        Returns:
+            The stored gateway.
+
+        Example:
+            site.gateways.place("roof", x=12, y=8, plan=plan.number)
+        """
         name = checked_name(name, "gateway")
         with self._database.writing("registry") as connection:
             spot = checked_coordinates(connection, f"gateway {name}", latitude, longitude, x, y, plan)
@@ -91,14 +104,16 @@ class Gateways:
             gateway = _get(connection, name)
             if gateway.removed:
                 raise ChirpfixError(f"gateway {gateway.name} was removed")
-            spot = spot or dict.fromkeys((*COORDINATES, "plan"))
-            connection.execute(
-                gateways.update().filter_by(number=gateway.number).values(**spot, reported=False)
-            )
+            changes: dict[str, object] = {}
+            if latitude is not None or not spot:
+                changes |= {"latitude": latitude, "longitude": longitude, "reported": False}
+            if x is not None or not spot:
+                changes |= {"x": x, "y": y, "plan": spot.get("plan")}
+            connection.execute(gateways.update().filter_by(number=gateway.number).values(changes))
             return _get(connection, name)
 
     def remove(self, name: str) -> Gateway:
-        """Shut a gateway out. Its receptions stay."""
+        """Ignore a gateway from now on. Its stored receptions stay."""
         with self._database.writing("registry") as connection:
             number = _get(connection, name).number
             connection.execute(gateways.update().filter_by(number=number).values(removed=True))
@@ -140,7 +155,7 @@ def _create(connection: sa.Connection, name: str) -> int:
     return number
 
 
-def _equip(
+def _set_hardware(
     connection: sa.Connection, number: int, name: str, eui: str | None, options: Mapping[str, Any]
 ) -> Gateway:
     eui = checked_hex(eui, 16, "a gateway's EUI") if eui else made_up_eui()

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from chirpfix.core.anchors import is_anchor
 from chirpfix.core.errors import ChirpfixError
-from chirpfix.core.messages import Messages
+from chirpfix.core.messages import Messages, gateway_key
 from chirpfix.site import schema
 from chirpfix.site.corrected_files import match_rows
 from chirpfix.site.database import ROWS_PER_TRANSACTION, count_edit, insert_rows, read_frame
@@ -20,6 +20,7 @@ from chirpfix.site.gateways import number_gateways
 from chirpfix.site.labels import LABEL_COLUMNS, with_labels
 from chirpfix.site.places import number_places
 from chirpfix.site.receptions import RECEPTION, digest
+from chirpfix.site.reported_gateways import note_coordinates
 from chirpfix_core.fingerprint import MAX_GATEWAY_NUMBER
 
 _IDENTITY = ("device", "time", "digest")
@@ -43,6 +44,8 @@ def import_messages(site: Site, messages: Messages) -> Imported:
         )
     with site.database.writing("registry") as connection:
         table = _numbered(connection, messages)
+    if messages.gateway_positions:
+        _note_gateway_positions(site, messages)
     table = _identified(site, table)
     added = 0
     for part in table.select(_STORED).iter_slices(ROWS_PER_TRANSACTION):
@@ -67,6 +70,12 @@ def undo_labels(site: Site, messages: Messages) -> int:
         connection.rollback()  # a file that was never imported must register nothing
     labelled = _identified(site, table).filter(_HAS_LABEL)
     return site.labels.delete(labelled.join(_stored(site, labelled), _IDENTITY)["id"], _ORIGIN)
+
+
+def _note_gateway_positions(site: Site, messages: Messages) -> None:
+    known = site.gateways.by_key()
+    reported = {gateway_key(name): position for name, position in messages.gateway_positions.items()}
+    note_coordinates(site.database, {known[key].number: at for key, at in reported.items() if key in known})
 
 
 def _numbered(connection: sa.Connection, messages: Messages) -> pl.DataFrame:
@@ -113,17 +122,17 @@ def _packed(messages: Messages, numbers: list[int]) -> pl.Series:
 def _identified(site: Site, table: pl.DataFrame) -> pl.DataFrame:
     """Add each message's digest, and leave out those that the file repeats.
 
-    Device, time and receptions identify a message. Where a file lacks the first two, or its times are coarse,
-    equal readings are chance: the nth such message of the file is then told from the others by n.
+    Device, time and receptions identify a message. If a file lacks the first two, or its times are coarse,
+    different messages can have equal readings. The digest then includes a count of the equal ones so far.
     """
     timeless = pl.col("time") == schema.NO_TIME
     anonymous = timeless | (pl.col("device") == schema.NO_DEVICE)
     same = ["device", "time", "receptions"]
     table = table.filter(anonymous | pl.struct(*same, "f_cnt", *LABEL_COLUMNS).is_first_distinct())
     digests = list(map(digest, table["receptions"].to_list()))
-    doubtful = table.with_row_index().filter(timeless | ~pl.struct(same).is_first_distinct())
+    ambiguous = table.with_row_index().filter(timeless | ~pl.struct(same).is_first_distinct())
     seen: Counter[tuple[object, ...]] = Counter()
-    for row, device, time, packed, f_cnt, sf, place, *coordinates in doubtful.select(
+    for row, device, time, packed, f_cnt, sf, place, *coordinates in ambiguous.select(
         "index", *same, "f_cnt", "sf", *LABEL_COLUMNS
     ).iter_rows():
         # Two timeless files may hold equal readings from different places.

@@ -28,11 +28,12 @@ def checked_hex(text: str, digits: int, what: str) -> str:
 
 
 def as_eui(name: str) -> str | None:
-    """The EUI that a name spells, if it does. Those of devices come in the same spellings as gateways'."""
+    """The name as 16 lower-case hex digits if it is an EUI in any usual spelling, or else None."""
     key = gateway_key(name)
     return key if re.fullmatch("[0-9a-f]{16}", key) else None
 
 
 def made_up_eui() -> str:
-    """An EUI marked as locally administered, which no maker's can equal."""
-    return f"{secrets.randbits(64) & ~(1 << 56) | 1 << 57:016x}"
+    """A random EUI. It is marked as locally administered, so it cannot clash with a manufacturer's."""
+    multicast_bit, local_bit = 1 << 56, 1 << 57
+    return f"{secrets.randbits(64) & ~multicast_bit | local_bit:016x}"

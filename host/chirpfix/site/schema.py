@@ -344,7 +344,8 @@ sensors = sa.Table(
     sa.Column("device", sa.ForeignKey("devices.number"), primary_key=True, autoincrement=False),
     sa.Column("since", sa.BigInteger, nullable=False),
     sa.Column("place", sa.ForeignKey("places.number")),
-    *_coordinates(),
+    sa.Column("latitude", sa.Double),
+    sa.Column("longitude", sa.Double),
 )
 
 # Small JSON documents that must outlive a restart, such as the state of a training run.

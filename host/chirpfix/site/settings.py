@@ -38,6 +38,13 @@ class Traccar(Section):
     url: str = Field(pattern=r"^https?://[^/?#@\s]+(/[^?#\s]*)?$")
 
 
+class Retraining(Section):
+    """How often the service retrains, and how far back it uses GPS labels and sensors' messages."""
+
+    every_days: float = Field(default=7, gt=0, le=36500)
+    window_days: float = Field(default=90, gt=0, le=36500)
+
+
 class Settings(Section):
     format: Literal[1] = 1
     region: str
@@ -46,9 +53,11 @@ class Settings(Section):
     stale_after_s: float = Field(900, gt=0)
     away_after_s: float = Field(3600, gt=0)
     battery_low_percent: int = Field(20, ge=0, le=90)
+    retention_days: float | None = Field(None, ge=1, le=36500)
     network_options: dict[str, Any] = Field({})
     mqtt: Mqtt | None = None
     traccar: Traccar | None = None
+    retraining: Retraining | None = None
 
     @field_validator("region", mode="before")
     @classmethod

@@ -6,9 +6,26 @@ import sqlalchemy as sa
 from numpy.typing import NDArray
 
 from chirpfix.site.database import Database, read_frame
-from chirpfix.site.receptions import unpack
-from chirpfix.site.schema import devices, labels, messages, visits
+from chirpfix.site.receptions import unpack, unpack_many
+from chirpfix.site.schema import NO_TIME, devices, labels, messages, visits
 from chirpfix.site.visits import may_hold
+
+
+def time_of_last_stored(database: Database) -> int:
+    """The time of the message that was stored last, of those that have one. 0 if there is none."""
+    query = sa.select(messages.c.time).where(messages.c.time != NO_TIME).order_by(messages.c.id.desc())
+    rows = database.rows(query.limit(1))
+    return int(rows[0].time) if rows else 0
+
+
+def last_heard(database: Database, limit: int) -> dict[int, int]:
+    """The time of each gateway's latest reception among the last `limit` messages, by gateway number."""
+    query = sa.select(*messages.c["time", "receptions"]).order_by(messages.c.id.desc()).limit(limit)
+    with database.reading() as connection:
+        table = read_frame(connection, query, {"time": pl.Int64, "receptions": pl.Binary})
+    owner, heard = unpack_many(table["receptions"])
+    receptions = pl.DataFrame({"gateway": heard["gateway"].copy(), "time": table["time"].gather(owner)})
+    return dict(receptions.filter(pl.col("time") != NO_TIME).group_by("gateway").max().iter_rows())
 
 
 def times_sent(database: Database, device: int, first: int, last: int) -> NDArray[np.int64]:

@@ -10,18 +10,27 @@ from chirpfix.site.schema import trainings
 
 
 class Trained(NamedTuple):
+    """`last_message` is the highest id that the model may have seen. Version 1 did not store it."""
+
     time: datetime
     label_edits: int
     confused: dict[str, list[str]]
+    last_message: int | None
 
 
-def note_training(database: Database, model: str, label_edits: int, confused: dict[str, list[str]]) -> None:
-    row = model, to_micros(datetime.now(UTC)), label_edits, json.dumps(confused), None
+def note_training(
+    database: Database,
+    model: str,
+    label_edits: int,
+    confused: dict[str, list[str]],
+    last_message: int | None = None,
+) -> None:
+    row = model, to_micros(datetime.now(UTC)), label_edits, json.dumps(confused), last_message
     with database.writing() as connection:
         put_rows(connection, trainings, [row])
 
 
 def training_of(database: Database, model: str) -> Trained | None:
     for row in database.rows(trainings.select().filter_by(model=model)):
-        return Trained(from_micros(row.time), row.label_edits, json.loads(row.confused))
+        return Trained(from_micros(row.time), row.label_edits, json.loads(row.confused), row.last_message)
     return None

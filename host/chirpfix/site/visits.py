@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.site.database import Database, count_edit, next_number, put_rows
-from chirpfix.site.schema import places, visits
+from chirpfix.site.schema import NO_DEVICE, NO_TIME, places, visits
 
 
 class Visit(NamedTuple):
@@ -41,6 +41,11 @@ class Visit(NamedTuple):
     def new(cls, device: int, place: int, start: int, end: int) -> Visit:
         """Make a visit that is not stored yet, from the numbers of its device and place."""
         return cls(0, device, place, start, end, undone=False, first=start, last=end, first_place=place)
+
+    @property
+    def has_times(self) -> bool:
+        """False for a group of labels that is described as a visit."""
+        return self.first != NO_TIME
 
 
 class Visits:
@@ -79,6 +84,25 @@ class Visits:
 def read_visits(connection: sa.Connection) -> list[Visit]:
     """All visits, in the order in which they were added."""
     return [Visit(*row) for row in connection.execute(visits.select().order_by(visits.c.id))]
+
+
+def with_numbers(table: pl.DataFrame, devices: Mapping[int, str], paths: Mapping[int, str]) -> pl.DataFrame:
+    """The `id`, `device`, `place` and `time` of a table of the site's messages, as they are stored.
+
+    `fits_visit` says whether a message has both a device and a time.
+    """
+
+    def numbers(column: str, names: Mapping[int, str], default: int | None) -> pl.Expr:
+        by_name = {name: number for number, name in names.items()}
+        return pl.col(column).replace_strict(by_name, default=default, return_dtype=pl.Int64)
+
+    return table.select(
+        id=pl.col("message").cast(pl.Int64),
+        device=numbers("device", devices, NO_DEVICE),
+        place=numbers("place", paths, None),
+        time=pl.col("time").dt.epoch("us").fill_null(NO_TIME),
+        fits_visit=pl.col("device").is_not_null() & pl.col("time").is_not_null(),
+    )
 
 
 def may_hold(message_id: sa.ColumnElement[int]) -> sa.ColumnElement[bool]:

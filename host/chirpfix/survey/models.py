@@ -11,11 +11,13 @@ import filelock
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.output import write_atomically
+from chirpfix.model.card import Card
 from chirpfix.model.model import Model
 from chirpfix.model.model_file import model_id, read_model
 from chirpfix.site import Site
 from chirpfix.site.trainings import note_training, training_of
 from chirpfix.survey.surveys import site_survey
+from chirpfix.training.score_text import describe
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Summary:
     places: int
     held_out: str
     scores: dict[str, Any]
+    score_text: str  # what `chirpfix train` prints
     trained: datetime | None
     older_than_labels: bool | None
     confused: dict[str, list[str]]
@@ -40,25 +43,42 @@ def train_site(site: Site, listen: bool = False, **options: Any) -> Model:
     from chirpfix.survey.confusions import confusions
     from chirpfix.training.pipeline import run_training
 
-    with _alone(site):
-        edits = site.database.edits("labels")  # read first, so that no later edit is missed
-        survey, numbers = site_survey(site, listen)
-        training = run_training(survey, **options, **numbers)
-        model = training.model
-        if not listen:
-            note_training(site.database, model_id(model.table), edits, confusions(training))
-            replaced = summary(site, site.model_path)
-            if replaced and replaced.id != model_id(model.table):
-                write_atomically(site.previous_model_path, site.model_path.read_bytes())
-        model.save(site.model_path_for(listen))
-        return model
+    with training_lock(site):
+        # These are read first, so that no later change is missed.
+        edits, last_message = site.database.edits("labels"), site.last_message_id()
+        survey, site_options = site_survey(site, listen)
+        training = run_training(survey, **options, **site_options)
+        if listen:
+            training.model.save(site.model_path_for(listen))
+        else:
+            install(site, training.model, edits, last_message, confusions(training))
+        return training.model
 
 
-def go_back(site: Site) -> None:
-    """Swap the model with the one before it, so that doing it again undoes it."""
-    with _alone(site):
-        if not summary(site, site.previous_model_path):
+def install(
+    site: Site, model: Model, label_edits: int, last_message: int, confused: dict[str, list[str]]
+) -> None:
+    """Put a newly trained model in use, and keep the one that it replaces. Hold `training_lock` meanwhile."""
+    note_training(site.database, model_id(model.table), label_edits, confused, last_message)
+    replaced = summary(site, site.model_path)
+    if replaced and replaced.id != model_id(model.table):
+        write_atomically(site.previous_model_path, site.model_path.read_bytes())
+    model.save(site.model_path)
+
+
+def go_back(site: Site, to: str | None = None) -> None:
+    """Swap the model with the previous one, so that doing it again undoes it.
+
+    With the id of the wanted model as `to`, a repeated request changes nothing.
+    """
+    with training_lock(site):
+        current, previous = summary(site, site.model_path), summary(site, site.previous_model_path)
+        if not previous:
             raise ChirpfixError("There is no earlier model to go back to.")
+        if to not in (None, previous.id):
+            if current and current.id == to:
+                return
+            raise ChirpfixError("The models have changed meanwhile. Look at them again.")
         earlier = site.previous_model_path.read_bytes()
         later = site.model_path.read_bytes() if site.model_path.exists() else earlier
         write_atomically(site.model_path, earlier)
@@ -66,7 +86,7 @@ def go_back(site: Site) -> None:
 
 
 def summary(site: Site, path: Path) -> Summary | None:
-    """None if the file is missing or damaged."""
+    """Describe the model in a file. None if the file is missing or damaged."""
     try:
         table, card = read_model(path)
     except (FileNotFoundError, ChirpfixError):
@@ -78,14 +98,26 @@ def summary(site: Site, path: Path) -> Summary | None:
         len(card.places),
         card.held_out,
         card.scores,
+        describe(card.held_out, card.scores),
         noted.time if noted else None,
         noted.label_edits != site.database.edits("labels") if noted else None,
-        noted.confused if noted else {},
+        _under_present_paths(site, card, noted.confused) if noted else {},
     )
 
 
+def _under_present_paths(site: Site, card: Card, confused: dict[str, list[str]]) -> dict[str, list[str]]:
+    """Confused places are stored under the model's paths, and may have been renamed since."""
+    paths = {place.number: place.path for place in site.places.all(removed=True)} if confused else {}
+
+    def present(path: str) -> str:
+        return paths.get(card.places.get(path, 0), path)
+
+    return {present(place): list(map(present, others)) for place, others in confused.items()}
+
+
 @contextmanager
-def _alone(site: Site) -> Iterator[None]:
+def training_lock(site: Site) -> Iterator[None]:
+    """Only one process at a time may change the site's models."""
     try:
         with filelock.FileLock(site.folder / "train.lock", blocking=False):
             yield

@@ -10,7 +10,7 @@ from chirpfix.site.names import as_eui
 
 
 def under_sites_names(site: Site, messages: Messages, gateways: Iterable[str]) -> Messages:
-    """Devices get the site's names, and a gateway that the site knows to be one of `gateways` gets that."""
+    """Rename devices to the site's names, and each gateway to the name that it has in `gateways`."""
     number = {key: gateway.number for key, gateway in site.gateways.by_key().items()}
     wanted = {gateway_key(name): name for name in gateways}
     by_number = {number[key]: name for key, name in wanted.items() if key in number}

@@ -7,6 +7,7 @@ import polars as pl
 
 from chirpfix.core.messages import Messages
 from chirpfix.site import Site
+from chirpfix.site.label_sources import is_left_out
 from chirpfix.survey.models import summary
 from chirpfix.survey.visit_list import ListedVisit, assign_visits
 
@@ -64,7 +65,9 @@ def survey_progress(site: Site) -> Progress:
     table, visits = assign_visits(site, messages.table)
     paths = [place.path for place in site.places.all()]
     model = summary(site, site.model_path)
-    return Progress(_places(messages, table, paths, model.confused if model else {}), visits)
+    used = ~is_left_out(site, table)
+    places = _places(messages[used.to_numpy()], table.filter(used), paths, model.confused if model else {})
+    return Progress(places, visits)
 
 
 def _places(

@@ -3,17 +3,21 @@
 import logging
 from typing import Any
 
+import polars as pl
+
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import Messages
+from chirpfix.core.phrases import listed
 from chirpfix.site import Site
 from chirpfix.site.fingerprints import has_fingerprints, read_fingerprints
+from chirpfix.site.label_sources import is_left_out, training_messages
 from chirpfix.site.roles import anchor_numbers
 
 log = logging.getLogger(__name__)
 
 
 def means_listen(site: Site, mode: str | None) -> bool:
-    """Without a `mode`, that is so if the site has no other survey."""
+    """Whether to use the listen survey. Without a `mode`, it is used only if the site has no other."""
     if mode or not has_fingerprints(site):
         return mode == "listen"
     if labelled := site.has_labels():
@@ -21,14 +25,43 @@ def means_listen(site: Site, mode: str | None) -> bool:
     return not labelled
 
 
-def site_survey(site: Site, listen: bool) -> tuple[Messages, dict[str, Any]]:
-    """The labelled messages of one mode, and the options that training on them needs."""
-    survey = read_fingerprints(site) if listen else site.messages(labelled_only=True)
+def site_survey(
+    site: Site, listen: bool, window_days: float | None = None
+) -> tuple[Messages, dict[str, Any]]:
+    """The messages to train on in one mode, and the options that training on them needs.
+
+    `window_days` is as for `training_messages`.
+    """
+    survey = read_fingerprints(site) if listen else training_messages(site, window_days)
     if not len(survey):
         raise ChirpfixError(
             "No fingerprints have been pulled yet. Survey in listen mode, and run `chirpfix beacon pull`."
             if listen
             else "No message has a label yet. Survey some places, or use `chirpfix import` or `label`."
         )
+    left_out = is_left_out(site, survey.table)
+    if left_out.all():
+        raise ChirpfixError("Every label is from a device that is left out. See `chirpfix learning list`.")
+    if left_out.any():
+        names = survey.table["device"].filter(left_out).unique(maintain_order=True).to_list()
+        log.warning(
+            "Left out %d message(s) of removed or excluded devices: %s", left_out.sum(), listed(names, 5)
+        )
+        survey = survey[~left_out.to_numpy()]
     sources = anchor_numbers(site) if listen else site.gateway_numbers()
-    return survey, {"gateway_numbers": sources, "place_numbers": site.place_numbers()}
+    return _in_sites_coordinates(site, survey), {
+        "gateway_numbers": sources,
+        "place_numbers": site.place_numbers(),
+    }
+
+
+def _in_sites_coordinates(site: Site, survey: Messages) -> Messages:
+    """A site that was surveyed on floor plans stays in metres, however many GPS fixes it has collected."""
+    table = survey.table
+    if not (site.plans.all() and table["x"].count() and table["latitude"].count()):
+        return survey
+    indoors = table["place"].is_not_null() | table["x"].is_not_null()
+    if not indoors.all():
+        log.warning("Left out %d GPS fix(es), because this site uses floor plans.", (~indoors).sum())
+    nothing = pl.lit(None, pl.Float64)
+    return survey[indoors.to_numpy()].with_columns(latitude=nothing, longitude=nothing)

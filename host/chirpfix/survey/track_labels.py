@@ -32,8 +32,8 @@ def label_track(
     except ChirpfixError:
         number = None
     if number is None:
-        fault = f"the site has no device {device!r}" if device else "say with --device what was carried"
-        raise ChirpfixError(f"{path}: {fault}. {_senders(site, first, last)}")
+        problem = f"the site has no device {device!r}" if device else "say with --device what was carried"
+        raise ChirpfixError(f"{path}: {problem}. {_senders(site, first, last)}")
     sent = labels_of_sent(site.database, number, first, last)
     if sent.is_empty():
         raise ChirpfixError(
@@ -48,18 +48,18 @@ def label_track(
         pl.Series(axis, nan_to_null=True) for axis in track.at(sent["time"].to_numpy() - offset, max_gap_s)
     )
     matched = sent.with_columns(latitude=latitude, longitude=longitude).drop_nulls("latitude")
-    free = pl.col("north").is_null() & pl.col("x").is_null()
+    unlabelled = pl.col("north").is_null() & pl.col("x").is_null()
     moved = (pl.col("north") != pl.col("latitude")) | (pl.col("east") != pl.col("longitude"))
-    news = matched.filter(free | (pl.col("origin") == _GPX) & moved)
-    if len(news):
-        site.labels.label_messages(news.with_columns(place=pl.lit(None, pl.String), x=None, y=None), _GPX)
+    changed = matched.filter(unlabelled | (pl.col("origin") == _GPX) & moved)
+    if len(changed):
+        site.labels.label_messages(changed.with_columns(place=pl.lit(None, pl.String), x=None, y=None), _GPX)
     log.info(
         "%s: %d messages labelled, %d had a position already, %d fell in gaps of the track",
-        *(path, len(news), len(matched) - len(news), len(sent) - len(matched)),
+        *(path, len(changed), len(matched) - len(changed), len(sent) - len(matched)),
     )
 
 
 def _senders(site: Site, first: int, last: int) -> str:
-    if most := [f"{name} ({count})" for name, count in busiest_senders(site.database, first, last, 5)]:
-        return f"Most messages during the track came from: {', '.join(most)}."
+    if busiest := [f"{name} ({count})" for name, count in busiest_senders(site.database, first, last, 5)]:
+        return f"Most messages during the track came from: {', '.join(busiest)}."
     return "No stored message falls within the track: `chirpfix import` the log first."

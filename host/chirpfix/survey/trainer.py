@@ -1,64 +1,84 @@
-"""Training in a process of its own, so that a server neither loads TensorFlow nor waits for it.
-
-Run as a module, this is that process. It reports in lines of JSON.
-"""
+"""Running training in a process of its own, so that a server neither loads TensorFlow nor waits for it."""
 
 import asyncio
 import json
 import logging
-import os
 import sys
 import tempfile
+import time
 from contextlib import suppress
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import asdict, dataclass, field, replace
 
-from chirpfix.core.errors import ChirpfixError
 from chirpfix.site import Site
-from chirpfix.survey.models import train_site
+from chirpfix.site.database import DatabaseUnavailable
+from chirpfix.site.saved_state import load_state, save_state
 
 log = logging.getLogger(__name__)
 
 
+_STATE_KEY = "training"
+_INTERRUPTED = "The server was restarted during the last training, so it did not finish. Train again."
+
+
 @dataclass
-class Training:
+class TrainingRun:
+    """`done` is the share of the work. `result` is the verdict of a scheduled retraining."""
+
     running: bool = False
+    started: float = 0
     done: float = 0
     error: str | None = None
+    result: str | None = None
     notes: list[str] = field(default_factory=list)
 
 
 class Trainer:
-    def __init__(self, folder: Path) -> None:
-        self.last = Training()
-        self._folder = folder
+    def __init__(self, site: Site) -> None:
+        self.last = TrainingRun(**load_state(site.database, _STATE_KEY) or {})
+        if self.last.running:
+            self.last = TrainingRun(started=self.last.started, error=_INTERRUPTED)
+        self._site = site
         self._task: asyncio.Task[None] | None = None
 
-    def start(self) -> None:
-        """Train, unless that is under way."""
+    def start(self, window_days: float | None = None) -> None:
+        """Train, unless that is under way. With `window_days`, the model is replaced only by a better one."""
         if not self.last.running:
-            self.last = Training(running=True)
-            self._task = asyncio.create_task(self._run(self.last))
+            self.last = TrainingRun(running=True, started=time.time())
+            self._task = asyncio.create_task(self._run(self.last, window_days))
 
     async def stop(self) -> None:
         if self._task:
             self._task.cancel()
             await asyncio.wait([self._task])
 
-    async def _run(self, training: Training) -> None:
+    async def _run(self, training: TrainingRun, window_days: float | None) -> None:
+        """If this is cancelled or killed, the saved state still says `running`, which the next start sees."""
         try:
-            with tempfile.TemporaryFile() as complaints:
-                if code := await self._follow(training, complaints.fileno()):
-                    complaints.seek(0)
-                    log.warning("Training failed:\n%s", complaints.read()[-4000:].decode(errors="replace"))
-                    training.error = f"Training ended with status {code}. The server's log says more."
-        except OSError as error:
-            training.error = f"Training could not start: {error}"
+            await self._save(training)
+            try:
+                await self._train(training, window_days)
+            except OSError as error:
+                training.error = f"Training could not start: {error}"
+            if window_days:
+                log.info("Scheduled retraining: %s", training.error or training.result)
+            await self._save(replace(training, running=False))
         finally:
             training.running = False
 
-    async def _follow(self, training: Training, stderr: int) -> int:
-        command = sys.executable, "-P", "-m", __name__, self._folder
+    async def _save(self, training: TrainingRun) -> None:
+        with suppress(DatabaseUnavailable):  # the service reports that already
+            await asyncio.to_thread(save_state, self._site.database, _STATE_KEY, asdict(training))
+
+    async def _train(self, training: TrainingRun, window_days: float | None) -> None:
+        arguments = [str(self._site.folder), *([str(window_days)] if window_days else [])]
+        with tempfile.TemporaryFile() as stderr:
+            if code := await self._follow(training, arguments, stderr.fileno()):
+                stderr.seek(0)
+                log.warning("Training failed:\n%s", stderr.read()[-4000:].decode(errors="replace"))
+                training.error = f"Training ended with status {code}. The server's log says more."
+
+    async def _follow(self, training: TrainingRun, arguments: list[str], stderr: int) -> int:
+        command = sys.executable, "-P", "-m", "chirpfix.survey.training_process", *arguments
         process = await asyncio.create_subprocess_exec(
             *command, stdout=asyncio.subprocess.PIPE, stderr=stderr
         )
@@ -71,6 +91,8 @@ class Trainer:
                             training.done = share
                         case {"note": note}:
                             training.notes.append(note)
+                        case {"result": result}:
+                            training.result = result
                         case {"error": error}:
                             training.error = error
         except asyncio.CancelledError:
@@ -80,23 +102,3 @@ class Trainer:
         finally:
             code = await process.wait()
         return code
-
-
-def _report(**news: object) -> None:
-    print(json.dumps(news), flush=True)
-
-
-class _Notes(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        _report(note=record.getMessage())
-
-
-if __name__ == "__main__":
-    if sys.platform != "win32":
-        os.nice(5)  # echoes have a deadline, and training has none
-    logging.getLogger("chirpfix").addHandler(_Notes(logging.WARNING))
-    try:
-        with Site.open(sys.argv[1]) as site:
-            train_site(site, progress=lambda share: _report(done=share))
-    except (ChirpfixError, OSError) as error:
-        _report(error=str(error))

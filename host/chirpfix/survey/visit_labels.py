@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.phrases import listed
+from chirpfix.formats.options import NO_OPTIONS, ReadOptions
 from chirpfix.formats.visits import read_visits
 from chirpfix.site import Site
 from chirpfix.site.devices import Device
@@ -25,12 +26,14 @@ log = logging.getLogger(__name__)
 _ZONES_MINUTES = sorted([*range(-12 * 60, 14 * 60 + 1, 60), -210, 210, 270, 330, 345, 390, 570, 630], key=abs)
 
 
-def label_visits(site: Site, path: Path, *, zone: str | None = None, undo: bool = False) -> None:
+def label_visits(
+    site: Site, path: Path, *, zone: str | None = None, undo: bool = False, options: ReadOptions = NO_OPTIONS
+) -> None:
     """Store the file's visits, or with `undo` delete them.
 
     A visit that was stored before keeps its edits. One whose row has been corrected is replaced.
     """
-    table = _with_sites_names(site, read_visits(path, zone), path)
+    table = _with_sites_names(site, read_visits(path, zone, options), path)
     _check_overlaps(table, path)
     if not undo:
         counts = _messages_by_zone(site, table)

@@ -13,8 +13,7 @@ import polars as pl
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.site import Site
 from chirpfix.site.label_groups import edit_label_group, label_groups
-from chirpfix.site.schema import NO_DEVICE, NO_TIME
-from chirpfix.site.visits import MessageIndex, Visit
+from chirpfix.site.visits import MessageIndex, Visit, with_numbers
 from chirpfix.training.splits import visits as number_runs
 
 
@@ -44,13 +43,7 @@ def assign_visits(site: Site, table: pl.DataFrame) -> tuple[pl.DataFrame, list[L
     stored = site.visits.all()
     devices = {device.number: device.name for device in site.devices.all(removed=True)}
     paths = {place.number: place.path for place in site.places.all(removed=True)}
-    numbered = table.select(
-        id=pl.col("message").cast(pl.Int64),
-        device=_numbers("device", devices, NO_DEVICE),
-        place=_numbers("place", paths, None),
-        time=pl.col("time").dt.epoch("us").fill_null(NO_TIME),
-        run=number_runs(table),
-    )
+    numbered = with_numbers(table, devices, paths).with_columns(run=number_runs(table))
     index = MessageIndex(numbered)
     visit_ids = np.zeros(len(table), np.int64)
     counted = []
@@ -67,14 +60,9 @@ def assign_visits(site: Site, table: pl.DataFrame) -> tuple[pl.DataFrame, list[L
     return table.with_columns(visit=visit_ids, run=numbered["run"]), listed
 
 
-def _numbers(column: str, names: dict[int, str], default: int | None) -> pl.Expr:
-    numbers = {name: number for number, name in names.items()}
-    return pl.col(column).replace_strict(numbers, default=default, return_dtype=pl.Int64)
-
-
 def _self_labelled(numbered: pl.DataFrame) -> Iterator[tuple[Visit, int]]:
     """Runs of messages that no stored visit labels. A stored visit in the middle of a run divides it."""
-    timed = numbered.filter(pl.col("device") != NO_DEVICE, pl.col("time") != NO_TIME).drop_nulls("place")
+    timed = numbered.filter("fits_visit").drop_nulls("place")
     parts = timed.sort("device", "time").with_columns(part=pl.struct("run", "visit").rle_id()).filter(visit=0)
     spans = parts.group_by("part", "device", "place").agg(
         pl.min("time"), pl.max("time").alias("end"), pl.len()
@@ -104,7 +92,7 @@ def edit_visit(
     edited = visit._replace(**{name: value for name, value in changes.items() if value is not None})  # type: ignore[arg-type]
     if not visit.first <= edited.start <= edited.end <= visit.last:
         raise ChirpfixError("a visit can be trimmed, but not made longer than it was")
-    if visit.first == NO_TIME:
+    if not visit.has_times:
         edit_label_group(site.database, visit, edited.place, edited.undone)
     elif visit.id:
         site.visits.put([edited])

@@ -44,19 +44,20 @@ def _routes(service: Service, screens: Screens) -> APIRouter:
             "edits": [site.database.edits("registry"), site.database.edits("labels")],
             "model": models.summary(site, site.model_path),
             "listening": site.model_path_for(listen=True).exists(),
+            "retraining": schedule.model_dump() if (schedule := site.settings.retraining) else None,
             "previous_model": models.summary(site, site.previous_model_path),
         }
 
     @router.get("/pulse")
     async def pulse() -> Response:
-        """What changes by the second. When `edits` does, so may the site, its progress and its visits."""
+        """The state that the page polls. When `edits` changes, fetch the site and its visits again."""
         training = replace(service.trainer.last)  # first, so that a finished one comes with its model
-        passing = {
+        current = {
             "now": service.clock.now(),
             "faults": service.faults(),
             "visits": describe_live_visits(service),
         }
-        return Json(passing | {"training": training} | await asyncio.to_thread(stored))
+        return Json(current | {"training": training} | await asyncio.to_thread(stored))
 
     @router.post("/model/train", status_code=202)
     async def train() -> None:
@@ -65,9 +66,9 @@ def _routes(service: Service, screens: Screens) -> APIRouter:
         service.trainer.start()
 
     @router.post("/model/back", status_code=204)
-    async def go_back() -> None:
-        """Swap the model with the one before it."""
-        await asyncio.to_thread(models.go_back, site)
+    async def go_back(to: str | None = None) -> None:
+        """Swap the model with the previous one. With that one's id as `to`, a repeat changes nothing."""
+        await asyncio.to_thread(models.go_back, site, to)
         await service.settle()
 
     @router.get("/screen", include_in_schema=False)

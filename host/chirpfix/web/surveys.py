@@ -9,7 +9,6 @@ from pydantic import Field
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.service import Service
 from chirpfix.service.visits import DEFAULT_TARGET, MAX_TARGET
-from chirpfix.site.schema import NO_TIME
 from chirpfix.site.timeline import signals_sent
 from chirpfix.survey.progress import ProgressCache
 from chirpfix.survey.visit_list import ListedVisit, edit_visit
@@ -42,13 +41,9 @@ class VisitEdit(StrictInput):
     undone: bool | None = None
 
     def identifies(self, listed: ListedVisit) -> bool:
-        first = NO_TIME if self.first is None else self.first
-        same_place = self.first_place == listed.first_place or self.first is not None
-        return (listed.visit.id, listed.device, listed.visit.first) == (
-            self.id,
-            self.device,
-            first,
-        ) and same_place
+        visit = listed.visit
+        same = visit.first == self.first if visit.has_times else listed.first_place == self.first_place
+        return same and (visit.id, listed.device) == (self.id, self.device)
 
 
 def survey_routes(service: Service) -> APIRouter:
@@ -126,7 +121,7 @@ def _describe(listed: ListedVisit) -> dict[str, Any]:
         "place": listed.place,
         "first_place": listed.first_place,
         "undone": visit.undone,
-        **(dict.fromkeys(times) if visit.first == NO_TIME else times),
+        **(times if visit.has_times else dict.fromkeys(times)),
         "messages": listed.messages,
         "version": listed.version,
     }

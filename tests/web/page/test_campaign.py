@@ -125,7 +125,7 @@ async def test_an_afternoon(tmp_path, model):
             assert (await rig.get("devices/parcel"))["status"] == "no_model"
             await expect(phone.page.get_by_text("Training…")).to_have_count(0, timeout=600_000)
             await phone.sees("Right place")
-            await phone.sees("anna\nan older model")
+            await phone.sees(re.compile(r"anna\s.*needs flashing", re.DOTALL))
             await phone.picture("train")
             trained = summary(site, site.model_path)
             assert (trained.messages, trained.older_than_labels) == (118, False)

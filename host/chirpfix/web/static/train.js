@@ -1,39 +1,40 @@
 // The Train view: the model's scores beside those of the one before, and which beacons carry it.
 
-import { button, fill, h, item } from "./dom.js";
+import { button, fill, h } from "./dom.js";
 import { ground } from "./ground.js";
 import { change, state } from "./state.js";
+import { beaconUpdates } from "./updates.js";
 import { count, metres, moment, percent } from "./words.js";
-
-const MAX_LISTED = 100;
 
 export function staleNote(action) {
   return state.pulse.model?.older_than_labels && h("p.note", "The model is older than its labels. ", action);
 }
 
 export function train() {
-  const [head, scores, beacons] = [h(".stack"), h(".stack"), h(".stack")];
+  const [head, scores, beacons] = [h(".stack"), h(".stack"), beaconUpdates()];
 
   function update() {
-    const { training, model, previous_model: previous } = state.pulse;
+    const { training, model, previous_model: previous, retraining } = state.pulse;
+    const superseded = Date.parse(model?.trained) / 1000 > training.started; // by a later “chirpfix train”
     ground.drawSite();
-    fill(head, [training, model], () => [
+    fill(head, [training, model, retraining], () => [
       !training.running && staleNote(),
       h(
         ".card",
         h("h2", training.running ? "Training…" : model ? "Train again" : "No model yet"),
         h("p", training.running ? "You can leave this page meanwhile." : "Learns from every labelled message. The new model goes live at once, and the last one is kept."),
         training.running ? h("progress", training.done ? { value: training.done } : {}) : button("Train", () => change("POST", "model/train"), "primary"),
-        training.error && h("p.error", { role: "alert" }, training.error),
+        training.error && !superseded && h("p.error", { role: "alert" }, training.error),
+        training.result && h("p", training.result),
         training.notes.map((note) => h("small", note)),
+        retraining && h("small", `It also retrains itself every ${count(retraining.every_days, "day")}, and uses the new model only if it is better.`),
       ),
     ]);
     fill(scores, [model, previous, training.running], () => model && comparison(model, previous, training.running));
-    const flashed = state.site.devices.filter((device) => device.flashed);
-    fill(beacons, [flashed, model?.id], () => model && flashed.length > 0 && carriers(flashed, model));
+    beacons.update();
   }
 
-  return { panel: h(".stack", head, scores, beacons), update };
+  return { panel: h(".stack", head, scores, beacons.panel), update };
 }
 
 /** Rows by caption: the value, its text, and whether more (1) or less (-1) is better. */
@@ -66,17 +67,9 @@ function comparison(model, previous, busy) {
     h("h2", "On messages that it had not seen"),
     h("table", h("tr", h("th"), models.map((_, i) => h("th", captions[i]))), rows),
     models.map((each, i) => h("small", about(each, i))),
+    h("details", h("summary", "All scores of the model in use"), h("pre.score-lines", model.score_text)),
     confused > 0 && h("p.note", `It confuses ${count(confused, "place")} with others. `, h("a", { href: "#survey" }, "See which")),
     h("a.button", { href: "#live" }, "Next: watch it live"),
-    previous && !busy && button("Go back to the previous model", () => change("POST", "model/back")),
+    previous && !busy && button("Go back to the previous model", () => change("POST", "model/back", undefined, { to: previous.id })),
   );
-}
-
-function carriers(devices, model) {
-  const behind = devices.filter((device) => device.model !== model.id);
-  const rows = behind.slice(0, MAX_LISTED).map((device) => item({ tone: "warn", title: device.name, aside: device.model ? "an older model" : "no model" }));
-  return [
-    h("h3", `${devices.length - behind.length} of ${count(devices.length, "beacon")} with this model`),
-    behind.length > 0 && [h(".list", rows), h("small", "This page locates them with the model in use. For their own screens, run “chirpfix flash” on each.")],
-  ];
 }

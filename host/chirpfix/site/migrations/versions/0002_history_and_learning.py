@@ -1,7 +1,7 @@
 """Store positions by place number, and add history, zones, notifications and continued learning."""
 
 import sqlalchemy as sa
-from alembic import op
+from alembic import context, op
 
 revision = "0002"
 down_revision = "0001"
@@ -50,6 +50,8 @@ def _number_located_places() -> None:
     connection = op.get_bind()
     paths = connection.scalars(sa.text("SELECT path FROM places ORDER BY number")).all()
     numbers = {path.casefold(): number for number, path in enumerate(paths, 1)}
+    last_number = len(numbers)
+    numbers = _note_former_paths(numbers) | numbers
     located = op.create_table(
         "located_paths", sa.Column("path", sa.Text, primary_key=True), sa.Column("number", sa.Integer)
     )
@@ -57,8 +59,9 @@ def _number_located_places() -> None:
     add_place = sa.text("INSERT INTO places (number, path, removed) VALUES (:number, :path, TRUE)")
     for path in connection.scalars(used).all():
         if path.casefold() not in numbers:
-            numbers[path.casefold()] = len(numbers) + 1
-            connection.execute(add_place, {"number": len(numbers), "path": path})
+            last_number += 1
+            numbers[path.casefold()] = last_number
+            connection.execute(add_place, {"number": last_number, "path": path})
         connection.execute(located.insert(), {"number": numbers[path.casefold()], "path": path})
     op.execute(
         "UPDATE messages SET source = 'survey', path = NULL, "
@@ -67,6 +70,22 @@ def _number_located_places() -> None:
     )
     op.drop_table("located_paths")
     op.execute("ALTER TABLE messages DROP COLUMN path")
+
+
+def _note_former_paths(numbers: dict[str, int]) -> dict[str, int]:
+    """Find the places that were renamed, from the paths in the models that were trained on this site."""
+    connection = op.get_bind()
+    trained = set(connection.scalars(sa.text("SELECT model FROM trainings")))
+    former = {
+        path.casefold(): number
+        for model, places in context.config.attributes["models"].items()
+        for path, number in places.items()
+        if model in trained and numbers.get(path.casefold()) != number
+    }
+    add = sa.text("INSERT INTO former_paths (key, place) VALUES (:key, :place)")
+    for key, place in former.items():
+        connection.execute(add, {"key": key, "place": place})
+    return former
 
 
 def _create_tables() -> None:
@@ -170,7 +189,8 @@ def _create_tables() -> None:
         ),
         sa.Column("since", sa.BigInteger, nullable=False),
         sa.Column("place", sa.Integer, sa.ForeignKey("places.number")),
-        *_coordinates(),
+        sa.Column("latitude", sa.Double),
+        sa.Column("longitude", sa.Double),
     )
     op.create_table(
         "saved_state",

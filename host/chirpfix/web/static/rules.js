@@ -1,7 +1,7 @@
 // The rules that send events to mail, chat or a webhook. The Alerts view shows them.
 
 import { get, request } from "./api.js";
-import { ask, button, field, fill, h, item, toast } from "./dom.js";
+import { ask, button, field, fill, h, item } from "./dom.js";
 import { fetched, state } from "./state.js";
 
 const KINDS = {
@@ -21,13 +21,15 @@ export function rules() {
   const list = h(".list");
   const add = button("Add a rule", () => edit(NEW_RULE));
   const none = h("p.soft", "A rule sends alerts by mail, to a chat or a phone, or to a webhook.");
-  const panel = h("section.stack", { "aria-label": "Rules" }, h("h3", "Rules"), list, none, add);
+  const panel = h("section.stack", { "aria-label": "Rules" }, list, none, add);
   const known = fetched(() => get("rules"), []);
   let changes = 0;
+  let lastTest = null;
 
   async function change(...what) {
     await request(...what);
     changes++;
+    lastTest = null;
     update();
   }
 
@@ -66,24 +68,26 @@ export function rules() {
     ask(`Remove ${rule.name}?`, warning, { "Remove the rule": () => change("DELETE", `rules/${rule.number}`) });
   }
 
-  async function test(rule, pressed) {
-    pressed.disabled = true;
-    try {
-      await change("POST", `rules/${rule.number}/test`);
-      toast(`The receiver of ${rule.name} accepted the test.`);
-    } finally {
-      pressed.disabled = false;
-    }
+  async function test(rule) {
+    lastTest = { number: rule.number, text: "Sending a test…" };
+    update();
+    const outcome = await request("POST", `rules/${rule.number}/test`).then(
+      () => ({ text: "The receiver accepted the test." }),
+      (fault) => ({ text: fault.message, failed: true }),
+    );
+    lastTest = { number: rule.number, ...outcome };
+    update();
   }
 
   function row(rule) {
     const when = rule.kinds.map((kind) => KINDS[kind]).join(", ");
     const detail = [rule.receiver, when, rule.device, rule.zone_name].filter(Boolean).join(" · ");
-    const actions = [button("Test", (event) => test(rule, event.target)), button("Edit", () => edit(rule)), button("Remove", () => remove(rule), "danger")];
+    const actions = [button("Test", () => test(rule)), button("Edit", () => edit(rule)), button("Remove", () => remove(rule), "danger")];
     return h(
       ".rule",
       item({ tone: rule.fault ? "bad" : "good", title: rule.name, detail }),
-      rule.fault && h("p.error", `Alerts are waiting, and are tried again: ${rule.fault}.`),
+      rule.fault && h("p.error", `Alerts are waiting for the receiver: ${rule.fault}.`),
+      lastTest?.number === rule.number && h(lastTest.failed ? "p.error" : "p.soft", { role: "status" }, lastTest.text),
       !state.readOnly && h(".row.even", actions),
     );
   }
@@ -92,7 +96,7 @@ export function rules() {
     known.follow(`${changes} ${Math.floor(Date.now() / REFRESH_MS)}`);
     add.hidden = state.readOnly;
     none.hidden = known.value.length > 0;
-    fill(list, [known.value, state.readOnly], () => known.value.map(row));
+    fill(list, [known.value, lastTest, state.readOnly], () => known.value.map(row));
   }
 
   return { panel, update };

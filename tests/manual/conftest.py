@@ -32,7 +32,7 @@ def surveyed_site(tmp_path_factory, samples):
 
 @pytest.fixture
 def enter(tmp_path, samples, monkeypatch):
-    """Go to a folder, which then has the samples."""
+    """Change into a folder, and copy the samples there."""
 
     def go(folder):
         shutil.copytree(samples, folder, dirs_exist_ok=True)
@@ -44,7 +44,7 @@ def enter(tmp_path, samples, monkeypatch):
 
 @pytest.fixture(scope="session")
 def run():
-    """A command in this process, so that TensorFlow loads once. Gives its stdout."""
+    """Run a command in this process, so that TensorFlow loads only once, and return its stdout."""
     app = build_app()
 
     def invoke(*arguments):

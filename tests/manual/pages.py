@@ -1,4 +1,4 @@
-"""What README.md and docs/ show."""
+"""Parsing README.md and the pages under docs/."""
 
 import re
 import shlex
@@ -27,7 +27,7 @@ def examples(text):
                     yield "sh", shlex.split(line, comments=True)
 
 
-def made(words):
+def make_command(words):
     """The last command that `make` would run, with the program's bare name."""
     plan = ["make", "--dry-run", "--no-print-directory", "--old-file=.venv/installed", *words[1:]]
     printed = subprocess.run(plan, cwd=ROOT, capture_output=True, text=True, check=True).stdout
@@ -36,6 +36,6 @@ def made(words):
 
 
 def anchors(page):
-    """As GitHub makes them."""
+    """The link targets of the page's headings, spelled as GitHub spells them."""
     headings = re.findall(r"^#+ (.*)", prose(page.read_text()), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}

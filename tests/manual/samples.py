@@ -14,7 +14,7 @@ ASSETS = {"bin-1": "A/A501/1", "bin-2": "B/B503/4"}
 
 
 def degrees(x, y):
-    """The floor, blown up a hundredfold into a town."""
+    """A point of the floor as latitude and longitude, scaled up a hundredfold to the size of a town."""
     return 51.2 + y * 100 / 111_195, 4.4 + x * 100 / 69_675
 
 

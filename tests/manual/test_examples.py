@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 from chirpfix.core.geometry import distance_m
-from tests.manual.pages import PAGES, ROOT, examples, made
+from tests.manual.pages import PAGES, ROOT, examples, make_command
 from tests.manual.samples import ASSETS, FLOOR, degrees
 
 # These need a board or a network, or never end. Their arguments are checked in test_references.py.
@@ -23,7 +23,7 @@ JOBS = (ROOT / "docs" / "start.md").read_text().split("\n## ")[1:]
 
 @pytest.fixture
 def one_step(monkeypatch):
-    """Real training, cut to one step, which is over sooner than XLA would have compiled them."""
+    """Real training, cut to one step. It runs eagerly, because compiling would take longer than the step."""
     from chirpfix.training import network
 
     fit = network.fit_network
@@ -38,7 +38,7 @@ def one_step(monkeypatch):
 @pytest.fixture
 def follow(run, enter):
     def follow(text):
-        """Gives the variables that the Python blocks leave."""
+        """Run the examples in `text`, and return the variables that its Python blocks define."""
         Image.new("L", (26, 19)).save(plan := io.BytesIO(), "PNG")
         variables = {"png_bytes": plan.getvalue()}
         for language, example in examples(text):
@@ -48,7 +48,7 @@ def follow(run, enter):
             elif example[0] == "cd":
                 enter(Path(example[1]).absolute())
             else:
-                command(made(example) if example[0] == "make" else example)
+                command(make_command(example) if example[0] == "make" else example)
         return variables
 
     def command(words):

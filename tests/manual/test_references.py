@@ -7,7 +7,7 @@ import pytest
 from typer.main import get_command
 
 from chirpfix.cli import SECTIONS, build_app
-from tests.manual.pages import PAGES, ROOT, anchors, examples, made, prose
+from tests.manual.pages import PAGES, ROOT, anchors, examples, make_command, prose
 
 PROGRAM = get_command(build_app())
 _OF_OTHER_PROGRAMS = {"--forwarder", "--key-file", "--root", "--no-save"}
@@ -58,7 +58,7 @@ def test_commands_in_blocks_parse(page):
         if language == "sh" and words[0] == "make":
             for setting in (word.partition("=")[0] for word in words if "=" in word):
                 assert f"$({setting})" in (ROOT / "Makefile").read_text()
-            words = made(words)
+            words = make_command(words)
         if language == "sh" and words[0] == "chirpfix":
             command, rest = find(words[1 : words.index(">") if ">" in words else None])
             command.make_context("chirpfix", rest)

@@ -175,15 +175,19 @@ async def test_a_clock_that_is_set_back_does_not_mix_two_visits(new_site, databa
     assert [place for _, place in labelled(site)] == [HERE] * 10 + [THERE] * 5
 
 
+@pytest.mark.parametrize("uplinks_jump_too", [False, True])
 @asynchronous
-async def test_setting_the_date_does_not_end_a_visit(site, monkeypatch):
-    beacon = Beacon(site, "tag")
-    async with running(site) as rig:
+async def test_setting_the_date_does_not_end_a_visit(hooked, monkeypatch, uplinks_jump_too):
+    hooked.devices.add("tag", dev_eui="00000000000000aa")
+    async with running(hooked) as rig:
         await start(rig, "tag", target=8)
-        await burst(rig, beacon, 4)
-        monkeypatch.setattr(rig.clock, "now", lambda: rig.clock.monotonic() + 30 * 86400)
-        await burst(rig, beacon, 5)
-    assert labelled(site) == [(f_cnt, HERE) for f_cnt in range(8)]
+        for f_cnt in range(9):
+            if f_cnt == 4:
+                monkeypatch.setattr(rig.clock, "now", lambda: rig.clock.monotonic() + 30 * 86400)
+            rig.clock.advance(6)
+            time = rig.clock.now() if uplinks_jump_too else rig.clock.monotonic()
+            await rig.post(chirpstack_event([("tower", -90, 5)], time, f_cnt))
+    assert labelled(hooked) == [(f_cnt, HERE) for f_cnt in range(8)]
 
 
 @asynchronous

@@ -1,8 +1,14 @@
 """Slips and races while setting up, surveying and editing visits, in a real browser."""
 
+from dataclasses import replace
+
 import pytest
 from playwright.async_api import expect
 
+from chirpfix.model.model_file import write_model
+from chirpfix.site.saved_state import save_state
+from chirpfix.survey.models import summary
+from chirpfix.training.score_text import describe
 from chirpfix_core import payloads
 from tests.service.rig import FLOOR, Beacon, asynchronous, running
 from tests.web.page.browser import DESKTOP, MARGIN_M, PHONE, WIDTH_M, browsing, plan_png
@@ -64,7 +70,8 @@ async def test_a_visits_dialog_overwrites_nothing_newer(site):
         phone, desk = tabs
         await send(4)
         await phone.sees("4 messages")
-        await open_item(phone, HERE)
+        await phone.page.locator(".item").dblclick()
+        await expect(phone.page.locator("dialog")).to_have_count(1)
         await send(3)
         await phone.page.locator("dialog").get_by_label("Place").select_option(THERE)
         await phone.answer("Save")
@@ -116,6 +123,9 @@ async def test_plans_places_and_gateways_are_edited_by_number(site):
         await desk.press("Remove")
         await desk.sees("Remove Lab?", "dialog")
         await desk.answer("Cancel")
+        await desk.press("Remove this plan")
+        await desk.answer("Remove")
+        await expect(desk.page.get_by_label("Floor")).to_contain_text("First floor (no plan)")
         await desk.press("Places")
         await desk.page.locator("#map").click(position={"x": 60, "y": 200})
         await desk.page.locator("dialog").get_by_label("Name").fill("lab")
@@ -128,3 +138,20 @@ async def test_plans_places_and_gateways_are_edited_by_number(site):
         await desk.answer("Save", Latitude="33.8568° S, 151.2153° E")
         await desk.sees("-33.856800, 151.215300")
         assert site.gateways.get("library").latitude == -33.8568
+
+
+@asynchronous
+async def test_the_train_view_reports_a_restart_and_goes_back_once(site, model):
+    write_model(site.model_path, model.table, replace(model.card, messages=77))
+    model.save(site.previous_model_path)
+    save_state(site.database, "training", {"running": True})
+    async with running(site) as rig, browsing(rig.http.base_url, PHONE, fragment="#train") as (phone,):
+        await phone.sees("The server was restarted during the last training")
+        await phone.page.get_by_role("button", name="Go back to the previous model").dblclick(delay=80)
+        await phone.sees(f"Messages\t{model.card.messages:,}\t77")
+        await phone.page.get_by_text("All scores").click()
+        await expect(phone.page.locator(".score-lines")).to_have_text(
+            describe(model.card.held_out, model.card.scores)
+        )
+        await phone.picture("train-scores")
+    assert summary(site, site.previous_model_path).messages == 77

@@ -33,9 +33,9 @@ export function survey() {
   const target = h("input", { type: "number", min: 1, max: state.site.limits.target, required: true });
   target.value = localStorage.getItem("target") || state.site.default_target;
   target.oninput = () => target.validity.valid && localStorage.setItem("target", target.value);
-  const [notes, advice, others, summary, list] = [h(".stack"), h(".stack"), h(".stack"), h(".stack"), h(".list")];
+  const [notes, advice, steps, others, summary, list] = [h(".stack"), h(".stack"), h(".stack"), h(".stack"), h(".stack"), h(".list")];
   const start = h("button.primary", "Start visit");
-  const help = h("details", h("summary", "Length, and the beacon's button"), h(".stack", field("Uplinks in a visit", target), burstSteps(state.site.default_target)));
+  const help = h("details", h("summary", "Length, and the beacon's button"), h(".stack", field("Uplinks in a visit", target), steps));
   const form = h("form.card", { onsubmit }, field("Beacon", beacon), field("Place", place), advice, start, help);
   const running = visitCard();
   const panel = h(".stack", notes, running.card, form, others, summary, list);
@@ -107,6 +107,7 @@ export function survey() {
     progress.follow(state.version);
     const visits = state.pulse.visits.map(withNames);
     const active = visits.filter((visit) => !visit.outcome);
+    fill(steps, target.value, () => burstSteps(target.value));
     updateBeacons();
     const mine = visits.find((visit) => visit.device === beacon.value);
     keepPlaceOfFailed(mine);

@@ -61,6 +61,8 @@ function comparison(model, previous, busy) {
   });
   const captions = ["In use", "Previous"];
   const about = (each, i) => `${captions[i]}: ${each.trained ? `trained ${moment(each.trained)}, ` : ""}tested on ${each.held_out}.`;
+  // On a fast network, the second tap of a double tap already meets the button that would undo the first.
+  const goBack = (event) => event.detail < 2 && change("POST", "model/back", undefined, { to: previous.id });
   const confused = Object.keys(model.confused).length;
   return h(
     ".card",
@@ -70,6 +72,6 @@ function comparison(model, previous, busy) {
     h("details", h("summary", "All scores of the model in use"), h("pre.score-lines", model.score_text)),
     confused > 0 && h("p.note", `It confuses ${count(confused, "place")} with others. `, h("a", { href: "#survey" }, "See which")),
     h("a.button", { href: "#live" }, "Next: watch it live"),
-    previous && !busy && button("Go back to the previous model", () => change("POST", "model/back", undefined, { to: previous.id })),
+    previous && !busy && button("Go back to the previous model", goBack),
   );
 }

@@ -57,7 +57,7 @@ def follow(run, enter):
         if words[-2] == ">":
             Path(words[-1]).write_text(run(*words[1:-2]))
         else:
-            run(*words[1:], *["--dry-run"] * (words[1] == "flash"))
+            run(*words[1:], *(["--dry-run"] if words[1] in ("flash", "service") else []))
 
     return follow
 

@@ -72,7 +72,7 @@ def test_what_the_text_names_exists(page):
         if words[0] == "chirpfix":
             assert given <= {"--help", *options(find(words[1:])[0])}, span
         elif named := [command for path, command in all_commands() if words[0] in path]:
-            assert given <= set().union(*map(options, named)), span
+            assert given <= _OF_OTHER_PROGRAMS.union(*map(options, named)), span
         elif words[0] == "make" and words[1:]:
             assert f"\n{words[1]}:" in (ROOT / "Makefile").read_text(), span
         elif span.startswith("--"):

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import sys
 from pathlib import Path
 
 from chirpfix.core.errors import ChirpfixError
@@ -12,6 +13,10 @@ def write_atomically(path: Path, content: bytes, mode: int = 0o666) -> None:
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     try:
         with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            if sys.platform != "win32" and os.geteuid() == 0 and path.exists():
+                # A command under sudo must not take a site's file away from the user that serves it.
+                status = path.stat()
+                os.fchown(file.fileno(), status.st_uid, status.st_gid)
             file.write(content)
             file.flush()
             os.fsync(file.fileno())

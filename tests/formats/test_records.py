@@ -82,11 +82,16 @@ def test_a_servers_join_is_not_a_message(read):
             {"t": 1, "wifi": GATEWAYS, "lora": GATEWAYS},
             "several lists of gateways: wifi, lora.*--column rssi=",
         ),
+        (
+            {"data": [GATEWAYS[0] | {"time": record["time"]} for record in RECORDS]},
+            "receptions of several messages",
+        ),
+        ({"meta": {"gws": GATEWAYS}, "payload": {"wifi": GATEWAYS}}, "several lists of gateways"),
         ({"gateways": GATEWAYS * 501}, "more than 1000 receptions"),
         ({"gateways": GATEWAYS} | dict.fromkeys(map(str, range(10_001))), "more than 10,000 fields"),
         ([RECORDS[0], RECORDS[1] | {"time": "teatime"}], "line 1, column 'time': 'teatime' is not a time"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_what_is_ambiguous_or_too_large_is_refused(read, document, cause):
     with pytest.raises(ChirpfixError, match=cause):

@@ -1,6 +1,7 @@
 """The general rule for JSON: a record that holds a list of gateways with their RSSI is a message."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -60,7 +61,9 @@ class RecordReader:
         if len(found) == 1:
             yield self._message(record, values, *found.popitem())
             return
-        if found and not all(isinstance(value, dict) for value in record.values()):
+        # In a collection of records by key, each has its list at the same path below its key.
+        inner_paths = {path.partition(".")[2] for path in found}
+        if len(inner_paths) > 1 or "" in inner_paths:
             raise MalformedUplink(
                 f"it has several lists of gateways: {listed(list(found), 3)[:MAX_NAME]}. "
                 "Choose one with --column rssi=LIST.KEY"
@@ -71,9 +74,7 @@ class RecordReader:
                 yield from self.read(item, depth + 1)
 
     def _lists_gateways(self, path: str, items: list[Any]) -> bool:
-        if any(
-            isinstance(value, list) and value and isinstance(value[0], dict) for value in items[0].values()
-        ):
+        if _flatten(items[0])[1]:
             return False  # these are messages, which may state their strongest RSSI beside their own list
         return any(
             isinstance(item, dict) and "rssi" in _reception_keys(path, tuple(_flatten(item)[0]), self._chosen)
@@ -107,16 +108,27 @@ class RecordReader:
 
 def _check_one_message(path: str, heard: list[list[Any]], receptions: list[Event]) -> None:
     """A list of all the readings of a survey also holds gateways and RSSI, but is not one message."""
-    gateways = [str(gateway) for gateway, *_ in heard if gateway and gateway != "packetbroker"]
-    crowded = len(gateways) - len(set(gateways)) > _MAX_ANTENNAS - 1 and any(
-        gateways.count(gateway) > _MAX_ANTENNAS for gateway in set(gateways)
+    copies = defaultdict(list)
+    for (gateway, *_), reception in zip(heard, receptions, strict=True):
+        if gateway and gateway != "packetbroker":
+            copies[gateway].append(reception)
+    heard_again = any(
+        len(own) > _MAX_ANTENNAS or _are_seconds_apart(own) for own in copies.values() if own[1:]
     )
     about_messages = filter(_is_about_the_message, receptions[0])
-    if crowded or any(len({reception.get(key) for reception in receptions}) > 1 for key in about_messages):
+    if heard_again or any(
+        len({reception.get(key) for reception in receptions}) > 1 for key in about_messages
+    ):
         raise MalformedUplink(
             f"its list {path[:MAX_NAME]!r} holds the receptions of several messages. "
             "Give each message its own record, or save the list as CSV"
         )
+
+
+def _are_seconds_apart(receptions: list[Event]) -> bool:
+    key = next((key for key in receptions[0] if _role_of(key)[0] == "time"), "")
+    times = [seconds_since_1970(one[key]) for one in receptions if isinstance(one.get(key), str)]
+    return bool(times) and max(times) - min(times) >= 1
 
 
 @lru_cache(maxsize=4096)

@@ -97,6 +97,8 @@ def _load(sheet: Sheet, columns: Columns) -> tuple[pl.DataFrame, pl.DataFrame, p
 
 
 def _has_numbers(sheet: Sheet, column: GatewayColumn) -> bool:
+    if _PLAIN_NUMBER.fullmatch(sheet.header[column.rssi]):
+        return False  # a repeated header would pass for readings
     return all(map(_PLAIN_NUMBER.fullmatch, sheet.sample_values(column.rssi)))
 
 

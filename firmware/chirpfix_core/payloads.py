@@ -1,4 +1,7 @@
-"""What a beacon and its host say to each other, on one LoRaWAN port. docs/beacon.md draws the bytes."""
+"""What a beacon and its host say to each other, on one LoRaWAN port. docs/beacon.md has the bytes.
+
+This is the beacon's half. The host's is in chirpfix.core.payloads.
+"""
 
 import struct
 
@@ -64,45 +67,11 @@ def encode_uplink(uplink: Uplink) -> bytes:
     return struct.pack(UPLINK_FORMATS[uplink.kind], *fields)
 
 
-def decode_uplink(payload: bytes) -> Uplink:
-    """Read the payload of an uplink on PORT. Other makers' devices may use the port too: PayloadError."""
-    kind = payload[0] - (VERSION << 4) if payload else -1
-    if not PLAIN <= kind <= SURVEY_GPS or len(payload) != struct.calcsize(UPLINK_FORMATS[kind]):
-        raise PayloadError("not a beacon's uplink of this version")
-    fields = struct.unpack(UPLINK_FORMATS[kind], payload)
-    uplink = Uplink(kind, fields[1] if fields[1] <= 100 else None)
-    if kind == SURVEY_PLACE:
-        uplink.place = fields[2]
-    elif kind == SURVEY_GPS:
-        if abs(fields[2]) > 90_000_000 or abs(fields[3]) > 180_000_000:
-            raise PayloadError("the GPS fix is not on Earth")
-        uplink.gps = GpsFix(*fields[2:])
-    return uplink
-
-
 # An echo is a string of bit fields, most significant first, padded with zeros to whole bytes.
 _HEADER_BITS = (4, 4, 16, 16, 4, 4)  # version, SF, frame, channel, gateways heard, gateways down
 _READING_BITS = (12, 8, 6)  # gateway, -RSSI, SNR - NO_SNR
 _DOWN_BITS = (12,)
 _HEADER_BYTES = 6
-
-
-def encode_echo(echo: Echo) -> bytes:
-    """At most 51 bytes. Of the gateways that were down, the first MAX_DOWN travel."""
-    seen = echo.fingerprint
-    down = seen.down[:MAX_DOWN]
-    values = [VERSION, seen.sf, echo.f_cnt, seen.channel, len(seen.readings), len(down)]
-    for gateway, rssi, snr in seen.readings:
-        values += [gateway, -rssi, snr - NO_SNR]
-    values.extend(down)
-    widths = echo_widths(len(seen.readings), len(down))
-    packed = 0
-    for value, width in zip(values, widths):
-        if not 0 <= value < 1 << width:
-            raise PayloadError("the fingerprint has a value that an echo cannot carry")
-        packed = packed << width | value
-    bits = sum(widths)
-    return (packed << -bits % 8).to_bytes((bits + 7) // 8, "big")
 
 
 def decode_echo(payload: bytes) -> Echo:

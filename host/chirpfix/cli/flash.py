@@ -16,6 +16,9 @@ def flash(
     board: Annotated[str | None, typer.Option(help="A board's name, or a .toml file of your own.")] = None,
     port: Annotated[str | None, typer.Option(help="The serial port, if it is not the only one.")] = None,
     name: Annotated[str | None, typer.Option(help="Which beacon a new board becomes.")] = None,
+    names: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Flash a box of boards, with a name on each line.")
+    ] = None,
     role: Annotated[str | None, typer.Option(help="echo, listen or anchor. At first echo.")] = None,
     report: Annotated[
         bool | None, typer.Option(help="In listen mode, send the position every interval.")
@@ -36,6 +39,7 @@ def flash(
     """Install or update a beacon or an anchor over USB. It keeps its identity, counters and settings."""
     from chirpfix.provision.beacon import flash as job
     from chirpfix.provision.beacon.boards import board_names, load_board
+    from chirpfix.provision.beacon.box import flash_box, read_names
     from chirpfix.site import Site
 
     if not board:
@@ -48,5 +52,14 @@ def flash(
     with Site.open(site) as opened:
         if dry_run:
             job.print_commands(opened, request)
+        elif names:
+            flash_box(opened, request, read_names(names), _wait_for_board)
         else:
             job.flash(opened, request)
+
+
+def _wait_for_board(name: str) -> None:
+    try:
+        input(f"Plug in the board for {name}, and press Enter. ")
+    except EOFError:
+        raise ChirpfixError(f"Stopped before {name}. Run the same command to carry on.") from None

@@ -1,4 +1,4 @@
-"""An ESP32's serial bootloader and flash, as far as esptool talks to them."""
+"""An ESP32's or ESP32-S3's serial bootloader and flash, as far as esptool talks to them."""
 
 import hashlib
 import struct
@@ -12,6 +12,8 @@ REGISTERS = {
     0x3FF40014: 347,  # the UART divider of a 40 MHz crystal
     0x3FF42080: 0x1640EF,  # what the flash answers when asked for its id: 4 MB
 }
+S3_REGISTERS = {0x60002058: 0x1740EF}  # the flash's id: 8 MB
+S3_OPTION_REGISTER = 0x6000812C
 
 
 def framed(packet):
@@ -19,7 +21,9 @@ def framed(packet):
 
 
 class Bootloader:
-    def __init__(self, on_erase):
+    def __init__(self, on_erase, chip):
+        self.is_s3 = chip == "esp32s3"
+        self.is_leaving = False  # esptool is about to reset an S3
         self.flash = bytearray(b"\xff" * 0x400000)
         self.on_erase = on_erase
         self.pending = b""
@@ -38,10 +42,14 @@ class Bootloader:
         words = struct.unpack_from(f"<{min(len(body) // 4, 4)}I", body)
         if command == SYNC:
             return reply(0x20120707) * 8
+        if command == SECURITY_INFO and self.is_s3:
+            return reply(data=struct.pack("<IB7xII", 0, 0, 9, 0))  # its chip id is 9
+        if command == WRITE_REG and words[0] == S3_OPTION_REGISTER:
+            self.is_leaving = True
         if command == SECURITY_INFO:
             return reply(status=b"\x01\x05")  # which the original ESP32 does not know
         if command == READ_REG:
-            return reply(REGISTERS.get(words[0], 0))
+            return reply((S3_REGISTERS if self.is_s3 else REGISTERS).get(words[0], 0))
         if command == MEM_END:
             return reply() + framed(b"OHAI")  # the uploaded flasher greets
         if command == MD5:

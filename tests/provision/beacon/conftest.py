@@ -12,7 +12,7 @@ from tests.provision.beacon.usb_board import UsbBoard
 def no_download(monkeypatch):
     """A board that fails to answer must fail its test, not fetch the real image."""
     monkeypatch.setattr(
-        "chirpfix.provision.beacon.image.official_image", lambda: pytest.fail("wanted the download")
+        "chirpfix.provision.beacon.image.official_image", lambda _: pytest.fail("wanted the download")
     )
 
 
@@ -61,3 +61,14 @@ def image():
     program.segments[0].name = "data"
     packed = program.save(None)
     return packed.ljust(0x7000, b"\xff") + b"\xaa\x50".ljust(0x8000, b"\xff") + packed
+
+
+@pytest.fixture(scope="session")
+def s3_image():
+    from esptool.bin_image import ESP32S3FirmwareImage, ImageSegment
+
+    program = ESP32S3FirmwareImage()
+    program.segments = [ImageSegment(0x3FC90000, random.Random(1).randbytes(5000))]
+    program.segments[0].name = "data"
+    packed = program.save(None)
+    return packed.ljust(0x8000, b"\xff") + b"\xaa\x50".ljust(0x8000, b"\xff") + packed

@@ -9,8 +9,9 @@ from chirpfix.evaluation.trials import train_uncalibrated
 from chirpfix.provision.beacon.boards import load_board
 from chirpfix.provision.beacon.contents import build_beacon_folder, drawable, site_lookup
 from chirpfix.provision.beacon.flash import Request, flash
-from chirpfix.provision.beacon.image import OFFICIAL_URL
+from chirpfix.provision.beacon.image import official_url
 from chirpfix.simulation.floor import Floor
+from chirpfix.site import Site
 from chirpfix.training.recipe import load_recipe
 
 T_BEAM = load_board("t-beam")
@@ -52,10 +53,20 @@ def test_a_setting_that_the_firmware_would_refuse(site, choices, tmp_path):
         flash(site, Request(T_BEAM, str(tmp_path / "no-port"), choices=choices))
 
 
-def test_dry_run_prints_commands_and_changes_nothing(site, cli):
-    printed = cli("flash", "--board", "t-beam", "--dry-run", "--site", site.folder).stdout
+@pytest.mark.parametrize("role", ["anchor", "listen"])
+def test_pings_are_refused_by_name_where_their_rules_are_unchecked(tmp_path, role):
+    with (
+        Site.create(tmp_path / "india", "IN865") as site,
+        pytest.raises(ChirpfixError, match=r"in IN865.*checked"),
+    ):
+        flash(site, Request(T_BEAM, str(tmp_path / "no-port"), choices={"role": role}))
+
+
+@pytest.mark.parametrize(("kind", "address"), [("t-beam", "0x1000"), ("lilygo-t3-s3", "0x0")])
+def test_dry_run_prints_commands_and_changes_nothing(site, cli, kind, address):
+    printed = cli("flash", "--board", kind, "--dry-run", "--site", site.folder).stdout
     lines = printed.replace("\\\n", "").splitlines()
     commands = [shlex.split(line) for line in lines if not line.startswith("#")]
     assert [command[0] for command in commands] == ["esptool"] * 2 + ["mpremote"] * 4
-    assert commands[1][-2] == "0x1000" and OFFICIAL_URL in printed
+    assert commands[1][-2] == address and official_url(load_board(kind).processor) in printed
     assert ":main.py.new" in commands[3] and site.devices.all() == []

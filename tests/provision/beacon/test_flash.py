@@ -11,13 +11,12 @@ from cryptography.hazmat.primitives.ciphers.algorithms import AES
 from cryptography.hazmat.primitives.cmac import CMAC
 
 from chirpfix.core.errors import ChirpfixError
-from chirpfix.core.micropython.runtime import find_micropython
 from chirpfix.model.model_file import model_id
 from chirpfix.provision.beacon.boards import load_board
 from chirpfix.provision.beacon.flash import Request, flash
 from chirpfix.provision.beacon.interpreter import install_micropython
 from chirpfix.provision.beacon.programs import Programs
-from chirpfix.simulation.board import SimulatedBoard, process
+from chirpfix.simulation.board import SimulatedBoard
 
 HELTEC = load_board("heltec-lora32-v2")
 
@@ -31,7 +30,7 @@ def join_request(folder):
         return booted.next_transmission(60).frame
 
 
-def test_make_flash_turns_a_blank_board_into_a_beacon(site, plug_in, image, tmp_path, monkeypatch):
+def test_make_flash_turns_a_blank_board_into_a_beacon(site, plug_in, image, tmp_path):
     if not shutil.which("make"):
         pytest.skip("make is not installed")
     board = plug_in(blank=True)
@@ -57,7 +56,6 @@ def test_make_flash_turns_a_blank_board_into_a_beacon(site, plug_in, image, tmp_
     assert b"machine.reset()" in board.received
 
     board.close()
-    monkeypatch.undo()
     frame = join_request(board.folder)
     mic = CMAC(AES(bytes.fromhex(device.app_key)))
     mic.update(frame[:-4])
@@ -80,14 +78,10 @@ def test_flashing_again_copies_only_changes_and_keeps_the_rest(site, plug_in, ca
     assert json.loads(before[board.folder / "settings.json"])["mode"] == "tracker"
 
 
-def test_a_new_model_reaches_the_beacon_which_keeps_counting(
-    site, plug_in, give_model, monkeypatch, capsys, cli
-):
+def test_a_new_model_reaches_the_beacon_which_keeps_counting(site, plug_in, give_model, capsys, cli):
     def nonce_after_booting(board):
         board.close()
-        with monkeypatch.context() as unpatched:
-            unpatched.setattr(process, "find_micropython", find_micropython)
-            return int.from_bytes(join_request(board.folder)[17:19], "little")
+        return int.from_bytes(join_request(board.folder)[17:19], "little")
 
     board = plug_in()
     assert flash(site, Request(HELTEC, board.port)).model is None
@@ -130,7 +124,7 @@ def test_a_silent_board_with_files_is_not_erased(plug_in, image, tmp_path):
     board = plug_in(blank=True)
     board.bootloader.flash[0x201008:0x201010] = b"littlefs"
     (tmp_path / "given.bin").write_bytes(image)
-    install_micropython(Programs(board.port), tmp_path / "given.bin", tmp_path, erase=False)
+    install_micropython(Programs(board.port), HELTEC.processor, tmp_path / "given.bin", tmp_path, erase=False)
     assert board.bootloader.flash[0x1000:].startswith(image) and b"littlefs" in board.bootloader.flash
 
 
@@ -138,3 +132,25 @@ def test_the_wrong_board_fails_the_self_test(site, plug_in, capsys):
     with pytest.raises(ChirpfixError, match=r"failed its self-test. Is the board a Heltec"):
         flash(site, Request(HELTEC, plug_in("esp32-rfm95w").port))
     assert "FAILED  radio" in capsys.readouterr().out
+
+
+def test_an_s3_is_followed_from_port_to_port_and_gets_its_own_image(
+    site, plug_in, s3_image, tmp_path, capsys
+):
+    board = plug_in("xiao-s3-wio", blank=True, native=True)
+    (tmp_path / "given.bin").write_bytes(s3_image)
+    request = Request(load_board("xiao-s3-wio"), image=tmp_path / "given.bin", erase=True)
+    device = flash(site, request)
+    assert board.bootloader.flash.rstrip(b"\xff") == s3_image.rstrip(b"\xff")
+    assert "an SX1262 answers, and its oscillator runs" in capsys.readouterr().out
+    board.close()
+    assert join_request(board.folder)[9:17][::-1].hex() == device.dev_eui
+
+
+@pytest.mark.parametrize("erase", [False, True], ids=["by MicroPython", "by the bootloader"])
+def test_the_wrong_chip_is_refused_before_anything_is_written(site, plug_in, image, tmp_path, erase):
+    board = plug_in("heltec-lora32-v3")
+    (tmp_path / "given.bin").write_bytes(image)
+    with pytest.raises(ChirpfixError, match=r"has an ESP32-?S3, but the board that you named has an ESP32\."):
+        flash(site, Request(HELTEC, board.port, image=tmp_path / "given.bin", erase=erase))
+    assert not board.bootloader.writes and not site.devices.all()

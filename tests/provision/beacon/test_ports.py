@@ -6,6 +6,7 @@ import pytest
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.provision.beacon import ports
+from chirpfix.provision.beacon.chips import ESP32, ESP32_S3
 from chirpfix.provision.beacon.programs import Programs
 
 
@@ -29,6 +30,13 @@ def test_finds_the_one_usb_bridge(monkeypatch):
         ports.find_port()
 
 
+def test_only_an_s3_is_looked_for_on_native_usb(monkeypatch):
+    monkeypatch.setattr(ports, "comports", lambda: [SimpleNamespace(device="/dev/ttyACM0", vid=0x2886)])
+    assert ports.find_port(ESP32_S3) == ports.find_port() == "/dev/ttyACM0"
+    with pytest.raises(ChirpfixError, match="native USB, so it has no ESP32"):
+        ports.find_port(ESP32)
+
+
 def test_a_missing_port(site, cli, tmp_path):
     done = cli(
         "flash", "--board", "t-beam", "--port", tmp_path / "ttyUSB9", "--site", site.folder, check=False
@@ -43,14 +51,14 @@ def test_denied_permission(silent_port):
     os.seteuid(user or 65534)  # root is denied nothing
     try:
         with pytest.raises(ChirpfixError, match=r"permission denied.*dialout"):
-            ports.reach_prompt(silent_port)
+            ports.Port(silent_port).reach_prompt()
     finally:
         os.seteuid(user)
 
 
 def test_a_port_in_use(silent_port):
-    with ports.open_port(silent_port), pytest.raises(ChirpfixError, match="another program"):
-        ports.reach_prompt(silent_port)
+    with ports.Port(silent_port).open(), pytest.raises(ChirpfixError, match="another program"):
+        ports.Port(silent_port).reach_prompt()
 
 
 def test_a_board_that_goes_quiet_does_not_hang_us(silent_port):

@@ -2,26 +2,34 @@
 
 The REPL is MicroPython's own. A pseudo-terminal has no reset lines, so the board goes by what it is sent: the
 bootloader answers esptool's greeting, and MicroPython, if installed, answers everything else.
+A board with `native` USB gets a new port whenever it enters or leaves the bootloader.
 """
 
 import os
 import pty
+import re
 import select
 import shutil
 import threading
 import tty
 from contextlib import suppress
+from types import SimpleNamespace
 
+from chirpfix.provision.beacon import ports
 from chirpfix.provision.beacon.boards import load_board
 from chirpfix.simulation.board import FirmwareStopped, SimulatedBoard
 from tests.provision.beacon.bootloader import SYNC_START, Bootloader
 
 
 class UsbBoard:
-    def __init__(self, scratch, monkeypatch, kind, *, blank=False, files=None):
+    def __init__(self, scratch, monkeypatch, kind, *, blank=False, files=None, native=False, serial_number=1):
         self.folder = files or scratch / "files"
         (scratch / "files").mkdir(parents=True)
-        self.bootloader = Bootloader(self.wipe)
+        self.bootloader = Bootloader(self.wipe, load_board(kind).chip)
+        self._machine = f"Generic module with {load_board(kind).chip.upper()}".encode()
+        self._native, self._old_ends = native, []
+        if native:
+            monkeypatch.setattr(ports, "comports", self._list_ports)
         self.answers = not blank
         self.bytes_until_unplugged = float("inf")
         self.received = b""
@@ -30,7 +38,9 @@ class UsbBoard:
         self.plug_in()
 
         (self.folder / "board.json").write_text(load_board(kind).model_dump_json(exclude_none=True))
-        self.chips = SimulatedBoard(self.folder, program="pass", terminal=self._terminal)
+        self.chips = SimulatedBoard(
+            self.folder, program="pass", terminal=self._terminal, serial_number=serial_number
+        )
         (self.folder / "board.json").unlink()  # it was there only to wire the chips up
         self._threads = [threading.Thread(target=job, daemon=True) for job in (self._run, self._carry)]
         for thread in self._threads:
@@ -39,6 +49,10 @@ class UsbBoard:
     def plug_in(self):
         self._cable, self._port = _raw_terminal()
         self.port = os.ttyname(self._port)
+
+    def _list_ports(self):
+        interface = "1.0" if self._in_bootloader else "1.1"
+        return [SimpleNamespace(device=self.port, vid=0x303A, location=f"1-4:{interface}")]
 
     def wipe(self):
         for path in self.folder.iterdir():
@@ -53,7 +67,9 @@ class UsbBoard:
                 self._threads[0].join(0.05)
             self._threads[1].join()
             self.chips.close()
-            for descriptor in filter(None, (self._repl, self._terminal, self._cable, self._port)):
+            for descriptor in filter(
+                None, (self._repl, self._terminal, self._cable, self._port, *self._old_ends)
+            ):
                 os.close(descriptor)
 
     def _run(self):
@@ -73,6 +89,7 @@ class UsbBoard:
                 self._from_host(os.read(self._cable, 65536))
 
     def _from_repl(self, data):
+        data = re.sub(rb"linux \[[^]]*\] version", self._machine, data)  # in sys.implementation
         if self._soft_reset and data.endswith(b">>> "):
             self._soft_reset, data = False, b"MPY: soft reboot\r\n"
             os.write(self._repl, b"\x01")  # which leaves an ESP32 in its raw REPL
@@ -89,12 +106,22 @@ class UsbBoard:
             self._soft_reset = True
             self.chips._process._process.kill()  # the cable was also its power
             return
+        if SYNC_START in data and self._native and not self._in_bootloader:
+            old_ends, self._in_bootloader = (self._cable, self._port), True
+            self.plug_in()
+            for end in old_ends:
+                os.close(end)
+            return
         if SYNC_START in data:
             self._in_bootloader = True
         elif data.startswith(b"\r\x03\x02") and self._in_bootloader:
             self._in_bootloader, self.answers = False, self.bootloader.writes > 0
         if self._in_bootloader:
             os.write(self._cable, self.bootloader.receive(data))
+            if self._native and self.bootloader.is_leaving:
+                self.bootloader.is_leaving = False
+                self._old_ends += [self._cable, self._port]  # silent from now on
+                self.plug_in()
         elif self.answers:
             os.write(self._repl, data)
 

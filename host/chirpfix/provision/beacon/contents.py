@@ -21,6 +21,7 @@ from chirpfix.site.ownership import check_model_belongs
 from chirpfix.site.roles import number_anchor, ping_key
 from chirpfix_core import settings
 from chirpfix_core.layout import BEACON_BYTES
+from chirpfix_core.pings import PING_CHANNELS
 
 _FIRST_UNDRAWABLE = "\u0180"
 
@@ -37,6 +38,15 @@ def check_choices(choices: Mapping[str, Any]) -> None:
             raise ChirpfixError(f"The {key} must be {allowed}, not {value!r}.")
         low, high = settings.RANGES[key]
         raise ChirpfixError(f"The setting {key} must be from {low} to {high}, not {value}.")
+
+
+def check_role(site: Site, role: str) -> None:
+    region = site.settings.region
+    if role != "echo" and region not in PING_CHANNELS:
+        raise ChirpfixError(
+            f"A board cannot have the role {role} in {region}: the rules for anchors' pings there have not "
+            f"been checked. Use --role echo. Listen mode is for {', '.join(PING_CHANNELS)}."
+        )
 
 
 def site_lookup(site: Site, role: str = "echo") -> bytes | None:
@@ -79,6 +89,7 @@ def build_beacon_folder(
     choices = dict(choices or {})
     check_choices(choices)
     role = choices.get("role", settings.DEFAULTS["role"])
+    check_role(site, role)
     table = site_lookup(site, role)
     compile_firmware(folder, target)
     documents = {

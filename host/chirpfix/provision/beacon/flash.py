@@ -11,10 +11,10 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.micropython.compiler import ESP32, Target
 from chirpfix.provision.beacon import image as images
 from chirpfix.provision.beacon.boards import Board
-from chirpfix.provision.beacon.contents import build_beacon_folder, check_choices, site_lookup
+from chirpfix.provision.beacon.contents import build_beacon_folder, check_choices, check_role, site_lookup
 from chirpfix.provision.beacon.identity import identify
 from chirpfix.provision.beacon.interpreter import has_micropython, install_micropython
-from chirpfix.provision.beacon.ports import find_port, open_port
+from chirpfix.provision.beacon.ports import find_port
 from chirpfix.provision.beacon.programs import Programs
 from chirpfix.provision.beacon.transfer import Inventory, copy_changes, inventory_script
 from chirpfix.site import Site
@@ -26,6 +26,10 @@ from chirpfix_core.settings import DEFAULTS, PLACES_FILE
 _SELF_TEST = "from beacon import selftest; selftest.run()"
 
 log = logging.getLogger(__name__)
+
+
+class SelfTestFailed(ChirpfixError):
+    """The board has its identity and its files, but one of its parts does not work."""
 
 
 @dataclass(frozen=True)
@@ -42,19 +46,23 @@ class Request:
 
 
 def flash(site: Site, request: Request) -> Device:
-    _refuse_early(site, request)
-    programs = Programs(request.port or find_port())
-    open_port(programs.port).close()
+    """Install or update one board, test it, start it, and return the device that it is."""
+    check_request(site, request)
+    chip = request.board.processor
+    programs = Programs(request.port or find_port(chip))
+    programs.port.open().close()
     with TemporaryDirectory(prefix="chirpfix-") as temporary:  # only its owner can read the key in it
         scratch = Path(temporary)
         log.info("Looking at the board on %s.", programs.port)
-        if request.erase or not has_micropython(programs):
-            install_micropython(programs, request.image or images.official_image(), scratch, request.erase)
+        if request.erase or not has_micropython(programs, chip):
+            image = request.image or images.official_image(chip)
+            install_micropython(programs, chip, image, scratch, request.erase)
         found = Inventory.model_validate_json(programs.mpremote("run", inventory_script(scratch)))
         target = Target.reported_as(found.mpy)
         kept = {key: value for key, value in found.settings.items() if key in DEFAULTS}
         choices = {**kept, **request.choices}
         role = choices.get("role", DEFAULTS["role"])
+        check_role(site, role)
         if request.choices.get("report") and role != "listen":
             raise ChirpfixError("Only a listening beacon reports its position: add --role listen.")
         noun = "anchor" if role == "anchor" else "beacon"
@@ -73,44 +81,47 @@ def flash(site: Site, request: Request) -> Device:
     programs.mpremote("reset")
     print(report)
     if not report.endswith("self-test passed"):
-        raise ChirpfixError(
+        raise SelfTestFailed(
             f"{noun.title()} {device.name} is installed, but failed its self-test. "
             f"Is the board a {request.board.title}?"
         )
     if role == "anchor":
         log.info("Anchor %s is pinging. Fix it in its place before the survey.", device.name)
     else:
-        carrying = f"model {model}" if model else "no model yet: survey, train, and flash again"
+        carrying = f"model {model}" if model else "no model yet: survey, train, then push or flash the model"
         log.info("Beacon %s (DevEUI %s) is in %s mode, with %s.", device.name, device.dev_eui, role, carrying)
     return device
 
 
 def print_commands(site: Site, request: Request) -> None:
     """What `flash` runs for a blank board. This opens no port, downloads nothing and registers nothing."""
-    _refuse_early(site, request)
+    check_request(site, request)
+    chip = request.board.processor
     programs = Programs(request.port or "PORT", dry_run=True)
-    nobody = Device(0, request.name or "beacon", "0" * 16, "0" * 16, "0" * 32, None, None, None, False)
+    placeholder = Device(0, request.name or "beacon", "0" * 16, "0" * 16, "0" * 32, None, None, None, False)
     with TemporaryDirectory(prefix="chirpfix-") as temporary:
         scratch = Path(temporary)
-        print(f"# If the board has no MicroPython yet. The image is {request.image or images.OFFICIAL_URL}")
-        image = request.image or images.cached_path(images.OFFICIAL_URL)
-        install_micropython(programs, image, scratch, request.erase)
+        origin = request.image or images.official_url(chip)
+        print(f"# If the board has no MicroPython yet. The image is {origin}")
+        image = request.image or images.cached_path(chip)
+        install_micropython(programs, chip, image, scratch, request.erase)
         print("# Ask the board for its architecture, its identity and the hashes of its files.")
         programs.mpremote("run", inventory_script(scratch))
         print(
             f"# Compile each module with mpy-cross -march={ESP32.architecture}, and copy those that differ."
         )
-        build_beacon_folder(scratch / "beacon", site, nobody, request.board, ESP32, request.choices)
+        build_beacon_folder(scratch / "beacon", site, placeholder, request.board, ESP32, request.choices)
         copy_changes(programs, scratch / "beacon", Inventory(chip_id="", mpy=0, free_bytes=2**21), scratch)
     print("# Test the radio, the screen and the lookup, and start.")
     programs.mpremote("exec", _SELF_TEST)
     programs.mpremote("reset")
 
 
-def _refuse_early(site: Site, request: Request) -> None:
-    """Find the faults that need no board before the board is touched."""
+def check_request(site: Site, request: Request) -> None:
+    """Refuse what can be refused before a board is touched."""
     check_choices(request.choices)
+    check_role(site, request.choices.get("role", "echo"))
     if "role" in request.choices or not anchor_numbers(site):  # otherwise only the board knows its role
         site_lookup(site, request.choices.get("role", "echo"))
     if request.image:
-        images.check_image(request.image.read_bytes(), request.image)
+        images.check_image(request.image.read_bytes(), request.image, request.board.processor)

@@ -1,50 +1,81 @@
-"""Making sure that a board runs a MicroPython that the firmware can use."""
+"""Making sure that a board has the expected chip, and runs a MicroPython that the firmware can use."""
 
 import logging
 import re
 from pathlib import Path
 
+import esptool
+from esptool.logger import log as esptool_log
+
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.provision.beacon import image as images
-from chirpfix.provision.beacon.ports import reach_prompt
+from chirpfix.provision.beacon.chips import Chip
+from chirpfix.provision.beacon.ports import Port
 from chirpfix.provision.beacon.programs import Programs
 
-OLDEST = (1, 23)
+MIN_VERSION = (1, 23)
 
 _ASK_VERSION = (
     "import sys; print(sys.implementation.name, sys.implementation.version[:2], sys.implementation)"
 )
-_OTHER_CHIP = re.compile(r"ESP32-?[SCHP]\d|ESP8266|RP2\d+")
+_PROCESSOR = re.compile(r"with (ESP32(?:-?[SCHP]\d+)?|ESP8266|RP2\d+)")  # in sys.implementation._machine
 _FAST_BAUD = "460800"
 
 log = logging.getLogger(__name__)
 
 
-def has_micropython(programs: Programs) -> bool:
-    if not reach_prompt(programs.port):
+def has_micropython(programs: Programs, chip: Chip) -> bool:
+    if not programs.port.reach_prompt():
         return False
     answer = programs.mpremote("exec", _ASK_VERSION)
-    if chip := _OTHER_CHIP.search(answer):
-        raise ChirpfixError(
-            f"The board on {programs.port} has an {chip[0]}. Beacons need the original ESP32."
-        )
+    if found := _PROCESSOR.search(answer):
+        _check_chip(programs.port, found[1], chip)
     version = re.match(r"micropython \((\d+), (\d+)\)", answer)
-    return version is not None and (int(version[1]), int(version[2])) >= OLDEST
+    return version is not None and (int(version[1]), int(version[2])) >= MIN_VERSION
 
 
-def install_micropython(programs: Programs, image: Path, scratch: Path, erase: bool) -> None:
+def install_micropython(programs: Programs, chip: Chip, image: Path, scratch: Path, erase: bool) -> None:
     """Write the image. MicroPython's files are kept if there are any: a silent board may be a beacon."""
-    erase = erase or not _has_files(programs, scratch / "superblocks.bin")
+    if not programs.dry_run:
+        _check_chip(programs.port, _enter_bootloader(programs.port), chip)
+    erase = erase or not _has_files(programs, chip, scratch / "superblocks.bin")
     log.info("Installing %s%s.", image.name, ", after erasing the board" if erase else "; its files are kept")
-    write = ["write-flash", *(["--erase-all"] if erase else []), hex(images.IMAGE_ADDRESS)]
-    programs.esptool("--baud", _FAST_BAUD, *write, image.absolute())
-    if not programs.dry_run and not reach_prompt(programs.port, just_reset=True):
+    write = ["write-flash", *(["--erase-all"] if erase else []), hex(chip.image_address)]
+    programs.esptool(chip, "--baud", _FAST_BAUD, *write, image.absolute())
+    if not programs.dry_run and not programs.port.await_first_prompt():
         raise ChirpfixError(
             f"MicroPython was written, but does not answer on {programs.port}. "
             "Press the board's reset button and flash again."
         )
 
 
-def _has_files(programs: Programs, dump: Path) -> bool:
-    programs.esptool("read-flash", hex(images.FILES_ADDRESS), "0x2000", dump)
+def _enter_bootloader(port: Port) -> str:
+    """Returns the name of the chip. A chip's own USB port vanishes on the way, so that gets a second try."""
+    esptool_log.set_verbosity("silent")
+    for _ in range(2 if port.is_native else 1):
+        try:
+            with port.open() as line:
+                return str(esptool.detect_chip(line).CHIP_NAME)
+        except (
+            esptool.FatalError,
+            OSError,
+            StopIteration,
+        ):  # the last is how it says that a chip fell silent
+            port.follow()
+    raise ChirpfixError(
+        f"No ESP32 answers on {port}. Flash again while holding the board's BOOT or PRG button."
+    )
+
+
+def _check_chip(port: Port, found: str, expected: Chip) -> None:
+    if found.replace("-", "") != expected.title.replace("-", ""):
+        raise ChirpfixError(
+            f"The board on {port} has an {found}, but the board that you named has an {expected.title}. "
+            "Check --board (BOARD= for make)."
+        )
+
+
+def _has_files(programs: Programs, chip: Chip, dump: Path) -> bool:
+    # It stays in the bootloader, since starting its old firmware could change its port again.
+    programs.esptool(chip, "--after", "no-reset", "read-flash", hex(images.FILES_ADDRESS), "0x2000", dump)
     return not programs.dry_run and b"littlefs" in dump.read_bytes()  # in one of the first two blocks

@@ -1,33 +1,34 @@
 """Running esptool and mpremote against one port, or only printing their command lines."""
 
-import re
 import shlex
 import subprocess
 import sys
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
 
 from chirpfix.core.errors import ChirpfixError
-from chirpfix.provision.beacon.ports import cable_pulled
+from chirpfix.provision.beacon.chips import Chip
+from chirpfix.provision.beacon.ports import Port
 
-_LINE_FAULT = re.compile(
-    r"SerialException|Input/output error|failed to access|could not enter raw repl|timeout waiting"
-    r"|[Ss]erial (data stream|exception)|stopped responding|transfer stopped|[Cc]ould not open"
-)
+_CORRUPT_FILES = "filesystem appears to be corrupted"  # the board prints this, in a loop
 
 
-@dataclass(frozen=True)
 class Programs:
-    port: str
-    dry_run: bool = False
+    def __init__(self, port: str, dry_run: bool = False) -> None:
+        self.port = Port(port)
+        self.dry_run = dry_run
 
-    def esptool(self, *arguments: str | Path) -> str:
-        return self._run("esptool", ["--chip", "esp32", "--port", self.port, *arguments], seconds=600)
+    def esptool(self, chip: Chip, *arguments: str | Path) -> str:
+        options = ["--chip", chip.name, "--port", self.port.name]
+        return self._run("esptool", [*options, *arguments], 600, self.port.can_be_opened)
 
     def mpremote(self, *arguments: str | Path, seconds: float = 60) -> str:
-        return self._run("mpremote", ["connect", f"port:{self.port}", *arguments], seconds)
+        return self._run("mpremote", ["connect", f"port:{self.port}", *arguments], seconds, self.port.answers)
 
-    def _run(self, program: str, arguments: list[str | Path], seconds: float) -> str:
+    def _run(
+        self, program: str, arguments: list[str | Path], seconds: float, is_connected: Callable[[], bool]
+    ) -> str:
+        """Neither program's exit code tells a lost board from another failure, so `is_connected` is asked."""
         if self.dry_run:
             print(shlex.join([program, *map(str, arguments)]).replace(" + ", " \\\n  + "))
             return ""
@@ -41,16 +42,12 @@ class Programs:
                 timeout=seconds,  # mpremote waits for ever for a board that has gone quiet
             )
         except subprocess.TimeoutExpired:
-            raise cable_pulled(self.port) from None
+            raise self.port.lost() from None
         if done.returncode == 0:
             return done.stdout
-        if "Failed to connect" in done.stderr:
-            raise ChirpfixError(
-                f"No ESP32 answers on {self.port}. Flash again while holding the board's BOOT or PRG button."
-            )
-        if "filesystem appears to be corrupted" in done.stdout:
+        if _CORRUPT_FILES in done.stdout:
             raise ChirpfixError(f"MicroPython on {self.port} cannot read its files. --erase starts afresh.")
-        if _LINE_FAULT.search(done.stderr):
-            raise cable_pulled(self.port)
+        if not is_connected():
+            raise self.port.lost()
         last_lines = (done.stderr.strip() or done.stdout.strip()).splitlines()[-2:]
         raise ChirpfixError(f"{program} failed on {self.port}: {' '.join(map(str.strip, last_lines))}")

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.provision.beacon.identity import held_by
-from chirpfix.provision.beacon.ports import find_port, reach_prompt
+from chirpfix.provision.beacon.ports import find_port
 from chirpfix.provision.beacon.programs import Programs
 from chirpfix.provision.beacon.transfer import DIGEST, Inventory, inventory_script, write_script
 from chirpfix.site import Site
@@ -38,7 +38,7 @@ log = logging.getLogger(__name__)
 
 def pull(site: Site, port: str | None) -> Stored:
     programs = Programs(port or find_port())
-    if not reach_prompt(programs.port):
+    if not programs.port.reach_prompt():
         raise ChirpfixError(f"No beacon answers on {programs.port}.")
     try:
         return pull_with(site, lambda script: programs.mpremote("run", script, seconds=_TIMEOUT_S))

@@ -9,12 +9,14 @@ from collections import Counter
 from typing import Any
 
 import numpy as np
-from served import Server, dev_eui, serving, uplinks
+from served import Server, add_zones, dev_eui, serving, uplinks
 
 from chirpfix.networks.clock import Clock
 from chirpfix.simulation.gateways import SimulatedGateway
+from chirpfix.site.events import last_event_id
 
 WATCHED_DEVICES = 100
+EDIT_EVERY_S = 5
 
 
 def percentiles_ms(seconds: list[float]) -> dict[str, int]:
@@ -23,7 +25,11 @@ def percentiles_ms(seconds: list[float]) -> dict[str, int]:
 
 
 def hold(server: Server, rate: int, seconds: int, devices: int) -> dict[str, Any]:
-    """Send at `rate`, then kill the server while it is still busy, and count what the database has."""
+    """Send at `rate`, then kill the server while it is still busy, and count what the database has.
+
+    Zones are on, and every few seconds a device is renamed and a place is added.
+    """
+    add_zones(server.site)
     traffic = uplinks(rate * (seconds + 3), devices)
     sent: list[float] = []
     latencies: list[float] = []
@@ -40,6 +46,12 @@ def hold(server: Server, rate: int, seconds: int, devices: int) -> dict[str, Any
                     if len(sent) > rate * seconds:
                         return
 
+    def edit_registers() -> None:
+        for count in range(seconds // EDIT_EVERY_S):
+            time.sleep(EDIT_EVERY_S)
+            server.site.devices.rename(f"tag-{count}", f"thing-{count}")
+            server.site.places.add(f"New/Room {count}")
+
     def note(i: int) -> None:
         if i % (10 * rate) == 0:
             memory.append(server.megabytes())
@@ -47,7 +59,8 @@ def hold(server: Server, rate: int, seconds: int, devices: int) -> dict[str, Any
 
     memory: list[int] = []
     threading.Thread(target=watch, daemon=True).start()
-    time.sleep(0.5)
+    time.sleep(2)
+    threading.Thread(target=edit_registers, daemon=True).start()
     cpu = server.cpu_seconds()
     server.send(traffic[: rate * seconds], rate, note)
     count, took = len(sent), sent[-1] - sent[0]
@@ -61,6 +74,7 @@ def hold(server: Server, rate: int, seconds: int, devices: int) -> dict[str, Any
         "per_second": round(count / took),
         "lost": count - health["stored"],
         "drops": health["drops"],
+        "events": last_event_id(server.site.database),
         "server_cpu_us_per_uplink": round(cpu / count * 1e6),
         "server_mb_every_10_s": memory,
         "latency_to_position_ms": percentiles_ms(latencies),
@@ -104,15 +118,16 @@ def echo(server: Server, rate: int, seconds: int, devices: int, asking_one_in: i
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=int, default=60)
-    parser.add_argument("--rate", type=int, default=2000, help="uplinks a second")
+    parser.add_argument("--rate", type=int, default=4000, help="uplinks a second")
     parser.add_argument("--devices", type=int, default=10_000)
     parser.add_argument("--database", metavar="URL", help="an empty PostgreSQL database for the load")
+    parser.add_argument("--no-echoes", action="store_true", help="measure only the load")
     options = parser.parse_args()
     with serving(options.devices, options.database) as server:
         load = hold(server, options.rate, options.seconds, options.devices)
     # If every uplink asks, six gateways cannot transmit that much: the rest is dropped as busy, never late.
     echoes = {}
-    for one_in in (10, 1):
+    for one_in in () if options.no_echoes else (10, 1):
         with serving(options.devices) as server:
             echoes[f"one_in_{one_in}_asks"] = echo(server, 50, options.seconds, options.devices, one_in)
     print(json.dumps({"load": load, "echoes": echoes}, indent=2))

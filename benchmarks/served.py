@@ -6,6 +6,7 @@ Each copy of an uplink is a datagram of its own, which is the worst case: a busy
 import base64
 import io
 import itertools
+import json
 import os
 import re
 import shutil
@@ -29,12 +30,13 @@ from PIL import Image
 import chirpfix
 from chirpfix.core.paths import MODELS
 from chirpfix.networks.builtin import semtech
-from chirpfix.simulation.floor import CHANNELS_MHZ, Floor
+from chirpfix.simulation.floor import CHANNELS_MHZ, ROOM_M, Floor
 from chirpfix.site import Site, live, schema
 from chirpfix.site.micros import to_micros
 from chirpfix.site.receptions import pack
 from chirpfix.site.sessions import Session
 from chirpfix.site.visits import Visit
+from chirpfix.site.zones import Zones
 from chirpfix_core import payloads
 from chirpfix_core.lorawan import frames
 
@@ -95,11 +97,13 @@ def dev_eui(device: int) -> str:
 
 @contextmanager
 def new_site(devices: int, database: str | None = None) -> Iterator[Site]:
-    """With the demo's model and gateways, and devices that have all joined."""
+    """With the demo's model, gateways and places, and devices that have all joined."""
     with tempfile.TemporaryDirectory() as folder, Site.create(folder, "EU868", database) as site:
-        numbers = chirpfix.load(shutil.copy(MODELS / "demo.cfx", site.model_path)).card.gateways
-        for name in sorted(numbers, key=numbers.__getitem__):
+        card = chirpfix.load(shutil.copy(MODELS / "demo.cfx", site.model_path)).card
+        for name in sorted(card.gateways, key=card.gateways.__getitem__):
             site.gateways.add(name)
+        for path in sorted(card.places, key=card.places.__getitem__):
+            site.places.add(path)
         rows = [{"number": i + 1, "name": f"tag-{i}", "dev_eui": dev_eui(i)} for i in range(devices)]
         with site.database.writing("registry") as connection:
             connection.execute(schema.devices.insert().values(app_key=KEY.hex(), removed=False), rows)
@@ -115,35 +119,42 @@ def serving(devices: int, database: str | None = None, *, webhook: bool = False)
             site.configure(
                 network="chirpstack", network_options={"server": "localhost", "webhook_only": True}
             )
-        command = [
-            "-m",
-            "chirpfix",
-            "serve",
-            "--site",
-            str(site.folder),
-            "--udp",
-            "127.0.0.1:0",
-            "--http",
-            ":0",
-        ]
-        with subprocess.Popen([sys.executable, *command], stderr=subprocess.PIPE, text=True) as process:
-            try:
-                assert process.stderr
-                said = ""
-                while "HTTP: " not in said:
-                    said += process.stderr.readline() or sys.exit(said)
-                threading.Thread(target=sys.stderr.writelines, args=[process.stderr], daemon=True).start()
-                *udp, http = map(int, re.findall(r"://127\.0\.0\.1:(\d+)", said))
-                with httpx.Client(
-                    base_url=f"http://127.0.0.1:{http}",
-                    timeout=60,
-                    trust_env=False,
-                    headers={"authorization": f"Bearer {site.token}"},
-                ) as client:
-                    yield Server(site, process, ("127.0.0.1", udp[0] if udp else 0), client)
-            finally:
-                process.terminate()
-                process.wait()
+        with serve(site) as server:
+            yield server
+
+
+@contextmanager
+def serve(site: Site) -> Iterator[Server]:
+    command = ["-m", "chirpfix", "serve", "--site", str(site.folder), "--udp", "127.0.0.1:0", "--http", ":0"]
+    with subprocess.Popen([sys.executable, *command], stderr=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stderr
+            said = ""
+            while "HTTP: " not in said:
+                said += process.stderr.readline() or sys.exit(said)
+            threading.Thread(target=sys.stderr.writelines, args=[process.stderr], daemon=True).start()
+            *udp, http = map(int, re.findall(r"://127\.0\.0\.1:(\d+)", said))
+            with httpx.Client(
+                base_url=f"http://127.0.0.1:{http}",
+                timeout=60,
+                trust_env=False,
+                headers={"authorization": f"Bearer {site.token}"},
+            ) as client:
+                yield Server(site, process, ("127.0.0.1", udp[0] if udp else 0), client)
+        finally:
+            process.terminate()
+            process.wait()
+
+
+def add_zones(site: Site) -> None:
+    """A sector, a room, and another room drawn as a polygon along its walls."""
+    zones = Zones(site.database)
+    zones.add_place("Sector A", "A")
+    zones.add_place("Lab", "B/B502")
+    (left, bottom), (width, depth) = Floor().rooms["B/B503"], ROOM_M
+    right, top = left + width, bottom + depth
+    ring = [[left, bottom], [right, bottom], [right, top], [left, top], [left, bottom]]
+    zones.add_polygon("Exit", json.dumps({"type": "Polygon", "coordinates": [ring]}), geographic=False)
 
 
 def _hearings() -> list[Iterator[Hearing]]:

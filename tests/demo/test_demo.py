@@ -24,6 +24,10 @@ def test_the_demo_runs_the_whole_chain_and_leaves_nothing_behind(cli, tmp_path):
     # Chance is 4 rooms and 1 point. The rest is room for another machine's training, and lost echoes.
     assert walk["fixes"] >= 18 and walk["rooms_right"] >= 21 and walk["points_right"] >= 14
     assert compared["identical"] == compared["messages"] > walk["presses"]
+    things = figures["things"]
+    assert len(things["devices"]) == 4
+    assert things["stays"] == ["A/A501", "B/B502", "B/B503"]
+    assert {"Infusion pump 7 left Store.", "The battery of Ladder is down to 20%."} <= set(things["alerts"])
     assert "is down" not in done.stderr
     assert not list(tmp_path.iterdir())
 
@@ -48,6 +52,8 @@ def test_on_a_terminal_it_ends_in_the_live_page(tmp_path):
                 base_url=re.search(r"http://\S+", told)[0], timeout=60, trust_env=False
             ) as http:
                 assert http.get("/").raise_for_status().headers["content-type"].startswith("text/html")
+                assert [zone["name"] for zone in http.get("/api/zones").json()] == ["Store"]
+                assert len(http.get("/api/devices/Infusion pump 7/stays").json()) > 1
                 places, screens = set(), set()
                 while len(places) < 2 or len(screens) < 2:
                     places.add(http.get("/api/devices/parcel").raise_for_status().json()["place"])

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from chirpfix.core.errors import ChirpfixError
-from chirpfix.demo import training
+from chirpfix.demo import things, training
 from chirpfix.demo.live import show_page
 from chirpfix.demo.story import Story
 from chirpfix.demo.world import Beacon, World
@@ -18,7 +18,7 @@ SURVEYORS = ("surveyor-1", "surveyor-2", "surveyor-3", "surveyor-4")
 SURVEY_DAYS = (0, 1)
 PARCEL = "parcel"
 WALK_DAY = 7
-STAY_S = 30  # at a point, before the press
+WAIT_S = 30  # at a point, before the press
 _RECEIVE_WINDOWS_S = 3
 _DUTY_CYCLE_S = 6  # the longest that a press waits to be sent
 _MAX_BURST_S = 600
@@ -34,12 +34,20 @@ def play(world: World, story: Story) -> dict[str, Any]:
     walk = _walk(world, story)
     messages = world.site.messages()
     compared = training.compare(model, messages[(messages.table["device"] == PARCEL).to_numpy()], story)
-    return {"mode": "echo", "survey": survey, "model": trained, "walk": walk, "micropython": compared}
+    morning = things.play_morning(world, story, WALK_DAY, first_hour=1)
+    return {
+        "mode": "echo",
+        "survey": survey,
+        "model": trained,
+        "walk": walk,
+        "micropython": compared,
+        "things": morning,
+    }
 
 
 def linger(world: World, story: Story) -> None:
     with (
-        world.day(WALK_DAY, hour=1) as day,
+        world.day(WALK_DAY, hour=1 + things.HOURS) as day,
         day.switch_on(PARCEL, next(iter(world.floor.points))) as parcel,
     ):
         show_page(day, parcel, story)
@@ -93,7 +101,7 @@ def _walk(world: World, story: Story) -> dict[str, Any]:
     story.step(f"Day {WALK_DAY + 1}: flash a new beacon with the model, and walk")
     story.say(
         "The server echoes to the beacon how the gateways heard it, and the beacon works out where it is. "
-        f"At each point, in random order: let it follow for {STAY_S} s, hold the button, and read the screen."
+        f"At each point, in random order: let it track for {WAIT_S} s, hold the button, and read the screen."
     )
     world.flash(PARCEL)
     route = [str(place) for place in np.random.default_rng(0).permutation(list(world.floor.points))]
@@ -103,7 +111,7 @@ def _walk(world: World, story: Story) -> dict[str, Any]:
         with story.progress() as progress:
             for place in route:
                 parcel.put(place)
-                board.run(STAY_S)
+                board.run(WAIT_S)
                 fixed = _ask(board)
                 _, room, point = place.split("/")
                 screen = board.screen_text()

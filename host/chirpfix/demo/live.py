@@ -12,12 +12,12 @@ from chirpfix.web.invitation import url_of
 from chirpfix.web.server import serving_http
 
 SPEED = 5
-_STAY_S = 45
+_SECONDS_AT_POINT = 45
 _TICK_S = 1
 
 
 def show_page(day: Day, parcel: Beacon, story: Story) -> None:
-    """Never returns."""
+    """Serve the page and keep the parcel moving, until the demo is interrupted."""
     board = parcel.board
     picture = board.screen_png()  # the page's thread must not read a screen that is being drawn
     page = serving_http(day.service, ANY_LOOPBACK_PORT, {parcel.name: lambda: picture})
@@ -27,9 +27,12 @@ def show_page(day: Day, parcel: Beacon, story: Story) -> None:
         story.say("Ctrl-C ends the demo and deletes its site.")
         for place in _endless_route(list(day.world.floor.points)):
             parcel.put(place)
+            for send in day.world.background:
+                send(day)
+            board.run(max(day.service.clock.now() - board.now_s, 0))  # they share the clock
             hold(board)  # keeps the screen lit
             with story.status(f"The parcel is really at {place}."):
-                for _ in range(_STAY_S // _TICK_S):
+                for _ in range(_SECONDS_AT_POINT // _TICK_S):
                     began = time.monotonic()
                     board.run(_TICK_S)
                     day.portal.call(day.gateways.idle_until, board.now_s)

@@ -1,7 +1,7 @@
 """A real site, service and firmware, joined by a simulated floor, gateways and boards."""
 
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from datetime import timedelta
 from pathlib import Path
@@ -32,6 +32,7 @@ class World:
     def __init__(self, folder: Path, site: Site) -> None:
         self.floor = Floor()
         self.site = site
+        self.background: list[Callable[[Day], None]] = []  # each sends one uplink while the page is shown
         self._folder = folder
         furnish(site, self.floor)
 

@@ -9,7 +9,7 @@ const TRAIL = 20;
 const MAX_LABELLED = 12; // with more than these, only the chosen one has a label
 const MAX_DETAILED = 3; // likewise for radius and trail
 const MAX_SPREAD = 500;
-const LABEL_PX = { base: 36, perLetter: 8.5, max: 210 };
+const LABEL_PX = { dot: 9, base: 28, perLetter: 8.5, max: 210 };
 
 let indexed = { site: null };
 
@@ -25,13 +25,18 @@ export function whereIs(position) {
 /** A device that is not located is shown where it last was. */
 export const lastKnown = (device) => (device?.status === "located" ? device : device?.last_known);
 
+/** A label points away from the nearer edge of the map, so that it is not cut off. */
+const labelGoesLeft = (point) => point[1] > ground.map.getCenter().lng;
+
 /** Where to draw each of `points`, so that all can be seen. With `names`, there is room for those too. */
 function spreadOut(points, names) {
   if (points.length > MAX_SPREAD) return points;
   const pixels = points.map((point) => ground.map.project(point));
-  const width = (name) => Math.min(LABEL_PX.base + LABEL_PX.perLetter * name.length, LABEL_PX.max);
-  const moved = names ? stack(pixels.map(({ x, y }, i) => ({ x, y, width: width(names[i]) }))) : scatter(pixels);
-  return moved.map(({ x, y }) => ground.map.unproject([x, y]));
+  const withLabel = ({ x, y }, i) => {
+    const width = Math.min(LABEL_PX.base + LABEL_PX.perLetter * names[i].length, LABEL_PX.max);
+    return labelGoesLeft(points[i]) ? { x, y, left: x - width, right: x + LABEL_PX.dot } : { x, y, left: x - LABEL_PX.dot, right: x + width };
+  };
+  return (names ? stack(pixels.map(withLabel)) : scatter(pixels)).map(({ x, y }) => ground.map.unproject([x, y]));
 }
 
 /** Keeps markers from one drawing to the next, since a thousand are too many to make anew each second. */
@@ -59,11 +64,12 @@ export function deviceMarkers(onpick) {
     const style = { color: colourOf(device), interactive: false };
     const radius = trail && lastKnown(device).radius_m;
     const className = style.color === fresh ? "device" : "device idle";
+    const side = labelGoesLeft(point) ? { direction: "left", offset: [-10, 0] } : { direction: "right", offset: [10, 0] };
     return L.layerGroup([
       L.polyline([point, shownAt], { ...style, weight: 1 }),
       L.polyline(trail ?? [], { ...style, weight: 2, opacity: 0.55, dashArray: "2 5" }),
       ...(radius ? [L.circle(point, { ...style, radius, weight: 1, opacity: 0.5, fillOpacity: 0.08 })] : []),
-      label(L.circleMarker(shownAt, { ...style, radius: 0, stroke: false }), device.device, { className, direction: "right", offset: [10, 0] }),
+      label(L.circleMarker(shownAt, { ...style, radius: 0, stroke: false }), device.device, { className, ...side }),
     ]).addTo(ground.layer);
   }
 
@@ -100,7 +106,7 @@ export function deviceMarkers(onpick) {
       if (dot.options.fillColor !== style.fillColor || dot.getRadius() !== style.radius) dot.setStyle(style);
       if (!isAmong(MAX_LABELLED, id)) continue;
       const trail = isAmong(MAX_DETAILED, id) ? trailOf(device) : null;
-      const key = JSON.stringify([device, point, shownAt[i], trail]);
+      const key = JSON.stringify([device, point, shownAt[i], trail, labelGoesLeft(point)]);
       if (details.get(id)?.key === key) continue;
       if (details.has(id)) ground.layer.removeLayer(details.get(id).group);
       details.set(id, { key, group: drawDetails(device, point, shownAt[i], trail) });

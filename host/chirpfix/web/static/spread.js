@@ -4,10 +4,10 @@ const DOT_PX = 13;
 const LINE_PX = 22;
 const MAX_RINGS = 12;
 
-/** For labelled markers, given as {x, y, width}: each moves up or down to the nearest line that is free. */
+/** For labelled markers, given as {y, left, right}: each moves up or down to the nearest line that is free. */
 export function stack(markers) {
   const placed = [];
-  const collides = (a, b) => Math.abs(a.y - b.y) < LINE_PX - 1 && a.x < b.x + b.width && b.x < a.x + a.width;
+  const collides = (a, b) => Math.abs(a.y - b.y) < LINE_PX - 1 && a.left < b.right && b.left < a.right;
   for (const marker of markers) {
     let moved = marker;
     for (let step = 1; placed.some((other) => collides(moved, other)); step++) {

@@ -91,7 +91,7 @@ export function zoneEditor() {
   function buttons() {
     if (!drawing) {
       const fromPlaces = state.site.places.length > 0 && button("Zone of places", addFromPlaces);
-      return h(".row.even", fromPlaces, button("Draw a zone", () => draw([]), ""));
+      return h(".row.even", fromPlaces, button("Draw a zone", () => draw([])));
     }
     const done = Object.assign(button("Finish", finish, "primary"), { disabled: drawing.corners.length < 3 });
     return h(".row.even", done, button("Undo", () => draw(drawing.corners.slice(0, -1))), button("Cancel", () => draw(null)));

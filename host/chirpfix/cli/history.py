@@ -29,13 +29,13 @@ def history(
     from chirpfix.service.history_tables import fixes_table, stays_table
     from chirpfix.site import Site
 
-    start, end = _parse_time("--after", after), _parse_time("--before", before)
+    start, end = parse_time("--after", after), parse_time("--before", before)
     with Site.open(site) as opened:
         table = (fixes_table if fixes else stays_table)(opened, device, start, end)
     write_csv(table, sys.stdout.buffer)
 
 
-def _parse_time(option: str, text: str | None) -> datetime | None:
+def parse_time(option: str, text: str | None) -> datetime | None:
     import polars as pl
 
     from chirpfix.core.errors import ChirpfixError

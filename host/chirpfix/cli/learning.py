@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from chirpfix.cli.history import _parse_time
+from chirpfix.cli.history import parse_time
 from chirpfix.cli.options import JsonOption, SiteOption
 from chirpfix.core.errors import ChirpfixError
 
@@ -63,7 +63,7 @@ def sensor(
             remove_sensor(site, name)
         else:
             degrees = parse_coordinates(at) if at else None
-            set_sensor(site, name, place=place, degrees=degrees, since=_parse_time("--since", since))
+            set_sensor(site, name, place=place, degrees=degrees, since=parse_time("--since", since))
     log.info("The next training %s the position of %s.", "ignores" if remove else "uses", name)
 
 

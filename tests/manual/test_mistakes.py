@@ -13,6 +13,7 @@ from chirpfix import ChirpfixError
 from chirpfix.core.geometry import distance_m
 from chirpfix.core.paths import MODELS
 from chirpfix.provision.beacon import image as images
+from chirpfix.provision.beacon.chips import ESP32
 from tests.manual.samples import ASSETS
 from tests.provision.beacon.conftest import image  # noqa: F401
 
@@ -60,7 +61,7 @@ def test_prepare_keeps_an_image_and_says_what_is_missing(run, image, tmp_path, m
     monkeypatch.setattr(httpx, "stream", offline)
     with pytest.raises(ChirpfixError, match=r"Not ready for flash.*--image"):
         run("prepare")
-    official, other = tmp_path / images.OFFICIAL_URL.rpartition("/")[2], tmp_path / "v1.22.bin"
+    official, other = tmp_path / images.official_url(ESP32).rpartition("/")[2], tmp_path / "v1.22.bin"
     for file in (official, other):
         file.write_bytes(image)
     with pytest.raises(ChirpfixError, match="Another version"):
@@ -68,7 +69,7 @@ def test_prepare_keeps_an_image_and_says_what_is_missing(run, image, tmp_path, m
     run("prepare", "--image", official)
     official.unlink()
     assert run("prepare").count("Ready for") == 2
-    assert images.official_image().read_bytes() == image
+    assert images.official_image(ESP32).read_bytes() == image
 
 
 def test_estimators_take_metres_and_any_marker_for_not_heard(samples):

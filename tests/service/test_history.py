@@ -161,3 +161,25 @@ async def test_a_device_that_is_not_located_keeps_its_last_known_place(hooked):
             located["time"],
         ]
         assert await rig.get("devices", place="B") == await rig.get("devices", state="away") == []
+
+
+@asynchronous
+async def test_locating_again_keeps_the_stays_of_pruned_messages_and_bears_a_skewed_clock(hooked):
+    install_model(hooked)
+    beacon = Beacon(hooked, "other")
+    async with running(hooked) as rig:
+        for count, place in enumerate([HERE] * 8 + [THERE] * 8 + [HERE] * 8):
+            rig.clock.advance(300)
+            hz, heard = beacon.heard_at(place)
+            await rig.post(chirpstack_event(heard, rig.clock.now() + 2, count, hz=hz))
+        before = await rig.get("devices/tracker/stays")
+        with hooked.database.writing() as connection:
+            connection.exec_driver_sql("DELETE FROM messages WHERE f_cnt < 12")
+            connection.exec_driver_sql(
+                "UPDATE stays SET place = 24 WHERE start = (SELECT max(start) FROM stays)"
+            )
+        await rig.http.post("/api/relocation")
+        await until(lambda: not rig.service.relocation.progress.running)
+        after = await rig.get("devices/tracker/stays")
+    assert [stay["place"] for stay in after] == [room(HERE), room(THERE), room(HERE)]
+    assert (after[0], after[1]["start"]) == (before[0], before[1]["start"])

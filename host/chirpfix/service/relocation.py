@@ -93,7 +93,8 @@ def _relocate(
         live.update_positions(site.database, dict(changed[first : first + _MESSAGES_PER_TRANSACTION]))
 
     finder = StayFinder()
-    changes: list[Change] = [Rewind(device, messages[0].time)] if messages else []
+    # Live stays go by our clock, which may be a little behind the network's.
+    changes: list[Change] = [Rewind(device, stored[0].time - live.MAX_CLOCK_SKEW_MICROS)] if stored else []
     gaps_s: tuple[float, ...] = ()
     last_time = None
     for message in messages:

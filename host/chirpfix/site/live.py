@@ -43,7 +43,7 @@ _POSITION = messages.c[*StoredPosition._fields]
 _COLUMNS = [*_IDENTITY, *messages.c["f_cnt", "sf", "frequency_mhz", "receptions", "down"], *_POSITION]
 _IS_LIVE = messages.c.status.is_not(None)  # imported messages have no position
 # A network server's clock may be this far ahead of ours without either being wrong.
-_MAX_CLOCK_SKEW_MICROS = 60_000_000
+MAX_CLOCK_SKEW_MICROS = 60_000_000
 
 
 class Label(NamedTuple):
@@ -161,7 +161,7 @@ def last_messages(database: Database, now: int) -> list[tuple[LocatedMessage, in
     """
     own = messages.alias()
     of_device = sa.select(own.c.id).where(own.c.device == devices.c.number, own.c.status.is_not(None))
-    cutoff = now + _MAX_CLOCK_SKEW_MICROS
+    cutoff = now + MAX_CLOCK_SKEW_MICROS
 
     def one_each(query: sa.Select[Any]) -> list[LocatedMessage]:
         ids = sa.select(query.limit(1).scalar_subquery()).select_from(devices).where(~devices.c.removed)
@@ -218,8 +218,9 @@ def update_positions(database: Database, positions: Mapping[int, StoredPosition]
 
 
 def last_pruned_time(database: Database, device: int) -> int | None:
-    """The start of the device's latest stay whose first message has been deleted, if there is one."""
-    kept = sa.exists().where(messages.c.device == stays.c.device, messages.c.time == stays.c.start)
+    """The start of the device's latest stay whose messages have all been deleted, if there is one."""
+    during = messages.c.time.between(stays.c.start, stays.c.end + MAX_CLOCK_SKEW_MICROS)
+    kept = sa.exists().where(messages.c.device == stays.c.device, during)
     time: int | None = database.rows(
         sa.select(sa.func.max(stays.c.start)).where(stays.c.device == device, ~kept)
     )[0][0]

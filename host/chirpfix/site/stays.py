@@ -105,5 +105,7 @@ def stays_at_places(
     database: Database, places: Collection[int], first: int, last: int, limit: int
 ) -> list[Stay]:
     """The first `limit` stays at any of `places` that overlap the time from `first` to `last`."""
-    query = sa.select(*_COLUMNS).where(stays.c.place.in_(places), stays.c.end > first, stays.c.start <= last)
+    # Written into the statement, since a site can have more places than a query can have parameters.
+    numbers = sa.bindparam("places", list(places), sa.Integer, expanding=True, literal_execute=True)
+    query = sa.select(*_COLUMNS).where(stays.c.place.in_(numbers), stays.c.end > first, stays.c.start <= last)
     return [Stay(*row) for row in database.rows(query.order_by(stays.c.start, stays.c.device).limit(limit))]

@@ -171,6 +171,14 @@ def test_a_corrected_file_without_times_relabels_its_messages(site):
     assert "new" not in site.gateway_numbers() | site.place_numbers()
 
 
+def test_undoing_a_file_keeps_what_another_one_gave(site):
+    sent = {"device": "tag", "time": NOON}
+    for label in ({"latitude": 51.0, "longitude": 4.0}, {"place": "quay"}):
+        import_messages(site, heard(sent | label))
+    assert undo_labels(site, heard(sent | {"place": "quay"})) == 1
+    assert site.messages().table.select("place", "latitude").rows() == [(None, 51)]
+
+
 def test_an_old_file_follows_a_renamed_place(site):
     messages = heard({"device": "tag", "time": NOON, "place": "Office"})
     import_messages(site, messages)

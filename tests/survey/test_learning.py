@@ -12,7 +12,9 @@ import chirpfix
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.site.imports import import_messages
 from chirpfix.site.label_sources import MAX_MESSAGES_PER_SENSOR, remove_sensor, set_included, set_sensor
+from chirpfix.site.labels import LABEL_COLUMNS
 from chirpfix.site.ownership import check_model_belongs
+from chirpfix.survey.layout import remove_place
 from chirpfix.survey.progress import survey_progress
 from chirpfix.survey.retraining import compare, retrain
 from chirpfix.survey.surveys import site_survey
@@ -78,6 +80,8 @@ def test_sensors_are_labels_and_the_window_keeps_the_survey(new_site, database_u
     assert taught_by(site, window_days=9.5) == {"beacon": 3, "tracker": 10, "thermostat": 10, "meter": 10}
     labels = site_survey(site, False)[0].table.select("device", "place", "latitude").unique().rows()
     assert {("thermostat", HERE, 50), ("meter", None, 52)} < set(labels) and len(labels) == 4
+    with pytest.raises(ChirpfixError, match="sensor thermostat"):
+        remove_place(site, site.place_numbers()[HERE])
     remove_sensor(site, "meter")
     assert "meter" not in taught_by(site)
     if not database_url:
@@ -114,7 +118,7 @@ def test_only_a_better_model_goes_live(site, model):
     held_out = site.messages()[-144:]
     assert not compare(site, new, model, held_out).replaced
     assert not compare(site, new, new, held_out).replaced
-    site.labels.delete(held_out.table["message"].cast(pl.Int64)[60:], "file")
+    site.labels.clear(held_out.table["message"].cast(pl.Int64)[60:], LABEL_COLUMNS, "file")
     assert "Too few" in retrain(site, 90).reason
 
 

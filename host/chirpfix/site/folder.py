@@ -257,6 +257,7 @@ def _upgrade(folder: Path, database: Database) -> None:
         with filelock.FileLock(folder / SERVE_LOCK_FILE, blocking=False):
             log.info("Upgrading the database. On a large site this takes minutes.")
             database.migrate(places_of_models(folder))
+            database.empty_journal()  # it has grown as large as the database
     except filelock.Timeout:
         raise ChirpfixError(
             f"{folder.absolute()} is in use by another version of chirpfix, or is being upgraded. "

@@ -1,7 +1,7 @@
 """Storing the messages of a file. What the site has already is not stored again."""
 
 from collections import Counter
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -69,7 +69,13 @@ def undo_labels(site: Site, messages: Messages) -> int:
         table = _numbered(connection, messages)
         connection.rollback()  # a file that was never imported must register nothing
     labelled = _identified(site, table).filter(_HAS_LABEL)
-    return site.labels.delete(labelled.join(_stored(site, labelled), _IDENTITY)["id"], _ORIGIN)
+    given = labelled.select(*_IDENTITY, pl.col(LABEL_COLUMNS).is_not_null())
+    found = given.join(_stored(site, labelled).select("id", *_IDENTITY), _IDENTITY)
+    # Only what the file gave is cleared, so that a message keeps its GPS fix when it loses a file's place.
+    return sum(
+        site.labels.clear(rows["id"], list(compress(LABEL_COLUMNS, is_given)), _ORIGIN)
+        for is_given, rows in found.group_by(LABEL_COLUMNS)
+    )
 
 
 def _note_gateway_positions(site: Site, messages: Messages) -> None:

@@ -44,23 +44,21 @@ class Labels:
             with self._database.writing() as connection:
                 put_labels(connection, part.rows())
 
-    def forget_degrees(self, messages: pl.Series) -> None:
-        """Take latitude and longitude out of the labels of the messages with these ids."""
-        with self._database.writing() as connection:
-            for start in range(0, len(messages), _IDS_PER_STATEMENT):
-                own = labels.c.message.in_(messages[start : start + _IDS_PER_STATEMENT].to_list())
-                connection.execute(labels.delete().where(own, labels.c.place.is_(None)))
-                connection.execute(labels.update().where(own).values(latitude=None, longitude=None))
-                count_edit(connection, "labels")
+    def clear(self, messages: pl.Series, columns: Sequence[str], origin: str) -> int:
+        """Clear these columns in the labels that the messages with these ids last got from `origin`.
 
-    def delete(self, messages: pl.Series, origin: str) -> int:
-        """Delete the labels from one origin of the messages with these ids. Returns their number."""
-        deleted = 0
-        with self._database.writing("labels") as connection:
-            for start in range(0, len(messages), _IDS_PER_STATEMENT):
-                own = labels.c.message.in_(messages[start : start + _IDS_PER_STATEMENT].to_list())
-                deleted += connection.execute(labels.delete().where(own, labels.c.origin == origin)).rowcount
-        return deleted
+        A label that has nothing left is deleted. Returns the number of labels that changed.
+        """
+        cleared = 0
+        empty = [labels.c[name].is_(None) for name in LABEL_COLUMNS]
+        values = dict.fromkeys([*columns, "edited_place"] if "place" in columns else columns)
+        for start in range(0, len(messages), _IDS_PER_STATEMENT):
+            own = labels.c.message.in_(messages[start : start + _IDS_PER_STATEMENT].to_list())
+            with self._database.writing("labels") as connection:
+                update = labels.update().where(own, labels.c.origin == origin).values(values)
+                cleared += connection.execute(update).rowcount
+                connection.execute(labels.delete().where(own, *empty))
+        return cleared
 
 
 def put_labels(connection: sa.Connection, rows: Sequence[tuple[Any, ...]]) -> None:

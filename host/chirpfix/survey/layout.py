@@ -6,6 +6,7 @@ from typing import Any
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import gateway_key
 from chirpfix.site import Site
+from chirpfix.site.label_sources import label_sources
 
 
 def add_place(site: Site, path: str, **coordinates: Any) -> None:
@@ -19,6 +20,8 @@ def add_place(site: Site, path: str, **coordinates: Any) -> None:
 def remove_place(site: Site, number: int) -> None:
     """Remove a place, unless messages are labelled with it."""
     path = site.places.get(number).path
+    if sensors := [source.device for source in label_sources(site) if source.place == path]:
+        raise ChirpfixError(f"the sensor {sensors[0]} stands at this place: see `chirpfix learning sensor`")
     if site.places.is_in_use(number) and (site.messages_at_places().table["place"] == path).any():
         raise ChirpfixError("this place has messages: undo or relabel its visits first")
     site.places.remove(number)

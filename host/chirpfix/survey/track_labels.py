@@ -41,8 +41,8 @@ def label_track(
             f"{from_micros(last):%F %T} UTC. Import them first, or correct the track's clock with --offset."
         )
     if undo:
-        site.labels.forget_degrees(labelled := sent.filter(origin=_GPX)["message"])
-        log.info("%s: took back %d labels", path, len(labelled))
+        cleared = site.labels.clear(sent["message"], ("latitude", "longitude"), _GPX)
+        log.info("%s: took back %d labels", path, cleared)
         return
     latitude, longitude = (
         pl.Series(axis, nan_to_null=True) for axis in track.at(sent["time"].to_numpy() - offset, max_gap_s)

@@ -10,8 +10,8 @@ from targets import SEEDS, ratio_row, row
 import chirpfix
 from chirpfix.core.messages import Messages
 from chirpfix.evaluation.comparison import compare
-from chirpfix.evaluation.trials import guess_where_unheard
 from chirpfix.peers import most_reliable
+from chirpfix.training.assessment import guess_where_unheard
 from chirpfix.training.labels import usable
 from chirpfix.training.scores import errors_m, score
 from chirpfix.training.splits import split_by

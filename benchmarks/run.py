@@ -7,7 +7,7 @@ from pathlib import Path
 
 from targets import HEADER
 
-PARTS = ("accuracy", "tracking", "speed", "scale", "drift", "commands", "endpoints", "limits")
+PARTS = ("accuracy", "tracking", "speed", "scale", "reading", "drift", "commands", "endpoints", "limits")
 
 
 def main() -> None:

@@ -12,11 +12,12 @@ from chirpfix.core.messages import Messages
 from chirpfix.peers import RandomForest
 from chirpfix.peers.forest import all_measures
 from chirpfix.simulation.floor import SECONDS_APART, Floor
-from chirpfix.training.scores import at_level
+from chirpfix.training.scores import at_level, errors_m
 
 _WALKS = 8
 _ROOM_LEVEL = 2
-_UNSURVEYED_M = (25, 60)
+_RESTING_THINGS = 48
+_RESTING_INTERVAL_S = 300
 
 
 def main(data: Path) -> None:
@@ -27,7 +28,6 @@ def main(data: Path) -> None:
         name: Messages.from_receptions(walks.receptions().filter(pl.col("gateway") != name))
         for name in floor.gateways
     }
-    elsewhere = _unsurveyed(floor)
 
     def wrong(places: object, messages: Messages) -> float:
         return 100 * float(np.mean(np.asarray(places) != messages.table["place"].to_numpy()))
@@ -50,7 +50,8 @@ def main(data: Path) -> None:
             runs[f"{kind} changes"].append(false_changes)
             runs[f"{kind} lag"].append(lag)
         runs["false alarms"].append((located["status"] == "unknown").to_numpy().mean())
-        runs["unknown"].append((model.locate(elsewhere, track=True)["status"] == "unknown").to_numpy().mean())
+        for name, value in off_the_points(floor, model).items():
+            runs[name].append(value)
 
     mean = {name: float(np.mean(values)) for name, values in runs.items()}
     forest_wrong = ("random forest", mean["forest"])
@@ -84,13 +85,57 @@ def main(data: Path) -> None:
         "at most 5%",
         mean["false alarms"] <= 0.05,
     )
+    changes = f"{mean['changes a day']:.2f} a day; {max(runs['most changes']):.0f} for the worst thing"
+    row("Floor, at rest anywhere: room changes", changes, "at most 1 a day", mean["changes a day"] <= 1)
+    row(
+        "Floor, at rest anywhere",
+        f"room right {mean['resting room']:.1%}, `unknown` {mean['resting unknown']:.1%}, "
+        f"mean error {mean['resting error']:.1f} m, the radius covers {mean['resting covered']:.1%}",
+    )
+    sure = mean["sure outside"]
+    row("Floor, 15-60 m outside: a room at 0.9 or more", f"{sure:.1%}", "at most 3%", sure <= 0.03)
+    cabinet = f"{mean['cabinet']:.1%}; room right {mean['cabinet room']:.1%}"
+    row("Floor, 15 dB down: `located`", cabinet, "over 50%", mean["cabinet"] > 0.5)
 
 
-def _unsurveyed(floor: Floor) -> Messages:
-    spots = np.random.default_rng(0).uniform((-60, -60), (85, 80), (400, 2))
-    away = np.linalg.norm(spots[:, None] - np.array(list(floor.points.values())), axis=2).min(axis=1)
-    spots = spots[(away >= _UNSURVEYED_M[0]) & (away <= _UNSURVEYED_M[1])][:60]
-    return floor.record([(None, x, y) for x, y in spots], 30, 8, "stray")
+def off_the_points(floor: Floor, model: chirpfix.Model) -> dict[str, float]:
+    """Things at rest anywhere in their rooms for a day, things outside, and a parcel in a cabinet."""
+    resting = Messages.concat(
+        [
+            floor.record(
+                [stop], 86_400 // _RESTING_INTERVAL_S, 9, f"thing-{i}", seconds_apart=_RESTING_INTERVAL_S
+            )
+            for i, stop in enumerate(floor.anywhere(_RESTING_THINGS))
+        ]
+    )
+    located = model.locate(resting, track=True)
+    rooms = located.with_columns(room=at_level(located["place"], _ROOM_LEVEL))
+    changes = rooms.group_by("device").agg(pl.col("room").rle_id().max())["room"].to_numpy()
+    errors = errors_m(located, resting.table)
+
+    def outside(min_m: float) -> pl.DataFrame:
+        stops = enumerate(floor.outside(60, min_m, 60))
+        return model.locate(
+            Messages.concat([floor.record([s], 30, 8, f"stray-{i}") for i, s in stops]), track=True
+        )
+
+    cabinets = [floor.record([s], 30, 9, f"thing-{i}", loss_db=15) for i, s in enumerate(floor.anywhere(24))]
+    shielded = model.locate(Messages.concat(cabinets), track=True)
+    shielded_rooms = at_level(Messages.concat(cabinets).table["place"])
+    shares = {
+        "resting room": rooms["room"] == at_level(resting.table["place"]),
+        "resting unknown": located["status"] == "unknown",
+        "sure outside": outside(15)["confidence"].fill_null(0) >= 0.9,
+        "unknown": outside(25)["status"] == "unknown",
+        "cabinet": shielded["status"] == "located",
+        "cabinet room": at_level(shielded["place"], _ROOM_LEVEL) == shielded_rooms,
+    }
+    return {name: float(share.to_numpy().mean()) for name, share in shares.items()} | {
+        "changes a day": changes.mean(),
+        "most changes": changes.max(),
+        "resting error": errors.mean(),
+        "resting covered": (errors <= located["radius_m"].to_numpy()).mean(),
+    }
 
 
 def _room_changes(located: pl.DataFrame, walks: Messages) -> tuple[float, float]:

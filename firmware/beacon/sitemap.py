@@ -7,7 +7,7 @@ uses no floats, each of which an ESP32 allocates: either would take a second for
 from framebuf import MONO_VLSB, FrameBuffer
 from micropython import const
 
-from chirpfix_core.kernel import CELL_PLACE_AT, CELL_X_AT, CELL_Y_AT, GRID, PLACED_CELLS
+from chirpfix_core.kernel import CELL_PLACE_AT, CELL_X_AT, CELL_Y_AT, GRID, PLACED_CELLS, SURVEYED_CELLS
 from chirpfix_core.layout import read_u16s
 from chirpfix_core.lookup import Fix, Lookup
 
@@ -20,12 +20,13 @@ _RUN = const(32)
 class SiteMap:
     def __init__(self, lookup: Lookup) -> None:
         self._lookup = lookup
+        self._cells = lookup.work[SURVEYED_CELLS]
         left, right = self._extent(CELL_X_AT)
         bottom, top = self._extent(CELL_Y_AT)
         self._columns = 0
         if right < 0:  # without coordinates, cells stand in rows
-            self._columns = int((lookup.cells * WIDTH / HEIGHT) ** 0.5) + 1
-            left, right, bottom, top = 0, self._columns - 1, -((lookup.cells - 1) // self._columns), 0
+            self._columns = int((self._cells * WIDTH / HEIGHT) ** 0.5) + 1
+            left, right, bottom, top = 0, self._columns - 1, -((self._cells - 1) // self._columns), 0
         pixels, steps = WIDTH - 1 - 2 * _BORDER, max(right - left, 1)
         if pixels * (top - bottom) > (HEIGHT - 1 - 2 * _BORDER) * steps:
             pixels, steps = HEIGHT - 1 - 2 * _BORDER, top - bottom
@@ -34,7 +35,7 @@ class SiteMap:
         self._scale = x0, y0, pixels, steps
         self._dots = FrameBuffer(bytearray(WIDTH * HEIGHT // 8), WIDTH, HEIGHT, MONO_VLSB)
         dot, columns = self._dots.pixel, self._columns
-        for first in range(0, lookup.cells, _RUN):
+        for first in range(0, self._cells, _RUN):
             xs, ys = self._run(CELL_X_AT, first), self._run(CELL_Y_AT, first)
             for i in range(len(xs)):
                 x, y = xs[i], ys[i]
@@ -63,7 +64,7 @@ class SiteMap:
     def _extent(self, section: int) -> "tuple[int, int]":
         """The least and the greatest coordinate. That is -1 if no cell has any."""
         least, greatest = GRID, -1
-        for first in range(0, self._lookup.cells, _RUN):
+        for first in range(0, self._cells, _RUN):
             values = self._run(section, first)
             least = min(least, min(values))
             if max(values) > GRID:
@@ -73,4 +74,4 @@ class SiteMap:
 
     def _run(self, section: int, first: int) -> "list[int]":
         lookup = self._lookup
-        return read_u16s(lookup.table, lookup.work[section] + first, min(lookup.cells - first, _RUN))
+        return read_u16s(lookup.table, lookup.work[section] + first, min(self._cells - first, _RUN))

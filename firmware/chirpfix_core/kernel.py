@@ -1,7 +1,8 @@
 """The integer lookup, from a fingerprint to a fix: viper code on MicroPython, and Numba code on the host.
 
-    message -> hear -> encode -> weigh (-> activate -> weigh)... -> rank (-> follow) -> shortlist
-            -> name_place, find_position, judge_fit -> fix
+    score:   select_readings -> encode -> layer_forward (-> relu -> layer_forward)... -> logits_to_costs
+    follow:  for a tracked device, combine those costs with its earlier ones
+    decode:  shortlist -> choose_place, find_position, measure_spread, measure_misfit -> fix
 
 `table` is the model (layout.py). `work` is 32-bit words: first the plan, which says how large things are and
 where they lie, then scratch space. Nothing here allocates.
@@ -31,8 +32,8 @@ PLACED_CELLS = const(9)
 PROFILES = const(10)
 FLOOR_LEVEL = const(11)
 MISFIT_LIMIT = const(12)
-DWELL_S = const(13)
-STEPS_PER_MINUTE = const(14)
+SURVEYED_CELLS = const(13)  # the cells after these stand for the ground outside the survey
+TRACKED_RADIUS = const(14)  # a factor on the radius of a settled track, in 1/UNIT
 SHORTLIST = const(15)  # the cost from which a cell is not worth decoding
 SETTINGS = const(16)
 # where the table's sections start, each counted in its own items:
@@ -58,7 +59,8 @@ VALUES_AT = const(33)  # their values, later their shares
 SUMS_AT = const(34)  # a layer's outputs, later the cells' costs
 HEARD_AT = const(35)  # the readings in use
 _HEARD = const(36)  # how many those are
-PLAN_WORDS = const(37)
+GAIN = const(37)  # how many messages the costs are worth, in 1/UNIT; 0 if untracked
+PLAN_WORDS = const(38)
 
 # A message is these words, then one word per reading (see `pack_reading`).
 READINGS = const(0)
@@ -78,14 +80,35 @@ CONFIDENCE = const(2)
 X = const(3)
 Y = const(4)
 RADIUS = const(5)
-DOUBT = const(6)  # this and the next two are what calibration turns into confidence, radius and status
+DOUBT = const(6)  # this and the next three are what calibration turns into confidence, radius and status
 SPREAD = const(7)
 MISFIT = const(8)
-FIX_WORDS = const(9)
+SETTLED = const(9)  # from 0 to UNIT, as the messages of a track agree
+FIX_WORDS = const(10)
 LOCATED = const(0)
 UNKNOWN = const(1)
 UNHEARD = const(2)
-# A track is the last fix, then a cost for each cell.
+_MAX_UNKNOWN_CONFIDENCE = const(500)
+
+# A track holds four motion models. Each averages the cells' costs over a window of messages: the device may
+# have jumped (no memory), or be moving fast, moving slowly, or resting. A track is these words, and then
+# each model's 16-bit averages.
+_MODELS = const(4)
+_JUMP = const(0)
+_FAST = const(1)
+_SLOW = const(2)
+_REST = const(3)
+_LAST_PLACE = const(0)
+_LAST_MISFIT = const(1)
+_CHANCES = const(2)  # of each model, adding up to ONE
+_COUNTS = const(6)  # the messages in each model's average, in sixteenths
+_MIXING = const(10)  # for each model, the part of its average that comes from each model
+_MIXED_COUNTS = const(26)
+TRACK_WORDS = const(30)
+SLOW_WINDOW = const(7)
+_REST_WINDOW = const(128)
+_MAX_TRACKED_COST = const(192)  # so that one stray message cannot rule a cell out for long
+UNIT = const(256)
 
 # A term makes one input per heard gateway: how far a measure lies above or below a knot, times a gain.
 TERM_WORDS = const(6)  # measure, falling, knot, gain, row within the gateway's rows, 1 for a row per channel
@@ -107,8 +130,6 @@ PER_NAT = const(16)
 COSTS = const(128)
 ONE = const(32768)
 _MEDIAN_STEPS = const(4)
-_MAX_JUMP = const(96)  # a jump to anywhere stays possible, so that a wrong track recovers
-_MAX_COST = const(1023)
 
 GRID = const(32767)
 NOWHERE = const(65535)
@@ -117,7 +138,8 @@ CURVE_KNOTS = const(18)  # at 0, 1, 2, 4 ... 65536
 # A profile is the level that each gateway usually reports around some cells (0 if none), its lowest bit
 # set if it nearly always hears them; then how many those are and the usual misfit.
 MISFIT_UNIT = const(16)
-_MAX_OFFSET_DB = const(6)
+_MAX_OFFSET_DB = const(6)  # of a beacon that is stronger or weaker than those of the survey
+_MAX_SHIELDING_DB = const(20)  # of a cabinet or a van
 _MISSING_DB = const(8)
 
 
@@ -129,40 +151,57 @@ def pack_reading(row: int, rssi: int, snr: int) -> int:
 @micropython.viper
 def locate(table: object, work: object, messages: object, count: int, fixes: object, track: object) -> int:
     """Write a fix for each of `count` messages that lie back to back, and return how many words they took."""
-    table_u16, plan = ptr16(table), ptr32(work)
-    words, out, state = ptr32(messages), ptr32(fixes), ptr32(track)
+    plan, words = ptr32(work), ptr32(messages)
     at = 0
     for message in range(count):
-        fix = message * FIX_WORDS
-        for i in range(FIX_WORDS):
-            out[fix + i] = 0
-        out[fix + X] = NOWHERE
-        seconds = words[at + SECONDS]
-        if int(score(table, work, messages, at)):
-            if seconds != UNTRACKED:
-                follow(table, work, track, seconds)
-            listed = int(shortlist(table, work))
-            best = int(choose_place(table, work, listed, fixes, fix))
-            if table_u16[plan[CELL_X_AT] + best] != NOWHERE:
-                point = int(find_position(table, work, listed))
-                out[fix + X], out[fix + Y] = point >> 15, point & GRID
-                out[fix + SPREAD] = int(measure_spread(table, work, point >> 15, point & GRID))
-                out[fix + RADIUS] = int(interpolate(table, plan[RADIUS_AT], out[fix + SPREAD]))
-            misfit = int(measure_misfit(table, work, best, messages, at))
-            limit = plan[MISFIT_LIMIT]
-            if seconds != UNTRACKED and seconds < plan[DWELL_S]:
-                misfit = (2 * state[MISFIT] + misfit) // 3
-                limit -= limit >> 2  # an average strays less than one message does
-            out[fix + MISFIT] = misfit
-            if misfit > limit:
-                out[fix + STATUS] = UNKNOWN
-            if seconds != UNTRACKED:
-                for i in range(FIX_WORDS):
-                    state[i] = out[fix + i]
-        else:
-            out[fix + STATUS] = UNHEARD
+        plan[GAIN] = 0
+        if int(score(table, work, messages, at)) and words[at + SECONDS] != UNTRACKED:
+            follow(table, work, track, words[at + SECONDS], SLOW_WINDOW)
+        decode(table, work, messages, at, fixes, message * FIX_WORDS, track)
         at += MESSAGE_WORDS + words[at + READINGS]
     return at
+
+
+@micropython.viper
+def decode(
+    table: object, work: object, messages: object, at: int, fixes: object, fix: int, track: object
+) -> int:
+    """Write the fix that the cells' costs stand for, and return its status."""
+    table_u16, plan = ptr16(table), ptr32(work)
+    out, state = ptr32(fixes), ptr32(track)
+    for i in range(FIX_WORDS):
+        out[fix + i] = 0
+    out[fix + X] = NOWHERE
+    if plan[_HEARD] == 0:
+        out[fix + STATUS] = UNHEARD
+        return UNHEARD
+    settled = last_place = rested = 0
+    if plan[GAIN] > UNIT:
+        settled, last_place = plan[GAIN] - UNIT, state[_LAST_PLACE]
+        rested = state[_COUNTS + _REST]
+    out[fix + SETTLED] = settled
+    listed = int(shortlist(table, work))
+    best = int(choose_place(table, work, listed, fixes, fix, last_place, rested))
+    if table_u16[plan[CELL_X_AT] + best] != NOWHERE:
+        point = int(find_position(table, work, listed))
+        out[fix + X], out[fix + Y] = point >> 15, point & GRID
+        out[fix + SPREAD] = int(measure_spread(table, work, point >> 15, point & GRID))
+        factor = (UNIT * (UNIT - settled) + plan[TRACKED_RADIUS] * settled) >> 8
+        out[fix + RADIUS] = int(interpolate(table, plan[RADIUS_AT], out[fix + SPREAD])) * factor >> 8
+    misfit = int(measure_misfit(table, work, best, messages, at))
+    if settled:
+        misfit = (3 * settled * state[_LAST_MISFIT] + (4 * UNIT - 3 * settled) * misfit) >> 10
+    out[fix + MISFIT] = misfit
+    # Confidence is calibrated inside the survey, so it is capped as a message begins to sound unlike it.
+    max_confidence = 1800 - 1300 * misfit // (plan[MISFIT_LIMIT] + 1)
+    if misfit > plan[MISFIT_LIMIT] or out[fix + STATUS] == UNKNOWN:
+        out[fix + STATUS] = UNKNOWN
+        max_confidence = _MAX_UNKNOWN_CONFIDENCE
+    if out[fix + CONFIDENCE] > max_confidence:
+        out[fix + CONFIDENCE] = max_confidence
+    if plan[GAIN]:
+        state[_LAST_PLACE], state[_LAST_MISFIT] = out[fix + PLACE], misfit
+    return out[fix + STATUS]
 
 
 @micropython.viper
@@ -336,61 +375,193 @@ def logits_to_costs(work: object, shift: int) -> int:
 
 
 @micropython.viper
-def follow(table: object, work: object, track: object, seconds: int) -> int:
-    """One step of a Bayes filter: the device stayed in its cell, or moved as far as the time allows.
+def follow(table: object, work: object, track: object, seconds: int, slow_window: int) -> int:
+    """One step of an interacting multiple model filter. It replaces the costs, and returns their GAIN.
 
-    Returns the likeliest cell's cost before it is made 0.
+    The motion models that predict the message best get the most say.
     """
-    table_u8, table_u16 = ptr8(table), ptr16(table)
-    plan, state = ptr32(work), ptr32(track)
-    cells, costs = plan[CELLS], plan[SUMS_AT]
-    moves, odds = plan[VALUES_AT], plan[ODDS_AT]
-    rarities, dwell = plan[CELL_RARITY_AT], plan[DWELL_S]
-    remembered = int(seconds < 6 * dwell)
-    moving = 0
-    if remembered:
-        reach = 1 + state[SPREAD] + plan[STEPS_PER_MINUTE] * seconds // 60
-        believed = 1
-        reachable = 1
+    plan, state, averages = ptr32(work), ptr32(track), ptr16(track)
+    cells, costs, fits = plan[CELLS], plan[SUMS_AT], _MIXING
+    for j in range(cells):
+        if plan[costs + j] > _MAX_TRACKED_COST:
+            plan[costs + j] = _MAX_TRACKED_COST
+    if seconds < FIRST:
+        mix_models(work, track, seconds, slow_window)
+    else:
+        for model in range(_MODELS):
+            state[_CHANCES + model] = ONE // _MODELS
+            state[_COUNTS + model] = 0
+
+    best = 1 << 20
+    for model in range(_MODELS):
+        state[fits + model] = int(prediction_cost(table, work, track, model))
+        if state[fits + model] < best:
+            best = state[fits + model]
+        first = 2 * TRACK_WORDS + model * cells
+        step = 65536 // (state[_COUNTS + model] + 16)  # the new message's part of the average, of 4096
         for j in range(cells):
-            move = 0
-            x = table_u16[plan[CELL_X_AT] + j]
-            if x != NOWHERE and state[X] != NOWHERE:
-                move = (
-                    PER_NAT * int(distance(x - state[X], table_u16[plan[CELL_Y_AT] + j] - state[Y])) // reach
-                )
-                if move > _MAX_JUMP:
-                    move = _MAX_JUMP
-            plan[moves + j] = move
-            if move + table_u8[rarities + j] < COSTS:
-                reachable += table_u16[odds + move + table_u8[rarities + j]]
-            if state[FIX_WORDS + j] < COSTS:
-                believed += table_u16[odds + state[FIX_WORDS + j]]
-        moving = (
-            int(log_cost(dwell)) - int(log_cost(seconds)) + int(log_cost(reachable)) - int(log_cost(believed))
-        )
-    least = 4 * _MAX_COST
+            old, new = int(averages[first + j]), plan[costs + j] << 8
+            averages[first + j] = (old * (4096 - step) + new * step + 2048) >> 12
+        state[_COUNTS + model] = state[_COUNTS + model] + 16
+    table_u16 = ptr16(table)
+    total = 0
+    for model in range(_MODELS):
+        chance = 0
+        if state[fits + model] - best < COSTS:
+            chance = state[_CHANCES + model] * table_u16[plan[ODDS_AT] + state[fits + model] - best] >> 2
+        state[_CHANCES + model] = chance
+        total += chance
+    for model in range(_MODELS):
+        state[_CHANCES + model] = state[_CHANCES + model] // ((total >> 15) + 1)
+    return int(combine_models(table, work, track))
+
+
+@micropython.viper
+def mix_models(work: object, track: object, seconds: int, slow_window: int) -> int:
+    """Let the device change its way of moving: each model takes over a part of the others' averages."""
+    plan, state, averages = ptr32(work), ptr32(track), ptr16(track)
+    for source in range(_MODELS):
+        total = 0
+        for model in range(_MODELS):
+            odds = int(transition(source, model, seconds))
+            if source == _REST and model != _REST:  # the longer a thing has rested, the less it is moved
+                odds = odds * 128 // (128 + state[_COUNTS + _REST]) + 1
+            state[_MIXING + model * _MODELS + source] = odds
+            total += odds
+        for model in range(_MODELS):
+            at = _MIXING + model * _MODELS + source
+            state[at] = (state[_CHANCES + source] + 1) * (state[at] * 4096 // total)
+    for model in range(_MODELS):
+        row = _MIXING + model * _MODELS
+        total = state[row] + state[row + 1] + state[row + 2] + state[row + 3]
+        state[_CHANCES + model] = (total >> 12) + 1
+        left = 1024
+        for source in range(_MODELS):
+            state[row + source] = state[row + source] // ((total >> 10) + 1)
+            left -= state[row + source]
+        state[row + model] = state[row + model] + left
+        count = 0
+        for source in range(_MODELS):
+            count += state[row + source] * state[_COUNTS + source]
+        window = 16 * _REST_WINDOW
+        if model == _JUMP:
+            window = 16
+        elif model == _FAST:
+            window = 6 * slow_window
+        elif model == _SLOW:
+            window = 16 * slow_window
+        count = (count + 512) >> 10
+        if count > window - 16:
+            count = window - 16
+        state[_MIXED_COUNTS + model] = count
+    for model in range(_MODELS):
+        state[_COUNTS + model] = state[_MIXED_COUNTS + model]
+    cells = plan[CELLS]
     for j in range(cells):
-        cost = plan[costs + j]
-        if cost > _MAX_COST:
-            cost = _MAX_COST
-        if remembered:
-            # The cost includes how rarely the cell was surveyed, which must not count at every step.
-            likelier, other = state[FIX_WORDS + j] - table_u8[rarities + j], moving + plan[moves + j]
-            if other < likelier:
-                likelier, other = other, likelier
-            cost += _MAX_COST + likelier
-            if other - likelier < COSTS:
-                cost -= 11 * table_u16[odds + other - likelier] >> 15  # ln(1 + p) is close to p ln 2
-        plan[costs + j] = cost
-        if cost < least:
-            least = cost
+        at = 2 * TRACK_WORDS + j
+        jump, fast = int(averages[at]), int(averages[at + cells])
+        slow, rest = int(averages[at + 2 * cells]), int(averages[at + 3 * cells])
+        for model in range(_FAST, _MODELS):
+            row = _MIXING + model * _MODELS
+            mixed = state[row] * jump + state[row + 1] * fast + state[row + 2] * slow + state[row + 3] * rest
+            averages[at + model * cells] = (mixed + 512) >> 10
+    return 0
+
+
+@micropython.viper
+def transition(source: int, model: int, seconds: int) -> int:
+    """The odds that a device changes from one motion model to another in this time. Staying has 4096."""
+    if source == model:
+        return 4096
+    if seconds > 200:
+        seconds = 200
+    if model == _REST:
+        return 4096 * seconds // (seconds + 200)
+    if source == _JUMP:
+        return 1200
+    if seconds > 15:
+        seconds = 15
+    if model == _JUMP:
+        return 14 * seconds
+    if source == _REST:
+        return 7 * seconds
+    return 40 * seconds
+
+
+@micropython.viper
+def track_gain(count: int) -> int:
+    """What `count` sixteenths of messages are worth, in 1/UNIT. They share half of their error, the
+    survey's at that spot, so any number of them is worth no more than two."""
+    return 2 * UNIT * count // (count + 16)
+
+
+@micropython.viper
+def prediction_cost(table: object, work: object, track: object, model: int) -> int:
+    """How badly a motion model predicted the message, plus a constant."""
+    table_u8, plan = ptr8(table), ptr32(work)
+    state, averages = ptr32(track), ptr16(track)
+    cells, costs, rarities = plan[CELLS], plan[SUMS_AT], plan[CELL_RARITY_AT]
+    before, after = plan[INDICES_AT], plan[VALUES_AT]
+    first, gain = 2 * TRACK_WORDS + model * cells, int(track_gain(state[_COUNTS + model]))
     for j in range(cells):
-        cost = plan[costs + j] - least
-        if cost > _MAX_COST:
-            cost = _MAX_COST
-        plan[costs + j] = cost
-        state[FIX_WORDS + j] = cost
+        # A cost includes how rarely the cell was surveyed, which must not count again with every message.
+        prior = table_u8[rarities + j] >> 1
+        belief = 512 + prior + (gain * (averages[first + j] - (prior << 8)) >> 16)
+        plan[before + j] = belief
+        # The message counts twice, since the error that it shares with the track cancels out.
+        plan[after + j] = belief + 2 * (plan[costs + j] - prior)
+    return 1024 + int(total_cost(table, work, after)) - int(total_cost(table, work, before))
+
+
+@micropython.viper
+def total_cost(table: object, work: object, costs: int) -> int:
+    """The cost of all cells together, plus a constant."""
+    table_u16, plan = ptr16(table), ptr32(work)
+    cells, odds = plan[CELLS], plan[ODDS_AT]
+    least = plan[costs]
+    for j in range(cells):
+        if plan[costs + j] < least:
+            least = plan[costs + j]
+    total = 0
+    for j in range(cells):
+        if plan[costs + j] - least < COSTS:
+            total += table_u16[odds + plan[costs + j] - least]
+    return least - int(log_cost(total))
+
+
+@micropython.viper
+def combine_models(table: object, work: object, track: object) -> int:
+    """Write the costs that the motion models give together, and return their GAIN."""
+    table_u8, plan = ptr8(table), ptr32(work)
+    state, averages = ptr32(track), ptr16(track)
+    cells, costs, rarities = plan[CELLS], plan[SUMS_AT], plan[CELL_RARITY_AT]
+    gain = 0
+    for j in range(cells):
+        plan[costs + j] = 0
+    for model in range(_MODELS):
+        weight = (state[_CHANCES + model] * int(track_gain(state[_COUNTS + model])) + ONE // 2) >> 15
+        first = 2 * TRACK_WORDS + model * cells
+        for j in range(cells):
+            plan[costs + j] = plan[costs + j] + weight * averages[first + j]
+        gain += weight
+    for j in range(cells):
+        plan[costs + j] = 512 + ((plan[costs + j] - ((gain - UNIT) * table_u8[rarities + j] << 7)) >> 16)
+    normalise_costs(work)
+    plan[GAIN] = gain
+    return gain
+
+
+@micropython.viper
+def normalise_costs(work: object) -> int:
+    """Make the least cost 0, and return what it was."""
+    plan = ptr32(work)
+    costs, cells = plan[SUMS_AT], plan[CELLS]
+    least = plan[costs]
+    for j in range(cells):
+        if plan[costs + j] < least:
+            least = plan[costs + j]
+    for j in range(cells):
+        plan[costs + j] = plan[costs + j] - least
     return least
 
 
@@ -399,9 +570,18 @@ def shortlist(table: object, work: object) -> int:
     """List the likely cells with shares that add up to at most ONE, and return how many."""
     table_u16, plan = ptr16(table), ptr32(work)
     indices, values, costs = plan[INDICES_AT], plan[VALUES_AT], plan[SUMS_AT]
-    cut, odds = plan[SHORTLIST], plan[ODDS_AT]
+    cut, odds, surveyed = plan[SHORTLIST], plan[ODDS_AT], plan[SURVEYED_CELLS]
     listed = 0
-    for j in range(plan[CELLS]):
+    for j in range(surveyed):
+        plan[indices + listed] = j
+        listed += int(plan[costs + j] < cut)
+    if listed == 0:  # even a fix from far outside names its likeliest surveyed cell
+        best = 0
+        for j in range(surveyed):
+            if plan[costs + j] < plan[costs + best]:
+                best = j
+        plan[indices], plan[costs + best], listed = best, cut - 1, 1
+    for j in range(surveyed, plan[CELLS]):
         plan[indices + listed] = j
         listed += int(plan[costs + j] < cut)
     total = 0
@@ -416,30 +596,44 @@ def shortlist(table: object, work: object) -> int:
 
 
 @micropython.viper
-def choose_place(table: object, work: object, listed: int, fixes: object, fix: int) -> int:
-    """Write the place whose cells, which lie in a run, have the largest share. Returns its best cell."""
+def choose_place(
+    table: object, work: object, listed: int, fixes: object, fix: int, last_place: int, rested: int
+) -> int:
+    """Write the place whose cells, which lie in a run, have the largest share. Returns its best cell.
+
+    The longer a device has `rested`, the more its last place is favoured, so that it does not flap.
+    The status is UNKNOWN if most of the share lies outside the survey.
+    """
     table_u16, plan, out = ptr16(table), ptr32(work), ptr32(fixes)
     indices, values = plan[INDICES_AT], plan[VALUES_AT]
     places, placed = plan[CELL_PLACE_AT], plan[PLACED_CELLS]
-    total = most = best = 0
-    last = share = top = 0
+    total = outside = best = best_share = best_merit = 0
+    run = share = top = 0
     for i in range(listed):
         cell, place = plan[indices + i], 0
+        total += plan[values + i]
+        if cell >= plan[SURVEYED_CELLS]:
+            outside += plan[values + i]
+            continue
         if cell < placed:
             place = table_u16[places + cell]
-        if place != last:
-            last, share, top = place, 0, 0
-        total += plan[values + i]
+        if place != run:
+            run, share, top = place, 0, 0
         share += plan[values + i]
         ranked = plan[values + i] << 12 | cell
         if ranked > top:
             top = ranked
-        if share >= most:
-            most, best = share, top & 4095
+        merit = share
+        if place == last_place:
+            merit += share * rested >> 9
+        if merit >= best_merit:
+            best_merit, best_share, best = merit, share, top & 4095
+    if 2 * outside > total:
+        out[fix + STATUS] = UNKNOWN
     if best < placed:
         out[fix + PLACE] = table_u16[places + best]
-        out[fix + DOUBT] = total - most
-        out[fix + CONFIDENCE] = int(interpolate(table, plan[CONFIDENCE_AT], total - most))
+        out[fix + DOUBT] = total - best_share
+        out[fix + CONFIDENCE] = int(interpolate(table, plan[CONFIDENCE_AT], total - best_share))
     return best
 
 
@@ -459,6 +653,8 @@ def find_position(table: object, work: object, listed: int) -> int:
         x += share * table_u16[cell_x + cell]
         y += share * table_u16[cell_y + cell]
         total += share
+    if total == 0:  # only an edited table can give its best cell no share
+        total = 1
     x, y = x // total, y // total
     for _ in range(_MEDIAN_STEPS):
         pull_x = pull_y = 0
@@ -506,11 +702,6 @@ def measure_misfit(table: object, work: object, cell: int, messages: object, at:
     gateways, heard = plan[GATEWAYS], plan[_HEARD]
     first, residuals = plan[HEARD_AT], plan[VALUES_AT]
     usual = plan[PROFILES_AT] + table_u8[plan[CELL_PROFILE_AT] + cell] * (gateways + 2)
-    missing = table_u8[usual + gateways]
-    for i in range(words[at + READINGS]):
-        missing -= table_u8[usual + LAST_ROW - (words[at + MESSAGE_WORDS + i] >> 6 & LAST_ROW)] & 1
-    if missing < 0 or heard == plan[MAX_HEARD]:  # an echo has no room for more
-        missing = 0
     offset = 0
     for i in range(heard):
         level = plan[first + 2 * i + 1]
@@ -522,13 +713,25 @@ def measure_misfit(table: object, work: object, cell: int, messages: object, at:
             expected -= _MISSING_DB
         plan[residuals + i] = level - expected + 256
         offset += level - expected
-    # A beacon may be a few dB stronger or weaker than those of the survey.
     offset = 4 * offset // (heard + 1)
     if offset > 4 * _MAX_OFFSET_DB:
         offset = 4 * _MAX_OFFSET_DB
+    if offset < 0 - 4 * _MAX_SHIELDING_DB:
+        offset = 0 - 4 * _MAX_SHIELDING_DB
+    missing = table_u8[usual + gateways]
+    audible = 0  # the usual level from which a gateway is missed
     if offset < 0 - 4 * _MAX_OFFSET_DB:
-        offset = 0 - 4 * _MAX_OFFSET_DB
+        audible, missing = plan[FLOOR_LEVEL] - (offset >> 2), 0
+        for row in range(gateways):
+            missing += table_u8[usual + row] & int(table_u8[usual + row] >= audible)
+    for i in range(words[at + READINGS]):
+        level = table_u8[usual + LAST_ROW - (words[at + MESSAGE_WORDS + i] >> 6 & LAST_ROW)]
+        missing -= level & int(level >= audible)
+    if missing < 0 or heard == plan[MAX_HEARD]:  # an echo has no room for more
+        missing = 0
     quarters = 4 * _MISSING_DB * missing
+    if audible:  # shielding is rare, so it explains a weak message only in part
+        quarters += heard * (0 - offset - 4 * _MAX_OFFSET_DB) >> 3
     for i in range(heard):
         residual = 4 * (plan[residuals + i] - 256) - offset
         if residual < 0:

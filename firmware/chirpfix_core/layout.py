@@ -7,7 +7,7 @@ from binascii import crc32
 from . import kernel
 
 MAGIC = b"CFXL"
-VERSION = 1
+VERSION = 2
 GEOGRAPHIC = 1
 LISTEN = 2
 # Magic, version, flags; origin and span of the grid (millimetres or microdegrees) and its span in
@@ -19,7 +19,7 @@ CRC_BYTES = 4
 BEACON_BYTES = 40 * 1024  # the largest table that leaves a beacon its heap
 MAX_CELLS = 4096
 MAX_GAIN = 511
-MAX_DWELL_S = 3600
+MAX_TRACKED_RADIUS = 8 * kernel.UNIT
 
 
 def sections(settings: "list[int]", widths: "list[int]") -> "list[tuple[int, int, int]]":
@@ -61,11 +61,15 @@ def make_work(table: "bytes | bytearray") -> "array[int]":
     """The kernel's plan and scratch space for `table`. ValueError says why it cannot be run."""
     if len(table) < HEADER_BYTES + CRC_BYTES or bytes(table[:4]) != MAGIC:
         raise ValueError("not a chirpfix lookup")
-    if read_u16s(table, 2, 1)[0] != VERSION:
+    version = read_u16s(table, 2, 1)[0]
+    if not 1 <= version <= VERSION:
         raise ValueError("a lookup of another version")
     if crc32(memoryview(table)[:-CRC_BYTES]) != struct.unpack_from("<I", table, len(table) - CRC_BYTES)[0]:
         raise ValueError("the lookup is damaged")
     plan = read_u16s(table, HEADER_BYTES // 2 - kernel.SETTINGS, kernel.SETTINGS)
+    if version == 1:  # it had no cells outside the survey, and other settings in these two words
+        plan[kernel.SURVEYED_CELLS] = plan[kernel.CELLS]
+        plan[kernel.TRACKED_RADIUS] = 2 * kernel.UNIT
     layer_words = plan[kernel.LAYERS] * kernel.LAYER_WORDS
     _require(0 < 2 * layer_words < len(table) - HEADER_BYTES)
     layers = read_u16s(table, HEADER_BYTES // 2, layer_words)
@@ -95,6 +99,11 @@ def words(count: int) -> "array[int]":
     return array("i", bytearray(4 * count))
 
 
+def new_track(cells: int) -> "array[int]":
+    """Room for what the kernel remembers of one device."""
+    return words(kernel.TRACK_WORDS + 2 * cells)
+
+
 def largest_value(table: "bytes | bytearray", plan: "array[int]") -> int:
     """A bound on every number that the kernel computes with this table, whatever the message."""
     term_gains = [
@@ -109,8 +118,8 @@ def largest_value(table: "bytes | bytearray", plan: "array[int]") -> int:
         * (kernel.GRID + 1),  # find_position: shares add up to ONE, and pulls are less than distances
         MAX_CELLS * 128 * (kernel.GRID * 11 // 8 >> 4),  # measure_spread
         kernel.ONE * MAX_CELLS + 1,  # the totals of shortlist and follow
-        0xFFFF * 6 * MAX_DWELL_S,  # follow's reach
-        0xFFFF * 0x7FFF,  # curve
+        0xFFFF * 2 * MAX_TRACKED_RADIUS,  # decode
+        0xFFFF * 0x7FFF,  # interpolate
     ]
     for i in range(plan[kernel.LAYERS]):
         width, _, bias = read_u16s(table, plan[kernel.LAYERS_AT] + kernel.LAYER_WORDS * i, kernel.LAYER_WORDS)
@@ -122,10 +131,11 @@ def largest_value(table: "bytes | bytearray", plan: "array[int]") -> int:
 def _check_contents(table: "bytes | bytearray", plan: "list[int]", layers: "list[int]") -> None:
     """The kernel checks no index and no divisor, so whatever it takes from the table is checked here."""
     cells = plan[kernel.CELLS]
-    _require(plan[kernel.PLACED_CELLS] <= cells and 0 < cells <= MAX_CELLS)
+    _require(plan[kernel.PLACED_CELLS] <= plan[kernel.SURVEYED_CELLS] <= cells <= MAX_CELLS)
+    _require(plan[kernel.SURVEYED_CELLS] > 0)
     _require(plan[kernel.GATEWAYS] <= kernel.LAST_ROW and 0 < plan[kernel.MAX_HEARD] <= 255)
     _require(0 < plan[kernel.SHORTLIST] <= kernel.COSTS)
-    _require(plan[kernel.DWELL_S] <= MAX_DWELL_S and plan[kernel.FLOOR_LEVEL] <= 255)
+    _require(plan[kernel.TRACKED_RADIUS] <= MAX_TRACKED_RADIUS and plan[kernel.FLOOR_LEVEL] <= 255)
     _require(all(0 < layers[i] < 31 for i in range(1, len(layers), kernel.LAYER_WORDS)))
     for i in range(plan[kernel.TERMS]):
         _, _, knot, _, row, by_channel = read_u16s(

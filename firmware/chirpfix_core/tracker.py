@@ -8,7 +8,7 @@ from .lookup import UNHEARD, Fix, Lookup
 class Tracker:
     def __init__(self, lookup: Lookup) -> None:
         self._lookup = lookup
-        self._track = layout.words(kernel.FIX_WORDS + lookup.cells)
+        self._track = layout.new_track(lookup.cells)
         self._unheard_s = kernel.FIRST
 
     def update(self, fingerprint: Fingerprint, seconds: float) -> Fix:

@@ -101,6 +101,8 @@ async def test_the_service_shows_drift_in_a_gateways_health(tmp_path):
     with Site.create(tmp_path / "site", "EU868") as site:
         for name in MODEL.card.gateways:
             site.gateways.add(name)
+        for path in sorted(MODEL.card.places, key=MODEL.card.places.get):
+            site.places.add(path)
         site.configure(network="chirpstack", network_options={"server": "127.0.0.1", "webhook_only": True})
         async with running(site) as rig:
             weak = walk(gains={"library": -8}).receptions()

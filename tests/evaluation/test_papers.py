@@ -73,7 +73,7 @@ def test_a_wrong_missing_or_endless_download_is_refused_and_not_kept(run, mirror
 @pytest.mark.parametrize(("lacking", "cause"), [("time", "no time"), ("latitude", "needs coordinates")])
 def test_outdoor_names_what_a_file_lacks(town, lacking, cause):
     with pytest.raises(ChirpfixError, match=cause):
-        outdoor_paper.run_protocol(town.with_columns(**{lacking: None}))
+        outdoor_paper.outdoor_paper(town.with_columns(**{lacking: None}))
 
 
 def test_the_indoor_split_is_81_9_10_at_every_place(town):

@@ -34,7 +34,7 @@ def wild_messages(count, gateways):
 def run(locate, table, words, count):
     fixes = np.empty((count, kernel.FIX_WORDS), np.int32)
     work = np.array(layout.make_work(table), np.int32)
-    locate(table, work, words, count, fixes, np.zeros(kernel.FIX_WORDS + work[kernel.CELLS], np.int32))
+    locate(table, work, words, count, fixes, np.array(layout.new_track(work[kernel.CELLS]), np.int32))
     return fixes
 
 

@@ -61,7 +61,7 @@ def test_a_live_tracker_gives_what_a_table_gives(model, walk):
     assert live == model.locate(walk, track=True).drop("message", "time", "device").rows()
 
 
-def test_tracking_mends_most_wrong_points(model, walk):
+def test_tracking_corrects_most_wrong_points(model, walk):
     assert wrong(model.locate(walk, track=True), walk) < wrong(model.locate(walk), walk) / 2
 
 
@@ -73,8 +73,8 @@ def test_tracking_goes_by_device_and_time_not_by_row(model, walk):
 
 
 def test_a_track_forgets_over_a_long_silence(model, walk):
-    days_apart = walk.with_columns(time=pl.col("time") + pl.duration(days=pl.int_range(pl.len())))
-    assert model.locate(days_apart, track=True).equals(model.locate(days_apart))
+    weeks_apart = walk.with_columns(time=pl.col("time") + pl.duration(weeks=2 * pl.int_range(pl.len())))
+    assert model.locate(weeks_apart, track=True).equals(model.locate(weeks_apart))
 
 
 def test_a_gateway_may_be_down_for_all_messages_or_for_each(model, walk):
@@ -122,7 +122,7 @@ def test_locating_imports_no_training_library(walk_file):
         (lambda content: content[:10], "truncated"),
         (lambda content: content[:-1], "truncated"),
         (lambda content: content[:99] + bytes([content[99] ^ 1]) + content[100:], "checksum"),
-        (lambda content: content[:8] + b"\2" + content[9:], "format version 2"),
+        (lambda content: content[:8] + b"\3" + content[9:], "format version 3"),
         (lambda content: pickle.dumps(content), "not a chirpfix model"),
         (lambda content: b"", "not a chirpfix model"),
     ],

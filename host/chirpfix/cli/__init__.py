@@ -14,11 +14,12 @@ import typer
 from typer.core import TyperGroup
 
 from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.light_install import explaining_light_install
 
 SECTIONS = {
     "First steps": ("demo", "prepare"),
     "Set up a site": ("init", "network", "gateway", "flash", "beacon"),
-    "Run a site": ("serve", "history", "zone", "erase"),
+    "Run a site": ("serve", "service", "history", "zone", "erase"),
     "Train and locate": ("train", "learning", "locate", "evaluate", "drift", "paper"),
     "Move data": ("import", "label", "export", "convert", "backup", "restore"),
 }
@@ -70,7 +71,8 @@ def main() -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("chirpfix").setLevel(logging.INFO)
     try:
-        build_app()(prog_name="chirpfix")
+        with explaining_light_install():
+            build_app()(prog_name="chirpfix")
     except ChirpfixError as error:
         sys.exit(f"error: {error}")
     except OSError as error:

@@ -1,4 +1,4 @@
-"""drift."""
+"""`chirpfix drift`."""
 
 import json
 from dataclasses import asdict
@@ -7,9 +7,16 @@ from typing import Annotated
 
 import typer
 
-from chirpfix.cli.beside_site import read_for
-from chirpfix.cli.options import JsonOption, SiteOption
+from chirpfix.cli.options import (
+    ColumnOption,
+    HeaderOption,
+    JsonOption,
+    PlaceFromNameOption,
+    SiteOption,
+    read_options,
+)
 from chirpfix.core.errors import ChirpfixError
+from chirpfix.survey.site_files import read_for
 
 app = typer.Typer()
 
@@ -29,6 +36,9 @@ def drift(
         ),
     ] = None,
     as_json: JsonOption = False,
+    column: ColumnOption = None,
+    header: HeaderOption = None,
+    place_from_name: PlaceFromNameOption = False,
 ) -> None:
     """Say which gateways have changed since the survey."""
     from chirpfix.drift.findings import DAYS, MAX_MESSAGES, find_drift, last_days
@@ -37,7 +47,7 @@ def drift(
 
     loaded = load(model) if model else None
     if model and loaded and files:
-        messages = read_for(loaded, model, files)
+        messages = read_for(loaded, model, files, read_options(column, header, place_from_name))
     else:
         with Site.open(site) as opened:
             if not (loaded or opened.model_path.exists()):
@@ -52,7 +62,9 @@ def drift(
     for finding in found.findings:
         typer.echo(finding.advice)
     if not found.findings:
-        typer.echo("No gateway has changed noticeably." if found.judged else "Too little to go by.")
+        typer.echo(
+            "No gateway has changed noticeably." if found.judged else "There is too little data to tell."
+        )
     note = f"Checked the levels of {len(found.judged)} of {len(loaded.card.gateways)} gateways "
     note += f"on {found.messages:,} messages from {found.spots} spot(s)."
     if not found.judged:

@@ -1,4 +1,4 @@
-"""evaluate."""
+"""`chirpfix evaluate`."""
 
 import json
 import logging
@@ -8,9 +8,24 @@ from typing import Annotated
 
 import typer
 
-from chirpfix.cli.beside_site import read_in
-from chirpfix.cli.options import JsonOption, SiteOption
-from chirpfix.cli.survey import BudgetOption, ModeOption, RecipeOption, SeedOption, Survey, read_survey
+from chirpfix.cli.options import (
+    ColumnOption,
+    HeaderOption,
+    JsonOption,
+    PlaceFromNameOption,
+    SiteOption,
+    read_options,
+)
+from chirpfix.cli.survey import (
+    BudgetOption,
+    GatewaysOption,
+    ModeOption,
+    RecipeOption,
+    SeedOption,
+    Survey,
+    read_survey,
+)
+from chirpfix.survey.site_files import read_in
 
 app = typer.Typer()
 
@@ -46,20 +61,28 @@ def evaluate(
     seed: SeedOption = 0,
     site: SiteOption = Path(),
     mode: ModeOption = None,
+    gateways: GatewaysOption = None,
+    column: ColumnOption = None,
+    header: HeaderOption = None,
+    place_from_name: PlaceFromNameOption = False,
 ) -> None:
     """Train on part of a survey and score on the rest."""
     from chirpfix.core.output import check_output
     from chirpfix.core.progress import progress_bar
+    from chirpfix.core.text_table import format_table
     from chirpfix.evaluation.holdout import evaluate as run
-    from chirpfix.formats.reader import read
-    from chirpfix.training.score_text import columns, comparison_rows, describe
+    from chirpfix.formats.reader import read_files
+    from chirpfix.training.score_text import comparison_rows, describe
 
     if report:
         check_output(report, ".html", ".htm")
-    messages, numbers, _ = read_survey(files, site, mode)
+    reading = read_options(column, header, place_from_name)
+    messages, survey_options, _ = read_survey(files, site, mode, reading, gateways)
     held_out = None
     if test:
-        held_out = read(test) if files else read_in(site, [test], list(messages.gateways))
+        held_out = (
+            read_files([test], reading) if files else read_in(site, [test], reading, list(messages.gateways))
+        )
     with progress_bar("Evaluating") as progress:
         evaluations = run(
             messages,
@@ -69,7 +92,7 @@ def evaluate(
             recipe=recipe,
             max_kb=max_kb,
             seed=seed,
-            **numbers,
+            **survey_options,
         )
     first, compared = evaluations[0], []
     if compare:
@@ -88,7 +111,7 @@ def evaluate(
     else:
         parts = [describe(summary["held_out"], summary) for summary in summaries]
         if compare:
-            parts.insert(1, columns(comparison_rows(compared)))
+            parts.insert(1, format_table(comparison_rows(compared), numeric=True))
         typer.echo("\n\n".join(parts))
 
     if report:

@@ -8,17 +8,27 @@ from typing import Annotated, Any
 
 import typer
 
-from chirpfix.cli.beside_site import check_not_for_site, read_for
-from chirpfix.cli.options import SiteOption
-from chirpfix.cli.survey import BudgetOption, ModeOption, RecipeOption, SeedOption, Survey, read_survey
-from chirpfix.core.errors import ChirpfixError
+from chirpfix.cli.options import ColumnOption, HeaderOption, PlaceFromNameOption, SiteOption, read_options
+from chirpfix.cli.survey import (
+    BudgetOption,
+    GatewaysOption,
+    ModeOption,
+    RecipeOption,
+    SeedOption,
+    Survey,
+    read_survey,
+)
+from chirpfix.survey.site_files import check_not_for_site, read_for
 
 app = typer.Typer()
 
 log = logging.getLogger(__name__)
 
+# Importing Numba takes as long as plain Python needs to go through this many bytes of lookup.
+_WORTH_COMPILING_BYTES = 2_000_000
+
 Files = Annotated[
-    list[Path], typer.Argument(metavar="FILE...", help="Tables or network logs, plain or gzipped.")
+    list[Path], typer.Argument(metavar="FILE...", help="Tables, workbooks, logs, or folders of them.")
 ]
 
 
@@ -28,12 +38,19 @@ class Runner(StrEnum):
 
 
 @app.command()
-def convert(files: Files) -> None:
+def convert(
+    files: Files,
+    column: ColumnOption = None,
+    header: HeaderOption = None,
+    place_from_name: PlaceFromNameOption = False,
+) -> None:
     """Print any supported file as the canonical CSV."""
     from chirpfix.formats.csv_out import write_csv
-    from chirpfix.formats.reader import read
+    from chirpfix.formats.reader import read_files
 
-    write_csv(read(*files).receptions(), sys.stdout.buffer)
+    write_csv(
+        read_files(files, read_options(column, header, place_from_name)).receptions(), sys.stdout.buffer
+    )
 
 
 @app.command()
@@ -48,6 +65,10 @@ def train(
     seed: SeedOption = 0,
     mode: ModeOption = None,
     site: SiteOption = Path(),
+    gateways: GatewaysOption = None,
+    column: ColumnOption = None,
+    header: HeaderOption = None,
+    place_from_name: PlaceFromNameOption = False,
 ) -> None:
     """Fit a model to a survey, and say how good it is."""
     from chirpfix.core.progress import progress_bar
@@ -58,12 +79,13 @@ def train(
     with progress_bar("Training") as progress:
         options: dict[str, Any] = {"recipe": recipe, "max_kb": max_kb, "seed": seed, "progress": progress}
         if files or output:
-            messages, numbers, default_output = read_survey(files, site, mode)
+            reading = read_options(column, header, place_from_name)
+            messages, survey_options, default_output = read_survey(files, site, mode, reading, gateways)
             output = output or default_output
             if files:
                 check_not_for_site(output, site)
             check_replaceable(output)
-            model = fit(messages, **options, **numbers)
+            model = fit(messages, **options, **survey_options)
             model.save(output)
         else:
             from chirpfix.site import Site
@@ -72,7 +94,15 @@ def train(
 
             with Site.open(site) as opened:
                 listen = means_listen(opened, mode)
+                options |= {"gateways": gateways} if gateways else {}
                 model, output = train_site(opened, listen, **options), opened.model_path_for(listen)
+    if not model.table:
+        typer.echo(
+            f"Wrote {output}: no message has a label, so the model is the coordinates of "
+            f"{len(model.card.gateways)} gateways. Expect errors as large as the distances between them.",
+            err=True,
+        )
+        return
     card, sources = model.card, "anchors" if model.lookup.listen else "gateways"
     typer.echo(
         f"Wrote {output}: a lookup of {len(model.table) / 1024:.1f} kB with {len(card.gateways)} {sources} "
@@ -87,28 +117,33 @@ def locate(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file that `train` wrote.")],
     files: Files,
     track: Annotated[bool, typer.Option("--track", help="Follow each device over time.")] = False,
+    smooth: Annotated[
+        bool, typer.Option("--smooth", help="Like --track, but later messages count too.")
+    ] = False,
     latest: Annotated[bool, typer.Option("--latest", help="Only each device's newest position.")] = False,
     down: Annotated[
         list[str] | None,
         typer.Option(metavar="GATEWAY", help="A gateway that was out of service. Repeatable."),
     ] = None,
     on: Annotated[Runner, typer.Option(help="Where the lookup runs.")] = Runner.HOST,
+    column: ColumnOption = None,
+    header: HeaderOption = None,
+    place_from_name: PlaceFromNameOption = False,
 ) -> None:
     """Print the position of each message as CSV."""
     from chirpfix.formats.csv_out import write_csv
-    from chirpfix.model.model import load
+    from chirpfix.model.model import Engine, load
+    from chirpfix.model.tracks import latest_positions
 
-    messages = read_for(loaded := load(model), model, files)
-    located = loaded.locate(messages, track=track, down=down or (), on=on.value)
+    messages = read_for(loaded := load(model), model, files, read_options(column, header, place_from_name))
+    engine: Engine = on.value
+    if on == Runner.HOST and not smooth and len(messages) * len(loaded.table) < _WORTH_COMPILING_BYTES:
+        engine = "python"
+    located = loaded.locate(messages, track=track, smooth=smooth, down=down or (), on=engine)
     if unheard := (located["status"] == "unheard").sum():
         known, given = (", ".join(list(names)[:3]) for names in (loaded.card.gateways, messages.gateways))
         log.warning(
             "No gateway of the model heard %d of %d messages. It knows names like %s; the files have %s.",
             *(unheard, len(located), known, given or "none"),
         )
-    if latest:
-        if not located["device"].count():
-            raise ChirpfixError("--latest needs messages that name their device.")
-        by_age = located.sort(located["status"] != "unheard", "time", maintain_order=True)
-        located = by_age.drop_nulls("device").unique("device", keep="last").sort("device")
-    write_csv(located, sys.stdout.buffer)
+    write_csv(latest_positions(located) if latest else located, sys.stdout.buffer)

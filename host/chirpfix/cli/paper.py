@@ -6,7 +6,14 @@ from typing import Annotated
 
 import typer
 
-from chirpfix.cli.options import JsonOption, SiteOption
+from chirpfix.cli.options import (
+    ColumnOption,
+    HeaderOption,
+    JsonOption,
+    PlaceFromNameOption,
+    SiteOption,
+    read_options,
+)
 from chirpfix.cli.survey import Survey, read_survey
 from chirpfix.core.errors import ChirpfixError
 
@@ -29,13 +36,16 @@ def outdoor(
         str | None, typer.Option(metavar="HEX", help="Expect this checksum of the download.")
     ] = None,
     as_json: JsonOption = False,
+    column: ColumnOption = None,
+    header: HeaderOption = None,
+    place_from_name: PlaceFromNameOption = False,
 ) -> None:
     """Run the K-means paper's protocol. Without FILE, download the whole Antwerp set (57 MB)."""
     from chirpfix.core.output import check_output
     from chirpfix.core.progress import progress_bar
     from chirpfix.evaluation import antwerp
-    from chirpfix.evaluation.outdoor_paper import describe, run_protocol, summarise
-    from chirpfix.formats.reader import read
+    from chirpfix.evaluation.outdoor_paper import describe, outdoor_paper, summarise
+    from chirpfix.formats.reader import read_files
 
     if file and (url or sha256):
         raise ChirpfixError("--url and --sha256 are for a download. Leave them out, or leave out FILE.")
@@ -43,7 +53,9 @@ def outdoor(
         check_output(plot, ".svg")
     file = file or antwerp.whole_set(antwerp.URL if url is None else url, sha256 or antwerp.SHA256)
     with progress_bar("Running") as progress:
-        results = run_protocol(read(file), runs, progress)
+        results = outdoor_paper(
+            read_files([file], read_options(column, header, place_from_name)), runs, progress=progress
+        )
     summary = summarise(results, whole_set=antwerp.digest(file) == antwerp.SHA256)
     typer.echo(json.dumps(summary, indent=2) if as_json else describe(summary))
     if plot:
@@ -69,17 +81,20 @@ def indoor(
     ] = None,
     seed: Annotated[int, typer.Option(metavar="N", min=0, help="Of the split and the networks.")] = 0,
     as_json: JsonOption = False,
+    column: ColumnOption = None,
+    header: HeaderOption = None,
+    place_from_name: PlaceFromNameOption = False,
     site: SiteOption = Path(),
 ) -> None:
     """Run the indoor paper's split and its grid of learning rates and epochs."""
     from chirpfix.core.progress import progress_bar
-    from chirpfix.evaluation.indoor_paper import EPOCHS, LEARNING_RATES, describe, run_protocol
+    from chirpfix.evaluation.indoor_paper import EPOCHS, LEARNING_RATES, describe, indoor_paper
 
-    messages = read_survey(files, site)[0]
+    messages = read_survey(files, site, reading=read_options(column, header, place_from_name))[0]
     if sf is not None:
         messages = messages[messages.table["sf"].to_numpy() == sf]
         if not len(messages):
             raise ChirpfixError(f"No message was sent at SF{sf}.")
     with progress_bar("Running") as progress:
-        summary = run_protocol(messages, learning_rate or LEARNING_RATES, epochs or EPOCHS, seed, progress)
+        summary = indoor_paper(messages, learning_rate or LEARNING_RATES, epochs or EPOCHS, seed, progress)
     typer.echo(json.dumps(summary, indent=2) if as_json else describe(summary))

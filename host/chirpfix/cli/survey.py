@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from chirpfix.core.errors import ChirpfixError
+from chirpfix.formats.options import NO_OPTIONS, ReadOptions
 
 if TYPE_CHECKING:
     from chirpfix.core.messages import Messages
@@ -18,34 +19,39 @@ BudgetOption = Annotated[
     float, typer.Option(metavar="KB", help="The largest lookup, in units of 1024 bytes.")
 ]
 SeedOption = Annotated[int, typer.Option(metavar="N", help="The same seed gives the same model.")]
+GatewaysOption = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="G.csv", help="The gateways' coordinates: gateway,latitude,longitude or gateway,x,y."
+    ),
+]
 ModeOption = Annotated[
     Literal["echo", "listen"] | None, typer.Option(help="Which of the site's surveys, if it has both.")
 ]
 
 
 def read_survey(
-    files: list[Path] | None, folder: Path, mode: str | None = None
+    files: list[Path] | None,
+    folder: Path,
+    mode: str | None = None,
+    reading: ReadOptions = NO_OPTIONS,
+    gateways: Path | None = None,
 ) -> tuple["Messages", dict[str, Any], Path]:
-    """The messages, the site's numbers as options for training, and where their model goes."""
+    """The messages, the options that training on them needs, and where their model goes."""
     from chirpfix.core.anchors import are_of_anchors
-    from chirpfix.formats.reader import read
+    from chirpfix.formats.reader import read_files
 
+    given = {"gateways": gateways} if gateways else {}
     if files:
-        listen = are_of_anchors(messages := read(*files))
-        if not any(messages.table[label].count() for label in ("place", "latitude", "x")):
-            raise ChirpfixError(
-                "No message has a label: a place, latitude and longitude, or x and y. To label "
-                "messages from a GPX track or a table of visits, use `chirpfix init`, `import` and `label`."
-            )
+        listen = are_of_anchors(messages := read_files(files, reading))
         if mode and listen != (mode == "listen"):
             heard_by = "anchors" if listen else "gateways"
-            raise ChirpfixError(
-                f"{files[0]} holds readings of {heard_by}, so it cannot train a model for {mode} mode."
-            )
-        return messages, {}, Path("model.cfx")
+            raise ChirpfixError(f"{files[0]} holds readings of {heard_by}, which {mode} mode does not use.")
+        return messages, given, Path("model.cfx")
     from chirpfix.site import Site
     from chirpfix.survey.surveys import means_listen, site_survey
 
     with Site.open(folder) as site:
         listen = means_listen(site, mode)
-        return *site_survey(site, listen), site.model_path_for(listen)
+        messages, options = site_survey(site, listen)
+        return messages, options | given, site.model_path_for(listen)

@@ -49,9 +49,17 @@ def is_geographic(table: pl.DataFrame) -> bool:
 
 
 def metres(messages: Messages, survey: Messages | None = None) -> Points:
-    """Positions as (messages, 2) metres east and north, NaN for none: the y of scikit-learn's estimators.
+    """The messages' labelled positions in metres: the y of scikit-learn's estimators.
 
-    Degrees are counted from a corner of `survey`, by default of `messages` themselves.
+    Args:
+        messages: As from `chirpfix.read`.
+        survey: Degrees are counted from a corner of this, by default of `messages` themselves.
+
+    Returns:
+        (messages, 2) metres east and north, with NaN where a message has no position.
+
+    Example:
+        >>> y_train, y_test = chirpfix.metres(survey), chirpfix.metres(test, survey)
     """
     plane = Plane.around((messages if survey is None else survey).table)
     return plane.metres(messages.table) if plane.geographic else coordinates(messages.table, False)
@@ -97,6 +105,12 @@ class Plane:
         unit = 1e6 if geographic else 1e3
         corner = np.floor(points.min(axis=0) * unit - 1) / unit
         return cls(geographic, corner, scale, max(float(((points - corner) * scale).max()), 1.0))
+
+    def widened(self, margin: float) -> "Plane":
+        """With `margin` times its side added all around."""
+        unit = 1e6 if self.geographic else 1e3
+        corner = np.floor((self.corner - margin * self.side_m / self.metres_per_unit) * unit) / unit
+        return Plane(self.geographic, corner, self.metres_per_unit, self.side_m * (1 + 2 * margin))
 
     def metres(self, table: pl.DataFrame) -> Points:
         """Where its rows lie on the plane, NaN for nowhere."""

@@ -1,6 +1,8 @@
 """Bringing the old part of a survey in line with how the gateways hear now."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from datetime import datetime
 
 import numpy as np
 import polars as pl
@@ -20,10 +22,13 @@ _MIN_OUTDATED = 0.25
 _UNSURVEYED_DB = 5.0  # how far shadowing takes a level from that of a place some way off
 
 
-def mend(messages: Messages, seed: int = 0) -> tuple[Messages, list[str]]:
+def mend(
+    messages: Messages, seed: int = 0, last_heard: Mapping[str, datetime] | None = None
+) -> tuple[Messages, list[str]]:
     """A labelled survey as the gateways would hear it now, and a sentence on each thing that was mended.
 
     Where nothing changed, it is `messages` itself. Messages without a time count as the oldest.
+    `last_heard` gives each gateway's latest reception, labelled or not.
     """
     if messages.table["time"].n_unique() < 2:
         return messages, []
@@ -36,10 +41,12 @@ def mend(messages: Messages, seed: int = 0) -> tuple[Messages, list[str]]:
     down[readings.owner, readings.row] = np.isnan(readings.rssi)
 
     history, times = History(survey, points, down), survey.table["time"]
+    last_heard = last_heard or {}
     changed, notes, rng = history.eras(), [], np.random.default_rng(seed)
     for gateway in np.unique(survey.gateway).tolist():
         name, (first, end) = survey.gateways[gateway], history.absences(gateway)
-        gone = end < len(survey) and (times[-1] - times[end - 1]).days >= _GONE_AFTER_DAYS
+        is_back = name in last_heard and last_heard[name] > times[-1]
+        gone = end < len(survey) and not is_back and (times[-1] - times[end - 1]).days >= _GONE_AFTER_DAYS
         eras = changed.get(gateway, [])
         outdated = end if end < len(survey) else first + sum(era.end - max(era.start, first) for era in eras)
         if outdated < _MIN_OUTDATED * len(survey):

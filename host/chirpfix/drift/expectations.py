@@ -16,12 +16,12 @@ _CLEAR_OF_NOISE_DBM = -105  # above this, the level is the RSSI whatever the SNR
 
 
 class Expectations:
-    """A lookup's profiles as (cells, gateways). Levels are as the kernel has them, and NaN for none."""
+    """A lookup's profiles as (surveyed cells, gateways). Levels are the kernel's, and NaN for none."""
 
     def __init__(self, model: Model) -> None:
         self.model, self.names = model, list(model.card.gateways)
         table_u8, plan = np.frombuffer(model.table, np.uint8), model.lookup.work
-        self.profile = table_u8[plan[kernel.CELL_PROFILE_AT] :][: model.lookup.cells]
+        self.profile = table_u8[plan[kernel.CELL_PROFILE_AT] :][: plan[kernel.SURVEYED_CELLS]]
         width = len(self.names) + 2
         rows = table_u8[plan[kernel.PROFILES_AT] :][: plan[kernel.PROFILES] * width].reshape(-1, width)
         levels = rows[self.profile, :-2]
@@ -50,7 +50,8 @@ class Expectations:
         for start in range(0, len(messages), _BATCH):
             some = messages[start : start + _BATCH]
             words = Readings.of(some, self.names, down).words()
-            found.append(compiled.costs(self.model.table, self.model.work(), words, len(some)).argmin(axis=1))
+            costs = compiled.costs(self.model.table, self.model.work(), words, len(some))
+            found.append(costs[:, : len(self.profile)].argmin(axis=1))
         return np.concatenate(found)
 
     def surplus(self, levels: Array, cells: Array, row: int, without: Sequence[int]) -> Array:

@@ -5,14 +5,16 @@ import logging
 import math
 import pickle
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.multioutput import MultiOutputRegressor
+from sklearn.utils import get_tags
 from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from chirpfix import peers
@@ -20,11 +22,13 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.geometry import Plane, axes
 from chirpfix.core.messages import Messages, conform
 from chirpfix.evaluation.holdout import divide
-from chirpfix.evaluation.trials import guess_where_unheard, train_uncalibrated, with_most_steps
+from chirpfix.evaluation.trials import train_uncalibrated, with_max_steps
 from chirpfix.model.model import Model
 from chirpfix.peers.base import Peer
 from chirpfix.peers.forest import all_measures
-from chirpfix.training.pipeline import train
+from chirpfix.training.assessment import guess_where_unheard
+from chirpfix.training.estimator import RssiEstimator
+from chirpfix.training.pipeline import Trainer
 from chirpfix.training.recipe import load_recipe
 from chirpfix.training.scores import in_brief, score
 
@@ -71,36 +75,52 @@ def compare(
     test: Messages | None = None,
     *,
     split: str | None = None,
+    methods: Mapping[str, Any] | None = None,
     model: Model | None = None,
     keras: bool = True,
     seed: int = 0,
     progress: Callable[[float], None] | None = None,
 ) -> list[Result]:
-    """Score every method on `test`, or on what `split` holds out, as `evaluate` does. Ours comes last.
+    """Score other methods and chirpfix on one split.
 
-    `model` is ours, if it is trained already. Without `keras`, no network is trained: the indoor paper's is
-    left out, and so is ours unless it is given.
+    Args:
+        messages: The survey, as from `chirpfix.read`.
+        test: Messages to score on. Otherwise `split` holds some out, as in `evaluate`.
+        split: "visit", "time", "device", "block" or "random".
+        methods: More scikit-learn estimators, by name. A classifier is scored on places and a regressor on
+            positions. X is RSSI in dBm, with "not heard" 1 dB below the survey's weakest reading.
+        model: Ours, if it is trained already.
+        keras: False trains no network. That leaves out the indoor paper's, and ours unless it is given.
+        seed: Of the split and of the methods.
+        progress: A function that is called with the share done.
+
+    Returns:
+        One Result for each method, with ours last.
+
+    Example:
+        >>> chirpfix.compare(messages, methods={"5-NN": KNeighborsRegressor(5)}, keras=False)
     """
     if model and test is None:
         raise ChirpfixError("A trained model needs test messages that it has not seen.")
     _, words, trained_on, held_out = divide(messages, test, split, seed)[0]
     if test is None:
         log.warning("Held out: %s", words)
-    methods = outdoor_methods(seed) | {
+    built_in = outdoor_methods(seed) | {
         "Bray-Curtis 11-NN": peers.BrayCurtis(),
         "Bray-Curtis 11-NN, powed": peers.BrayCurtis(power=math.e),
+        "Bray-Curtis 11-NN, median": peers.BrayCurtis(median=True),
         "Random forest": peers.RandomForest(seed=seed),
     }
     if not any(trained_on.table[axis].count() for axis in ("latitude", "x")):
-        methods = {name: peer for name, peer in methods.items() if not isinstance(peer, peers.CleanedKMeans)}
-    runs = [partial(_run_peer, name, peer) for name, peer in methods.items()]
+        del built_in["K-means, outliers removed"], built_in["Bray-Curtis 11-NN, median"]
+    runs = [partial(_run_peer, name, peer) for name, peer in (built_in | dict(methods or {})).items()]
     if keras:
-        recipe = with_most_steps(load_recipe("indoor-paper"), _INDOOR_STEPS)
+        recipe = with_max_steps(load_recipe("indoor-paper"), _INDOOR_STEPS)
         runs.append(
             partial(_run_model, INDOOR_NETWORK, partial(train_uncalibrated, recipe=recipe, seed=seed))
         )
     if keras or model:
-        runs.append(partial(_run_model, OURS, lambda survey: model or train(survey, seed=seed)))
+        runs.append(partial(_run_model, OURS, lambda survey: model or Trainer(survey, seed=seed).fit().model))
     results = []
     for run in runs:
         results.append(run(trained_on, held_out))
@@ -109,7 +129,7 @@ def compare(
     return results
 
 
-def _run_peer(name: str, peer: Peer, trained_on: Messages, held_out: Messages) -> Result:
+def _run_peer(name: str, peer: Any, trained_on: Messages, held_out: Messages) -> Result:
     """One fit for places and one for positions. The time and size are those of the last."""
     survey, queries = (
         all_measures(messages, trained_on)
@@ -117,6 +137,14 @@ def _run_peer(name: str, peer: Peer, trained_on: Messages, held_out: Messages) -
         else messages.rssi_matrix(trained_on.gateways)
         for messages in (trained_on, held_out)
     )
+    names_places = gives_positions = True
+    if not isinstance(peer, RssiEstimator):
+        names_places, gives_positions = not is_regressor(peer), not is_classifier(peer)
+        # Most estimators refuse NaN.
+        floor = np.nanmin(survey) - 1
+        survey, queries = np.nan_to_num(survey, nan=floor), np.nan_to_num(queries, nan=floor)
+        if is_regressor(peer) and not get_tags(peer).target_tags.multi_output:
+            peer = MultiOutputRegressor(peer)
     plane = Plane.around(trained_on.table)
     metres = plane.metres(trained_on.table)
     has_position = ~np.isnan(metres[:, 0])
@@ -127,13 +155,16 @@ def _run_peer(name: str, peer: Peer, trained_on: Messages, held_out: Messages) -
         rows = rows & has_position
         ground = {"ground": metres[rows]}
     answers: dict[str, Any] = {"status": ["located"] * len(held_out)}
-    if rows.any():
+    if names_places and rows.any():
         peer = clone(peer).fit(survey[rows], places.to_numpy()[rows].astype(str), **ground)
         answers["place"], seconds = _timed(peer.predict, queries)
-    if has_position.any():
+    if gives_positions and has_position.any():
         peer = clone(peer).fit(survey[has_position], metres[has_position])
         found, seconds = _timed(peer.predict, queries)
         answers |= zip(axes(plane.geographic), plane.coordinates(found).T, strict=True)
+    if len(answers) == 1:
+        kind, labels = ("a classifier", "places") if names_places else ("a regressor", "coordinates")
+        raise ChirpfixError(f"{name} is {kind}, and the survey has no {labels} to fit it to.")
     located = conform(pl.DataFrame(answers), _LOCATED)
     # Compressed, since a radio map is mostly "not heard" and nobody would ship it as 64-bit floats.
     size = len(gzip.compress(pickle.dumps(peer), 1))

@@ -10,10 +10,10 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.geometry import is_geographic
 from chirpfix.core.messages import Messages
 from chirpfix.model.model import Model
+from chirpfix.training.assessment import assess
 from chirpfix.training.labels import usable
-from chirpfix.training.pipeline import run_training
-from chirpfix.training.scores import score
-from chirpfix.training.splits import default_split, split_by
+from chirpfix.training.pipeline import Trainer
+from chirpfix.training.splits import covers_ground, default_split, split_by
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,21 @@ def evaluate(
     progress: Callable[[float], None] | None = None,
     **training: Any,
 ) -> list[Evaluation]:
-    """Score on `test`, or on what `split` holds out. `training` takes the options of `train`.
+    """Train on part of a survey, and score on the rest.
 
-    By default that is whole visits, else later times, else random rows and then blocks of ground.
+    Args:
+        messages: The survey, as from `chirpfix.read`.
+        test: Messages to score on. The whole survey then trains.
+        split: "visit", "time", "device", "block" or "random". The default is whole visits, else later
+            times, else random rows and then blocks of ground.
+        progress: A function that is called with the share done.
+        **training: The options of `chirpfix.train`.
+
+    Returns:
+        One Evaluation for each split.
+
+    Example:
+        >>> chirpfix.evaluate(chirpfix.read("survey.csv"), split="block")[0].scores["mean_m"]
     """
     parts = divide(messages, test, split, training.get("seed", 0))
     evaluations: list[Evaluation] = []
@@ -54,15 +66,13 @@ def evaluate(
             progress((len(evaluations) + share) / len(parts))
 
     for name, words, trained_on, held_out in parts:
-        trained = run_training(trained_on, progress=report, **training)
-        model = trained.model
-        located = model.locate(held_out)
-        chances = (
-            (list(model.card.places), model.place_probabilities(held_out)) if model.card.places else None
-        )
-        scores = score(located, held_out.table, chances=chances)
+        trainer = Trainer(trained_on, progress=report, **training)
+        trained = trainer.fit() if test is None else trainer.score_and_fit()
+        located, scores = assess(trained.model, trained_on, held_out)
+        if trained.ground_scores and name != "block":
+            scores["unseen_ground"] = trained.ground_scores
         evaluations.append(
-            Evaluation(name, words, trained_on, held_out, model, located, scores, trained.curves)
+            Evaluation(name, words, trained_on, held_out, trained.model, located, scores, trained.curves)
         )
     return evaluations
 
@@ -84,12 +94,6 @@ def divide(
     if not split and splits[0].name == "random" and covers_ground(messages):
         splits.append(split_by("block", messages, seed))
     return [(s.name, s.words, messages[~s.held_out], messages[s.held_out]) for s in splits]
-
-
-def covers_ground(messages: Messages) -> bool:
-    """Blocks test the ground between surveyed spots. Held out, a named place could only be wrong."""
-    spots = messages.table.select("latitude", "longitude", "x", "y").n_unique()
-    return spots > max(2 * messages.table["place"].n_unique(), 10)
 
 
 def _check_comparable(messages: Messages, test: Messages) -> None:

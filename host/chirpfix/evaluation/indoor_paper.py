@@ -8,12 +8,14 @@ import numpy as np
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import Messages
+from chirpfix.core.text_table import format_table
 from chirpfix.evaluation.comparison import OURS
-from chirpfix.evaluation.trials import guess_where_unheard, train_uncalibrated
+from chirpfix.evaluation.trials import train_uncalibrated
 from chirpfix.model.model import Model
 from chirpfix.training import score_text
+from chirpfix.training.assessment import guess_where_unheard
 from chirpfix.training.labels import usable
-from chirpfix.training.pipeline import MIN_MESSAGES, train
+from chirpfix.training.pipeline import MIN_MESSAGES, Trainer
 from chirpfix.training.recipe import load_recipe
 from chirpfix.training.scores import in_brief, score
 from chirpfix.training.splits import stratified
@@ -34,14 +36,28 @@ def paper_split(messages: Messages, seed: int = 0) -> tuple[Messages, Messages, 
     return rest[~validation], rest[validation], messages[test]
 
 
-def run_protocol(
+def indoor_paper(
     messages: Messages,
     learning_rates: Sequence[float] = LEARNING_RATES,
     epochs: Sequence[int] = EPOCHS,
     seed: int = 0,
     progress: Callable[[float], None] | None = None,
 ) -> dict[str, Any]:
-    """The paper's network with each pair of settings, and ours. `best` is chosen on validation."""
+    """Run the indoor paper's split, with its network at each pair of settings, and chirpfix beside them.
+
+    Args:
+        messages: A survey, as from `chirpfix.read`.
+        learning_rates: Those of the paper by default.
+        epochs: Those of the paper by default.
+        seed: Of the split and the networks.
+        progress: A function that is called with the share done.
+
+    Returns:
+        What `chirpfix paper indoor --json` prints. `best` is the entry of `grid` that validates best.
+
+    Example:
+        >>> chirpfix.indoor_paper(chirpfix.read("survey.csv"), [0.01], [100])["grid"][0]["test"]
+    """
     if not all(0 < rate <= 1 for rate in learning_rates):
         raise ChirpfixError("A learning rate must be above 0 and at most 1.")
     training, validation, test = paper_split(usable(messages), seed)
@@ -59,7 +75,7 @@ def run_protocol(
             for name, part in (("validation", validation), ("test", test))
         }
 
-    ours = scores(train(training, seed=seed))
+    ours = scores(Trainer(training, seed=seed).fit().model)
     grid: list[dict[str, Any]] = []
     for rate, count in product(learning_rates, epochs):
         settings = {"learning_rate": rate, "epochs": count}
@@ -89,7 +105,7 @@ def describe(summary: dict[str, Any]) -> str:
     return "\n\n".join(
         [
             f"Trained on {summary['trained_on']:,} messages. Right of Validation are the test scores.",
-            score_text.columns(rows),
+            format_table(rows, numeric=True),
             f"Best on validation: {names[best]}\n"
             + score_text.describe("random rows (which flatters a model)", results[best]["test"]),
             "On its own survey the paper found 98.8% of points right with rate 0.01 and 100 epochs, "

@@ -1,22 +1,23 @@
 """The protocol of "LoRaWAN Fingerprinting with K-Means: the Relevance of Clusters Visual Inspection"."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.base import clone
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.geometry import metres
 from chirpfix.core.messages import Messages
+from chirpfix.core.text_table import format_table
 from chirpfix.evaluation.antwerp import PUBLISHED
 from chirpfix.evaluation.comparison import OURS, outdoor_methods
 from chirpfix.peers import CleanedKMeans, most_reliable
 from chirpfix.training.labels import usable
 from chirpfix.training.locator import Locator, column_names
-from chirpfix.training.score_text import columns
 from chirpfix.training.splits import split_by
 
 _TIMED_QUERIES = 200  # in each run, one at a time
@@ -28,17 +29,22 @@ class Runs:
 
     errors_m: list[NDArray[np.float64]] = field(default_factory=list)
     ms: list[NDArray[np.float64]] = field(default_factory=list)
-    doubts: list[NDArray[Any]] = field(default_factory=list)
+    unreliability: list[NDArray[Any]] = field(default_factory=list)
     removed: list[float] = field(default_factory=list)
 
     def summary(self) -> dict[str, Any]:
         figures = _errors(self.errors_m) | {"ms": np.mean(self.ms), "ms_deviation": np.std(self.ms)}
-        if self.doubts:
-            kept = [errors[most_reliable(d)] for errors, d in zip(self.errors_m, self.doubts, strict=True)]
+        if self.unreliability:
+            kept = [
+                errors[most_reliable(d)] for errors, d in zip(self.errors_m, self.unreliability, strict=True)
+            ]
             figures |= {f"reliable_{name}": value for name, value in _errors(kept).items()}
             figures["discarded"] = 1 - sum(map(len, kept)) / np.size(self.errors_m)
         if self.removed:
-            figures |= {"removed": np.mean(self.removed), "disagreeing": np.mean(np.array(self.doubts) > 0)}
+            figures |= {
+                "removed": np.mean(self.removed),
+                "disagreeing": np.mean(np.array(self.unreliability) > 0),
+            }
         return {"runs": len(self.errors_m)} | {name: round(float(v), 4) for name, v in figures.items()}
 
 
@@ -46,10 +52,27 @@ def _errors(runs: list[NDArray[np.float64]]) -> dict[str, Any]:
     return {"mean_m": np.mean([e.mean() for e in runs]), "median_m": np.mean([np.median(e) for e in runs])}
 
 
-def run_protocol(
-    messages: Messages, runs: int = 10, progress: Callable[[float], None] | None = None
+def outdoor_paper(
+    messages: Messages,
+    runs: int = 10,
+    methods: Mapping[str, Any] | None = None,
+    progress: Callable[[float], None] | None = None,
 ) -> dict[str, Runs]:
-    """The first 80% by time train, and the rest test. Methods without a random start run once."""
+    """Run the outdoor paper's protocol: the first 80% of the messages by time train, and the rest test.
+
+    Args:
+        messages: Messages with times and coordinates, as from `chirpfix.read`.
+        runs: How many seeds to try. A method without a `seed` parameter runs once.
+        methods: Estimators by name, in place of the paper's four and chirpfix.
+        progress: A function that is called with the share done.
+
+    Returns:
+        The errors and times of each method's runs. `summary()` gives their means.
+
+    Example:
+        >>> methods = {"K = 50": chirpfix.peers.KMeans(clusters=50)}
+        >>> chirpfix.outdoor_paper(messages, 3, methods)["K = 50"].summary()
+    """
     if np.isnan(metres(messages)).all():
         raise ChirpfixError("The outdoor paper's protocol needs coordinates, and these messages have none.")
     messages = usable(messages.with_columns(place=None))
@@ -58,9 +81,9 @@ def run_protocol(
     queries = rssi[held_out]
 
     trials: list[tuple[str, Any]] = [
-        (name, method)
+        (name, clone(method).set_params(seed=seed) if "seed" in method.get_params() else clone(method))
         for seed in range(runs)
-        for name, method in (outdoor_methods(seed) | {OURS: Locator(seed=seed)}).items()
+        for name, method in (methods or outdoor_methods() | {OURS: Locator()}).items()
         if seed == 0 or "seed" in method.get_params()
     ]
     results = {name: Runs() for name, _ in trials}
@@ -71,11 +94,13 @@ def run_protocol(
         result.errors_m.append(np.linalg.norm(method.predict(queries) - points[held_out], axis=1))
         result.ms.append(_milliseconds(method.predict, queries))
         if isinstance(method, CleanedKMeans):
-            result.doubts.append(method.disagreement_m(queries))
+            result.unreliability.append(method.disagreement_m(queries))
             result.removed.append(method.outlier_.mean())
         elif isinstance(method, Locator):
             by_column = replace(messages[held_out], gateways=column_names(rssi.shape[1]))
-            result.doubts.append(method.model_.locate(by_column)["radius_m"].fill_null(np.inf).to_numpy())
+            result.unreliability.append(
+                method.model_.locate(by_column)["radius_m"].fill_null(np.inf).to_numpy()
+            )
         if progress:
             progress((done + 1) / (done + 1 + len(trials)))
     return results
@@ -123,5 +148,10 @@ def describe(summary: dict[str, Any]) -> str:
     if not summary["whole_set"]:
         notes.append("This file is not the whole Antwerp set, so the paper's figures are not comparable.")
     return "\n".join(
-        [f"Held out: the last 20% by time; {summary['messages']:,} messages", columns(rows), "", *notes]
+        [
+            f"Held out: the last 20% by time; {summary['messages']:,} messages",
+            format_table(rows, numeric=True),
+            "",
+            *notes,
+        ]
     )

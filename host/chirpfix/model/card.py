@@ -8,15 +8,19 @@ from typing import Any
 class Card:
     gateways: dict[str, int]  # names and the numbers that the lookup knows them by, in its order
     places: dict[str, int]
-    recipe: str
-    seed: int
-    messages: int
-    data_digest: str
-    inputs: list[str]
-    held_out: str  # which messages `scores` were measured on, and confidence and radius calibrated on
-    scores: dict[str, Any]
+    recipe: str = ""
+    seed: int = 0
+    messages: int = 0
+    data_digest: str = ""
+    inputs: list[str] = field(default_factory=list)
+    held_out: str = ""  # which messages `scores` were measured on
+    scores: dict[str, Any] = field(default_factory=dict)
     mended: list[str] = field(default_factory=list)  # a sentence on each change that the survey spanned
-    # For noticing drift: the main gateways' shares of the survey, loose fits, and who found no room.
+    # For noticing drift: the share of the survey that each main gateway heard, the gateways that fit their
+    # own survey loosely, and those that the size budget left out.
     often_heard: dict[str, float] = field(default_factory=dict)
     scatter_db: dict[str, float] = field(default_factory=dict)
     left_out: list[str] = field(default_factory=list)
+    # Longitude and latitude, or x and y, by gateway name. It may include gateways that the lookup lacks.
+    gateway_positions: dict[str, list[float]] = field(default_factory=dict)
+    gateways_in_degrees: bool = False

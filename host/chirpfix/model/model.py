@@ -2,7 +2,6 @@
 
 import logging
 import os
-import sys
 import threading
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -17,42 +16,53 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import Messages, Position, gateway_key
 from chirpfix.core.phrases import listed
 from chirpfix.model.card import Card
+from chirpfix.model.fallback import with_gateway_positions
+from chirpfix.model.gateway_map import GatewayMap
 from chirpfix.model.model_file import read_model, write_model
 from chirpfix.model.readings import Readings
-from chirpfix_core import kernel
+from chirpfix.model.tracker import DeviceTracker
+from chirpfix.model.tracks import track_order
+from chirpfix_core import kernel, layout
 from chirpfix_core.fingerprint import Fingerprint
 from chirpfix_core.lookup import Fix, Lookup
-from chirpfix_core.tracker import Tracker
 
 STATUSES = {kernel.LOCATED: "located", kernel.UNKNOWN: "unknown", kernel.UNHEARD: "unheard"}
-# Importing Numba takes as long as plain Python needs to go through this many bytes of lookup.
-_WORTH_COMPILING_BYTES = 4_000_000
+_NUMBERS = ("latitude", "longitude", "x", "y", "radius_m")
+
+Engine = Literal["host", "python", "micropython"]
 
 log = logging.getLogger(__name__)
 
 
 class Model:
-    """`table` is the lookup that a beacon stores. A model may be shared between threads."""
+    """A model from `chirpfix.train` or `chirpfix.load`. It may be shared between threads.
+
+    `table` is the lookup that a beacon stores, and `card` says what it was trained on and how well it did.
+    A model of the gateways alone has an empty `table`.
+    """
 
     def __init__(self, table: bytes, card: Card) -> None:
         self.table = table
         self.card = card
-        self.lookup = Lookup(table)
-        if list(card.gateways.values()) != list(self.lookup.rows):
-            raise ValueError("its card and its lookup list different gateways")
-        numbers = list(card.places.values())
-        in_cells = {self.lookup.cell(i)[0] for i in range(self.lookup.cells)} - {0}
-        if not in_cells <= set(numbers) or not all(type(n) is int and 0 < n < 65536 for n in numbers):
-            raise ValueError("its card and its lookup list different places")
+        self.lock = threading.Lock()  # for `compiled_lookup`, which has one scratch space
         self._paths = {number: path for path, number in card.places.items()}
-        self._axes = ("latitude", "longitude") if self.lookup.geographic else ("x", "y")
-        self._per_unit = 1e6 if self.lookup.geographic else 1e3
-        self._lock = threading.Lock()
+        self._gateway_map = self._map_by({name: row for row, name in enumerate(card.gateway_positions)})
+        if table:
+            self._check_card()
+        elif not card.gateway_positions:
+            raise ValueError("it has neither a lookup nor gateways' coordinates")
 
     def __reduce__(self) -> tuple[type["Model"], tuple[bytes, Card]]:
         return Model, (self.table, self.card)
 
+    @cached_property
+    def lookup(self) -> Lookup:
+        if not self.table:
+            raise ChirpfixError("This model has only the gateways' coordinates. Train one on a survey first.")
+        return Lookup(self.table)
+
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to `path`. An existing file is replaced only once the new one is complete."""
         write_model(Path(path), self.table, self.card)
 
     def locate(
@@ -60,50 +70,83 @@ class Model:
         messages: Messages,
         *,
         track: bool = False,
+        smooth: bool = False,
         down: Sequence[str] = (),
-        on: Literal["host", "micropython"] = "host",
+        on: Engine = "host",
     ) -> pl.DataFrame:
-        """One row per message, in order: message, time, device, and the fields of a Position.
+        """Locate messages. Their labels are never looked at.
 
-        `track` follows each device over time. `down` names gateways that were out of service.
+        Args:
+            messages: As from `chirpfix.read`.
+            track: Follow each device over time, as the live service does.
+            smooth: Like `track`, but later messages count too.
+            down: The names of gateways that were out of service.
+            on: Where the kernel runs: compiled on the "host", on "micropython", or in plain "python",
+                which is slow but starts at once. All give the same result.
+
+        Returns:
+            One row per message, in order: message, time, device, status, place, confidence, latitude,
+            longitude, x, y, radius_m and source.
+
+        Example:
+            >>> model.locate(chirpfix.read("today.csv"), track=True)
         """
-        known = set(map(gateway_key, self.card.gateways))
+        known = set(map(gateway_key, [*self.card.gateways, *self.card.gateway_positions]))
         if unknown := [name for name in down if gateway_key(name) not in known]:
             names = listed(list(self.card.gateways), 100)
             raise ChirpfixError(f"The model has no gateway {unknown[0]!r}. It knows: {names}.")
-        fixes = pl.DataFrame(self.fixes(messages, track=track, down=down, on=on), orient="row")
-        word = fixes.to_series
-        place = word(kernel.PLACE).replace_strict(self._paths, default=None, return_dtype=pl.String)
-        x, y, radius = (word(i).cast(pl.Int64).to_numpy() for i in (kernel.X, kernel.Y, kernel.RADIUS))
+        track = track or smooth
+        if track and messages.table["device"].has_nulls():
+            log.warning("Messages that name no device are tracked as one device.")
+        located = self.as_table(self.fixes(messages, track=track, smooth=smooth, down=down, on=on), messages)
+        if self._gateway_map and self.shares_coordinates(self._gateway_map):
+            readings = Readings.of(messages, list(self.card.gateway_positions), down)
+            return with_gateway_positions(located, messages, readings, self._gateway_map, track, smooth)
+        return located
+
+    def fixes(
+        self,
+        messages: Messages,
+        *,
+        track: bool = False,
+        smooth: bool = False,
+        down: Sequence[str] = (),
+        on: Engine = "host",
+    ) -> NDArray[np.int32]:
+        """The kernel's own words, as (messages, FIX_WORDS)."""
+        if not self.table:
+            unheard = np.zeros((len(messages), kernel.FIX_WORDS), np.int32)
+            unheard[:, [kernel.STATUS, kernel.X]] = kernel.UNHEARD, kernel.NOWHERE
+            return unheard
+        readings = Readings.of(messages, list(self.card.gateways), down)
+        if not track:
+            return self._run(readings.words(), len(messages), on, smooth=False)
+        heard = np.bincount(readings.owner[~np.isnan(readings.rssi)], minlength=len(messages)) > 0
+        order, seconds = track_order(messages.table, heard)
+        words = Readings.of(messages[order], list(self.card.gateways), down).words(seconds)
+        return self._run(words, len(messages), on, smooth)[np.argsort(order)]
+
+    def as_table(self, fixes: NDArray[np.int32], messages: Messages) -> pl.DataFrame:
+        """The rows of `locate` for the kernel's words."""
+        status = pl.Series(fixes[:, kernel.STATUS])
+        place = pl.Series(fixes[:, kernel.PLACE]).replace_strict(
+            self._paths, default=None, return_dtype=pl.String
+        )
+        x, y, radius = (fixes[:, word].astype(np.int64) for word in (kernel.X, kernel.Y, kernel.RADIUS))
         numbers = {
             name: pl.Series(np.where(x == kernel.NOWHERE, np.nan, values), nan_to_null=True)
-            for name, values in self._in_users_units(x, y, radius).items()
+            for name, values in (self._in_users_units(x, y, radius) if self.table else {}).items()
         }
-        nothing = pl.lit(None, pl.Float64)
         return messages.table.select(
             "message",
             "time",
             "device",
-            status=word(kernel.STATUS).replace_strict(STATUSES, return_dtype=pl.String),
+            status=status.replace_strict(STATUSES, return_dtype=pl.String),
             place=place,
-            confidence=pl.when(place.is_not_null()).then(
-                pl.Series(word(kernel.CONFIDENCE).to_numpy() / 1000)
-            ),
-            **{name: numbers.get(name, nothing) for name in ("latitude", "longitude", "x", "y", "radius_m")},
-            source=pl.when(word(kernel.STATUS) != kernel.UNHEARD).then(pl.lit("survey")),
+            confidence=pl.when(place.is_not_null()).then(pl.Series(fixes[:, kernel.CONFIDENCE] / 1000)),
+            **{name: numbers.get(name, pl.lit(None, pl.Float64)) for name in _NUMBERS},
+            source=pl.when(status != kernel.UNHEARD).then(pl.lit("survey")),
         )
-
-    def fixes(
-        self, messages: Messages, *, track: bool = False, down: Sequence[str] = (), on: str = "host"
-    ) -> NDArray[np.int32]:
-        """The kernel's own words, as (messages, FIX_WORDS)."""
-        readings = Readings.of(messages, list(self.card.gateways), down)
-        if not track:
-            return self._run(readings.words(), len(messages), on)
-        heard = np.bincount(readings.owner[~np.isnan(readings.rssi)], minlength=len(messages)) > 0
-        order, seconds = _tracks(messages.table, heard)
-        words = Readings.of(messages[order], list(self.card.gateways), down).words(seconds)
-        return self._run(words, len(messages), on)[np.argsort(order)]
 
     def place_probabilities(self, messages: Messages) -> NDArray[np.float64]:
         """The network's uncalibrated chances as (messages, places), in the order of the card."""
@@ -120,26 +163,30 @@ class Model:
         return chances / chances.sum(axis=1, keepdims=True).clip(1e-300)
 
     def position(self, fingerprint: Fingerprint) -> Position:
-        """Locate one fingerprint whose gateways carry the numbers of the card."""
-        return self._position(lambda: self._compiled_lookup.locate(fingerprint))
+        """Locate one fingerprint by the lookup. Its gateways carry the numbers of the card."""
+        with self.lock:
+            return self.as_position(self.compiled_lookup.locate(fingerprint))
 
-    def tracker(self) -> "DeviceTracker":
-        return DeviceTracker(self)
+    def tracker(self) -> DeviceTracker:
+        """A tracker for one device, whose fingerprints carry the gateway numbers of the card."""
+        return DeviceTracker(self, self._map_by_number)
+
+    def shares_coordinates(self, gateways: GatewayMap) -> bool:
+        """Whether positions from these gateways are in the model's own kind of coordinates, if it has any."""
+        return not self._has_coordinates or self.lookup.geographic == gateways.geographic
 
     def work(self) -> NDArray[np.int32]:
         """Scratch space of the caller's own for the kernel."""
         return np.array(self.lookup.work, np.int32)
 
     @cached_property
-    def _compiled_lookup(self) -> Lookup:
+    def compiled_lookup(self) -> Lookup:
         from chirpfix.model import compiled
 
         self.lookup.run = compiled.locate
         return self.lookup
 
-    def _position(self, locate: Callable[[], Fix]) -> Position:
-        with self._lock:
-            fix = locate()
+    def as_position(self, fix: Fix) -> Position:
         return Position(
             STATUSES[fix.status],
             self._paths.get(fix.place),
@@ -148,68 +195,70 @@ class Model:
             source=None if fix.status == kernel.UNHEARD else "survey",
         )
 
+    @cached_property
+    def _has_coordinates(self) -> bool:
+        return bool(self.table) and any(self.lookup.cell(i)[1] >= 0 for i in range(self.lookup.cells))
+
+    @cached_property
+    def _map_by_number(self) -> GatewayMap | None:
+        return self._map_by(self.card.gateways)
+
+    def _map_by(self, keys: dict[str, int]) -> GatewayMap | None:
+        positions = self.card.gateway_positions.items()
+        points = {keys[name]: (east, north) for name, (east, north) in positions if name in keys}
+        return GatewayMap(points, self.card.gateways_in_degrees) if points else None
+
+    def _check_card(self) -> None:
+        if list(self.card.gateways.values()) != list(self.lookup.rows):
+            raise ValueError("its card and its lookup list different gateways")
+        numbers = list(self.card.places.values())
+        in_cells = {self.lookup.cell(i)[0] for i in range(self.lookup.cells)} - {0}
+        if not in_cells <= set(numbers) or not all(type(n) is int and 0 < n < 65536 for n in numbers):
+            raise ValueError("its card and its lookup list different places")
+
     def _in_users_units(self, x: Any, y: Any, radius: Any) -> dict[str, Any]:
         first, second = self.lookup.coordinates(x, y)
-        return {
-            self._axes[0]: first / self._per_unit,
-            self._axes[1]: second / self._per_unit,
-            "radius_m": (self.lookup.millimetres(radius) + 99) // 100 / 10,
-        }
+        radius_m = (self.lookup.millimetres(radius) + 99) // 100 / 10
+        if self.lookup.geographic:
+            return {"latitude": first / 1e6, "longitude": second / 1e6, "radius_m": radius_m}
+        return {"x": first / 1e3, "y": second / 1e3, "radius_m": radius_m}
 
-    def _run(self, words: NDArray[np.int32], count: int, on: str) -> NDArray[np.int32]:
+    def _run(self, words: NDArray[np.int32], count: int, on: str, smooth: bool) -> NDArray[np.int32]:
+        if on not in ("host", "python", "micropython"):
+            raise ChirpfixError(f"Cannot locate on {on!r}: the choices are host, python and micropython.")
+        if smooth and on != "host":
+            raise ChirpfixError(
+                "Smoothing runs only on the host, since a beacon cannot wait for later messages."
+            )
         if on == "micropython":
             from chirpfix.model.on_micropython import locate_on_micropython
 
             return locate_on_micropython(self.table, words, count)
-        if on != "host":
-            raise ChirpfixError(f"Cannot locate on {on!r}: the choices are host and micropython.")
         run: Callable[..., int] = kernel.locate
-        if "numba" in sys.modules or count * len(self.table) > _WORTH_COMPILING_BYTES:
-            from chirpfix.model.compiled import locate as run
+        if on == "host":
+            from chirpfix.model import compiled
+
+            run = compiled.smooth if smooth else compiled.locate
         fixes = np.empty((count, kernel.FIX_WORDS), np.int32)
         if count:
-            run(
-                self.table,
-                self.work(),
-                words,
-                count,
-                fixes,
-                np.zeros(kernel.FIX_WORDS + self.lookup.cells, np.int32),
-            )
+            run(self.table, self.work(), words, count, fixes, np.array(layout.new_track(self.lookup.cells)))
         return fixes
 
 
-class DeviceTracker:
-    """Follows one device, message by message."""
-
-    def __init__(self, model: Model) -> None:
-        self._model = model
-        self._tracker = Tracker(model._compiled_lookup)
-
-    def update(self, fingerprint: Fingerprint, seconds: float) -> Position:
-        """Locate a message sent `seconds` after the previous one. A negative time starts afresh."""
-        return self._model._position(lambda: self._tracker.update(fingerprint, seconds))
-
-
 def load(path: str | os.PathLike[str]) -> Model:
+    """Read a model that `chirpfix train` or `Model.save` wrote.
+
+    Args:
+        path: The model file.
+
+    Returns:
+        The model. A file that is damaged, or is not a model, raises ChirpfixError.
+
+    Example:
+        >>> chirpfix.load("model.cfx").locate(chirpfix.read("today.csv"))
+    """
     table, card = read_model(Path(path))
     try:
         return Model(table, card)
     except (ValueError, AttributeError, TypeError) as error:
         raise ChirpfixError(f"{path}: the model cannot be used: {error}.") from error
-
-
-def _tracks(table: pl.DataFrame, heard: NDArray[np.bool_]) -> tuple[NDArray[Any], NDArray[Any]]:
-    """An order in which each device's heard messages follow one another in time, and the seconds between."""
-    if len(table) and table["time"].null_count() == len(table):
-        raise ChirpfixError("Tracking needs the time of each message, and these have none.")
-    if table["device"].has_nulls():
-        log.warning("Messages that name no device are tracked as one device.")
-    rows = (
-        table.select("device", "time", heard=heard)
-        .with_row_index()
-        .sort("heard", "device", "time", maintain_order=True)
-    )
-    elapsed = pl.col("time").diff().over("heard", "device").dt.total_seconds()
-    seconds = rows.select(elapsed.clip(1, kernel.FIRST).fill_null(kernel.FIRST)).to_series()
-    return rows["index"].to_numpy(), seconds.to_numpy()

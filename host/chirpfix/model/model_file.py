@@ -11,7 +11,7 @@ from chirpfix.core.output import write_atomically
 from chirpfix.model.card import Card
 
 MAGIC = b"CHIRPFIX"
-VERSION = 1
+VERSION = 2  # version 1 had no gateway positions on its card
 MAX_BYTES = 64 * 1024**2
 _HEADER = struct.Struct("<8sIII")  # magic, version, bytes of lookup, bytes of card
 _DIGEST_BYTES = hashlib.sha256().digest_size
@@ -47,9 +47,9 @@ def read_model(path: Path) -> tuple[bytes, Card]:
     if len(content) < _HEADER.size:
         raise cut_short
     _, version, table_bytes, card_bytes = _HEADER.unpack_from(content)
-    if version != VERSION:
+    if not 1 <= version <= VERSION:
         raise ChirpfixError(
-            f"{path}: the model file has format version {version}, and this chirpfix reads {VERSION}. "
+            f"{path}: the model file has format version {version}, and this chirpfix reads 1 to {VERSION}. "
             "Upgrade chirpfix."
         )
     card_at = _HEADER.size + table_bytes

@@ -27,7 +27,7 @@ with open("table", "rb") as file:
 work = layout.make_work(table)
 message = layout.words(kernel.MESSAGE_WORDS + work[kernel.GATEWAYS])
 head, readings = memoryview(message)[: kernel.MESSAGE_WORDS], memoryview(message)[kernel.MESSAGE_WORDS :]
-fix, track = layout.words(kernel.FIX_WORDS), layout.words(kernel.FIX_WORDS + work[kernel.CELLS])
+fix, track = layout.words(kernel.FIX_WORDS), layout.new_track(work[kernel.CELLS])
 with open("messages", "rb") as messages, open("fixes", "wb") as fixes:
     while messages.readinto(head):
         messages.readinto(readings[: message[kernel.READINGS]])

@@ -57,6 +57,24 @@ class Readings:
     def __len__(self) -> int:
         return len(self.channel)
 
+    def take(self, messages: NDArray[Any]) -> "Readings":
+        """Those of some messages, given by rising indices."""
+        new_owner = np.full(len(self), -1)
+        new_owner[messages] = np.arange(len(messages))
+        kept = new_owner[self.owner] >= 0
+        receptions = new_owner[self.owner[kept]], self.row[kept], self.rssi[kept], self.snr[kept]
+        return Readings(*receptions, self.channel[messages], self.sf[messages])
+
+    def followed_by(self, other: "Readings") -> "Readings":
+        return Readings(
+            np.append(self.owner, other.owner + len(self)),
+            np.append(self.row, other.row),
+            np.append(self.rssi, other.rssi),
+            np.append(self.snr, other.snr),
+            np.append(self.channel, other.channel),
+            np.append(self.sf, other.sf),
+        )
+
     def whole_db(self) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
         rssi = np.floor(self.rssi + 0.5).clip(MIN_RSSI, MAX_RSSI)
         snr = np.floor(self.snr + 0.5).clip(MIN_SNR, MAX_SNR)

@@ -34,6 +34,19 @@ class Peer(RssiEstimator):
     def _answers(self, targets: NDArray[Any]) -> NDArray[Any]:
         return self.classes_[targets] if hasattr(self, "classes_") else targets
 
+    def _from_neighbours(self, targets: NDArray[Any], weights: Matrix) -> NDArray[Any]:
+        """The weighted vote or mean of each query's neighbours."""
+        if hasattr(self, "classes_"):
+            votes = np.einsum("mij,mj->mi", targets[:, :, None] == targets[:, None, :], weights)
+            return self._answers(targets[np.arange(len(targets)), votes.argmax(axis=1)])
+        return weighted_mean(targets, weights)
+
+
+def weighted_mean(points: Matrix, weights: Matrix) -> Matrix:
+    """Of (queries, neighbours, 2) points."""
+    mean: Matrix = np.einsum("mk,mka->ma", weights / weights.sum(axis=1, keepdims=True), points)
+    return mean
+
 
 def batches(queries: int, candidates: int) -> list[slice]:
     size = max(_MAX_DISTANCES // candidates, 16)

@@ -5,21 +5,24 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from chirpfix.peers.base import Peer, batches
+from chirpfix.peers.base import Peer, batches, weighted_mean
 from chirpfix.peers.manhattan import Fingerprints
 
 _IDENTICAL = 1e-12
+_MEDIAN_STEPS = 20
 
 
 class BrayCurtis(Peer):
     """The mean or vote of `k` neighbours, weighted by inverse distance.
 
     It compares RSSI above the floor, raised to `power`: 1 is plain, and e is "powed".
+    With `median`, a position is the neighbours' geometric median.
     """
 
-    def __init__(self, k: int = 11, power: float = 1) -> None:
+    def __init__(self, k: int = 11, power: float = 1, median: bool = False) -> None:
         self.k = k
         self.power = power
+        self.median = median
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         levels, self._targets = self._learn(X, y)
@@ -37,7 +40,9 @@ class BrayCurtis(Peer):
             nearest[some] = away.argpartition(k - 1, axis=1)[:, :k]
             distances[some] = np.take_along_axis(away, nearest[some], axis=1)
         weights, targets = 1 / distances.clip(_IDENTICAL), self._targets[nearest]
-        if hasattr(self, "classes_"):
-            votes = np.einsum("mij,mj->mi", targets[:, :, None] == targets[:, None, :], weights)
-            return self._answers(targets[np.arange(len(levels)), votes.argmax(axis=1)])
-        return self._answers(np.einsum("mk,mka->ma", weights / weights.sum(axis=1, keepdims=True), targets))
+        answers = self._from_neighbours(targets, weights)
+        if self.median and not hasattr(self, "classes_"):
+            for _ in range(_MEDIAN_STEPS):  # Weiszfeld's method
+                away_m = np.linalg.norm(targets - answers[:, None], axis=2)
+                answers = weighted_mean(targets, weights / away_m.clip(1e-6))
+        return answers

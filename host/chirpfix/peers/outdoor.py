@@ -1,6 +1,7 @@
 """The methods of "LoRaWAN Fingerprinting with K-Means: the Relevance of Clusters Visual Inspection".
 
-Each ends in 1-NN by Euclidean distance. Of equally near fingerprints, the first in the radio map wins.
+Each ends in k-NN by Euclidean distance, with k = 1 as in the paper by default.
+Of equally near fingerprints, the first in the radio map wins.
 """
 
 from typing import Any, Self
@@ -13,8 +14,6 @@ from chirpfix.peers.base import Matrix, Peer, batches
 from chirpfix.peers.manhattan import cluster
 
 DISCARDED_SHARE = 0.05
-_SCATTERED = 5  # a cluster is cleaned if a member lies this many median distances from its centre
-_OUTLYING = 2  # and then loses the members beyond this many
 
 Rows = NDArray[np.intp]
 
@@ -27,21 +26,38 @@ class _RadioMap:
         self._levels = levels[self._rows]
         self._half_squares = (self._levels**2).sum(axis=1) / 2
 
-    def nearest(self, queries: Matrix) -> Rows:
-        found = np.empty(len(queries), np.intp)
+    def nearest(self, queries: Matrix, k: int = 1) -> Rows:
+        """As (queries, k). A map of fewer than k fingerprints repeats them."""
+        found = np.empty((len(queries), k), np.intp)
         for some in batches(len(queries), len(self._rows)):
-            found[some] = (self._half_squares - queries[some] @ self._levels.T).argmin(axis=1)
+            distances = self._half_squares - queries[some] @ self._levels.T
+            if k == 1:  # many times as fast as sorting
+                found[some, 0] = distances.argmin(axis=1)
+            else:
+                found[some] = distances.argsort(axis=1, kind="stable")[:, np.arange(k) % len(self._rows)]
         return self._rows[found]
 
 
-def _search(maps: list[_RadioMap], chosen: Rows, queries: Matrix) -> Rows:
-    found = np.empty(len(queries), np.intp)
+def _search(maps: list[_RadioMap], chosen: Rows, queries: Matrix, k: int) -> Rows:
+    found = np.empty((len(queries), k), np.intp)
     for i in np.unique(chosen):
-        found[chosen == i] = maps[i].nearest(queries[chosen == i])
+        found[chosen == i] = maps[i].nearest(queries[chosen == i], k)
     return found
 
 
-class NearestNeighbour(Peer):
+class _Neighbours(Peer):
+    _targets: NDArray[Any]
+
+    def __init__(self, k: int = 1) -> None:
+        self.k = k
+
+    def _estimate(self, rows: Rows) -> NDArray[Any]:
+        if self.k == 1:
+            return self._answers(self._targets[rows[:, 0]])
+        return self._from_neighbours(self._targets[rows], np.ones(rows.shape))
+
+
+class NearestNeighbour(_Neighbours):
     """Searches the whole radio map."""
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
@@ -51,10 +67,10 @@ class NearestNeighbour(Peer):
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         levels = self._levels(X)
-        return self._answers(self._targets[self._map.nearest(levels)])
+        return self._estimate(self._map.nearest(levels, self.k))
 
 
-class StrongestGateway(Peer):
+class StrongestGateway(_Neighbours):
     """Searches the fingerprints whose strongest gateway is the query's, or all if there are none.
 
     Of equally strong gateways, the first column counts.
@@ -70,21 +86,24 @@ class StrongestGateway(Peer):
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         levels = self._levels(X)
-        return self._answers(self._targets[_search(self._maps, levels.argmax(axis=1), levels)])
+        return self._estimate(_search(self._maps, levels.argmax(axis=1), levels, self.k))
 
 
-class KMeans(Peer):
-    """Searches the cluster with the nearest centroid. There are as many as the root of the map's size.
+class KMeans(_Neighbours):
+    """Searches the cluster with the nearest centroid.
 
+    `clusters` is the paper's K, by default the square root of the map's size.
     `cluster_` holds the cluster of each fingerprint of the map.
     """
 
-    def __init__(self, seed: int = 0) -> None:
+    def __init__(self, seed: int = 0, clusters: int | None = None, k: int = 1) -> None:
+        super().__init__(k)
         self.seed = seed
+        self.clusters = clusters
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         levels, self._targets = self._learn(X, y)
-        count = round(len(levels) ** 0.5)
+        count = self.clusters or round(len(levels) ** 0.5)
         self.centroids_, self.cluster_ = cluster(levels, count, np.random.default_rng(self.seed))
         self._centroids = _RadioMap(self.centroids_)
         self._maps = [_RadioMap(levels, rows) for rows in self._members()]
@@ -92,7 +111,7 @@ class KMeans(Peer):
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         levels = self._levels(X)
-        return self._answers(self._targets[_search(self._maps, self._centroids.nearest(levels), levels)])
+        return self._estimate(_search(self._maps, self._centroids.nearest(levels)[:, 0], levels, self.k))
 
     def _members(self) -> list[Rows]:
         return [np.flatnonzero(self.cluster_ == i) for i in range(len(self.centroids_))]
@@ -101,21 +120,36 @@ class KMeans(Peer):
 class CleanedKMeans(KMeans):
     """KMeans without the members that lie far from their cluster's centre on the ground.
 
+    A cluster with a member over `scattered` median distances from its centre loses those over `outlying`.
     `from_centre_m_` and `outlier_` say how far each fingerprint of the map lies, and whether it was dropped.
     """
+
+    def __init__(
+        self,
+        seed: int = 0,
+        clusters: int | None = None,
+        k: int = 1,
+        scattered: float = 5,
+        outlying: float = 2,
+    ) -> None:
+        super().__init__(seed, clusters, k)
+        self.scattered = scattered
+        self.outlying = outlying
 
     def fit(self, X: ArrayLike, y: ArrayLike, ground: ArrayLike | None = None) -> Self:
         """Where y holds labels, `ground` gives the positions as (messages, 2) metres."""
         if np.ndim(ground := y if ground is None else ground) != 2:
             raise ChirpfixError("Removing outliers needs positions: give them as y or as `ground`.")
+        if self.outlying < 1:
+            raise ChirpfixError("`outlying` must be at least 1, or a cluster could lose all its members.")
         super().fit(X, y)
         levels, self._ground = self._levels(X), np.asarray(ground, float)
         self.from_centre_m_, self.outlier_ = np.zeros(len(levels)), np.zeros(len(levels), bool)
         for rows in self._members():
             away = np.linalg.norm(self._ground[rows] - self._ground[rows].mean(axis=0), axis=1)
             self.from_centre_m_[rows] = away
-            if away.max() > _SCATTERED * np.median(away):
-                self.outlier_[rows] = away > _OUTLYING * np.median(away)
+            if away.max() > self.scattered * np.median(away):
+                self.outlier_[rows] = away > self.outlying * np.median(away)
         self._uncleaned = self._maps
         self._maps = [_RadioMap(levels, rows[~self.outlier_[rows]]) for rows in self._members()]
         return self
@@ -123,8 +157,11 @@ class CleanedKMeans(KMeans):
     def disagreement_m(self, X: ArrayLike) -> Matrix:
         """The measure of reliability: how far apart the estimates with and without outliers lie."""
         levels = self._levels(X)
-        chosen = self._centroids.nearest(levels)
-        cleaned, uncleaned = (self._ground[_search(m, chosen, levels)] for m in (self._maps, self._uncleaned))
+        chosen = self._centroids.nearest(levels)[:, 0]
+        cleaned, uncleaned = (
+            self._ground[_search(maps, chosen, levels, self.k)].mean(axis=1)
+            for maps in (self._maps, self._uncleaned)
+        )
         metres: Matrix = np.linalg.norm(cleaned - uncleaned, axis=1)
         return metres
 

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import Position
-from chirpfix.model.model import DeviceTracker, Model, load
+from chirpfix.model.model import Model, load
 from chirpfix.model.model_file import model_id
+from chirpfix.model.tracker import DeviceTracker
 from chirpfix.service.registry import Registry
 from chirpfix.site import Site
 from chirpfix.site.live import Signal, StoredPosition

@@ -77,11 +77,14 @@ class Floor:
         day: int,
         beacon: str,
         rng: np.random.Generator,
+        loss_db: float = 0,
     ) -> list[tuple[str, float, float]]:
         """The name, RSSI and SNR of each gateway that hears one packet sent from x, y."""
         heard = []
         for name in self.gateways:
-            signal = self.mean_signal(x, y, name, frequency_mhz, day, beacon) + rng.normal(0, _PACKET_DB)
+            signal = self.mean_signal(x, y, name, frequency_mhz, day, beacon) + rng.normal(
+                -loss_db, _PACKET_DB
+            )
             snr = signal - _NOISE_DBM + rng.normal(0, 0.5)
             if rng.random() > _LOST and snr > 10 - 2.5 * sf:
                 # A concentrator reports signal plus noise, and its SNR levels off near 10 dB.
@@ -126,10 +129,36 @@ class Floor:
             [(str(place), *self.points[place]) for place in places], messages_per_stop, day, beacon
         )
 
+    def anywhere(self, count: int) -> list[Stop]:
+        """Rooms in turn, each with a random position in it."""
+        rng, rooms = self._rng("anywhere"), list(self.rooms.items())
+        corners = (rooms[i % len(rooms)] for i in range(count))
+        return [
+            (room, x + rng.uniform(0, ROOM_M[0]), y + rng.uniform(0, ROOM_M[1])) for room, (x, y) in corners
+        ]
+
+    def outside(self, count: int, min_m: float, max_m: float) -> list[Stop]:
+        """Random positions at this distance from the nearest point."""
+        spots = self._rng("outside").uniform(-max_m, max_m + 25, (20 * count, 2))
+        away = np.linalg.norm(spots[:, None] - np.array(list(self.points.values())), axis=2).min(axis=1)
+        return [(None, x, y) for x, y in spots[(away >= min_m) & (away <= max_m)][:count].tolist()]
+
     def record(
-        self, stops: list[Stop], messages_per_stop: int, day: int, beacon: str, sf: int = 7, minute: int = 0
+        self,
+        stops: list[Stop],
+        messages_per_stop: int,
+        day: int,
+        beacon: str,
+        sf: int = 7,
+        minute: int = 0,
+        *,
+        seconds_apart: float = SECONDS_APART,
+        loss_db: float = 0,
     ) -> Messages:
-        """What the network logs of a beacon that stands at each of `stops` (place, x, y) in turn."""
+        """What the network logs of a beacon that stands at each of `stops` (place, x, y) in turn.
+
+        `loss_db` is that of a cabinet around it.
+        """
         rng = self._rng(f"packets {day} {beacon} {sf} {minute}")
         start = FIRST_DAY + timedelta(days=day, minutes=minute)
 
@@ -138,10 +167,12 @@ class Floor:
                 at = rng.normal((x, y), _PLACEMENT_M)
                 for count in range(i * messages_per_stop, (i + 1) * messages_per_stop):
                     frequency = CHANNELS_MHZ[rng.integers(len(CHANNELS_MHZ))]
-                    time = start + timedelta(seconds=count * SECONDS_APART)
+                    time = start + timedelta(seconds=count * seconds_apart)
                     sent = {"message": str(count + 1), "time": time, "device": beacon, "sf": sf}
                     sent |= {"frequency_mhz": frequency, "place": place, "x": x, "y": y}
-                    heard = self.hear(*at, frequency_mhz=frequency, sf=sf, day=day, beacon=beacon, rng=rng)
+                    heard = self.hear(
+                        *at, frequency_mhz=frequency, sf=sf, day=day, beacon=beacon, rng=rng, loss_db=loss_db
+                    )
                     for gateway, rssi, snr in heard:
                         yield sent | {"gateway": gateway, "rssi": rssi, "snr": snr}
 

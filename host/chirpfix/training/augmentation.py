@@ -5,46 +5,50 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from chirpfix.core.geometry import Points
 from chirpfix.core.signal import SATURATED_SNR, snr_loss_db
 from chirpfix.model.readings import Readings
+from chirpfix.training.examples import Examples
 from chirpfix.training.inputs import Inputs
 from chirpfix.training.partners import Partners
 from chirpfix.training.recipe import Augmentation
 
 _EDGE_OF_RANGE = 0.05  # the quantile of the survey's levels
 _LOST_WHEN_FAINT = 0.7
+_MAX_SHIELDING_DB = 20  # a cabinet or a van
 _COINS = 1 << 16
 
 
 class Augmenter:
     def __init__(
         self,
-        readings: Readings,
-        place: NDArray[np.int64],
-        points: Points,
+        examples: Examples,
         inputs: Inputs,
         amounts: Augmentation,
         rng: np.random.Generator,
     ) -> None:
+        readings, self._real = examples.readings, examples.real
+        real = slice(self._real)
+        place, points = examples.place[real], examples.points[real]
         self._readings, self._inputs, self._amounts, self._rng = readings, inputs, amounts, rng
         self._counts = np.bincount(readings.owner, minlength=len(readings))
         self._starts = self._counts.cumsum() - self._counts
         self._snr = np.where(inputs.snr_loss.any(), readings.snr, np.nan).astype(np.float32)
-        self._level = (readings.rssi - np.nan_to_num(snr_loss_db(self._snr))).astype(np.float32)
-        self._edge, self._middle = np.nanquantile(self._level, (_EDGE_OF_RANGE, 0.5)).tolist()
+        self._level = inputs.power_dbm(readings).astype(np.float32)
+        surveyed = self._level[readings.owner < self._real]
+        self._edge, self._middle = np.nanquantile(surveyed, (_EDGE_OF_RANGE, 0.5)).tolist()
         self._coins = rng.random(_COINS, np.float32)
 
         # Fading differs by channel and range by spreading factor, so only like messages are crossed.
         alike = [place, np.isnan(points[:, 0])]
-        alike += [readings.channel * bool(inputs.channels), readings.sf * bool(inputs.sfs)]
+        alike += [readings.channel[real] * bool(inputs.channels), readings.sf[real] * bool(inputs.sfs)]
         kind = np.unique(np.column_stack(alike), axis=0, return_inverse=True)[1]
         self._partners = Partners(kind, points, rng)
 
     def vary(self, messages: NDArray[Any]) -> tuple[Readings, NDArray[Any]]:
         """A variation of each of `messages`, and the message whose label it should get."""
         amounts, inputs, rng, count = self._amounts, self._inputs, self._rng, len(messages)
-        partners = self._partners.draw(messages, amounts.next_door)
+        partners, real = messages.copy(), messages < self._real
+        partners[real] = self._partners.draw(messages[real], amounts.next_door)
         borrowed = rng.random(count, np.float32) * 0.5 * (rng.random(count) < amounts.crossover)
         source, owner = self._cross(messages, partners, borrowed)
         row = self._readings.row[source]
@@ -52,13 +56,15 @@ class Augmenter:
         down = np.full(count, -1)
         if inputs.down_rows:
             down = np.where(rng.random(count) < amounts.down, rng.choice(inputs.down_rows, count), -1)
-        kept = self._received(source, owner, count) & (row != down[owner])
+        shielding = _MAX_SHIELDING_DB * rng.random(count, np.float32) * (rng.random(count) < amounts.shielded)
+        kept = self._received(source, owner, real, shielding) & (row != down[owner])
         source, owner, row = source[kept], owner[kept], row[kept]
 
         level, snr = self._level[source], self._snr[source]
         offset, stretch = rng.standard_normal((2, count), np.float32)
         change = amounts.noise * rng.standard_normal(len(source), np.float32) + amounts.offset * offset[owner]
         change = inputs.deviation_db * change + amounts.stretch * stretch[owner] * (level - self._middle)
+        change -= shielding[owner]
         rssi = level + change
         known_snr, known_channel, known_sf = rng.random((3, count)) >= amounts.forgotten
         if inputs.snr_loss.any():
@@ -78,13 +84,16 @@ class Augmenter:
         )
         return varied, np.where(rng.random(count) < borrowed, partners, messages)
 
-    def _received(self, source: NDArray[Any], owner: NDArray[Any], count: int) -> NDArray[np.bool_]:
-        """Any reading may be lost. Half of the messages also lose most of their faint ones."""
-        amounts = self._amounts
+    def _received(
+        self, source: NDArray[Any], owner: NDArray[Any], real: NDArray[Any], shielding: NDArray[Any]
+    ) -> NDArray[np.bool_]:
+        """A real message may lose any reading. Half of all messages lose most of their faint ones."""
+        amounts, count = self._amounts, len(shielding)
         deafer = amounts.deafness * self._inputs.deviation_db * self._rng.standard_normal(count, np.float32)
         faint = self._level[source] < np.where(deafer > 0, self._edge + deafer, -np.inf)[owner]
         luck = self._rng.random(len(source), np.float32)
-        return (luck >= amounts.lost) & ~(faint & (luck < _LOST_WHEN_FAINT))
+        in_range = (self._level[source] - shielding[owner] > self._edge - 3) | (shielding[owner] == 0)
+        return in_range & (luck >= amounts.lost * real[owner]) & ~(faint & (luck < _LOST_WHEN_FAINT))
 
     def _cross(
         self, messages: NDArray[Any], partners: NDArray[Any], borrowed: NDArray[Any]

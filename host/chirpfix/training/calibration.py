@@ -1,58 +1,127 @@
-"""Confidence, radius and the limit of "unknown", from how a model fared on messages that it had not seen."""
+"""Confidence, radius and the limit of "unknown", from how models fared on messages that they had not seen."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import expit
 
+from chirpfix.core.messages import Messages
+from chirpfix.model.model import Model
+from chirpfix.training.scores import errors_m, places_right
 from chirpfix_core import kernel
 
 COVERAGE = 0.9
+_MIN_COVERAGE = 0.88  # of each sample by itself, so that easy messages cannot make up for hard ones
 _KNOTS = np.append(0, 2.0 ** np.arange(kernel.CURVE_KNOTS - 1))
 _KNOWN = 0.98  # the share of held-out messages that must not be "unknown"
 _MIN_MISFIT_LIMIT = 2 * kernel.MISFIT_UNIT
 _MIN_DOUBT = 8
+_TRACKED_RADII = (1, 3)
+_MIN_SETTLED_FIXES = 30
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """The kernel's curves. The defaults take the network at its word."""
+    """The defaults take the network at its word. The radius is `scale * (spread + offset_m) ** power`."""
 
-    radius: NDArray[Any] = field(default_factory=lambda: (2 * _KNOTS).clip(0, 0x7FFF))
+    scale: float = 2
+    offset_m: float = 0
+    power: float = 1
+    tracked_radius: float = 1.5  # the factor on the radius of a settled track
     confidence: NDArray[Any] = field(default_factory=lambda: (1000 - 1000 * _KNOTS / kernel.ONE).clip(0))
     misfit_limit: int = 0xFFFF
 
+    def radius_m(self, spread_m: Any) -> Any:
+        return self.scale * (spread_m + self.offset_m) ** self.power
 
-def calibrate(fixes: NDArray[np.int32], error_steps: NDArray[Any], right: NDArray[Any]) -> Calibration:
-    """`error_steps` and `right` (1 or 0) are NaN where a message has no such label or answer."""
-    heard = fixes[:, kernel.STATUS] != kernel.UNHEARD
-    if not heard.any():
+    def radius_steps(self, side_m: float) -> NDArray[Any]:
+        """The kernel's curve, for a grid of this size. Two more steps cover the rounding onto the grid."""
+        step_m = side_m / kernel.GRID
+        return (np.ceil(self.radius_m(_KNOTS * step_m) / step_m) + 2).clip(0, 0x7FFF)
+
+
+def observe(model: Model, held_out: Messages) -> pl.DataFrame:
+    """What calibration needs to know of each fix, untracked and, where messages have times, tracked too."""
+    step_m = model.lookup.millimetres(kernel.GRID) / kernel.GRID / 1000
+    parts = []
+    for track in (False, True)[: 1 + bool(held_out.table["time"].count())]:
+        fixes = model.fixes(held_out, track=track)
+        located = model.as_table(fixes, held_out)
+        known_place = held_out.table["place"].is_in(list(model.card.places)).fill_null(False).to_numpy()
+        columns = {
+            "tracked": np.full(len(fixes), track),
+            "settled": fixes[:, kernel.SETTLED] / kernel.UNIT,
+            "spread_m": fixes[:, kernel.SPREAD] * step_m,
+            "doubt": fixes[:, kernel.DOUBT],
+            "misfit": fixes[:, kernel.MISFIT],
+            "error_m": errors_m(located, held_out.table),
+            "right": np.where(known_place, places_right(located, held_out.table), np.nan),
+        }
+        parts.append(
+            pl.DataFrame(columns, nan_to_null=True).filter(fixes[:, kernel.STATUS] != kernel.UNHEARD)
+        )
+    return pl.concat(parts)
+
+
+def calibrate(samples: Sequence[pl.DataFrame]) -> Calibration:
+    """Each sample from `observe` counts the same, however many messages it has."""
+    if not (samples := [sample for sample in samples if len(sample)]):
         return Calibration()
+    fixes = pl.concat(
+        sample.with_columns(sample=number, weight=1 / pl.len().over("tracked"))
+        for number, sample in enumerate(samples)
+    )
+    single, measured = fixes.filter(~pl.col("tracked")), fixes.drop_nulls("error_m")
     fitted: dict[str, Any] = {}
-    if (measured := ~np.isnan(error_steps)).any():
-        fitted["radius"] = _radius_curve(fixes[measured, kernel.SPREAD], error_steps[measured])
-    if (measured := ~np.isnan(right)).any():
-        fitted["confidence"] = _confidence_curve(fixes[measured, kernel.DOUBT], right[measured])
-    limit = np.quantile(fixes[heard, kernel.MISFIT], _KNOWN)
+    if len(measured):
+        fitted |= _radius_curve(measured.filter(~pl.col("tracked")))
+        tracked = measured.filter("tracked")
+        if (tracked["settled"] > 0.5).sum() >= _MIN_SETTLED_FIXES:
+            fitted["tracked_radius"] = _tracked_radius(tracked, Calibration(**fitted))
+    if len(placed := fixes.drop_nulls("right")):
+        fitted["confidence"] = _confidence_curve(placed["doubt"].to_numpy(), placed["right"].to_numpy())
+    limit = _quantile(single["misfit"].to_numpy(), single["weight"].to_numpy(), _KNOWN)
     return Calibration(**fitted, misfit_limit=int(np.clip(limit, _MIN_MISFIT_LIMIT, 0xFFFF)))
 
 
-def _radius_curve(spread: NDArray[Any], error: NDArray[Any]) -> NDArray[Any]:
-    """k (spread + c) ^ power: k gives the coverage, and the shape is that of the least pinball loss."""
-    level = min(COVERAGE * (len(error) + 1) / len(error), 1)
-    typical = max(np.mean(spread), np.mean(error), 1)
+def _quantile(values: NDArray[Any], weights: NDArray[Any], level: float) -> float:
+    return float(np.quantile(values, level, weights=weights, method="inverted_cdf"))
+
+
+def _covering(needed: NDArray[Any], fixes: pl.DataFrame) -> float:
+    """The least value that is as much as is `needed` for enough of the fixes, pooled and in each sample."""
+    sample, weight = fixes["sample"].to_numpy(), fixes["weight"].to_numpy()
+    pooled = _quantile(needed, weight, min(COVERAGE * (len(needed) + 1) / len(needed), 1))
+    return max(
+        pooled, *(_quantile(needed, 1.0 * (sample == one), _MIN_COVERAGE) for one in np.unique(sample))
+    )
+
+
+def _radius_curve(fixes: pl.DataFrame) -> dict[str, float]:
+    """The scale gives the coverage, and the shape is the one with the least pinball loss."""
+    spread, error, weight = fixes.select("spread_m", "error_m", "weight").to_numpy().T
+    typical = max(float(spread.mean()), float(error.mean()), 1e-3)
     curves = []
     for power, share in product((0.5, 0.75, 1, 1.25), (0.003, 0.03, 0.1, 0.3, 1, 3)):
-        shape = (_KNOTS + share * typical) ** power
-        curve = shape * np.quantile(error / np.interp(spread, _KNOTS, shape), level)
-        excess = error - np.interp(spread, _KNOTS, curve)
-        curves.append((np.maximum(COVERAGE * excess, (COVERAGE - 1) * excess).mean(), curve))
-    # Two more steps cover the rounding of a cell onto the grid.
-    return (np.ceil(min(curves, key=lambda scored: scored[0])[1]) + 2).clip(0, 0x7FFF)
+        shape = (spread + share * typical) ** power
+        scale = _covering(error / shape, fixes)
+        excess = error - scale * shape
+        loss = weight @ np.maximum(COVERAGE * excess, (COVERAGE - 1) * excess)
+        curves.append((loss, {"scale": scale, "offset_m": share * typical, "power": power}))
+    return min(curves, key=lambda curve: curve[0])[1]
+
+
+def _tracked_radius(fixes: pl.DataFrame, calibration: Calibration) -> float:
+    """The least factor that covers the tracked fixes. Where their errors do not average out, it is large."""
+    settled, spread, error = fixes.select("settled", "spread_m", "error_m").to_numpy().T
+    needed = 1 + (error / calibration.radius_m(spread).clip(1e-9) - 1) / settled.clip(1e-3)
+    return float(np.clip(_covering(needed, fixes), *_TRACKED_RADII))
 
 
 def _confidence_curve(doubt: NDArray[Any], right: NDArray[Any]) -> NDArray[Any]:

@@ -12,7 +12,9 @@ from chirpfix.core.geometry import Points
 TARGET_CELLS = 32
 NO_PLACE = -1
 ANY_PLACE = -2  # no place is given, but others have named this ground
+OUTSIDE = -3  # beyond the surveyed ground
 _MAX_POINTS = 20_000
+_OUTSIDE_CELLS = 16
 _SEEDING_TRIES = 5
 _REFINEMENTS = 15
 # Cells minimise distance to this power. Below k-means' 2, busy ground gets finer cells.
@@ -63,19 +65,26 @@ def count_useful_cells(place: NDArray[np.int64], points: Points) -> tuple[int, i
     return fewest, min(distinct, max(len(place) // 4, fewest, 64))
 
 
-def make_cells(place: NDArray[np.int64], points: Points, count: int, rng: np.random.Generator) -> Cells:
-    place, points = place[place != ANY_PLACE], points[place != ANY_PLACE]
+def make_cells(
+    place: NDArray[np.int64],
+    points: Points,
+    weight: NDArray[np.float64],
+    count: int,
+    rng: np.random.Generator,
+) -> Cells:
+    """At most `count` cells for labels of these places, positions and weights."""
     located = ~np.isnan(points[:, 0])
-    unlocated = np.setdiff1d(place, place[located])
+    inside, outside = located & (place >= NO_PLACE), place == OUTSIDE
+    unlocated = np.setdiff1d(place[place >= NO_PLACE], place[inside])
     cell_place, cell_points = unlocated, np.full((len(unlocated), 2), np.nan)
-    if located.any():
-        spaced, first, weights = np.unique(
-            spaced_by_place(place, points)[located], axis=0, return_index=True, return_counts=True
-        )
-        centres = _cluster(spaced, weights, count - len(unlocated), rng)
-        cell_place = np.append(cell_place, place[located][first][KDTree(spaced).query(centres)[1]])
-        cell_points = np.vstack([cell_points, centres[:, :2]])
-    order = np.lexsort((*cell_points.T, cell_place, cell_place < 0))
+    outside_cells = int(np.clip(count // 10, 1, _OUTSIDE_CELLS)) if outside.any() else 0
+    for rows, max_cells in ((inside, count - len(unlocated) - outside_cells), (outside, outside_cells)):
+        if rows.any():
+            spaced, first, label = np.unique(spaced_by_place(place[rows], points[rows]), True, True, axis=0)
+            centres = _cluster(spaced, np.bincount(label, weight[rows]), max_cells, rng)
+            cell_place = np.append(cell_place, place[rows][first][KDTree(spaced).query(centres)[1]])
+            cell_points = np.vstack([cell_points, centres[:, :2]])
+    order = np.lexsort((*cell_points.T, np.abs(cell_place), cell_place < 0))
     return Cells(cell_place[order], cell_points[order])
 
 
@@ -123,7 +132,8 @@ def spread_labels(
     away, nearest = tree.query(spaced[len(cells) :], list(range(1, count + 1)))
     own = cells.place[nearest] == place[:, None]
     if (anywhere := place == ANY_PLACE).any():
-        ground = KDTree(np.nan_to_num(cells.points, nan=1e12))
+        surveyed = np.where(cells.place[:, None] == OUTSIDE, np.nan, cells.points)
+        ground = KDTree(np.nan_to_num(surveyed, nan=1e12))
         away[anywhere], nearest[anywhere] = ground.query(points[anywhere], list(range(1, count + 1)))
         own[anywhere] = True
     apart, neighbours = tree.query(tree.data, [2, 3])

@@ -13,6 +13,23 @@ from chirpfix.core.geometry import check_metres
 _MAX_TYPICAL_DBM = -10
 
 
+def neg_mean_error_m(estimator: Any, X: ArrayLike, y: ArrayLike) -> float:
+    """A scikit-learn scorer in metres. A regressor's own `score` is R², which is not a distance.
+
+    Args:
+        estimator: Any fitted estimator that predicts x and y in metres.
+        X: Its input.
+        y: The true positions, as from `chirpfix.metres`.
+
+    Returns:
+        The mean distance from the predictions to `y`, negated so that more is better.
+
+    Example:
+        >>> -cross_val_score(forest, X, y, scoring=chirpfix.neg_mean_error_m).mean()
+    """
+    return -float(np.linalg.norm(estimator.predict(X) - np.asarray(y), axis=1).mean())
+
+
 class RssiEstimator(BaseEstimator):  # type: ignore[misc]
     """X is (messages, gateways) in dBm; NaN, -200, 0 or 100 for not heard. y is labels, or x, y in metres."""
 
@@ -20,7 +37,7 @@ class RssiEstimator(BaseEstimator):  # type: ignore[misc]
         """Accuracy for labels. For positions, the mean error in metres, negated so that more is better."""
         if hasattr(self, "classes_"):
             return float(np.mean(self.predict(X) == np.ravel(y)))
-        return -float(np.linalg.norm(self.predict(X) - np.asarray(y), axis=1).mean())
+        return neg_mean_error_m(self, X, y)
 
     def _survey(self, X: Any, y: ArrayLike) -> tuple[NDArray[np.float64], NDArray[Any]]:
         """X checked, and y as metres or as indices into `classes_`."""

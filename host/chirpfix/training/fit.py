@@ -1,7 +1,7 @@
 """One fit: from labelled messages to an uncalibrated lookup table."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,14 @@ from chirpfix.core.anchors import are_of_anchors
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.geometry import Plane
 from chirpfix.core.messages import Messages
+from chirpfix.model.card import Card
+from chirpfix.model.model import Model
 from chirpfix.model.readings import Readings
 from chirpfix.training.augmentation import Augmenter
 from chirpfix.training.budget import affordable_gateways, choose_shape
+from chirpfix.training.calibration import Calibration
 from chirpfix.training.cells import NO_PLACE, count_useful_cells, make_cells, mark_named_ground, spread_labels
+from chirpfix.training.examples import Examples
 from chirpfix.training.inputs import choose_inputs
 from chirpfix.training.profiles import make_profiles
 from chirpfix.training.quantisation import IntegerNetwork, quantise
@@ -24,33 +28,43 @@ from chirpfix.training.table import Table
 from chirpfix_core.fingerprint import MAX_HEARD
 from chirpfix_core.layout import BEACON_BYTES, make_work
 
-_HOST_MOST_HEARD = 32  # for a lookup too large for a beacon, which no echo limits
+_HOST_MAX_HEARD = 32  # for a lookup too large for a beacon, which no echo limits
 _SAMPLE = 4096
 _FULLY_TRAINED_WEIGHTS = 32 * 1024
+_MARGIN = 0.25  # of the survey's width: the ground around it on which cells may lie
+_MIN_MAP_POSITIONS = 4
+_CELLS_PER_POSITION = 6
+_SYNTHETIC_CELL_WEIGHT = 2  # cells go to the ground between the spots more than messages do
+
+Progress = Callable[[float], None]
 
 
 @dataclass(frozen=True)
 class Job:
-    """What the fits of one training run share."""
+    """What the fits of one training run share. Without numbers, gateways and places are numbered by name."""
 
     recipe: Recipe
     max_bytes: int
-    seed: int
-    plane: Plane
-    gateway_numbers: Mapping[str, int]
-    place_numbers: Mapping[str, int]
-    listen: bool
-
-    @classmethod
-    def of(cls, messages: Messages, recipe: Recipe, max_kb: float, seed: int) -> "Job":
-        """For usable messages of no site: gateways and places are numbered by name."""
-        plane = Plane.around(messages.table)
-        gateways = _numbered(messages.gateways[i] for i in np.unique(messages.gateway))
-        places = _numbered(messages.table["place"].drop_nulls().unique())
-        return cls(recipe, int(max_kb * 1024), seed, plane, gateways, places, are_of_anchors(messages))
+    seed: int = 0
+    gateway_numbers: Mapping[str, int] | None = None
+    place_numbers: Mapping[str, int] | None = None
+    gateway_positions: pl.DataFrame = field(default_factory=pl.DataFrame)
 
 
-def _numbered(names: Iterable[str]) -> dict[str, int]:
+@dataclass(frozen=True)
+class Fitted:
+    """A trained network, which becomes a model at any temperature and calibration."""
+
+    card: Card
+    curves: list[tuple[float, float]]  # loss and accuracy on the training batches
+    table_at: Callable[[float], Table]
+
+    def model(self, temperature: float, calibration: Calibration | None = None) -> Model:
+        table = replace(self.table_at(temperature), calibration=calibration or Calibration())
+        return Model(bytes(table), self.card)
+
+
+def numbered(names: Iterable[str]) -> dict[str, int]:
     return {name: number for number, name in enumerate(sorted(names, key=str.casefold), 1)}
 
 
@@ -58,79 +72,119 @@ class Fit:
     """Making one checks the survey and the budget, quickly. `run` then trains."""
 
     def __init__(self, messages: Messages, job: Job) -> None:
-        self.job = job
+        self._job, self._messages = job, messages
         kept = affordable_gateways(messages, job.recipe, job.max_bytes)
-        self.gateways = {
-            name: job.gateway_numbers[name] for name in sorted(kept, key=job.gateway_numbers.__getitem__)
-        }
-        self.places = {
-            path: job.place_numbers[path] for path in messages.table["place"].drop_nulls().unique().sort()
-        }
+        numbers = job.gateway_numbers or numbered(kept)
+        self.gateways = {name: numbers[name] for name in sorted(kept, key=numbers.__getitem__)}
+        paths = messages.table["place"].drop_nulls().unique().sort()
+        numbers = job.place_numbers or numbered(paths)
+        self.places = {path: numbers[path] for path in paths}
         self._readings = Readings.of(messages, list(self.gateways))
-        self._points = job.plane.metres(messages.table)
+        self._plane = Plane.around(messages.table).widened(_MARGIN)
+        self._points = self._plane.metres(messages.table)
         indices = {path: i for i, path in enumerate(self.places)}
         place = messages.table["place"].replace_strict(indices, default=NO_PLACE, return_dtype=pl.Int64)
         self._place = mark_named_ground(place.to_numpy(), self._points)
-        most_heard = MAX_HEARD if job.max_bytes <= BEACON_BYTES else _HOST_MOST_HEARD
-        inputs = choose_inputs(self._readings, len(self.gateways), most_heard, job.recipe)
+        max_heard = MAX_HEARD if job.max_bytes <= BEACON_BYTES else _HOST_MAX_HEARD
+        inputs = choose_inputs(self._readings, len(self.gateways), max_heard, job.recipe)
         if not inputs.terms:
             raise ChirpfixError(
                 f"The survey has nothing that the recipe {job.recipe.name!r} takes as an input."
             )
-        useful = count_useful_cells(self._place, self._points)
-        self.shape = choose_shape(inputs, useful, bool(self.places), job.recipe, job.max_bytes)
+        min_cells, max_cells = count_useful_cells(self._place, self._points)
+        mappable = ~np.isnan(self._points[:, 0]) & (
+            np.bincount(self._readings.owner, minlength=len(place)) > 0
+        )
+        positions = len(np.unique(self._points[mappable], axis=0))
+        self._has_map = any(job.recipe.ground.shares) and positions >= _MIN_MAP_POSITIONS
+        if self._has_map:
+            min_cells, max_cells = min_cells + 1, max_cells + _CELLS_PER_POSITION * positions
+        self.shape = choose_shape(
+            inputs, (min_cells, max_cells), bool(self.places), job.recipe, job.max_bytes
+        )
 
-    def run(self, report: Callable[[float, float, float], None]) -> Callable[[float], Table]:
-        """Train, and return what makes the table at a temperature."""
+    def run(self, progress: Progress = lambda _: None, effort: float = 1) -> Fitted:
+        """Train for `effort` times the recipe's steps."""
         from chirpfix.model import compiled
-        from chirpfix.training.network import Examples, fit_network
+        from chirpfix.training.network import Batches, fit_network
 
-        recipe, inputs, readings = self.job.recipe, self.shape.inputs, self._readings
-        rng = np.random.default_rng(self.job.seed)
-        cells = make_cells(self._place, self._points, self.shape.cells, rng)
-        target_cells, target_shares = spread_labels(cells, self._place, self._points, recipe.target_width)
+        recipe, inputs = self._job.recipe, self.shape.inputs
+        rng = np.random.default_rng(self._job.seed)
+        examples = Examples.of_survey(self._readings, self._place, self._points)
+        if self._has_map:
+            examples = examples.with_ground(
+                self._messages, self._gateway_points(), inputs, recipe.ground, rng
+            )
+        points = examples.points.clip(0, self._plane.side_m)
+        weight = examples.weight.copy()
+        weight[examples.real :] *= _SYNTHETIC_CELL_WEIGHT
+        cells = make_cells(examples.place, points, weight, self.shape.cells, rng)
+        target_cells, target_shares = spread_labels(cells, examples.place, points, recipe.target_width)
         own_cell = target_cells[:, 0]
-        chances = self._chances(own_cell)
+        chances = examples.chances(own_cell, recipe.evenness)
+        label_chances = np.bincount(examples.label, chances)
         widths = [*self.shape.hidden, len(cells)]
+        profiles = make_profiles(
+            examples.readings,
+            chances * examples.real,
+            inputs,
+            own_cell[examples.label],
+            len(cells),
+            self.shape.profiles,
+        )
         table = Table(
-            self.job.plane,
+            self._plane,
             list(self.gateways.values()),
             list(self.places.values()),
             inputs,
             cells,
-            np.bincount(target_cells.ravel(), (target_shares * chances[:, None]).ravel(), len(cells)),
-            make_profiles(readings, inputs, own_cell, len(cells), self.shape.profiles),
+            np.bincount(target_cells.ravel(), (target_shares * label_chances[:, None]).ravel(), len(cells)),
+            profiles,
             IntegerNetwork.blank(inputs, widths),
-            listen=self.job.listen,
+            listen=are_of_anchors(self._messages),
         )
 
         blank = bytes(table)
         work = np.array(make_work(blank), np.int32)
-        augmenter = Augmenter(readings, self._place, self._points, inputs, recipe.augmentation, rng)
+        augmenter = Augmenter(examples, inputs, recipe.augmentation, rng)
 
-        def draw(count: int) -> Examples:
+        def draw(count: int) -> Batches:
             drawn = rng.permutation(np.repeat(np.arange(len(chances)), rng.multinomial(count, chances)))
-            varied, labels = augmenter.vary(drawn)
+            varied, labelled_as = augmenter.vary(drawn)
             encoded = np.zeros((count, inputs.width), np.uint8)
             compiled.encode(blank, work, varied.words(), encoded)  # the very code that will locate
+            labels = examples.label[labelled_as]
             return encoded, target_cells[labels], target_shares[labels]
 
         scales = inputs.per_input([term.scale for term in inputs.terms], 1)
-        layers = fit_network(draw, scales, widths, self._steps(widths), recipe, self.job.seed, report)
+        steps = max(round(effort * self._steps(widths)), 1)
+        layers, curves = fit_network(draw, scales, widths, steps, recipe, self._job.seed, progress)
         if not all(np.isfinite(weights).all() for weights, _ in layers):
             raise ChirpfixError(f"Training diverged. Lower the learning rate of the recipe {recipe.name!r}.")
         sample = draw(_SAMPLE)[0]
-        return lambda temperature: replace(table, network=quantise(layers, inputs, sample, temperature))
+        card = Card(
+            self.gateways, self.places, recipe.name, self._job.seed, len(self._messages), inputs=inputs.names
+        )
+        return Fitted(
+            card,
+            curves,
+            lambda temperature: replace(table, network=quantise(layers, inputs, sample, temperature)),
+        )
+
+    def _gateway_points(self) -> NDArray[Any]:
+        """Metres on the plane for each of the lookup's gateways, NaN where unknown."""
+        positions = self._job.gateway_positions
+        known = (
+            dict(zip(positions["gateway"], self._plane.metres(positions), strict=True))
+            if len(positions)
+            else {}
+        )
+        return np.array([known.get(name, (np.nan, np.nan)) for name in self.gateways])
 
     def _steps(self, widths: list[int]) -> int:
-        recipe = self.job.recipe
-        fewest, most = recipe.steps
+        recipe = self._job.recipe
+        min_steps, max_steps = recipe.steps
         if recipe.shrink_to_fit:  # a network that a large budget has let grow is slower, and overfits sooner
             weights = np.dot([self.shape.inputs.width, *widths[:-1]], widths)
-            most = max(fewest, int(most * min(_FULLY_TRAINED_WEIGHTS / weights, 1) ** 0.5))
-        return int(np.clip(recipe.epochs * len(self._readings) / recipe.batch, fewest, most))
-
-    def _chances(self, own_cell: NDArray[Any]) -> NDArray[np.float64]:
-        """How often to draw each message. Where a survey lingered is only a hint of where things will be."""
-        weights = np.bincount(own_cell)[own_cell] ** -self.job.recipe.evenness
-        return weights / weights.sum()
+            max_steps = max(min_steps, int(max_steps * min(_FULLY_TRAINED_WEIGHTS / weights, 1) ** 0.5))
+        return int(np.clip(recipe.epochs * len(self._readings) / recipe.batch, min_steps, max_steps))

@@ -39,7 +39,7 @@ class FittedTerm:
 @dataclass(frozen=True)
 class Inputs:
     gateways: int
-    most_heard: int
+    max_heard: int
     terms: list[FittedTerm]
     channels: list[int]
     sfs: list[int]
@@ -77,6 +77,10 @@ class Inputs:
                 inputs = replace(inputs, terms=[other for other in inputs.terms if other is not term])
         return inputs
 
+    def power_dbm(self, readings: Readings) -> NDArray[Any]:
+        """Signal power, unrounded; NaN for a gateway that is down."""
+        return readings.rssi - np.nan_to_num(snr_loss_db(readings.snr)) * self.snr_loss.any()
+
     def levels(self, readings: Readings) -> NDArray[np.int32]:
         """Signal power as the kernel's `select_readings` has it; 0 for a gateway that is down."""
         rssi, snr = readings.whole_db()
@@ -84,13 +88,13 @@ class Inputs:
         return np.where(strength > 0, np.maximum(strength - self.snr_loss[snr - NO_SNR], 1), 0)
 
 
-def choose_inputs(readings: Readings, gateways: int, most_heard: int, recipe: Recipe) -> Inputs:
+def choose_inputs(readings: Readings, gateways: int, max_heard: int, recipe: Recipe) -> Inputs:
     heard = ~np.isnan(readings.rssi)
     has_snr = ~np.isnan(readings.snr[heard])
     # SNR that only a few receptions carry would split each gateway's levels in two.
     with_snr = has_snr.mean() > 0.5 and np.ptp(readings.snr[heard][has_snr]) > 0
     snr_loss = np.append(0, snr_loss_db(np.arange(1, 64) + NO_SNR)).round().astype(np.uint8) * with_snr
-    inputs = Inputs(gateways, most_heard, [], [], [], [], snr_loss, 0)
+    inputs = Inputs(gateways, max_heard, [], [], [], [], snr_loss, 0)
     if recipe.contexts:
         hearing = np.bincount(readings.row[heard], minlength=gateways) / len(readings)
         inputs = replace(

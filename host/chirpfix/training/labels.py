@@ -23,7 +23,7 @@ def usable(messages: Messages) -> Messages:
     """The messages with a label and a gateway. False fixes are removed, and each place has one spelling."""
     if not isinstance(messages, Messages):
         raise ChirpfixError("Give messages, as from `chirpfix.read(path)`.")
-    geographic = is_geographic(messages.table)
+    geographic = _goes_by_degrees(messages.table)
     points = coordinates(messages.table, geographic)
     false = _false_fixes(messages, points, geographic)
     if false.any():
@@ -37,6 +37,7 @@ def usable(messages: Messages) -> Messages:
             ),
         )
     points[false] = np.nan
+    other_kind = ~np.isnan(coordinates(messages.table, not geographic)[:, 0]) & ~false
     columns = dict.fromkeys(("longitude", "latitude", "x", "y")) | {
         axis: pl.Series(points[:, i], nan_to_null=True) for i, axis in enumerate(axes(geographic))
     }
@@ -46,17 +47,33 @@ def usable(messages: Messages) -> Messages:
     heard = np.diff(messages.starts) > 0
     if not labelled.any():
         raise ChirpfixError(
-            "No message has a label. A survey needs a place column, latitude and longitude, or x and y."
+            "No message has a label: a place, latitude and longitude, or x and y. To label messages from a "
+            "GPX track or a table of visits, use `chirpfix init`, `import` and `label`. To locate with no "
+            "survey, give `chirpfix train` the gateways' coordinates with --gateways."
         )
     if not (labelled & heard).any():
         raise ChirpfixError("No gateway heard any of the labelled messages.")
     for skipped, reason in (
-        (~labelled & ~false, "without a label"),
+        (~labelled & ~false & ~other_kind, "without a label"),
+        (
+            ~labelled & other_kind,
+            "whose position is in " + ("metres, not degrees" if geographic else "degrees, not metres"),
+        ),
         (labelled & ~heard, "that no gateway heard"),
     ):
         if skipped.any():
             log.warning("Skipped %d message(s) %s", skipped.sum(), reason)
     return messages[labelled & heard]
+
+
+def has_labels(messages: Messages) -> bool:
+    return any(messages.table[label].count() for label in ("place", "latitude", "x"))
+
+
+def _goes_by_degrees(table: pl.DataFrame) -> bool:
+    """The named places decide, so that one busy GPS tracker cannot outvote an indoor survey."""
+    named = table.drop_nulls("place")
+    return is_geographic(named if named["latitude"].count() or named["x"].count() else table)
 
 
 def _one_spelling(places: pl.Series) -> pl.Series:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from chirpfix.core.messages import Messages
 from chirpfix.model import compiled
 from chirpfix.training.estimator import RssiEstimator
-from chirpfix.training.pipeline import train
+from chirpfix.training.pipeline import Trainer
 from chirpfix_core import kernel
 
 
@@ -20,6 +20,10 @@ class Locator(RssiEstimator):
     (messages, 2) metres. A message that no known gateway heard gets the most common label or the median
     position, since scikit-learn's scorers need an answer for every row; `model_.locate` says "unheard".
     The options are those of `chirpfix.train`.
+
+    Example:
+        >>> locator = chirpfix.Locator().fit(survey.rssi_matrix(), chirpfix.metres(survey))
+        >>> locator.predict(today.rssi_matrix(survey.gateways))
     """
 
     def __init__(self, recipe: str = "default", max_kb: float = 32, seed: int = 0) -> None:
@@ -38,9 +42,10 @@ class Locator(RssiEstimator):
             place_numbers = {str(i): i + 1 for i in range(len(self.classes_))}
             self._answers = self.classes_[[np.bincount(labels).argmax(), *range(len(self.classes_))]]
         messages = _messages(rssi, table)
-        self.model_ = train(
+        trainer = Trainer(
             messages, recipe=self.recipe, max_kb=self.max_kb, seed=self.seed, place_numbers=place_numbers
         )
+        self.model_ = trainer.fit().model
         self._rows = messages.gateway_indices(list(self.model_.card.gateways))
         self._work = self.model_.work()
         if place_numbers is None:

@@ -1,7 +1,9 @@
 """Fitting the cell classifier in Keras."""
 
 import os
+import threading
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,75 +18,83 @@ os.environ.setdefault("KERAS_BACKEND", "tensorflow")
 import keras
 import tensorflow as tf
 
-tf.get_logger().setLevel("ERROR")  # each fit compiles a function of its own, which it would warn of
+tf.get_logger().setLevel("ERROR")  # each shape compiles a function of its own, which it would warn of
 
 Layer = tuple[NDArray[np.float64], NDArray[np.float64]]  # weights as (inputs, outputs), and biases
 # Inputs as (messages, inputs); then the target cells and their shares, each as (messages, some).
-Examples = tuple[NDArray[np.uint8], NDArray[np.int32], NDArray[np.float32]]
+Batches = tuple[NDArray[np.uint8], NDArray[np.int32], NDArray[np.float32]]
 
 _WARM_UP_STEPS = 50
-_MAX_STEPS_PER_CALL = 100
+_MAX_STEPS_PER_CALL = 50
 _MAX_BYTES_PER_CALL = 32_000_000
 
 
 def fit_network(
-    draw: Callable[[int], Examples],
+    draw: Callable[[int], Batches],
     scales: NDArray[np.float64],
     widths: list[int],
     steps: int,
     recipe: Recipe,
     seed: int,
-    report: Callable[[float, float, float], None],
-) -> list[Layer]:
-    """Train on `draw(count)`, and return layers that take its inputs unscaled.
-
-    `report` gets the share of the work done, and the loss and accuracy of the latest batches.
-    """
-    network = _build(scales, widths, seed)
-    rate: Any = recipe.learning_rate
+    progress: Callable[[float], None],
+) -> tuple[list[Layer], list[tuple[float, float]]]:
+    """Train on `draw(count)`. Returns layers that take its inputs unscaled, and the loss and accuracy."""
+    at_once = min(_MAX_STEPS_PER_CALL, max(_MAX_BYTES_PER_CALL // (recipe.batch * len(scales)), 1))
+    calls = -(-steps // at_once)
+    rates = np.full(calls * at_once, recipe.learning_rate, np.float32)
     if recipe.cosine_decay:
-        rate = keras.optimizers.schedules.CosineDecay(
-            0.0, max(steps - _WARM_UP_STEPS, 1), warmup_target=rate, warmup_steps=_WARM_UP_STEPS
-        )
-    optimizer = keras.optimizers.Adam(rate, epsilon=recipe.epsilon, weight_decay=recipe.weight_decay or None)
-    optimizer.exclude_from_weight_decay(var_names=["bias"])
-    optimizer.build(network.trainable_variables)
+        step = np.arange(len(rates))
+        rates *= np.minimum((step + 1) / _WARM_UP_STEPS, (1 + np.cos(np.pi * step / len(rates))) / 2)
+    trainer, curves = _trainer(len(scales), tuple(widths), recipe.epsilon, recipe.weight_decay), []
+    with trainer.lock:
+        trainer.reset(seed)
+        for call, some_rates in enumerate(rates.reshape(calls, at_once), 1):
+            batches = (part.reshape(at_once, recipe.batch, -1) for part in draw(at_once * recipe.batch))
+            loss, accuracy = trainer.take_steps(*batches, scales.astype(np.float32), some_rates).numpy()
+            curves.append((float(loss), float(accuracy)))
+            progress(call / calls)
+        weights = [values.astype(np.float64) for values in trainer.network.get_weights()]
+    weights[0] *= scales[:, None]
+    return list(zip(weights[::2], weights[1::2], strict=True)), curves
 
-    # Keras' own loop spends longer between steps of this size than in them, so XLA gets many steps at once.
-    @tf.function(jit_compile=True)
-    def take_steps(inputs: Any, cells: Any, shares: Any) -> Any:
-        totals = tf.zeros(2)
-        first_cell = tf.range(recipe.batch)[:, None] * widths[-1]
-        for step in tf.range(inputs.shape[0]):
+
+class _Trainer:
+    """A network and its optimiser. Compiling their steps takes seconds, so fits of one shape share them."""
+
+    def __init__(self, inputs: int, widths: tuple[int, ...], epsilon: float, weight_decay: float) -> None:
+        self.lock = threading.Lock()
+        hidden = [keras.layers.Dense(width, "relu") for width in widths[:-1]]
+        self.network = keras.Sequential([keras.Input((inputs,)), *hidden, keras.layers.Dense(widths[-1])])
+        self._optimizer = keras.optimizers.Adam(epsilon=epsilon, weight_decay=weight_decay or None)
+        self._optimizer.exclude_from_weight_decay(var_names=["bias"])
+        self._optimizer.build(self.network.trainable_variables)
+        # Keras' own loop spends longer between steps of this size than in them, so XLA gets many at once.
+        self.take_steps = tf.function(self._take_steps, jit_compile=True)
+
+    def reset(self, seed: int) -> None:
+        for number, layer in enumerate(self.network.layers):
+            layer.kernel.assign(keras.initializers.GlorotUniform(seed + number)(layer.kernel.shape))
+            layer.bias.assign(np.zeros(layer.bias.shape))
+        for variable in self._optimizer.variables:
+            variable.assign(np.zeros(variable.shape, variable.dtype))
+
+    def _take_steps(self, inputs: Any, cells: Any, shares: Any, scales: Any, rates: Any) -> Any:
+        (steps, batch, _), outputs = inputs.shape, self.network.output_shape[1]
+        variables, totals = self.network.trainable_variables, tf.zeros(2)
+        first_cell = tf.range(batch)[:, None] * outputs
+        for step in tf.range(steps):
             at = tf.reshape(cells[step] + first_cell, [-1, 1])
-            targets = tf.scatter_nd(at, tf.reshape(shares[step], [-1]), [recipe.batch * widths[-1]])
+            targets = tf.scatter_nd(at, tf.reshape(shares[step], [-1]), [batch * outputs])
             with tf.GradientTape() as tape:
-                logits = network(inputs[step])
+                logits = self.network(tf.cast(inputs[step], tf.float32) * scales)
                 loss = tf.reduce_mean(
                     tf.nn.softmax_cross_entropy_with_logits(tf.reshape(targets, logits.shape), logits)
                 )
-            optimizer.apply(tape.gradient(loss, network.trainable_variables), network.trainable_variables)
+            self._optimizer.learning_rate.assign(rates[step])
+            self._optimizer.apply(tape.gradient(loss, variables), variables)
             right = tf.gather(logits, cells[step, :, 0], batch_dims=1) >= tf.reduce_max(logits, axis=1)
             totals += [loss, tf.reduce_mean(tf.cast(right, tf.float32))]
-        return totals / inputs.shape[0]
-
-    at_once = min(_MAX_STEPS_PER_CALL, max(_MAX_BYTES_PER_CALL // (recipe.batch * len(scales)), 1))
-    calls = -(-steps // at_once)
-    at_once = -(-steps // calls)
-    for call in range(calls):
-        examples = draw(at_once * recipe.batch)
-        loss, accuracy = take_steps(*(part.reshape(at_once, recipe.batch, -1) for part in examples)).numpy()
-        report((call + 1) / calls, float(loss), float(accuracy))
-    weights = [values.astype(np.float64) for values in network.get_weights()]
-    weights[0] *= scales[:, None]
-    return list(zip(weights[::2], weights[1::2], strict=True))
+        return totals / steps
 
 
-def _build(scales: NDArray[np.float64], widths: list[int], seed: int) -> Any:
-    layers = [keras.Input((len(scales),), dtype="uint8"), keras.layers.Rescaling(scales.tolist())]
-    for i, width in enumerate(widths):
-        start = keras.initializers.GlorotUniform(seed + i)
-        layers.append(
-            keras.layers.Dense(width, "relu" if i < len(widths) - 1 else None, kernel_initializer=start)
-        )
-    return keras.Sequential(layers)
+_trainer = lru_cache(maxsize=8)(_Trainer)

@@ -1,9 +1,10 @@
-"""Training: fit on part of a survey, calibrate and score on the rest, then fit on all of it."""
+"""Training: score a model of part of the survey on the rest, then fit all of it."""
 
 import hashlib
 import logging
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -15,20 +16,17 @@ from chirpfix.drift import corrections
 from chirpfix.drift.findings import survey_scatter
 from chirpfix.model.card import Card
 from chirpfix.model.model import Model
+from chirpfix.training.assessment import assess
 from chirpfix.training.budget import MAX_KB
-from chirpfix.training.calibration import calibrate
-from chirpfix.training.fit import Fit, Job
-from chirpfix.training.labels import usable
+from chirpfix.training.calibration import calibrate, observe
+from chirpfix.training.fit import Fit, Fitted, Job, Progress, numbered
+from chirpfix.training.gateway_positions import GatewayTable, card_fields, gateway_positions
+from chirpfix.training.labels import has_labels, usable
 from chirpfix.training.recipe import Recipe, load_recipe
-from chirpfix.training.scores import errors_m, places_right, score
 from chirpfix.training.splits import default_split
-from chirpfix.training.table import Table
-from chirpfix_core import kernel
+from chirpfix.training.validation import Validation, as_on_another_day, validate
 
 MIN_MESSAGES = 10
-# Between two visits. In the Saint Eynard log, a link's mean differs by 0.5 to 2.1 dB from day to day.
-_LINK_DB = 2.0
-_BEACON_DB = 2.0
 _OFTEN_HEARD = 0.1
 _MAX_NAMED = 50  # in each list of the card, which must stay small
 
@@ -40,116 +38,142 @@ class Training:
     """A model, with what training saw on its way and a model file does not keep."""
 
     model: Model
-    split: str  # the name of the validation split
-    located: pl.DataFrame  # the validation messages, as located by a model that had not seen them
-    labels: pl.DataFrame
-    curves: list[tuple[float, float]]  # the final fit's loss and accuracy
+    curves: list[tuple[float, float]] = field(default_factory=list)  # the last fit's loss and accuracy
+    ground_scores: dict[str, Any] = field(default_factory=dict)  # of a trial fit, on ground it had not seen
+    split: str = ""  # the name of the split that the card's scores come from
+    located: pl.DataFrame = field(default_factory=pl.DataFrame)  # what was made of the held-out `labels`
+    labels: pl.DataFrame = field(default_factory=pl.DataFrame)
 
 
 def train(messages: Messages, **options: Any) -> Model:
-    """As `run_training`, for callers that only need the model."""
+    """Fit a model to the labelled messages. On one machine, the same messages and seed give the same model.
+
+    Args:
+        messages: As from `chirpfix.read`. Fingerprints of anchors give a model for listen mode.
+        **options: Any of these:
+            recipe: "default", "indoor-paper", or the path of a TOML file.
+            max_kb: The largest lookup, in units of 1,024 bytes. The default is 32.
+            seed: The default is 0.
+            gateways: A file or Polars frame of gateway, latitude, longitude or of gateway, x, y.
+                If no message has a label, the model is these gateways alone.
+            mend: False takes the survey as it is, even if a gateway changed while it was made.
+            progress: A function that is called with the share done.
+
+    Returns:
+        The model. `model.card.scores` says how a model of part of the survey did on the rest.
+
+    Example:
+        >>> chirpfix.train(chirpfix.read("survey.csv"), gateways="gateways.csv").save("model.cfx")
+    """
     return run_training(messages, **options).model
 
 
-def run_training(
-    messages: Messages,
-    *,
-    recipe: str | Recipe = "default",
-    max_kb: float = 32,
-    seed: int = 0,
-    gateway_numbers: Mapping[str, int] | None = None,
-    place_numbers: Mapping[str, int] | None = None,
-    mend: bool = True,
-    progress: Callable[[float], None] | None = None,
-) -> Training:
-    """Fit a model to the labelled ones of `messages`, with a lookup of at most `max_kb` times 1024 bytes.
+def run_training(messages: Messages, **options: Any) -> Training:
+    """As `train`. The scores are those of `evaluate`, which fits the same model on the same split."""
+    if isinstance(messages, Messages) and not has_labels(messages):
+        positions = gateway_positions(messages, options.get("gateways"))
+        if len(positions):
+            return Training(Model(b"", Card(numbered(positions["gateway"]), {}, **card_fields(positions))))
+    return Trainer(messages, **options).score_and_fit()
 
-    A site passes its own `gateway_numbers` and `place_numbers`. Fingerprints of anchors give a listen model.
-    With `mend`, readings from before a gateway changed are first brought in line with the newest ones.
-    `progress` is called with the share done.
-    On one machine, the same messages and seed give the same model.
+
+class Trainer:
+    """One run of training, with the options of `train`.
+
+    A site also passes its own `gateway_numbers` and `place_numbers`, and when each gateway was `last_heard`.
     """
-    if not 0 < max_kb <= MAX_KB:
-        raise ChirpfixError(
-            f"A budget of {max_kb:g} kB is too small or too large: 1 to {MAX_KB} are allowed."
+
+    def __init__(
+        self,
+        messages: Messages,
+        *,
+        recipe: str | Recipe = "default",
+        max_kb: float = 32,
+        seed: int = 0,
+        gateways: GatewayTable | None = None,
+        mend: bool = True,
+        progress: Progress | None = None,
+        gateway_numbers: Mapping[str, int] | None = None,
+        place_numbers: Mapping[str, int] | None = None,
+        last_heard: Mapping[str, datetime] | None = None,
+    ) -> None:
+        if not 0 < max_kb <= MAX_KB:
+            raise ChirpfixError(
+                f"A budget of {max_kb:g} kB is too small or too large: 1 to {MAX_KB} are allowed."
+            )
+        if not 0 <= seed < 2**30:
+            raise ChirpfixError(f"The seed must be from 0 to {2**30 - 1}.")
+        recipe = load_recipe(recipe) if isinstance(recipe, str) else recipe
+        survey = usable(messages)
+        if len(survey) < MIN_MESSAGES:
+            raise ChirpfixError(
+                f"Training needs at least {MIN_MESSAGES} labelled messages, and there are {len(survey)}."
+            )
+        if place_numbers:
+            spelling = {path.casefold(): path for path in place_numbers}
+            paths = {path: spelling[path.casefold()] for path in survey.table["place"].drop_nulls().unique()}
+            survey = survey.with_columns(place=pl.col("place").replace(paths))
+        self._survey, self._mend, self._last_heard, self._progress = survey, mend, last_heard or {}, progress
+        positions = gateway_positions(survey, gateways)
+        self._job = Job(recipe, int(max_kb * 1024), seed, gateway_numbers, place_numbers, positions)
+
+    def fit(self) -> Training:
+        """A calibrated model of the whole survey, without scores."""
+        survey, mended = self._mended(self._survey)
+        final = Fit(survey, self._job)
+        validation = validate(survey, self._job, self._between(0, 0.3))
+        fitted = final.run(self._between(0.3, 1))
+        return Training(
+            self._finish(fitted, validation, survey, mended), fitted.curves, validation.ground_scores
         )
-    if not 0 <= seed < 2**30:
-        raise ChirpfixError(f"The seed must be from 0 to {2**30 - 1}.")
-    recipe = load_recipe(recipe) if isinstance(recipe, str) else recipe
-    messages = usable(messages)
-    if len(messages) < MIN_MESSAGES:
-        raise ChirpfixError(
-            f"Training needs at least {MIN_MESSAGES} labelled messages, and there are {len(messages)}."
+
+    def score_and_fit(self) -> Training:
+        survey, mended = self._mended(self._survey)
+        final = Fit(survey, self._job)  # first, so that a budget that is too small is refused at once
+        split = default_split(self._survey, self._job.seed)
+        trained_on, held_out = self._survey[~split.held_out], self._survey[split.held_out]
+
+        part = self._mended(trained_on)[0]
+        validation = validate(part, self._job, self._between(0, 0.2))
+        scored = self._calibrated(Fit(part, self._job).run(self._between(0.2, 0.6)), validation)
+        located, scores = assess(scored, trained_on, held_out)
+        if validation.ground_scores:
+            scores["unseen_ground"] = validation.ground_scores
+
+        # This model has seen more than the trial fit, so it says better what the final one will do.
+        later = observe(scored, as_on_another_day(held_out, self._survey, split.name, self._job.seed))
+        fitted = final.run(self._between(0.6, 1))
+        model = self._finish(fitted, replace(validation, later=later), survey, mended)
+        model = Model(model.table, replace(model.card, held_out=split.words, scores=scores))
+        return Training(model, fitted.curves, validation.ground_scores, split.name, located, held_out.table)
+
+    def _mended(self, survey: Messages) -> tuple[Messages, list[str]]:
+        return corrections.mend(survey, self._job.seed, self._last_heard) if self._mend else (survey, [])
+
+    def _between(self, start: float, end: float) -> Progress:
+        report = self._progress or (lambda _: None)
+        return lambda share: report(start + share * (end - start))
+
+    def _calibrated(self, fitted: Fitted, validation: Validation) -> Model:
+        model = fitted.model(validation.temperature, calibrate([validation.later, validation.ground]))
+        return Model(model.table, replace(model.card, **card_fields(self._job.gateway_positions)))
+
+    def _finish(self, fitted: Fitted, validation: Validation, survey: Messages, mended: list[str]) -> Model:
+        for sentence in mended:
+            log.warning("%s", sentence)
+        model, shares = self._calibrated(fitted, validation), _shares_heard(survey)
+        if left_out := [name for name in shares if name not in model.card.gateways]:
+            budget_kb = self._job.max_bytes / 1024
+            log.warning("Left out the %d most rarely heard gateway(s) to fit %g kB", len(left_out), budget_kb)
+        card = replace(
+            model.card,
+            data_digest=_digest(self._survey),
+            mended=mended[:_MAX_NAMED],
+            often_heard={name: round(share, 2) for name, share in shares.items() if share >= _OFTEN_HEARD},
+            scatter_db=survey_scatter(model, survey),
+            left_out=left_out[:_MAX_NAMED],
         )
-    if place_numbers:
-        sites_spelling = {path.casefold(): path for path in place_numbers}
-        paths = {
-            path: sites_spelling[path.casefold()] for path in messages.table["place"].drop_nulls().unique()
-        }
-        messages = messages.with_columns(place=pl.col("place").replace(paths))
-    digest = _digest(messages)
-    messages, mended = corrections.mend(messages, seed) if mend else (messages, [])
-    for sentence in mended:
-        log.warning("%s", sentence)
-    job = Job.of(messages, recipe, max_kb, seed)
-    job = replace(
-        job,
-        gateway_numbers=gateway_numbers or job.gateway_numbers,
-        place_numbers=place_numbers or job.place_numbers,
-    )
-    final = Fit(messages, job)
-    shares = _shares_heard(messages)
-    if left_out := [name for name in shares if name not in final.gateways]:
-        log.warning("Left out the %d most rarely heard gateway(s) to fit %g kB", len(left_out), max_kb)
-    split = default_split(messages, seed)
-    curves: list[tuple[float, float]] = []
-    card = Card(
-        *({}, {}, recipe.name, seed, len(messages), digest, final.shape.inputs.names, split.words, {}),
-        mended=mended[:_MAX_NAMED],
-        often_heard={name: round(share, 2) for name, share in shares.items() if share >= _OFTEN_HEARD},
-        left_out=left_out[:_MAX_NAMED],
-    )
-
-    def run(fit: Fit, done_before: float) -> Callable[[float], Table]:
-        def report(share: float, loss: float, accuracy: float) -> None:
-            if progress:
-                progress(done_before + share / 2)
-            if fit is final:
-                curves.append((loss, accuracy))
-
-        return fit.run(report)
-
-    trial, held_out = Fit(messages[~split.held_out], job), messages[split.held_out]
-    table_at, trial_card = run(trial, 0), replace(card, gateways=trial.gateways, places=trial.places)
-    has_ground = trial.shape.cells > 2 * len(trial.places)
-    models = {
-        t: Model(bytes(table_at(t)), trial_card) for t in recipe.temperatures[: None if has_ground else 1]
-    }
-    temperature = min(models, key=lambda t: _typical_error(models[t], held_out))
-    model = models[temperature]
-    later = _as_if_revisited(held_out, seed) if split.name != "visit" and not has_ground else held_out
-    located = model.locate(later)
-    error_steps = errors_m(located, later.table) * kernel.GRID / job.plane.side_m
-    calibration = calibrate(model.fixes(later), error_steps, places_right(located, later.table))
-    table = replace(run(final, 0.5)(temperature), calibration=calibration)
-    # The temperature that these very messages chose would flatter the score.
-    located = models[recipe.temperatures[0]].locate(held_out)
-    scores = score(located, held_out.table, calibrated=False)
-    model = Model(bytes(table), replace(card, gateways=final.gateways, places=final.places, scores=scores))
-    model = Model(model.table, replace(model.card, scatter_db=survey_scatter(model, messages)))
-    return Training(model, split.name, located, held_out.table, curves)
-
-
-def _as_if_revisited(messages: Messages, seed: int) -> Messages:
-    """Calibrated on the very visits that it learnt from, a model would be too sure of itself on any other."""
-    rng = np.random.default_rng(seed)
-    beacons = rng.normal(0, _BEACON_DB, len(messages))[messages.owner]
-    return replace(messages, rssi=messages.rssi + beacons + rng.normal(0, _LINK_DB, len(messages.rssi)))
-
-
-def _typical_error(model: Model, held_out: Messages) -> float:
-    """Square roots weigh the mean and the median error about alike."""
-    return float(np.nansum(np.sqrt(errors_m(model.locate(held_out), held_out.table))))
+        return Model(model.table, card)
 
 
 def _shares_heard(messages: Messages) -> dict[str, float]:

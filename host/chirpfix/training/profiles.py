@@ -23,31 +23,41 @@ class Profiles:
     floor_level: int
 
 
-def make_profiles(readings: Readings, inputs: Inputs, cell: NDArray[Any], cells: int, most: int) -> Profiles:
-    """Cells that sound alike share one of at most `most` profiles. `cell` is each message's own."""
+def make_profiles(
+    readings: Readings,
+    weight: NDArray[Any],
+    inputs: Inputs,
+    cell: NDArray[Any],
+    cells: int,
+    max_profiles: int,
+) -> Profiles:
+    """Cells that sound alike share a profile. `weight` and `cell` are per message."""
     levels = inputs.levels(readings)
     owner, row, level = (values[levels > 0] for values in (readings.owner, readings.row, levels))
-    floor = int(np.quantile(level, 0.1))
+    floor = int(np.quantile(level, 0.1, weights=weight[owner], method="inverted_cdf"))
 
-    def totals(group: NDArray[Any], groups: int, values: NDArray[Any] | None = None) -> NDArray[Any]:
+    def totals(group: NDArray[Any], groups: int, values: Any = 1) -> NDArray[Any]:
         links = group[owner].astype(np.int64) * inputs.gateways + row
-        return np.bincount(links, values, groups * inputs.gateways).reshape(groups, -1)
+        return np.bincount(links, values * weight[owner], groups * inputs.gateways).reshape(groups, -1)
 
     of_cell = np.arange(cells)
-    if cells > most:
+    if cells > max_profiles:
         loudness = np.maximum(level - floor, 0) + inputs.deviation_db
-        sound = totals(cell, cells, loudness) / np.bincount(cell, minlength=cells).clip(1)[:, None]
-        of_cell = fcluster(linkage(sound, "ward"), most, "maxclust") - 1
+        sound = totals(cell, cells, loudness) / np.bincount(cell, weight, cells).clip(1e-9)[:, None]
+        of_cell = fcluster(linkage(sound, "ward"), max_profiles, "maxclust") - 1
     profile, count = of_cell[cell], of_cell.max() + 1
     heard = totals(profile, count)
-    share = heard / np.bincount(profile, minlength=count).clip(1)[:, None]
-    usual = np.where(share >= _HEARD_AT_ALL, totals(profile, count, level) / heard.clip(1), 0)
+    share = heard / np.bincount(profile, weight, count).clip(1e-9)[:, None]
+    usual = np.where(share >= _HEARD_AT_ALL, totals(profile, count, level) / heard.clip(1e-9), 0)
     reliable = share >= _NEARLY_ALWAYS
 
     expected = usual[profile[owner], row]
     misfit, where = np.abs(level - expected)[expected > 0], profile[owner][expected > 0]
-    summed = np.bincount(where, misfit, count) + _PRIOR_READINGS * misfit.mean()
-    typical = (summed / (np.bincount(where, minlength=count) + _PRIOR_READINGS)).clip(_MIN_MISFIT_DB)
+    counted = weight[owner][expected > 0]
+    summed = np.bincount(where, misfit * counted, count) + _PRIOR_READINGS * np.average(
+        misfit, weights=counted
+    )
+    typical = (summed / (np.bincount(where, counted, count) + _PRIOR_READINGS)).clip(_MIN_MISFIT_DB)
     # The level takes the upper seven bits, and the usual misfit is in quarters of a dB.
     rows = np.column_stack([(usual / 2).round() * 2 + reliable, reliable.sum(axis=1), 4 * typical])
     return Profiles(of_cell.astype(np.uint8), rows.clip(0, 255).astype(np.uint8), floor)

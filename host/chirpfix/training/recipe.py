@@ -33,6 +33,15 @@ class Augmentation(Section):
     crossover: Share = 0
     next_door: Share = 0
     forgotten: Share = 0
+    shielded: Share = 0
+
+
+class Ground(Section):
+    """Synthetic messages from the radio map, as shares of what the network is trained on."""
+
+    # Where every spot was visited many times, and where each was visited once.
+    shares: tuple[Annotated[float, Field(ge=0, le=0.99)], Annotated[float, Field(ge=0, le=0.99)]] = (0, 0)
+    outside: tuple[Share, Share] = (0, 0)  # of those, for a survey of ground and for one of named points
 
 
 class Recipe(Section):
@@ -54,6 +63,7 @@ class Recipe(Section):
     target_width: Amount = 0
     temperatures: Annotated[list[Annotated[float, Field(ge=0.1, le=10)]], Field(min_length=1)] = Field([1])
     augmentation: Augmentation = Augmentation()
+    ground: Ground = Ground()
 
 
 def load_recipe(name: str) -> Recipe:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+BASELINES = {"constant": "always giving the same answer", "gateway_centroid": "the centroid of the gateways"}
+
 
 def metres(value: float) -> str:
     return f"{value:,.0f} m" if value >= 100 else f"{value:.1f} m"
@@ -26,15 +28,43 @@ def describe(held_out: str, scores: dict[str, Any]) -> str:
     if "mean_confidence" in scores:
         lines.append(f"  mean confidence: {scores['mean_confidence']:.1%}")
     lines += [f"  {status}: {scores[status]:,}" for status in ("unknown", "unheard") if scores[status]]
+    if "tracked" in scores:
+        lines.append(f"  tracked: {in_short(scores['tracked'])}")
+    if "unseen_ground" in scores:
+        lines.append(
+            f"  a trial model, on blocks of ground that it had not seen: {in_short(scores['unseen_ground'])}"
+        )
+    lines += [
+        f"  {BASELINES[name]}: {in_short(one)}" for name, one in scores.get("baselines", {}).items() if one
+    ]
+    if baseline := unbeaten_baseline(scores):
+        lines.append(f"The model is no better than {baseline}. Survey more of the ground, or add gateways.")
     return "\n".join(lines)
 
 
-def columns(rows: list[list[str]]) -> str:
-    """Rows as aligned lines: the first column to the left, the others to the right."""
-    first, *others = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return "\n".join(
-        "  ".join([row[0].ljust(first), *map(str.rjust, row[1:], others)]).rstrip() for row in rows
+def in_short(scores: dict[str, Any]) -> str:
+    parts = (
+        [f"mean {metres(scores['mean_m'])}, median {metres(scores['median_m'])}"]
+        if "mean_m" in scores
+        else []
     )
+    if "accuracy" in scores:
+        parts.append("right at each level " + ", ".join(f"{share:.1%}" for share in scores["accuracy"]))
+    if "radius_coverage" in scores:
+        parts.append(f"radius covers {scores['radius_coverage']:.1%}")
+    return "; ".join(parts)
+
+
+def unbeaten_baseline(scores: dict[str, Any]) -> str | None:
+    """Words for a method without any training that does at least as well as the model, if there is one."""
+    levels = scores.get("levels", [])
+    for name, baseline in scores.get("baselines", {}).items():
+        if levels and levels[-1]["places"] > 1:
+            if "accuracy" in baseline and baseline["accuracy"][-1] >= levels[-1]["accuracy"]:
+                return BASELINES[name]
+        elif "mean_m" in scores and baseline.get("mean_m", float("inf")) <= scores["mean_m"]:
+            return BASELINES[name]
+    return None
 
 
 def accuracy_cells(summaries: list[dict[str, Any]]) -> list[list[str]]:

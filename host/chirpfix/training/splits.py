@@ -1,5 +1,6 @@
 """Which labelled messages to hold out, so that a score says something about another day."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,7 +28,32 @@ class Split:
     held_out: NDArray[np.bool_]
 
 
-class _Impossible(ChirpfixError):
+class HoldOut:
+    """One of `evaluate`'s splits, as the `cv` of scikit-learn.
+
+    Args:
+        messages: The messages whose rows X and y have, in the same order.
+        split: "visit", "time", "device", "block" or "random". The default is that of `evaluate`.
+        seed: Of the random choices.
+
+    Example:
+        >>> cross_val_score(method, messages.rssi_matrix(), y, cv=chirpfix.HoldOut(messages, "block"))
+    """
+
+    def __init__(self, messages: Messages, split: str | None = None, seed: int = 0) -> None:
+        self.held_out = (split_by(split, messages, seed) if split else default_split(messages, seed)).held_out
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        return 1
+
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
+        """The rows that train, and those that test."""
+        if len(X) != len(self.held_out):
+            raise ChirpfixError(f"X has {len(X)} rows, but the split is of {len(self.held_out)} messages.")
+        yield np.flatnonzero(~self.held_out), np.flatnonzero(self.held_out)
+
+
+class ImpossibleSplit(ChirpfixError):
     def __init__(self, name: str, reason: str) -> None:
         super().__init__(f"Cannot split by {name}: {reason}.")
 
@@ -37,7 +63,7 @@ def default_split(messages: Messages, seed: int = 0) -> Split:
     for name in ("visit", "time"):
         try:
             return split_by(name, messages, seed)
-        except _Impossible:
+        except ImpossibleSplit:
             continue
     return split_by("random", messages, seed)
 
@@ -48,35 +74,44 @@ def split_by(name: str, messages: Messages, seed: int = 0) -> Split:
     choose = dict(zip(SPLITS, (_visits, _later_times, _devices, _blocks, _random_rows), strict=True))[name]
     words, held_out = choose(messages.table, np.random.default_rng(seed))
     if held_out.all() or not held_out.any():
-        raise _Impossible(name, "there are too few messages to both train and test")
+        raise ImpossibleSplit(name, "there are too few messages to both train and test")
     return Split(name, words, held_out)
 
 
+def count_positions(messages: Messages) -> int:
+    return messages.table.select("latitude", "longitude", "x", "y").n_unique()
+
+
+def covers_ground(messages: Messages) -> bool:
+    """Whether a survey is of ground, rather than of a few named spots."""
+    return count_positions(messages) > max(2 * messages.table["place"].n_unique(), 10)
+
+
 def visits(table: pl.DataFrame) -> pl.Series:
-    """A number for each unbroken stay of one device at one place, rising with the time at which it began."""
+    """A number for each unbroken visit of one device at one place, rising with the time at which it began."""
     rows = table.with_row_index().sort("device", "time", maintain_order=True)
     paused = (pl.col("time").diff().dt.total_minutes() >= VISIT_GAP_MINUTES).fill_null(False)
-    rows = rows.with_columns(stay=pl.struct("device", "place", paused.cum_sum()).rle_id()).sort("index")
-    began = pl.struct(pl.col("time", "index").min().over("stay"))
+    rows = rows.with_columns(run=pl.struct("device", "place", paused.cum_sum()).rle_id()).sort("index")
+    began = pl.struct(pl.col("time", "index").min().over("run"))
     return rows.select(began.rank("dense")).to_series()
 
 
 def _visits(table: pl.DataFrame, _: np.random.Generator) -> tuple[str, NDArray[np.bool_]]:
     if 2 * table["place"].count() <= len(table):
-        raise _Impossible("visit", "most messages have no place")
+        raise ImpossibleSplit("visit", "most messages have no place")
     rows = table.select("place", visit=visits(table))
     count = pl.col("visit").n_unique().over("place")
     from_last = pl.col("visit").rank("dense", descending=True).over("place")
     revisited = rows.group_by("place").agg(pl.col("visit").n_unique() > 1)["visit"]
     if 2 * revisited.sum() <= len(revisited) or len(rows) < _MIN_VISITS * rows["visit"].n_unique():
-        raise _Impossible("visit", "most places were not visited twice")
+        raise ImpossibleSplit("visit", "most places were not visited twice")
     held_out = rows.select((count > 1) & (from_last <= (count * HELD_OUT_SHARE).round().clip(1)))
     return "whole visits, the last to each place", held_out.to_series().to_numpy()
 
 
 def _later_times(table: pl.DataFrame, _: np.random.Generator) -> tuple[str, NDArray[np.bool_]]:
     if 2 * table["time"].count() <= len(table) or table["time"].n_unique() < 2:
-        raise _Impossible("time", "most messages have no time of their own")
+        raise ImpossibleSplit("time", "most messages have no time of their own")
     if not table["place"].count():
         return "later times, the last 20% of the messages", _last_of_each_place(table, table["time"])
     # The end of the whole survey would hold only places that the model has never seen.
@@ -109,7 +144,7 @@ def _last_of_each_place(
 
 def _devices(table: pl.DataFrame, rng: np.random.Generator) -> tuple[str, NDArray[np.bool_]]:
     if table["device"].drop_nulls().n_unique() < 2:
-        raise _Impossible("device", "the messages do not name two devices")
+        raise ImpossibleSplit("device", "the messages do not name two devices")
     return "whole devices", _whole_groups(table["device"].fill_null("").rank("dense").to_numpy(), rng)
 
 
@@ -118,7 +153,7 @@ def _blocks(table: pl.DataFrame, rng: np.random.Generator) -> tuple[str, NDArray
     points = plane.metres(table)
     located = ~np.isnan(points[:, 0])
     if not located.any():
-        raise _Impossible("block", "the messages have no coordinates")
+        raise ImpossibleSplit("block", "the messages have no coordinates")
     side = min(_BLOCK_M, plane.side_m / _MIN_BLOCKS_ACROSS)
     held_out = np.zeros(len(table), bool)
     held_out[located] = _whole_groups(points[located] // side, rng, _MAX_BLOCK_SHARE)

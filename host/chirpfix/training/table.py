@@ -11,18 +11,14 @@ from numpy.typing import NDArray
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.geometry import Plane
 from chirpfix.training.calibration import Calibration
-from chirpfix.training.cells import Cells
+from chirpfix.training.cells import OUTSIDE, Cells
 from chirpfix.training.inputs import Inputs
 from chirpfix.training.profiles import Profiles
 from chirpfix.training.quantisation import IntegerNetwork
 from chirpfix_core import kernel, layout
 
-# What the tracker expects of a device: how long it stays in a cell, and how fast it moves when it does.
-_CARRIED = (300, 1.5)  # seconds and m/s, between places
-_DRIVEN = (60, 10.0)  # over open ground
-_DRIVING_SITE_M = 1000
-# Cells below 5% of the likeliest one's chance hardly move a position, but they do make up a place's doubt.
-_POSITION_SHORTLIST = 3 * kernel.PER_NAT
+# Cells below 2% of the likeliest one's chance hardly move a position, but they do make up a place's doubt.
+_POSITION_SHORTLIST = 4 * kernel.PER_NAT
 
 
 @dataclass(frozen=True)
@@ -41,13 +37,12 @@ class Table:
     def __bytes__(self) -> bytes:
         layers, plane = self.network.layers, self.plane
         placed = self.cells.place[self.cells.place >= 0]
-        dwell_s, speed = _DRIVEN if plane.side_m > _DRIVING_SITE_M and not len(placed) else _CARRIED
         settings = sizes(self.inputs, len(layers), len(self.cells), len(placed), len(self.profiles.rows))
         settings[kernel.CONTEXT_GAIN] = self.network.context_gain
         settings[kernel.FLOOR_LEVEL] = self.profiles.floor_level
         settings[kernel.MISFIT_LIMIT] = self.calibration.misfit_limit
-        settings[kernel.DWELL_S] = dwell_s
-        settings[kernel.STEPS_PER_MINUTE] = min(round(60 * speed * kernel.GRID / plane.side_m), 0xFFFF)
+        settings[kernel.SURVEYED_CELLS] = int((self.cells.place != OUTSIDE).sum())
+        settings[kernel.TRACKED_RADIUS] = round(self.calibration.tracked_radius * kernel.UNIT)
         settings[kernel.SHORTLIST] = kernel.COSTS if len(placed) else _POSITION_SHORTLIST
 
         unit = 1e6 if plane.geographic else 1e3
@@ -91,7 +86,7 @@ class Table:
             kernel.CELL_Y_AT: steps[:, 1],
             kernel.CELL_PLACE_AT: np.array(self.place_numbers)[placed],
             kernel.ODDS_AT: kernel.ONE * np.exp(-np.arange(kernel.COSTS) / kernel.PER_NAT),
-            kernel.RADIUS_AT: self.calibration.radius,
+            kernel.RADIUS_AT: self.calibration.radius_steps(self.plane.side_m),
             kernel.CONFIDENCE_AT: self.calibration.confidence,
             kernel.SNR_LOSS_AT: inputs.snr_loss,
             kernel.CELL_PROFILE_AT: self.profiles.of_cell,
@@ -105,7 +100,7 @@ def sizes(inputs: Inputs, layers: int, cells: int, placed_cells: int, profiles: 
     """The settings on which a table's size depends, with 0 for the others."""
     given = {
         kernel.GATEWAYS: inputs.gateways,
-        kernel.MAX_HEARD: inputs.most_heard,
+        kernel.MAX_HEARD: inputs.max_heard,
         kernel.TERMS: len(inputs.terms),
         kernel.ROWS_PER_GATEWAY: sum(inputs.term_rows),
         kernel.CHANNELS: len(inputs.channels),

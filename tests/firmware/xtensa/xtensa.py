@@ -88,8 +88,8 @@ class Esp32:
     def _load(self, address, size=4):
         return int.from_bytes(self._at(address, size), "little")
 
-    def _store(self, address, value):
-        self._at(address, 4)[:] = value.to_bytes(4, "little")
+    def _store(self, address, value, size=4):
+        self._at(address, size)[:] = value.to_bytes(4, "little")[:size]
 
     def _new(self, content):
         address = next(self._addresses)
@@ -135,6 +135,8 @@ class Esp32:
             match op:
                 case 2 if r < 3:  # l8ui, l16ui, l32i
                     a[t] = self._load(a[s] + (high << r), 1 << r)
+                case 2 if r == 5:  # s16i
+                    self._store(a[s] + 2 * high, a[t], 2)
                 case 2 if r == 6:  # s32i
                     self._store(a[s] + 4 * high, a[t])
                 case 2 if r == 10:  # movi

@@ -1,20 +1,26 @@
 """The sections on coordinates: how large errors are, where they are, and the outdoor paper's clusters."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 
 import numpy as np
+import polars as pl
+from numpy.typing import NDArray
 
-from chirpfix.core.geometry import Plane
+from chirpfix.core.geometry import Plane, Points
 from chirpfix.core.messages import Messages
-from chirpfix.evaluation.holdout import Evaluation, covers_ground
+from chirpfix.evaluation.holdout import Evaluation
 from chirpfix.evaluation.report import charts, maps
 from chirpfix.evaluation.report.section import Chart, Section, Sources
 from chirpfix.peers import CleanedKMeans
 from chirpfix.training.score_text import metres
 from chirpfix.training.scores import errors_m
+from chirpfix.training.splits import covers_ground
+from chirpfix.training.spots import find_floors
 
 _MIN_CLUSTERED = 100
 _MAX_CLUSTERED = 30_000
+_MAX_FLOOR_MAPS = 24
 _POOR_COVERAGE = 0.85
 
 
@@ -32,6 +38,13 @@ def errors_section(evaluations: Sequence[Evaluation], plane: Plane) -> Section:
     measured = ~np.isnan(errors)
     truth, found = (plane.metres(rows)[measured] for rows in (first.held_out.table, first.located))
     names = first.held_out.table["place"].fill_null("").to_numpy()[measured]
+    error_maps = [
+        Chart(
+            f"Map of errors{where}, at the true positions. Lines, if any, lead to the mean estimate.",
+            maps.error_map(plane, truth[rows], found[rows], errors[measured][rows], names[rows]),
+        )
+        for where, rows in _floors(pl.Series(names, dtype=pl.String).replace("", None), truth)
+    ]
     advice = []
     if (coverage := first.scores["radius_coverage"]) < _POOR_COVERAGE:
         advice.append(
@@ -40,7 +53,7 @@ def errors_section(evaluations: Sequence[Evaluation], plane: Plane) -> Section:
         )
     if covers_ground(first.held_out):
         advice.append(
-            f"Survey more, or add {Sources.of(first.held_out).some}, where the map of errors is dark."
+            f"Add {Sources.of(first.held_out).some} where the error map is dark, or survey the gaps."
         )
     return Section(
         "Errors",
@@ -48,14 +61,25 @@ def errors_section(evaluations: Sequence[Evaluation], plane: Plane) -> Section:
         "and should cover the true position 90% of the time.",
         [
             Chart("Distribution of the errors (ECDF).", charts.ecdfs({"Error, m": curves})),
-            Chart(
-                "Map of errors, at the true positions. Lines, if any, lead to the mean estimate.",
-                maps.error_map(plane, truth, found, errors[measured], names),
-            ),
+            *error_maps,
         ],
         [table],
         advice,
     )
+
+
+def _floors(places: pl.Series, points: Points) -> list[tuple[str, NDArray[np.bool_]]]:
+    """Words for each floor, and its rows. On one map, floors would hide each other."""
+    floor = find_floors(places, points)
+    if not floor.any():
+        return [("", floor == 0)]
+    floors = []
+    for number in np.unique(floor)[:_MAX_FLOOR_MAPS]:
+        paths = [path.split("/") for path in places.filter(floor == number).drop_nulls().unique()]
+        levels = takewhile(lambda names: len(set(names)) == 1, zip(*paths, strict=False))
+        name = "/".join(names[0] for names in levels) or "unnamed ground"
+        floors.append((f" on {name}", floor == number))
+    return floors
 
 
 def clusters_section(survey: Messages, plane: Plane) -> Section | None:

@@ -7,15 +7,16 @@ import numpy as np
 import polars as pl
 
 from chirpfix.core.messages import Messages
-from chirpfix.evaluation.holdout import Evaluation, covers_ground
+from chirpfix.evaluation.holdout import Evaluation
 from chirpfix.evaluation.report import charts
 from chirpfix.evaluation.report.section import Chart, Section, Sources
-from chirpfix.evaluation.trials import guess_where_unheard, train_uncalibrated
+from chirpfix.evaluation.trials import train_uncalibrated
+from chirpfix.training.assessment import guess_where_unheard
 from chirpfix.training.pipeline import MIN_MESSAGES
 from chirpfix.training.recipe import Recipe
 from chirpfix.training.score_text import accuracy_cells, metres
 from chirpfix.training.scores import in_brief, score
-from chirpfix.training.splits import stratified
+from chirpfix.training.splits import covers_ground, stratified
 
 _SHARES = (1 / 8, 1 / 4, 1 / 2)
 # Smaller changes than these are within what another seed would make.
@@ -84,11 +85,13 @@ def survey_size_section(
 
     finding = f"Going from half of the messages to all took {_change(half, whole, by_place)}."
     if _harm(whole, half, by_place) >= 1:
-        advice = f"Collect more messages. {finding}"
+        advice = f"Collect more messages, also where you have been already. {finding}"
     elif by_place:
         advice = f"To improve, visit on more days: longer visits would add little. {finding}"
     else:
-        advice = f"More messages from the same ground would add little. {finding}"
+        advice = (
+            f"To improve, survey new ground or other days: repeating the same routes adds little. {finding}"
+        )
     return Section(
         "Size of the survey",
         f"Models trained on random parts of the survey, and scored on the same held-out messages. {finding}",

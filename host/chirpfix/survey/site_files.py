@@ -4,28 +4,29 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from chirpfix.core.errors import ChirpfixError
+from chirpfix.formats.options import ReadOptions
 
 if TYPE_CHECKING:
     from chirpfix.core.messages import Messages
     from chirpfix.model.model import Model
 
 
-def read_for(model: "Model", model_path: Path, files: list[Path]) -> "Messages":
+def read_for(model: "Model", model_path: Path, files: list[Path], reading: ReadOptions) -> "Messages":
     """The messages of `files`, under the names of the site that the model lies in, if it does."""
-    from chirpfix.formats.reader import read
+    from chirpfix.formats.reader import read_files
 
     if not _is_site(model_path.parent):
-        return read(*files)
-    return read_in(model_path.parent, files, list(model.card.gateways))
+        return read_files(files, reading)
+    return read_in(model_path.parent, files, reading, [*model.card.gateways])
 
 
-def read_in(folder: Path, files: list[Path], gateways: list[str]) -> "Messages":
-    from chirpfix.formats.reader import read
+def read_in(folder: Path, files: list[Path], reading: ReadOptions, gateways: list[str]) -> "Messages":
+    from chirpfix.formats.reader import read_files
     from chirpfix.site import Site
     from chirpfix.survey.names import under_sites_names
 
     with Site.open(folder) as site:
-        return under_sites_names(site, read(*files), gateways)
+        return under_sites_names(site, read_files(files, reading), gateways)
 
 
 def check_not_for_site(output: Path, folder: Path) -> None:

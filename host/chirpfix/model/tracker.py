@@ -1,0 +1,46 @@
+"""Following one device live, message by message."""
+
+from typing import TYPE_CHECKING
+
+from chirpfix.core.messages import Position
+from chirpfix.model.fallback import gateways_win, is_doubtful
+from chirpfix.model.gateway_map import Estimate, GatewayMap, follow
+from chirpfix_core.fingerprint import Fingerprint
+from chirpfix_core.tracker import Tracker
+
+if TYPE_CHECKING:
+    from chirpfix.model.model import Model
+
+
+class DeviceTracker:
+    """Locates by the model where its survey reaches, and by `gateways` elsewhere. Either may be None.
+
+    `gateways` is keyed by the numbers that fingerprints carry, and may be replaced between messages.
+    """
+
+    def __init__(self, model: "Model | None", gateways: GatewayMap | None = None) -> None:
+        self.gateways = gateways
+        self._model = model
+        self._tracker = Tracker(model.compiled_lookup) if model and model.table else None
+        self._track: Estimate | None = None
+        self._track_map = gateways
+        self._since_track_s = 0.0
+
+    def update(self, fingerprint: Fingerprint, seconds: float) -> Position:
+        """Locate a message sent `seconds` after the previous one. A negative time starts afresh."""
+        model, tracker, gateways = self._model, self._tracker, self.gateways
+        position = Position("unheard" if model else "no_model")
+        if model and tracker:
+            with model.lock:
+                position = model.as_position(tracker.update(fingerprint, seconds))
+        self._since_track_s += seconds
+        if seconds < 0 or gateways is not self._track_map:
+            self._track, self._track_map = None, gateways
+        if gateways is None or (model and not model.shares_coordinates(gateways)):
+            return position
+        located, radius_m = position.status == "located", position.radius_m or 0
+        if is_doubtful(located, radius_m, gateways) and (estimate := gateways.estimate(fingerprint.readings)):
+            self._track, self._since_track_s = follow(self._track, estimate, self._since_track_s), 0
+            if gateways_win(located, radius_m, self._track):
+                return gateways.position(self._track)
+        return position

@@ -67,3 +67,15 @@ def test_lora_packet_agrees(lora_packet, start):
     assert theirs["data"] == [
         [True, data.f_cnt % 65_536, data.options.hex(), data.payload.hex()] for _, data in ours
     ]
+
+
+@pytest.mark.parametrize("region", ["AS923", "IN865"])  # a join-accept without a channel list, and with one
+def test_lora_packet_agrees_with_an_sx1262(lora_packet, start, region):
+    board = start(board="heltec-lora32-v3", region=region, interval_s=10)
+    network = Network(board, region)
+    board.run(40)
+    ours = network.uplinks
+    theirs = lora_packet(board, network, [(packet.frame.hex(), data.f_cnt) for packet, data in ours])
+    assert (theirs["request"], theirs["accept"]) == ([True, DEV_EUI, JOIN_EUI], [True, "26010001", 1])
+    assert len(ours) >= 3
+    assert theirs["data"] == [[True, data.f_cnt, data.options.hex(), data.payload.hex()] for _, data in ours]

@@ -23,9 +23,9 @@ _FOLLOW_MS = const(15_000)  # between echoes while someone watches, where downli
 _PLAIN_BYTES = len(encode_uplink(Uplink(payloads.PLAIN)))
 
 # Shares of fair use. Bursts and routine uplinks leave some for echoes, and those leave some for upkeep.
-_SPARED_FOR_ECHOES_MS = const(1500)
-_SPARED_FOR_UPKEEP_MS = const(750)
-_SPARED_DOWNLINKS = const(1)
+_RESERVED_FOR_ECHOES_MS = const(1500)
+_RESERVED_FOR_UPKEEP_MS = const(750)
+_RESERVED_DOWNLINKS = const(1)
 
 
 class Schedule(Sender):
@@ -73,20 +73,20 @@ class Schedule(Sender):
 
     def echoes_left(self, now_ms: int) -> int:
         assert self.mac.fair_use
-        return max(self.mac.fair_use.downlinks_left(now_ms) - _SPARED_DOWNLINKS, 0)
+        return max(self.mac.fair_use.downlinks_left(now_ms) - _RESERVED_DOWNLINKS, 0)
 
     def _echo_job(self, now_ms: int, watched: bool) -> "Job | None":
         echoes = self.echoes
         if echoes.collect_ms is not None:
-            due_ms, job, spare_ms = echoes.collect_ms, self._collect, _SPARED_FOR_UPKEEP_MS // 2
+            due_ms, job, spare_ms = echoes.collect_ms, self._collect, _RESERVED_FOR_UPKEEP_MS // 2
         elif echoes.wanted:
-            due_ms, job, spare_ms = 0, self._ask, _SPARED_FOR_UPKEEP_MS
+            due_ms, job, spare_ms = 0, self._ask, _RESERVED_FOR_UPKEEP_MS
         elif watched and self.position.lookup and not self.mac.fair_use and self.survey.step != SENDING:
             due_ms = 0 if echoes.asked_ms is None else echoes.asked_ms + _FOLLOW_MS
             job, spare_ms = self._ask, 0
         else:
             return None
-        downlinks = 1 if echoes.waiting else 1 + _SPARED_DOWNLINKS
+        downlinks = 1 if echoes.waiting else 1 + _RESERVED_DOWNLINKS
         ready_ms = self.mac.send_ready_ms(now_ms, _PLAIN_BYTES, SF, spare_ms, downlinks)
         if ready_ms > now_ms + MAX_WAIT_MS:
             echoes.collected(True)
@@ -100,7 +100,7 @@ class Schedule(Sender):
         if not uplink:
             return None
         ready_ms = self.mac.send_ready_ms(
-            now_ms, len(encode_uplink(uplink)), survey.sf, _SPARED_FOR_ECHOES_MS
+            now_ms, len(encode_uplink(uplink)), survey.sf, _RESERVED_FOR_ECHOES_MS
         )
         if not self.mac.allows(survey.sf):
             survey.stop("SF not allowed")
@@ -121,7 +121,7 @@ class Schedule(Sender):
         )
 
     def _routine_job(self, now_ms: int) -> "Job":
-        spare_ms = 0 if self.mac.wants_check(now_ms) else _SPARED_FOR_ECHOES_MS
+        spare_ms = 0 if self.mac.wants_check(now_ms) else _RESERVED_FOR_ECHOES_MS
         ready_ms = self.mac.send_ready_ms(now_ms, _PLAIN_BYTES, SF, spare_ms)
         return max(ready_ms, self.store.next_uplink_ms), self._routine
 

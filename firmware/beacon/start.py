@@ -1,4 +1,8 @@
-"""Starting the application under a watchdog, and showing the faults that stop it."""
+"""Starting the application under a watchdog, and showing the faults that stop it.
+
+A sleeping beacon does not hear its serial port. After a reset it stays awake for at least 30 seconds, and
+Ctrl-C then stops it and calls off its watchdog.
+"""
 
 import sys
 import time
@@ -39,6 +43,7 @@ def start(table: "bytearray | None") -> None:
 def _run(table: "bytearray | None", watchdog: machine.WDT) -> None:
     load_lasting_code(bool(table))
     hardware, canvas = _open_screen()
+    # Someone is probably looking, unless a timer ended a deep sleep.
     attended = machine.reset_cause() != machine.DEEPSLEEP_RESET or woken_by_button()
     try:
         _assemble(hardware, canvas, watchdog, table).run(attended)

@@ -120,12 +120,13 @@ class Schedule(Sender):
         assert position.lookup
         for heard in fingerprint.readings:
             last_heard[heard[0]] = self._windows
-        silent = [n for n in position.lookup.rows if self._windows - last_heard.get(n, -9) >= _SILENT_WINDOWS]
+        cutoff = self._windows - _SILENT_WINDOWS
+        silent = [anchor for anchor in position.lookup.rows if last_heard.get(anchor, cutoff) <= cutoff]
         if len(silent) <= _MAX_DOWN:
             fingerprint.down = tuple(silent)
         # The tracker is slow to recover from an unknown fix, such as in the corridor to a room.
-        afresh = position.fix is not None and position.fix.status != _LOCATED
-        if position.update(fingerprint, now_ms, afresh).status == _LOCATED:
+        restart = position.fix is not None and position.fix.status != _LOCATED
+        if position.update(fingerprint, now_ms, restart).status == _LOCATED:
             room = room_and_point(position.path)[0]
             if room != self._room:
                 self._room, self.active_ms = room, now_ms

@@ -27,13 +27,13 @@ SURVEYORS = ("beacon-1", "beacon-2")  # one for each day
 BADGE = "badge"
 PER_VISIT = 10
 WALK_DAY = 7
-STAY_S = 30
+DWELL_S = 30
 _WALKING_M_S = 1.2
 _WINDOW_S = WINDOW_MS // 1000
 _TIMEOUT_S = 120
 
 
-class Glance(NamedTuple):
+class Observation(NamedTuple):
     """The screen's headline after one second of a walk, and the room that the beacon was really in."""
 
     headline: str
@@ -59,12 +59,12 @@ def play(world: World, story: Story) -> dict[str, Any]:
 
 def linger(world: World, story: Story) -> None:
     world.flash(BADGE, {"role": "listen", "report": True, "interval_s": 10})
-    with world.day(WALK_DAY, hour=1) as day, _among_anchors(day, BADGE) as (badge, _):
+    with world.day(WALK_DAY, hour=1) as day, _with_anchors(day, BADGE) as (badge, _):
         show_page(day, badge, story)
 
 
 @contextmanager
-def _among_anchors(day: Day, name: str) -> Iterator[tuple[Beacon, Air]]:
+def _with_anchors(day: Day, name: str) -> Iterator[tuple[Beacon, Air]]:
     world, seed = day.world, zlib.crc32(f"air {day.number}".encode())
     with ExitStack() as stack:
         beacon = stack.enter_context(day.switch_on(name, next(iter(world.floor.points))))
@@ -85,7 +85,7 @@ def _survey(world: World, story: Story) -> dict[str, int]:
     points, pulled = list(world.floor.points), 0
     for number, name in enumerate(SURVEYORS):
         world.flash(name, {"role": "listen", "burst": PER_VISIT})
-        with world.day(number) as day, _among_anchors(day, name) as (beacon, _), story.progress() as progress:
+        with world.day(number) as day, _with_anchors(day, name) as (beacon, _), story.progress() as progress:
             beacon.board.run(_TIMEOUT_S, beacon.board.screen_text)
             for done, place in enumerate(points, 1):
                 _visit(beacon, place)
@@ -119,17 +119,17 @@ def _run_on(folder: Path, script: Path) -> str:
 
 def _walk(world: World, story: Story) -> dict[str, Any]:
     story.step(f"Day {WALK_DAY + 1}: flash a new beacon with the model, and walk")
-    story.say(f"From point to point in random order, by the doors, with a stay of {STAY_S} s at each.")
+    story.say(f"From point to point in random order, by the doors, standing for {DWELL_S} s at each.")
     world.flash(BADGE, {"role": "listen"})
     floor = world.floor
     route = [str(place) for place in np.random.default_rng(0).permutation(list(floor.points))]
-    with world.day(WALK_DAY) as day, _among_anchors(day, BADGE) as (badge, air):
-        board, glances = badge.board, []
+    with world.day(WALK_DAY) as day, _with_anchors(day, BADGE) as (badge, air):
+        board, observations = badge.board, []
         with story.progress() as progress:
             for done, place in enumerate(route, 1):
-                glances += _go(badge, floor, place)
+                observations += _go(badge, floor, place)
                 progress(done / len(route))
-        figures = _score(glances)
+        figures = _score(observations)
         story.say(
             f"The screen had {figures['fixes']} fixes while the beacon stood, {figures['room_accuracy']:.0%} "
             f"of them in the right room. From the door, a new room took {figures['median_room_change_s']:g} "
@@ -143,7 +143,7 @@ def _walk(world: World, story: Story) -> dict[str, Any]:
         story.step("Switch anchors off")
         first, *others = ANCHORS
         air.switch_off(first)
-        without = _score([glance for room in floor.rooms for glance in _go(badge, floor, f"{room}/1")])
+        without = _score([seen for room in floor.rooms for seen in _go(badge, floor, f"{room}/1")])
         story.say(f"Without {first}: {without['room_accuracy']:.0%} of {without['fixes']} fixes are right.")
         for name in others:
             air.switch_off(name)
@@ -156,27 +156,30 @@ def _walk(world: World, story: Story) -> dict[str, Any]:
     return figures | sent | {"one_anchor_off": without, "all_anchors_off": silence}
 
 
-def _go(beacon: Beacon, floor: Floor, place: str) -> list[Glance]:
+def _go(beacon: Beacon, floor: Floor, place: str) -> list[Observation]:
     """Walk to a point and stay there, with a look at the screen every second."""
-    board, glances = beacon.board, []
+    board, observations = beacon.board, []
 
-    def glance(standing: bool) -> None:
+    def observe(standing: bool) -> None:
         board.run(1)
         if not board.screen_text():
             board.press()  # it has gone dark
-        glances.append(Glance(board.screen_text()[0], _room_at(floor, beacon.x, beacon.y), standing))
+        observations.append(
+            Observation(board.screen_text()[0], _room_at(floor, beacon.x, beacon.y), standing)
+        )
 
     here, there = (beacon.x, beacon.y), floor.points[place]
-    doors = [*_way_out(*here), *reversed(_way_out(*there))]
-    path = np.array([here, *doors * (_room_at(floor, *here) != _room_at(floor, *there)), there])
+    same_room = _room_at(floor, *here) == _room_at(floor, *there)
+    doors = [] if same_room else [*_way_out(*here), *reversed(_way_out(*there))]
+    path = np.array([here, *doors, there])
     along = np.append(0, np.hypot(*np.diff(path, axis=0).T).cumsum())
     for metres in np.arange(_WALKING_M_S, along[-1], _WALKING_M_S):
         beacon.x, beacon.y = (float(np.interp(metres, along, axis)) for axis in path.T)
-        glance(False)
+        observe(False)
     beacon.put(place)
-    for _ in range(STAY_S):
-        glance(True)
-    return glances
+    for _ in range(DWELL_S):
+        observe(True)
+    return observations
 
 
 def _way_out(x: float, y: float) -> list[tuple[float, float]]:
@@ -195,26 +198,26 @@ def _room_at(floor: Floor, x: float, y: float) -> str | None:
     return next((path.rpartition("/")[2] for path in inside), None)
 
 
-def _score(glances: list[Glance]) -> dict[str, Any]:
+def _score(observations: list[Observation]) -> dict[str, Any]:
     """One fix is read per window, from the moment of arrival. `unknown` counts as wrong."""
-    fixes = [glance for glance in glances[::_WINDOW_S] if glance.standing]
-    indoors = [glance for glance in glances[::_WINDOW_S] if glance.room]
-    stays = [list(stay) for _, stay in itertools.groupby(glances, lambda glance: glance.room)]
-    # A room that never shows counts with the whole of the stay.
+    fixes = [seen for seen in observations[::_WINDOW_S] if seen.standing]
+    indoors = [seen for seen in observations[::_WINDOW_S] if seen.room]
+    room_visits = [list(visit) for _, visit in itertools.groupby(observations, lambda seen: seen.room)]
+    # A room that never shows counts with all the time spent in it.
     delays = [
-        next((second for second, glance in enumerate(stay, 1) if glance.headline == glance.room), len(stay))
-        for stay in stays[1:]
-        if stay[0].room
+        next((second for second, seen in enumerate(visit, 1) if seen.headline == seen.room), len(visit))
+        for visit in room_visits[1:]
+        if visit[0].room
     ]
     return {
         "fixes": len(fixes),
         "room_accuracy": _share_right(fixes),
         "room_accuracy_with_walking": _share_right(indoors),
-        "unknown": sum(glance.headline == "unknown" for glance in fixes),
+        "unknown": sum(seen.headline == "unknown" for seen in fixes),
         "room_changes": len(delays),
         "median_room_change_s": statistics.median(delays),
     }
 
 
-def _share_right(fixes: list[Glance]) -> float:
-    return round(statistics.mean(glance.headline == glance.room for glance in fixes), 4)
+def _share_right(fixes: list[Observation]) -> float:
+    return round(statistics.mean(seen.headline == seen.room for seen in fixes), 4)

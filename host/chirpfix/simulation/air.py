@@ -1,6 +1,7 @@
 """The air between simulated anchors and a beacon that listens to them.
 
-Pings that overlap are all lost, however unequal their strengths. The rest arrive as a Floor has it.
+Pings that overlap are all lost, however unequal their strengths. The rest arrive with the strength
+that the simulated floor gives them.
 """
 
 import math
@@ -24,14 +25,25 @@ ANCHORS = {
 }
 _NOISE_AT_125_KHZ_DBM = -117.0
 _AHEAD_S = 0.1  # longer than a ping, so that all that could overlap one are known when it begins
-_STRIDE_S = 2.0
+_STEP_S = 2.0  # how far the anchors are run ahead at a time
 
 
 class Air:
-    """Anchors run by themselves as the beacon's radio is used, a little ahead of it.
+    """Carries the pings of simulated anchors to one beacon. Running the beacon runs the anchors too.
 
-    `anchors` are boards by name, which stand at `positions` on the floor of `seed`.
-    `where` gives the beacon's x and y at the moment.
+    Args:
+        anchors: The anchors' boards, by name.
+        beacon: The board that listens.
+        beacon_name: Picks the beacon's own antenna gain on the floor.
+        where: Returns the beacon's present x and y, in metres.
+        positions: Each anchor's x and y.
+        seed: Picks the floor.
+        day: Picks that day's changes to the floor.
+        rng: For the noise of each reception.
+
+    Example:
+        >>> air = Air(anchors, badge, "badge", lambda: (3.0, 4.0), rng=np.random.default_rng(0))
+        >>> badge.run(60)
     """
 
     def __init__(
@@ -62,7 +74,7 @@ class Air:
 
     def _begun_by(self, now_s: float) -> Iterator[Packet]:
         if now_s + _AHEAD_S > self._known_until_s:
-            self._run_anchors(now_s + _STRIDE_S)
+            self._run_anchors(now_s + _STEP_S)
         coming = self._coming
         while coming and coming[0][1].start_s <= now_s:
             name, ping = coming.popleft()

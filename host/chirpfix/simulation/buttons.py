@@ -1,10 +1,10 @@
-"""Working a simulated beacon as a person does: reading its screen and pressing its button."""
+"""Operating a simulated beacon as a person does: reading its screen and pressing its button."""
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.simulation.board import LONG_PRESS_S, SimulatedBoard
 
 _MAX_PRESSES = 40
-_GLANCE_S = 0.5  # near a receive window, the firmware keeps a press for later
+_SETTLE_S = 0.5  # near a receive window, the firmware keeps a press for later
 
 
 def shown(board: SimulatedBoard) -> str:
@@ -21,7 +21,7 @@ def turn_to(board: SimulatedBoard, words: str) -> None:
         if words in shown(board):
             return
         board.press()
-        board.run(_GLANCE_S)
+        board.run(_SETTLE_S)
     raise _missing(board, words)
 
 
@@ -42,7 +42,7 @@ def _change_to(board: SimulatedBoard, setting: str) -> None:
     """Move down to the row of this kind of setting, and hold until it has this value."""
     kind = setting.strip("0123456789")
     for _ in range(_MAX_PRESSES):
-        board.run(_GLANCE_S)
+        board.run(_SETTLE_S)
         row = next((text for text in board.screen_text() if text.startswith("> ")), "")
         if row == f"> {setting}":
             return

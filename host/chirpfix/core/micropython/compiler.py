@@ -1,10 +1,11 @@
 """Compiling the firmware to .mpy files, which load without the compiler's use of the heap."""
 
-import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Self
 
 import mpy_cross
@@ -51,28 +52,35 @@ def compile_firmware(folder: Path, target: Target, source: Path = FIRMWARE) -> l
 
     main.py stays source, because MicroPython boots from no other name.
     """
+    written = []
+    for module in sorted(source.rglob("*.py")):
+        name = module.relative_to(source).as_posix()
+        output, content = folder / name, module.read_bytes()
+        if name != "main.py":
+            output, content = output.with_suffix(".mpy"), _compile(content, name, target)
+        output.parent.mkdir(parents=True, exist_ok=True)
+        output.write_bytes(content)
+        written.append(output)
+    return written
+
+
+@cache  # a box of boards needs the same files many times
+def _compile(source: bytes, name: str, target: Target) -> bytes:
     # The package's launcher picks an older compiler, but starts a Python for each file.
     compiler = (
         [mpy_cross.mpy_cross]
         if target.mpy_version == MPY_VERSION
         else [sys.executable, "-m", "mpy_cross", "--bytecode", target.mpy_version.removesuffix(".0")]
     )
-    written = []
-    for module in sorted(source.rglob("*.py")):
-        name = module.relative_to(source).as_posix()
-        output = folder / name
-        output.parent.mkdir(parents=True, exist_ok=True)
-        if name == "main.py":
-            shutil.copyfile(module, output)
-        else:
-            output = output.with_suffix(".mpy")
-            # -s keeps this machine's paths out of the file, so that equal source gives equal bytes.
-            options = [f"-march={target.architecture}", "-s", name, "-o", str(output), str(module)]
-            done = subprocess.run([*compiler, *options], capture_output=True, text=True)
-            if done.returncode:
-                raise ChirpfixError(
-                    f"mpy-cross cannot compile {module} for {target.architecture}, "
-                    f".mpy {target.mpy_version}: {(done.stderr or done.stdout).strip()}"
-                )
-        written.append(output)
-    return written
+    with TemporaryDirectory(prefix="chirpfix-") as folder:
+        module = Path(folder, "module.py")
+        module.write_bytes(source)
+        # -s keeps this machine's paths out of the file, so that equal source gives equal bytes.
+        options = [f"-march={target.architecture}", "-s", name, str(module)]
+        done = subprocess.run([*compiler, *options], capture_output=True, text=True)
+        if done.returncode:
+            raise ChirpfixError(
+                f"mpy-cross cannot compile {name} for {target.architecture}, "
+                f".mpy {target.mpy_version}: {(done.stderr or done.stdout).strip()}"
+            )
+        return module.with_suffix(".mpy").read_bytes()

@@ -4,8 +4,8 @@ import logging
 import re
 from pathlib import Path
 
-import esptool
-from esptool.logger import log as esptool_log
+import esptool  # type: ignore[import-untyped]
+from esptool.logger import log as esptool_log  # type: ignore[import-untyped]
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.provision.beacon import image as images

@@ -78,6 +78,7 @@ class Radio(ABC):
         # Some boards power the TCXO, or connect the antenna to the receiver, through a pin of the ESP32.
         self.clock_from_s = self.antenna_from_s = -math.inf
         self.busy_until_s = -math.inf  # an SX1262's BUSY line
+        self._receiving: Packet | None = None
         self.reset(-math.inf)
 
     @abstractmethod
@@ -123,7 +124,7 @@ class Radio(ABC):
     def _enter(self, mode: Mode, now_s: float) -> None:
         self.mode = mode
         self._mode_since_s, self._sent_at_s = now_s, math.inf
-        self._receiving: Packet | None = None
+        self._receiving = None
 
     def _start_sending(self, packet: Packet, reaches_antenna: bool) -> None:
         self._sent_at_s = packet.end_s

@@ -113,8 +113,8 @@ def score(things: list[Thing], events: list[Event], days: int) -> dict[str, Any]
         "resting": {
             "things": len(per_week),
             "false_events": dict(Counter(event.kind for own in false_events for event in own)),
-            "mean_a_week": round(per_week.mean(), 2),
-            "max_a_week": round(per_week.max(), 2),
+            "mean_a_week": round(float(per_week.mean()), 2),
+            "max_a_week": round(float(per_week.max()), 2),
             "things_with_one_or_more_a_week": int((per_week >= 1).sum()),
         },
         "gateway_events": len(by_device[None]),

@@ -8,7 +8,7 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.uplink import Reception, Uplink
 from chirpfix.formats.device_table import read_device_table
 from chirpfix.site.zones import Zones
-from tests.service.rig import START, asynchronous, chirpstack_event, running
+from tests.service.rig import FLOOR, START, Beacon, asynchronous, chirpstack_event, install_model, running
 
 HEARD = [("west-stairs", -70, 9)]
 
@@ -128,3 +128,38 @@ def test_zones_are_added_listed_and_removed(site, tmp_path, cli):
 def test_a_bad_polygon_is_refused_with_its_cause(site, geojson, cause):
     with pytest.raises(ChirpfixError, match=cause):
         Zones(site.database).add_polygon("Yard", geojson)
+
+
+@asynchronous
+async def test_without_a_model_the_position_comes_from_the_gateways_coordinates(hooked):
+    heard = [Reception("tower", -80, 9, 51.20, 4.40), Reception("library", -80, 9, 51.21, 4.40)]
+    async with running(hooked) as rig:
+        for count in range(2):  # the first uplink tells where the gateways are
+            rig.service.pipeline.handle(Uplink("tag", START + count, heard, count))
+            found = await rig.get("devices/tag")
+        assert (found["status"], found["source"], found["place"]) == ("located", "gateways", None)
+        assert (found["latitude"], found["longitude"]) == pytest.approx((51.205, 4.40))
+        assert found["radius_m"] > 556  # either gateway is that far away
+        assert [row["source"] for row in await rig.get("devices/tag/history")] == [None, "gateways"]
+        body = {"receptions": [{"gateway": "tower", "rssi": -80}]}
+        assert (await rig.http.post("/api/locate", json=body)).json()["latitude"] == 51.20
+
+
+@asynchronous
+async def test_beyond_the_survey_the_position_comes_from_the_gateways(site):
+    install_model(site)
+    for name, (x, y) in FLOOR.gateways.items():
+        site.gateways.place(name, x=x, y=y)
+    parcel = Beacon(site, "parcel")
+    async with running(site) as rig:
+        await rig.rest(parcel, "A/A501/1")
+        assert (await rig.get("devices/parcel"))["source"] == "survey"
+        for _ in range(3):
+            rig.clock.advance(300)
+            await rig.gateways.exchange(parcel.frame(), 868_100_000, 7, [("tower", -40, 9)])
+        found = await rig.get("devices/parcel")
+    assert (found["source"], found["place"], found["x"], found["y"]) == (
+        "gateways",
+        None,
+        *FLOOR.gateways["tower"],
+    )

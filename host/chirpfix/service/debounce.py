@@ -4,9 +4,10 @@ from dataclasses import dataclass, field
 
 from chirpfix.site.live import StoredPosition
 
-# A change is believed after this many ordinary positions in a row have shown it.
+# A change is believed after this many sure positions in a row have shown it.
 EVIDENCE_NEEDED = 3
-_UNKNOWN_WEIGHT = 1 / 3
+_SURE_CONFIDENCE = 0.9
+_MIN_WEIGHT = 1 / 3
 # Messages in quick succession share their errors, and those far apart cannot be waited for.
 _INDEPENDENT_AFTER_S = 5
 _RARE_AFTER_S = 1800
@@ -20,7 +21,12 @@ def weight_of(position: StoredPosition, seconds_since_last: float | None) -> flo
     """How much one position counts towards `EVIDENCE_NEEDED`."""
     if position.source == "gps":
         return EVIDENCE_NEEDED
-    weight = {"located": 1, "unknown": _UNKNOWN_WEIGHT}.get(position.status, 0)
+    if position.status == "located":
+        # A tracker that strays into the next room is seldom sure of it. benchmarks/month.py measures this.
+        confidence = _SURE_CONFIDENCE if position.confidence is None else position.confidence
+        weight = max(min(confidence / _SURE_CONFIDENCE, 1) ** 2, _MIN_WEIGHT)
+    else:
+        weight = _MIN_WEIGHT if position.status == "unknown" else 0
     if seconds_since_last is None:
         return weight
     if seconds_since_last >= _RARE_AFTER_S:

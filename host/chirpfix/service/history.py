@@ -88,7 +88,7 @@ def smoothed(
     found: dict[int, Position] = {}
     if model and messages and messages[0].device not in listening_devices(site):
         raw = live.live_messages(site.database, messages[0].device, messages[0].time, messages[-1].time)
-        rows = model.model.locate(raw, track=True).select("message", *Position._fields).rows()
+        rows = model.model.locate(raw, smooth=True).select("message", *Position._fields).rows()
         found = {int(message): Position(*fields) for message, *fields in rows}
     result = []
     for message in messages:

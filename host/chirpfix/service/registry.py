@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from chirpfix.core.uplink import Reception
+from chirpfix.model.gateway_map import GatewayMap
 from chirpfix.service.geofences import Geofences
 from chirpfix.site import Site
 from chirpfix.site.devices import Device
@@ -20,6 +22,7 @@ class RegistryUpdate:
 
     edits: int
     gateway_by_key: dict[str, Gateway]
+    gateway_maps: list[GatewayMap]
     geofences: Geofences
     devices: list[Device]
     without_messages: set[int]  # the numbers of those `devices` that were erased or never heard
@@ -30,11 +33,33 @@ class RegistryUpdate:
         edits = site.database.edits("registry")  # read first, so that no later edit is missed
         zones = Zones(site.database).all(removed=True)
         geofences = Geofences(zones, PlaceIndex(site.database))
+        gateway_by_key = site.gateways.by_key()
+        layout = edits, gateway_by_key, _gateway_maps(gateway_by_key.values()), geofences
         if since_edits is None:
-            return cls(edits, site.gateways.by_key(), geofences, site.devices.all(removed=True), set())
+            return cls(*layout, site.devices.all(removed=True), set())
         devices = site.devices.changed_since(since_edits)
         silent = devices_without_messages(site.database, [device.number for device in devices])
-        return cls(edits, site.gateways.by_key(), geofences, devices, silent)
+        return cls(*layout, devices, silent)
+
+
+def _gateway_maps(gateways: Iterable[Gateway]) -> list[GatewayMap]:
+    """One for each kind of coordinates that gateways have, beginning with the kind that most of them have."""
+    in_metres, in_degrees = {}, {}
+    for gateway in gateways:
+        if gateway.removed:
+            continue
+        if gateway.x is not None and gateway.y is not None:
+            in_metres[gateway.number] = gateway.x, gateway.y
+        if gateway.latitude is not None and gateway.longitude is not None:
+            in_degrees[gateway.number] = gateway.longitude, gateway.latitude
+    kinds = sorted([(in_metres, False), (in_degrees, True)], key=lambda kind: -len(kind[0]))
+    return [_gateway_map(tuple(sorted(points.items())), geographic) for points, geographic in kinds if points]
+
+
+@lru_cache(maxsize=2)
+def _gateway_map(points: tuple[tuple[int, tuple[float, float]], ...], geographic: bool) -> GatewayMap:
+    """Cached, because a new map is slow to make for a city, and has every tracker start afresh."""
+    return GatewayMap(dict(points), geographic)
 
 
 class Registry:
@@ -51,7 +76,7 @@ class Registry:
     def set_layout(self, update: RegistryUpdate) -> None:
         """Take over everything but the devices."""
         self.geofences, self.places = update.geofences, update.geofences.places
-        self.gateway_by_key = update.gateway_by_key
+        self.gateway_by_key, self.gateway_maps = update.gateway_by_key, update.gateway_maps
         self.gateways = {gateway.number: gateway for gateway in self.gateway_by_key.values()}
         self.removed_gateways = [number for number, gateway in self.gateways.items() if gateway.removed]
         # Hardware that was replaced may be in use elsewhere, so its receptions no longer count here.

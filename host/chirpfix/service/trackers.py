@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import Position
+from chirpfix.model.gateway_map import GatewayMap
 from chirpfix.model.model import Model, load
 from chirpfix.model.model_file import model_id
 from chirpfix.model.tracker import DeviceTracker
@@ -26,7 +27,7 @@ class SiteModel:
     def __init__(self, site: Site) -> None:
         """Raises FileNotFoundError if the site has no model, and ChirpfixError if it cannot be used."""
         self.model = load(site.model_path)
-        if self.model.lookup.listen:
+        if self.model.table and self.model.lookup.listen:
             raise ChirpfixError(f"{site.model_path} is a model for listen mode, and cannot locate uplinks")
         check_model_belongs(site, site.model_path, self.model.table, self.model.card)
         training = training_of(site.database, model_id(self.model.table))
@@ -42,7 +43,10 @@ class SiteModel:
 
 
 class Locating:
-    """Without a model it still makes fingerprints, since beacons may carry a model of their own."""
+    """Locates by the model, and by the gateways' coordinates where there is none or it does not reach.
+
+    Without either it still makes fingerprints, since beacons may carry a model of their own.
+    """
 
     def __init__(self, registry: Registry, site_model: SiteModel | None = None) -> None:
         self.site_model = site_model
@@ -50,12 +54,14 @@ class Locating:
         self._registry = registry
         self._known = set(self.model.card.gateways.values()) if self.model else set()
         self._trackers: dict[str, DeviceTracker] = {}
+        # For a register without coordinates, those that the model was trained with.
+        self._models_gateways = self.model.tracker().gateways if self.model else None
 
     @classmethod
     def load(cls, site: Site, registry: Registry) -> Locating:
         """Slow, since it also compiles the kernel: call it from a thread."""
         site_model = SiteModel(site)
-        site_model.model.position(Fingerprint([]))
+        site_model.model.tracker().update(Fingerprint([]), 0)
         return cls(registry, site_model)
 
     def fingerprint(
@@ -69,17 +75,30 @@ class Locating:
             absent.sort(key=lambda gateway: gateway not in self._known)
         return Fingerprint(heard, channel, sf, tuple(absent[:MAX_DOWN]))
 
+    @property
+    def can_locate(self) -> bool:
+        return bool(self.model or self._registry.gateway_maps)
+
     def locate(self, fingerprint: Fingerprint) -> StoredPosition:
-        if self.site_model is None:
-            return NO_MODEL
-        return self.site_model.stored(self.site_model.model.position(fingerprint), self._registry.places)
+        """Locate one message by itself."""
+        return self._stored(DeviceTracker(self.model, self._gateway_map()).update(fingerprint, -1))
 
     def track(self, device_id: str, fingerprint: Fingerprint, seconds_since_last: float) -> StoredPosition:
-        if self.site_model is None:
-            return NO_MODEL
         if (tracker := self._trackers.get(device_id)) is None:
-            tracker = self._trackers[device_id] = self.site_model.model.tracker()
-        return self.site_model.stored(tracker.update(fingerprint, seconds_since_last), self._registry.places)
+            tracker = self._trackers[device_id] = DeviceTracker(self.model)
+        tracker.gateways = self._gateway_map()
+        return self._stored(tracker.update(fingerprint, seconds_since_last))
+
+    def _gateway_map(self) -> GatewayMap | None:
+        for gateways in self._registry.gateway_maps:
+            if self.model is None or self.model.shares_coordinates(gateways):
+                return gateways
+        return self._models_gateways
+
+    def _stored(self, position: Position) -> StoredPosition:
+        if self.site_model is None:
+            return StoredPosition.of(position, {})
+        return self.site_model.stored(position, self._registry.places)
 
     def is_tracking(self, device_id: str) -> bool:
         return device_id in self._trackers

@@ -87,8 +87,10 @@ def _service_routes(service: Service) -> APIRouter:
     @router.post("/api/locate")
     async def locate(message: LocateRequest) -> PositionResponse:
         """Locate one message, untracked. Nothing is stored. Gateways that the site lacks are left out."""
-        if pipeline.locating.model is None:
-            raise HTTPException(409, "the site has no model yet: run `chirpfix train`")
+        if not pipeline.locating.can_locate:
+            raise HTTPException(
+                409, "the site has no model, and no gateway has coordinates: run `chirpfix train`"
+            )
         strongest = sorted(message.receptions, key=lambda heard: (heard.rssi, heard.snr or 0), reverse=True)
         uplink = Uplink(
             device="",

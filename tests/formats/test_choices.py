@@ -6,6 +6,9 @@ import pytest
 
 from chirpfix import ChirpfixError
 from chirpfix.cli.options import read_options
+from tests.formats.conftest import CASES
+from tests.manual.test_references import PROGRAM
+from tests.manual.test_references import options as option_names
 
 
 @pytest.mark.parametrize(
@@ -106,3 +109,32 @@ def test_a_fast_senders_messages_are_not_merged(read, interval):
     rows = (f"{1799830805 + i * interval + delay * (g == 'b'):.3f},{g},{-50 - i}\n" for i, g in heard)
     receptions = read("time,gateway,rssi\n" + "".join(rows)).receptions()
     assert receptions["message", "gateway", "rssi"].rows() == [(str(i + 1), g, -50 - i) for i, g in heard]
+
+
+@pytest.mark.parametrize(
+    "words",
+    ["convert", "train", "locate", "evaluate", "drift", "import", "label", "paper outdoor", "paper indoor"],
+)
+def test_every_command_that_reads_files_takes_the_options(words):
+    command = PROGRAM
+    for word in words.split():
+        command = command.commands[word]
+    assert option_names(command) >= {"--column", "--header", "--place-from-name"}
+
+
+def test_the_options_reach_the_reader(cli):
+    table = cli(
+        "convert",
+        CASES / "no-header.csv",
+        "--header",
+        "t,g,d,rssi,x,y",
+        "--column",
+        "time=t",
+        "--column",
+        "gateway=g",
+        "--place-from-name",
+    )
+    assert [row.split(",")[0:10:9] for row in table.stdout.splitlines()[1:]] == [["1", "no-header"]] * 2 + [
+        ["2", "no-header"]
+    ]
+    assert "read 2 messages and 3 receptions" in table.stderr

@@ -115,3 +115,8 @@ def test_uji_reads_as_published(real_data):
     messages = chirpfix.read(real_data / "uji-test.csv.gz")
     assert (len(messages), len(messages.gateways)) == (1111, 520)
     assert messages.table["x"].is_between(-7700, -7200).all()
+
+
+def test_exported_positions_are_not_read_as_labels(read):
+    table = "message,gateway,rssi,place,located_place,located_x,located_latitude\n1,roof,-90,,A,1,51\n"
+    assert read(table).table["place", "x", "latitude"].rows() == [(None, None, None)]

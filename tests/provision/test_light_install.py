@@ -48,7 +48,9 @@ def test_it_serves_and_locates_and_train_explains_itself(cli, light):
                 if url := re.match(r"HTTP: (\S+)", line):
                     break
             assert "Locating with" in log and url, log
-            assert httpx.get(f"{url[1].rstrip('/')}/api/devices").json()
+            message = {"receptions": [{"gateway": "library", "rssi": -90, "snr": 7}]}
+            position = httpx.post(f"{url[1]}/api/locate", json=message, timeout=120, trust_env=False)
+            assert position.json()["x"] is not None
         finally:
             server.terminate()
     assert server.returncode == 0

@@ -56,7 +56,8 @@ def beacon_states(site: Site, names: Sequence[str] = ()) -> list[BeaconState]:
     @cache
     def site_model(role: str) -> str | None:
         path = site.model_path_for(role == "listen")
-        return model_id(read_model(path)[0]) if path.exists() else None
+        table = read_model(path)[0] if path.exists() else b""  # a model of gateways alone has no lookup
+        return model_id(table) if table else None
 
     return [_state(beacon, site_model(beacon.role), places) for beacon in _beacons(site, names)]
 

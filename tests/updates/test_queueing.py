@@ -4,8 +4,10 @@ import json
 import random
 
 import pytest
+from typer.testing import CliRunner
 
 from benchmarks.fleet_update import make_site
+from chirpfix.cli import build_app
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.updates import Status
 from chirpfix.model.model_file import model_id
@@ -16,7 +18,7 @@ from chirpfix.site import schema
 from chirpfix.site.updates import note_flashed, read_updates, record_statuses
 from chirpfix_core import updates
 from tests.service.rig import asynchronous, running
-from tests.updates.rig import OLD_MODEL, compressible, register, retrain
+from tests.updates.rig import OLD_MODEL, register, retrain
 
 
 def package_for(site, device):
@@ -148,22 +150,21 @@ def test_what_cannot_be_sent_is_refused_with_the_reason(site, monkeypatch):
     assert not site.database.rows(schema.packages.select())
 
 
-def test_the_commands(site, cli):
+def test_the_commands(site, caplog):
+    def beacon(*arguments):
+        done = CliRunner().invoke(build_app(), ["beacon", *arguments, "--site", str(site.folder)])
+        assert done.exit_code == 0, done.exception
+        return done.stdout
+
     register(site, "parcel")
     register(site, "old", takes_updates=False)
-    retrain(site, compressible())
-    pushed = cli("beacon", "push", "--site", site.folder)
-    assert "waiting" in pushed.stdout and "old: Its firmware takes no updates" in pushed.stderr
-    changed = cli(
-        "beacon", "set", "parcel", "--interval", "600", "--no-report", "--json", "--site", site.folder
-    )
-    assert json.loads(changed.stdout)[0]["pending_settings"] == {"interval_s": 600, "report": False}
-    cli("beacon", "push", "parcel", "--cancel", "--site", site.folder)
-    listed = json.loads(cli("beacon", "updates", "--json", "--site", site.folder).stdout)
-    assert [(row["name"], row["state"]) for row in listed] == [
-        ("parcel", "outdated"),
-        ("old", "needs flashing"),
-    ]
+    retrain(site)
+    assert "waiting" in beacon("push") and "old: Its firmware takes no updates" in caplog.text
+    (changed,) = json.loads(beacon("set", "parcel", "--interval", "600", "--no-report", "--json"))
+    assert changed["pending_settings"] == {"interval_s": 600, "report": False}
+    beacon("push", "parcel", "--cancel")
+    listed = {row["name"]: row["state"] for row in json.loads(beacon("updates", "--json"))}
+    assert listed == {"parcel": "outdated", "old": "needs flashing"}
 
 
 @asynchronous

@@ -131,13 +131,13 @@ async def test_a_transfer_yields_to_echoes_and_installs_only_in_the_dark(site, t
 
 
 async def test_settings_reach_a_sleeping_tracker_and_outlast_a_power_cut(site, tmp_path):
-    folder = flash(site, tmp_path / "parcel", "parcel", mode="tracker", interval_s=86_400, antenna_gain_db=5)
+    folder = flash(site, tmp_path / "parcel", "parcel", mode="tracker", interval_s=7200, antenna_gain_db=5)
     async with switched_on(site, folder) as running:
         board = running.board
         await running.run(600)
         change_settings(site, ["parcel"], {"interval_s": 100, "burst": 30})
-        assert (await running.run(80_000)).pending_settings and board.is_deep_asleep
-        state = await running.run_until(lambda state: not state.pending_settings, 600, 15_000)
+        assert (await running.run(6000)).pending_settings and board.is_deep_asleep
+        state = await running.run_until(lambda state: not state.pending_settings, 300, 1800)
         assert state.settings == {"interval_s": 100, "burst": 30, "mode": "tracker", "report": False}
         for _ in range(2):
             await running.run(120)

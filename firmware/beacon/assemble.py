@@ -6,28 +6,29 @@ from chirpfix_core.lorawan.mac import Mac
 from chirpfix_core.settings import LOG_FILE
 
 from .app import Beacon
-from .bring_up import open_radio
 from .canvas import Canvas
 from .hardware import Hardware
 from .link import Link
-from .loader import load_pages
+from .loader import load_pages, unload
 from .position import Position
-from .restore import restore
 from .settings import Settings
 from .survey import Survey
 from .update.poller import Poller
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from drivers.radio import Radio
+
     from .anchor import Anchor
     from .sender import Sender
+    from .store import Store
 
 
 def assemble(
     hardware: Hardware, canvas: Canvas, watchdog: WDT, table: "bytearray | None"
 ) -> "Beacon | Anchor":
     settings = Settings()
-    radio = open_radio(hardware, settings.first_channel_hz)
+    radio = _open_radio(hardware, settings)
     if settings.role == "anchor":
         from .anchor import Anchor
 
@@ -42,7 +43,8 @@ def assemble(
         settings.fair_use,
     )
     listen = settings.role == "listen"
-    store = restore(settings, mac)
+    store = _restore(settings, mac)
+    unload("bring_up", "restore")  # before the lookup takes its scratch space
     position, survey = Position(table, listen), Survey(hardware, mac, settings.burst, listen)
     link = Link(hardware, radio, mac, store)
     updates = Poller(hardware, mac, store, link, position)
@@ -64,3 +66,15 @@ def assemble(
     )
     link.wait = beacon.wait
     return beacon
+
+
+def _open_radio(hardware: Hardware, settings: Settings) -> "Radio":
+    from .bring_up import open_radio
+
+    return open_radio(hardware, settings.first_channel_hz)
+
+
+def _restore(settings: Settings, mac: Mac) -> "Store":
+    from .restore import restore
+
+    return restore(settings, mac)

@@ -36,8 +36,8 @@ def load_pages(listen: bool) -> "list[Page]":
     return [__import__(f"{package}.{name}_page", None, None, ("draw",)).draw for name in names]
 
 
-def unload_start_up_code() -> None:
+def unload(*names: str) -> None:
     """A module is freed only if nothing refers to its functions, so import these within a function."""
-    for name in ("assemble", "bring_up", "restore", "settings"):
+    for name in names:
         del sys.modules["beacon." + name]
         delattr(sys.modules["beacon"], name)

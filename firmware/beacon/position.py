@@ -1,11 +1,15 @@
 """The tracked position, from fingerprints of the one kind that the model was trained on."""
 
+from micropython import const
+
 from .places import path_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from chirpfix_core.fingerprint import Fingerprint
     from chirpfix_core.lookup import Fix
+
+_SPARE_HEAP_BYTES = const(4096)
 
 
 class Position:
@@ -19,7 +23,9 @@ class Position:
             try:
                 lookup = Lookup(table)
                 if lookup.listen == listen:
-                    self._tracker, self.lookup = Tracker(lookup), lookup
+                    tracker = Tracker(lookup)
+                    bytearray(_SPARE_HEAP_BYTES)  # a model that only just fits would crash the beacon later
+                    self._tracker, self.lookup = tracker, lookup
             except (ValueError, MemoryError):
                 pass  # the beacon can still be surveyed with
         self.fix: Fix | None = None

@@ -17,7 +17,7 @@ from .canvas import Canvas
 from .fault import Fault
 from .hardware import Hardware, woken_by_button
 from .layout import draw_fault
-from .loader import load_lasting_code, unload_start_up_code
+from .loader import load_lasting_code, unload
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -79,7 +79,7 @@ def _assemble(
     from .assemble import assemble
 
     application = assemble(hardware, canvas, watchdog, table)
-    unload_start_up_code()
+    unload("assemble", "settings")
     return application
 
 

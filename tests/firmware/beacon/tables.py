@@ -28,6 +28,29 @@ def outdoors(table, latitude, longitude):
     return _sealed(content, kernel.PLACED_CELLS, 0)
 
 
+def with_cells(table, cells, size):
+    """About `size` bytes for the same gateways, with this many cells. Its weights are all zero."""
+    plan = list(layout.make_work(table)[: kernel.SETTINGS])
+    old = _sections_of(table)
+    layers = layout.read_u16s(old[kernel.LAYERS_AT], 0, plan[kernel.LAYERS] * kernel.LAYER_WORDS)
+    widths = [8] * (plan[kernel.LAYERS] - 1) + [cells]
+    layers[:: kernel.LAYER_WORDS] = widths
+    old[kernel.LAYERS_AT], old[kernel.WEIGHTS_AT] = struct.pack(f"<{len(layers)}H", *layers), b""
+    plan[kernel.CELLS] = cells
+    content = bytearray(table[:_SETTINGS_AT]) + struct.pack(f"<{len(plan)}H", *plan)
+    for word, item, count in layout.sections(plan, widths):
+        content += old[word][: item * count].ljust(item * count, b"\0")
+    content += bytes(len(content) % 2 + layout.CRC_BYTES)
+    return padded(_sealed(content, kernel.CELLS, cells), size)
+
+
+def _sections_of(table):
+    plan = layout.make_work(table)
+    widths = layout.read_u16s(table, plan[kernel.LAYERS_AT], plan[kernel.LAYERS] * kernel.LAYER_WORDS)
+    sections = layout.sections(plan, widths[:: kernel.LAYER_WORDS])
+    return {word: bytes(table[item * plan[word] :][: item * count]) for word, item, count in sections}
+
+
 def _sealed(content, setting, value):
     struct.pack_into("<H", content, _SETTINGS_AT + 2 * setting, value)
     body = bytes(content[: -layout.CRC_BYTES])

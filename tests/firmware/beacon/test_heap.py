@@ -8,7 +8,7 @@ import pytest
 from chirpfix.simulation.buttons import hold
 from chirpfix_core.layout import BEACON_BYTES
 from tests.firmware.beacon.network import Network
-from tests.firmware.beacon.tables import padded
+from tests.firmware.beacon.tables import padded, with_cells
 from tests.firmware.listen.rig import PING_KEY, listen_model
 
 REPORTING_THE_HEAP = """
@@ -23,14 +23,18 @@ import main
 """
 
 
+def give_ping_key(folder):
+    identity = json.loads((folder / "identity.json").read_bytes()) | {"ping_key": PING_KEY}
+    (folder / "identity.json").write_text(json.dumps(identity))
+
+
 @pytest.mark.parametrize("kind", ["t-beam", "t-beam-sx1262"])  # they have the most drivers
 @pytest.mark.parametrize("role", ["echo", "listen"])
 def test_the_largest_lookup_leaves_room_to_work(start, demo, folder, kind, role):
     model = demo.model if role == "echo" else listen_model()
     files = {"table": padded(model.table, BEACON_BYTES), "places": model.card.places}
     board = start({"program": REPORTING_THE_HEAP}, board=kind, role=role, report=True, **files)
-    identity = json.loads((folder / "identity.json").read_bytes()) | {"ping_key": PING_KEY}
-    (folder / "identity.json").write_text(json.dumps(identity))
+    give_ping_key(folder)
     network = Network(board)
     network.commands = b"\x06"
     network.fingerprint = demo.fingerprint("B/B502/3") if role == "echo" else None
@@ -43,3 +47,21 @@ def test_the_largest_lookup_leaves_room_to_work(start, demo, folder, kind, role)
     free = [int(text) for text in re.findall(r"^free (\d+)", board.serial_output(), re.MULTILINE)]
     print(role, kind, "least free:", min(free))
     assert network.uplinks and min(free) > 8 * 1024
+
+
+def test_a_lookup_with_many_cells_either_runs_or_is_named_unusable(start, folder):
+    """Beside its table, each cell takes 20 bytes of heap. The fixture fails the test on any crash."""
+    headlines = {}
+    for cells in (528, 580, 640, 700, 1100):
+        table = with_cells(listen_model().table, cells, BEACON_BYTES)
+        board = start(board="t-beam-sx1262", role="listen", report=True, table=table, places={"Hall": 1})
+        give_ping_key(folder)
+        Network(board)
+        board.run(30)
+        headlines[cells] = board.screen_text()[0]
+        for _ in range(2):
+            board.press()
+        hold(board)
+        assert "Hall" in board.screen_text()
+        board.cut_power()
+    assert (headlines[528], headlines[1100]) == ("No anchors", "Unusable model")

@@ -13,8 +13,6 @@ from .position import Position
 
 _MAX_NUMBERED_POINT = const(5)  # letters that fit after the word "Point"
 
-_map: "sitemap.SiteMap | None" = None  # made when it is first shown
-
 
 def draw_without_model(canvas: Canvas, position: Position) -> bool:
     """If there is no usable model, say so and return True."""
@@ -27,9 +25,8 @@ def draw_without_model(canvas: Canvas, position: Position) -> bool:
 
 def draw_fix(canvas: Canvas, position: Position, more: "list[str]", instead: str = "") -> None:
     """`more` lines follow the details. A headline `instead` takes the place of the fix."""
-    global _map
     lookup, fix = position.lookup, None if instead else position.fix
-    assert lookup
+    assert lookup and position.site_map
     located = fix if fix and fix.status == LOCATED else None
     headline = instead
     lines: list[str] = []
@@ -40,8 +37,7 @@ def draw_fix(canvas: Canvas, position: Position, more: "list[str]", instead: str
         lines = ["No known", "gateway"] if fix.status == UNHEARD else ["Unlike the", "survey"]
     canvas.write_large(headline, 5)
     draw_lines(canvas, lines + more, 26, WIDTH - sitemap.WIDTH)
-    _map = _map or sitemap.SiteMap(lookup)
-    _map.draw(canvas, WIDTH - sitemap.WIDTH, 22, located)
+    position.site_map.draw(canvas, WIDTH - sitemap.WIDTH, 22, located)
 
 
 def _describe(lookup: Lookup, fix: Fix, path: str) -> "tuple[str, list[str]]":

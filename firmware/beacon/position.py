@@ -15,17 +15,19 @@ _SPARE_HEAP_BYTES = const(4096)
 class Position:
     def __init__(self, table: "bytearray | None", listen: bool) -> None:
         self.has_model = table is not None
-        self.lookup = self._tracker = None
+        self.lookup = self.site_map = self._tracker = None
         if table is not None:
             from chirpfix_core.lookup import Lookup
             from chirpfix_core.tracker import Tracker
 
+            from .sitemap import SiteMap
+
             try:
                 lookup = Lookup(table)
                 if lookup.listen == listen:
-                    tracker = Tracker(lookup)
+                    tracker, site_map = Tracker(lookup), SiteMap(lookup)
                     bytearray(_SPARE_HEAP_BYTES)  # a model that only just fits would crash the beacon later
-                    self._tracker, self.lookup = tracker, lookup
+                    self.lookup, self.site_map, self._tracker = lookup, site_map, tracker
             except (ValueError, MemoryError):
                 pass  # the beacon can still be surveyed with
         self.fix: Fix | None = None

@@ -1,7 +1,7 @@
 """A thumbnail of the site: a dot for each of the lookup's cells, and a disc where the beacon is.
 
-It may have to be drawn while a receive window nears. So it reads cells in runs, not by `Lookup.cell`, and
-uses no floats, each of which an ESP32 allocates: either would take a second for an outdoor model.
+It is made at every start, so it reads cells in runs, not by `Lookup.cell`, and uses no floats, each of which
+an ESP32 allocates. Either would take a second for an outdoor model.
 """
 
 from framebuf import MONO_VLSB, FrameBuffer

@@ -125,6 +125,7 @@ def _walk(world: World, story: Story) -> dict[str, Any]:
     route = [str(place) for place in np.random.default_rng(0).permutation(list(floor.points))]
     with world.day(WALK_DAY) as day, _with_anchors(day, BADGE) as (badge, air):
         board, observations = badge.board, []
+        board.run(_TIMEOUT_S, board.screen_text)  # until it has started
         with story.progress() as progress:
             for done, place in enumerate(route, 1):
                 observations += _go(badge, floor, place)

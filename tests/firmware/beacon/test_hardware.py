@@ -22,7 +22,7 @@ gc.collect()
 gc.disable()
 before = gc.mem_alloc()
 SiteMap(lookup)
-print(gc.mem_alloc() - before)
+print((gc.mem_alloc() - before) // lookup.cells)
 """
 
 
@@ -80,11 +80,11 @@ def test_slow_transfers_to_the_radio_lose_no_window(start, kind):
 
 
 def test_the_map_is_made_with_little_garbage(start, demo):
-    """Every 4 kB cost a collection, and the map may be drawn while a receive window nears."""
+    """Every 4 kB cost a collection, and the map is made at each start. The figure is bytes per cell."""
     board = start({"program": MAKING_THE_MAP}, **demo.files)
     with pytest.raises(FirmwareStopped):
         board.run(10)
-    assert 0 < int(board.serial_output()) < 4096
+    assert 0 < int(board.serial_output()) < 100
 
 
 @pytest.mark.parametrize("chip", ["AXP192", "AXP2101"])

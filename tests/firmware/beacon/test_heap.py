@@ -52,16 +52,17 @@ def test_the_largest_lookup_leaves_room_to_work(start, demo, folder, kind, role)
 def test_a_lookup_with_many_cells_either_runs_or_is_named_unusable(start, folder):
     """Beside its table, each cell takes 20 bytes of heap. The fixture fails the test on any crash."""
     headlines = {}
-    for cells in (528, 580, 640, 700, 1100):
-        table = with_cells(listen_model().table, cells, BEACON_BYTES)
+    for kb, cells in ((32, 528), (40, 300), (40, 450), (40, 528), (40, 600), (40, 1100)):
+        table = with_cells(listen_model().table, cells, kb * 1024)
         board = start(board="t-beam-sx1262", role="listen", report=True, table=table, places={"Hall": 1})
         give_ping_key(folder)
         Network(board)
         board.run(30)
-        headlines[cells] = board.screen_text()[0]
+        headlines[kb, cells] = board.screen_text()[0]
         for _ in range(2):
             board.press()
         hold(board)
         assert "Hall" in board.screen_text()
         board.cut_power()
-    assert (headlines[528], headlines[1100]) == ("No anchors", "Unusable model")
+    assert headlines[32, 528] == headlines[40, 300] == "No anchors"  # training makes up to 528 by default
+    assert headlines[40, 1100] == "Unusable model"

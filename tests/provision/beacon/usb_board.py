@@ -7,7 +7,6 @@ A board with `native` USB gets a new port whenever it enters or leaves the bootl
 
 import os
 import pty
-import re
 import select
 import shutil
 import threading
@@ -26,7 +25,6 @@ class UsbBoard:
         self.folder = files or scratch / "files"
         (scratch / "files").mkdir(parents=True)
         self.bootloader = Bootloader(self.wipe, load_board(kind).chip)
-        self._machine = f"Generic module with {load_board(kind).chip.upper()}".encode()
         self._native, self._old_ends = native, []
         if native:
             monkeypatch.setattr(ports, "comports", self._list_ports)
@@ -89,7 +87,6 @@ class UsbBoard:
                 self._from_host(os.read(self._cable, 65536))
 
     def _from_repl(self, data):
-        data = re.sub(rb"linux \[[^]]*\] version", self._machine, data)  # in sys.implementation
         if self._soft_reset and data.endswith(b">>> "):
             self._soft_reset, data = False, b"MPY: soft reboot\r\n"
             os.write(self._repl, b"\x01")  # which leaves an ESP32 in its raw REPL

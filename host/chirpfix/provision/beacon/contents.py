@@ -57,6 +57,8 @@ def site_lookup(site: Site, role: str = "echo") -> bytes | None:
     from chirpfix.model.model import load
 
     model = load(path)
+    if not model.table:  # a model of gateways alone runs only on the host
+        return None
     if len(model.table) > BEACON_BYTES:
         raise ChirpfixError(
             f"{path} is too large for a beacon: its lookup takes {len(model.table):,} bytes, and "

@@ -16,9 +16,9 @@ from chirpfix.provision.beacon.programs import Programs
 MIN_VERSION = (1, 23)
 
 _ASK_VERSION = (
-    "import sys; print(sys.implementation.name, sys.implementation.version[:2], sys.implementation)"
+    "import os, sys; print(sys.implementation.name, sys.implementation.version[:2], os.uname().machine)"
 )
-_PROCESSOR = re.compile(r"with (ESP32(?:-?[SCHP]\d+)?|ESP8266|RP2\d+)")  # in sys.implementation._machine
+_PROCESSOR = re.compile(r"with (ESP32(?:-?[SCHP]\d+)?|ESP8266|RP2\d+)")
 _FAST_BAUD = "460800"
 
 log = logging.getLogger(__name__)

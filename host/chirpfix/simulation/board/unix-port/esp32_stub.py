@@ -282,6 +282,18 @@ class _Vfs:
         return _real_vfs.VfsLfs2(device, **options)
 
 
+class _Os:
+    """The unix port has no `uname`, which flashing asks for the chip."""
+
+    machine = "Generic module with " + ("ESP32S3" if _is_s3 else "ESP32")
+
+    def uname(self) -> "_Os":
+        return self
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(os, name)
+
+
 _root = _real_vfs.VfsPosix(sys.argv[1]) if _on_usb else _real_vfs.VfsLfs2(flashbdev.bdev)
 _real_vfs.umount("/")
 _real_vfs.mount(_real_vfs.VfsLfs2(_state), "/state")
@@ -291,7 +303,7 @@ sys.path[:] = [""]
 random.seed(_seed)
 _modules: "Any" = sys.modules
 _modules.update(time=time, utime=time, machine=machine, umachine=machine, esp32=esp32)
-_modules.update(flashbdev=flashbdev, vfs=_Vfs)
+_modules.update(flashbdev=flashbdev, vfs=_Vfs, os=_Os())
 # On an ESP32 all of this is C. So the stub has heap of its own, and fills what it does not need of it.
 gc.collect()
 _ballast = bytearray(gc.mem_free() - int(sys.argv[3]))

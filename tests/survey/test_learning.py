@@ -45,6 +45,18 @@ def test_gps_fixes_do_not_outnumber_an_indoor_survey(site):
     assert site_survey(site, False)[0].table.select("x", "latitude").rows() == [(1, None)] * 3
 
 
+def test_training_gets_the_gateways_coordinates_and_when_they_were_last_heard(site):
+    add(site, "beacon", 2, x=1.0, y=2.0, gateway="tower")
+    add(site, "parcel", 5, gateway="library")
+    site.gateways.place("tower", latitude=51, longitude=4)
+    assert site_survey(site, False)[1]["gateways"] is None
+    site.gateways.place("tower", x=3, y=4)
+    options = site_survey(site, False)[1]
+    assert options["gateways"].rows() == [("tower", 3, 4)]
+    assert options["last_heard"] == {"tower": NOON + timedelta(days=1), "library": NOON + timedelta(days=4)}
+    assert site.gateways.get("tower").latitude == 51
+
+
 def test_removed_and_excluded_devices_are_left_out(site, cli):
     add(site, "beacon", 3, place=HERE)
     for name in ("good", "bad"):

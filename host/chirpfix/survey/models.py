@@ -1,5 +1,6 @@
 """Training the site's models, and going back to the one before."""
 
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from chirpfix.model.model_file import model_id, read_model
 from chirpfix.site import Site
 from chirpfix.site.trainings import note_training, training_of
 from chirpfix.survey.surveys import site_survey
-from chirpfix.training.score_text import describe
+from chirpfix.training.score_text import describe, unbeaten_baseline
 
 
 @dataclass(frozen=True)
@@ -27,9 +28,11 @@ class Summary:
     id: str
     messages: int
     places: int
+    place_set: int  # equal for two models that know the same places
     held_out: str
     scores: dict[str, Any]
     score_text: str  # what `chirpfix train` prints
+    unbeaten: str | None  # a method without training that does as well
     trained: datetime | None
     older_than_labels: bool | None
     confused: dict[str, list[str]]
@@ -38,7 +41,7 @@ class Summary:
 def train_site(site: Site, listen: bool = False, **options: Any) -> Model:
     """Train the site's model for one mode, with the `options` of `train`.
 
-    Where it is the model for uplinks, the one that it replaces is kept.
+    For uplinks, the model that it replaces is kept as the previous one.
     """
     from chirpfix.survey.confusions import confusions
     from chirpfix.training.pipeline import run_training
@@ -47,7 +50,7 @@ def train_site(site: Site, listen: bool = False, **options: Any) -> Model:
         # These are read first, so that no later change is missed.
         edits, last_message = site.database.edits("labels"), site.last_message_id()
         survey, site_options = site_survey(site, listen)
-        training = run_training(survey, **options, **site_options)
+        training = run_training(survey, **site_options | options)
         if listen:
             training.model.save(site.model_path_for(listen))
         else:
@@ -96,9 +99,11 @@ def summary(site: Site, path: Path) -> Summary | None:
         model_id(table),
         card.messages,
         len(card.places),
+        zlib.crc32(str(sorted(card.places.values())).encode()),
         card.held_out,
         card.scores,
-        describe(card.held_out, card.scores),
+        describe(card.held_out, card.scores) if card.scores else "",
+        unbeaten_baseline(card.scores),
         noted.time if noted else None,
         noted.label_edits != site.database.edits("labels") if noted else None,
         _under_present_paths(site, card, noted.confused) if noted else {},

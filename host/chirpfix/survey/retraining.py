@@ -57,7 +57,7 @@ def retrain(site: Site, window_days: float, **options: Any) -> Verdict:
         edits, last_message = site.database.edits("labels"), site.last_message_id()
         survey, site_options = site_survey(site, listen=False, window_days=window_days)
         if not site.model_path.exists():
-            training = run_training(survey, **options, **site_options)
+            training = run_training(survey, **site_options | options)
             install(site, training.model, edits, last_message, confusions(training))
             return Verdict(True, "The site had no model, so the new one is in use.")
         current = load(site.model_path)
@@ -67,7 +67,7 @@ def retrain(site: Site, window_days: float, **options: Any) -> Verdict:
             return Verdict(
                 False, "Too few labelled messages have come since the last training to test a new model."
             )
-        training = run_training(survey[~held_out], **options, **site_options)
+        training = run_training(survey[~held_out], **site_options | options)
         verdict = compare(site, current, training.model, survey[held_out])
         if verdict.replaced:
             last_seen = int(survey.table["message"].cast(pl.Int64).to_numpy()[~held_out].max())

@@ -6,14 +6,23 @@ from typing import Any
 import polars as pl
 
 from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.geometry import axes, is_geographic
 from chirpfix.core.messages import Messages
 from chirpfix.core.phrases import listed
 from chirpfix.site import Site
 from chirpfix.site.fingerprints import has_fingerprints, read_fingerprints
 from chirpfix.site.label_sources import is_left_out, training_messages
+from chirpfix.site.micros import from_micros
 from chirpfix.site.roles import anchor_numbers
+from chirpfix.site.timeline import last_heard
 
 log = logging.getLogger(__name__)
+
+# A gateway that heard none of this many latest messages may be taken for one that has gone silent.
+_RECENT_MESSAGES = 50_000
+_GATEWAY_SCHEMA = pl.Schema(
+    {"gateway": pl.String} | dict.fromkeys(("latitude", "longitude", "x", "y"), pl.Float64)
+)
 
 
 def means_listen(site: Site, mode: str | None) -> bool:
@@ -37,7 +46,8 @@ def site_survey(
         raise ChirpfixError(
             "No fingerprints have been pulled yet. Survey in listen mode, and run `chirpfix beacon pull`."
             if listen
-            else "No message has a label yet. Survey some places, or use `chirpfix import` or `label`."
+            else "No message has a label yet. Survey some places, or use `chirpfix import` or `label`. "
+            "Until then, gateways with coordinates give rough positions without any training."
         )
     left_out = is_left_out(site, survey.table)
     if left_out.all():
@@ -48,11 +58,29 @@ def site_survey(
             "Left out %d message(s) of removed or excluded devices: %s", left_out.sum(), listed(names, 5)
         )
         survey = survey[~left_out.to_numpy()]
-    sources = anchor_numbers(site) if listen else site.gateway_numbers()
-    return _in_sites_coordinates(site, survey), {
-        "gateway_numbers": sources,
-        "place_numbers": site.place_numbers(),
+    survey = _in_sites_coordinates(site, survey)
+    options: dict[str, Any] = {"place_numbers": site.place_numbers()}
+    if listen:
+        return survey, options | {"gateway_numbers": anchor_numbers(site)}
+    numbers = site.gateway_numbers()
+    times = last_heard(site.database, _RECENT_MESSAGES)
+    return survey, options | {
+        "gateway_numbers": numbers,
+        "gateways": _gateway_coordinates(site, survey),
+        "last_heard": {
+            name: from_micros(times[number]) for name, number in numbers.items() if number in times
+        },
     }
+
+
+def _gateway_coordinates(site: Site, survey: Messages) -> pl.DataFrame | None:
+    """The gateways that have coordinates of the survey's kind. None unless one of them is in the survey."""
+    rows = [(each.name, each.latitude, each.longitude, each.x, each.y) for each in site.gateways.all()]
+    table = pl.DataFrame(rows, _GATEWAY_SCHEMA, orient="row")
+    has_coordinates = survey.table["latitude"].count() or survey.table["x"].count()
+    columns = axes(is_geographic(survey.table if has_coordinates else table))
+    table = table.select("gateway", *columns).drop_nulls()
+    return table if table["gateway"].is_in(list(survey.gateways)).any() else None
 
 
 def _in_sites_coordinates(site: Site, survey: Messages) -> Messages:

@@ -94,7 +94,9 @@ async def watch(tabs, rig, parcel):
             label = tab.page.locator(".leaflet-tooltip.device", has_text="parcel")
             await expect(label).to_be_visible()
             (box,) = await label.evaluate_all("labels => labels.map(label => label.getBoundingClientRect())")
-            assert box["x"] + box["width"] / 2 == pytest.approx(x, abs=tab.page.viewport_size["width"] / 10)
+            # The label stands to the left or the right of its dot.
+            nearest_edge = min(box["left"], box["right"], key=lambda edge: abs(edge - x))
+            assert nearest_edge == pytest.approx(x, abs=tab.page.viewport_size["width"] / 10)
 
 
 @pytest.mark.timeout(900)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 from playwright.async_api import expect
 
+from chirpfix.model.card import Card
 from chirpfix.model.model_file import write_model
 from chirpfix.site.saved_state import save_state
 from chirpfix.survey.models import summary
@@ -154,4 +155,23 @@ async def test_the_train_view_reports_a_restart_and_goes_back_once(site, model):
             describe(model.card.held_out, model.card.scores)
         )
         await phone.picture("train-scores")
-    assert summary(site, site.previous_model_path).messages == 77
+        assert summary(site, site.previous_model_path).messages == 77
+
+        def with_error(metres, **changes):
+            scores = model.card.scores | {
+                "mean_m": metres,
+                "levels": [],
+                "baselines": {"constant": {"mean_m": 5, "median_m": 5}},
+            }
+            return replace(model.card, scores=scores, **changes)
+
+        write_model(site.previous_model_path, model.table, with_error(9))
+        write_model(site.model_path, model.table, with_error(6))
+        await phone.sees("no better than always giving the same answer")
+        await expect(phone.page.locator("td.better")).to_have_text(["6.0 m"])
+        await phone.picture("train-compared")
+        write_model(site.model_path, b"", Card({"tower": 1}, {}))
+        await phone.sees("only the coordinates of the gateways")
+        write_model(site.model_path, model.table, with_error(1, places={HERE: 1}))
+        await phone.sees("Mean error\t1.0 m")
+        await expect(phone.page.locator("td.better")).to_have_count(0)

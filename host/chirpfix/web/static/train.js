@@ -48,19 +48,28 @@ function figures({ scores, messages, places }) {
   for (const [name, caption] of [["median_m", "Median error"], ["mean_m", "Mean error"], ["p90_m", "9 in 10 within"]]) {
     if (name in scores) rows.set(caption, [scores[name], metres(scores[name]), -1]);
   }
+  for (const [caption, other] of [["Tracked", scores.tracked], ["On unseen ground", scores.unseen_ground]]) {
+    if (other?.mean_m != null) rows.set(`${caption}, mean error`, [other.mean_m, metres(other.mean_m), -1]);
+  }
+  for (const [name, caption] of [["constant", "A constant guess"], ["gateway_centroid", "The gateways' centroid"]]) {
+    const error = scores.baselines?.[name]?.mean_m;
+    if (error != null) rows.set(`${caption}, mean error`, [error, metres(error), 0]);
+  }
   return rows.set("Places", [places, String(places), 0]).set("Messages", [messages, messages.toLocaleString("en"), 0]);
 }
 
 function comparison(model, previous, busy) {
   const models = previous ? [model, previous] : [model];
   const columns = models.map(figures);
+  // Fewer places are easier to tell apart, and a single one is always right.
+  const comparable = model.place_set === previous?.place_set && model.places !== 1;
   const rows = [...new Set(columns.flatMap((column) => [...column.keys()]))].map((caption) => {
     const cells = columns.map((column) => column.get(caption) ?? [NaN, "–", 0]);
-    const better = ([value, text, sign]) => cells.some((other) => other[1] !== text && sign * (value - other[0]) > 0);
+    const better = ([value, text, sign]) => comparable && cells.some((other) => other[1] !== text && sign * (value - other[0]) > 0);
     return h("tr", h("th", caption), cells.map((cell) => h(better(cell) ? "td.better" : "td", cell[1])));
   });
   const captions = ["In use", "Previous"];
-  const about = (each, i) => `${captions[i]}: ${each.trained ? `trained ${moment(each.trained)}, ` : ""}tested on ${each.held_out}.`;
+  const about = (each, i) => `${captions[i]}: ${each.trained ? `trained ${moment(each.trained)}, ` : ""}${each.held_out ? `tested on ${each.held_out}` : "only the coordinates of the gateways"}.`;
   // On a fast network, the second tap of a double tap already meets the button that would undo the first.
   const goBack = (event) => event.detail < 2 && change("POST", "model/back", undefined, { to: previous.id });
   const confused = Object.keys(model.confused).length;
@@ -69,7 +78,8 @@ function comparison(model, previous, busy) {
     h("h2", "On messages that it had not seen"),
     h("table", h("tr", h("th"), models.map((_, i) => h("th", captions[i]))), rows),
     models.map((each, i) => h("small", about(each, i))),
-    h("details", h("summary", "All scores of the model in use"), h("pre.score-lines", model.score_text)),
+    model.unbeaten && h("p.note", `The model is no better than ${model.unbeaten}. Survey more of the ground, or add gateways.`),
+    model.score_text && h("details", h("summary", "All scores of the model in use"), h("pre.score-lines", model.score_text)),
     confused > 0 && h("p.note", `It confuses ${count(confused, "place")} with others. `, h("a", { href: "#survey" }, "See which")),
     h("a.button", { href: "#live" }, "Next: watch it live"),
     previous && !busy && button("Go back to the previous model", goBack),

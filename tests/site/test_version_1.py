@@ -120,7 +120,11 @@ async def test_a_site_and_its_backup_open_whole(opened, old_tables):
 def test_a_model_gives_the_same_positions(tmp_path):
     model = chirpfix.load(unpacked(tmp_path) / "model.cfx")
     expected = pl.read_csv(FILES / "located.csv").drop("message")
-    assert_frame_equal(model.locate(chirpfix.read(FILES / "export.csv")).select(expected.columns), expected)
+    located = model.locate(chirpfix.read(FILES / "export.csv")).select(expected.columns)
+    assert_frame_equal(located.drop("confidence"), expected.drop("confidence"))
+    # The kernel now caps the confidence of a message that is nearly `unknown`, which two of these are.
+    change = located["confidence"] - expected["confidence"]
+    assert ((change < 0).sum(), (change > 0).sum()) == (2, 0)
 
 
 def test_a_site_is_not_migrated_under_a_running_service(tmp_path):

@@ -113,7 +113,7 @@ def test_the_commands_keep_text_as_text_and_export_no_keys(cli, tmp_path):
         "message,time,device,gateway,rssi,place\n1,2027-01-04T12:00:00Z,tag,roof,-80,=1+1\n"
         "2,2027-01-04T12:01:00Z,tag,roof,-81,\n"
     )
-    (tmp_path / "b.csv").write_text("nothing,useful\n")
+    (tmp_path / "b.csv").write_text("message,time,gateway,rssi\n1,soon,roof,-80\n")
     assert cli("import", "../a.csv", "../b.csv", cwd=site.folder, check=False).returncode
     assert "2 messages added" in cli("import", "../a.csv", cwd=site.folder).stderr
     csv = cli("export", "--labelled", "--site", site.folder).stdout

@@ -124,7 +124,7 @@ async def test_an_afternoon(tmp_path, model):
             await phone.press("Train")
             await phone.sees("Training…")
             await rig.send(parcel)  # the server goes on meanwhile
-            assert (await rig.get("devices/parcel"))["status"] == "no_model"
+            assert (await rig.get("devices/parcel"))["source"] == "gateways"
             await expect(phone.page.get_by_text("Training…")).to_have_count(0, timeout=600_000)
             await phone.sees("Right place")
             await phone.sees(re.compile(r"anna\s.*needs flashing", re.DOTALL))

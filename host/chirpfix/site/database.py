@@ -231,11 +231,9 @@ def insert_rows(
     return inserted
 
 
-def put_rows(
-    connection: sa.Connection, table: sa.Table, rows: Sequence[Sequence[Any]], keep: Sequence[str] = ()
-) -> None:
-    """Insert whole rows. A row whose key, the first column, exists overwrites all but the columns `keep`."""
-    key, *others = (f'"{column.name}"' for column in table.c if column.name not in keep)
+def put_rows(connection: sa.Connection, table: sa.Table, rows: Sequence[Sequence[Any]]) -> None:
+    """Insert whole rows. One whose key, the first column, exists already replaces the stored row."""
+    key, *others = (f'"{column.name}"' for column in table.c)
     changes = ", ".join(f"{name} = excluded.{name}" for name in others)
     insert_rows(connection, list(table.c), rows, f"({key}) DO UPDATE SET {changes}")
 

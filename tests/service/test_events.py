@@ -3,6 +3,7 @@ import json
 
 import pytest
 
+from chirpfix.site.inventory import inventory
 from chirpfix.site.zones import Zones
 from chirpfix_core import payloads
 from tests.service.rig import START, Beacon, asynchronous, chirpstack_event, install_model, room, running
@@ -89,7 +90,7 @@ async def test_a_gps_fix_is_published_and_crosses_a_polygon_but_not_at_its_edge(
 
 
 @asynchronous
-async def test_a_low_battery_is_reported_once_until_it_is_replaced(site, parcel, cli):
+async def test_a_low_battery_is_reported_once_until_it_is_replaced(site, parcel):
     for restart, levels in enumerate([(50, 21, 20, 24, 19), (18, None), (100, 15, None)]):
         async with running(site, START + 1000 * restart) as rig:
             for level in levels:
@@ -100,9 +101,7 @@ async def test_a_low_battery_is_reported_once_until_it_is_replaced(site, parcel,
             )
     assert events == [("battery_low", 20), ("battery_low", 15)]
     assert [device["battery_percent"] for device in low] == [15]
-    assert (
-        json.loads(cli("beacon", "list", "--json", "--site", site.folder).stdout)[0]["battery_percent"] == 15
-    )
+    assert [row.battery_percent for row in inventory(site)] == [15]
 
 
 async def wait(rig, seconds):

@@ -3,6 +3,8 @@ import io
 
 import pytest
 
+from chirpfix.cli.history import parse_time
+from chirpfix.core.errors import ChirpfixError
 from chirpfix.site.zones import Zones
 from tests.service.rig import (
     FLOOR,
@@ -44,6 +46,9 @@ async def test_stays_occupants_and_the_path_by_api_and_command(new_site, databas
         assert [room(row["place"]) for row in path] == [room(HERE)] * 6 + [room(THERE)] * 6
         assert (await rig.http.patch("/api/devices/parcel", json={"name": "pump"})).status_code == 204
 
+    if not site.database.is_sqlite:
+        return  # the command makes the same queries
+
     def printed(*arguments):
         return list(csv.DictReader(io.StringIO(cli("history", *arguments, "--site", site.folder).stdout)))
 
@@ -53,11 +58,10 @@ async def test_stays_occupants_and_the_path_by_api_and_command(new_site, databas
         ("A/A501", "2027-01-04T08:05", "2027-01-04T08:35", "parcel"),
         ("B/B503", "2027-01-04T08:35", "", ""),
     ]
-    if site.database.is_sqlite:
-        fixes = printed("=ladder", "--fixes", "--before", "4.1.2027 8:12")
-        assert [(row["device"], row["source"]) for row in fixes] == [("'=ladder", "survey")] * 2
-        refused = cli("history", "pump", "--after", "soon", "--site", site.folder, check=False)
-        assert "--after takes a time" in refused.stderr
+    fixes = printed("=ladder", "--fixes", "--before", "4.1.2027 8:12")
+    assert [(row["device"], row["source"]) for row in fixes] == [("'=ladder", "survey")] * 2
+    with pytest.raises(ChirpfixError, match="--after takes a time"):
+        parse_time("--after", "soon")
 
 
 @asynchronous

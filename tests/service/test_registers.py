@@ -7,6 +7,7 @@ import pytest
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.uplink import Reception, Uplink
 from chirpfix.formats.device_table import read_device_table
+from chirpfix.site.retention import erase_history
 from chirpfix.site.zones import Zones
 from tests.service.rig import FLOOR, START, Beacon, asynchronous, chirpstack_event, install_model, running
 
@@ -163,3 +164,17 @@ async def test_beyond_the_survey_the_position_comes_from_the_gateways(site):
         None,
         *FLOOR.gateways["tower"],
     )
+
+
+@asynchronous
+async def test_an_erased_device_is_forgotten_by_the_running_service(site):
+    install_model(site)
+    parcel = Beacon(site, "parcel")
+    async with running(site) as rig:
+        await rig.rest(parcel, "A/A501/1", battery_percent=5)
+        assert await rig.get("events") and await rig.get("devices/parcel/stays")
+        erase_history(site.database, site.devices.get("parcel").number)
+        for route in ("devices", "events", "devices/parcel/stays"):
+            assert await rig.get(route) == []
+        await rig.send(parcel, battery_percent=5)
+        assert await rig.events("id") == [(2,)]

@@ -28,7 +28,7 @@ class DriftWatch:
         return finding.advice if finding else None
 
     async def check(self, model: Model | None) -> None:
-        """Call it often: it works only when a check is due or the model is new."""
+        """Look for drift if a check is due or the model is new. Otherwise it returns at once."""
         if model is not self._model:
             self._model, self._findings, self._due = model, {}, 0
         if model is None or time.monotonic() < self._due:

@@ -7,9 +7,9 @@ from collections.abc import Collection, Mapping, Sequence
 # Forwarders send a keep-alive every 5 or 10 s.
 KEEP_ALIVE_TIMEOUT_S = 35
 # A run of misses must be about this unlikely for a working gateway.
-_UNLIKELY = 1e-7
+_MAX_CHANCE = 1e-7
 # Misses count only where the gateway has been hearing at least this share of the messages.
-_RELIABLE = 0.8
+_MIN_HEARD_SHARE = 0.8
 _SIMILAR_DB = 10
 _MAX_SITUATIONS = 20_000
 
@@ -29,7 +29,7 @@ class _Situation:
 class Outages:
     """A gateway is down if its keep-alives stop, or if it keeps missing messages like those it used to hear.
 
-    The second sign needs nothing from the network, and also catches a dead radio on a living Pi. It does not
+    The second sign needs nothing from the network, and also catches a dead radio on a running Pi. It does not
     mistake devices that have moved away for an outage, since the other gateways then hear them differently.
     """
 
@@ -69,9 +69,11 @@ class Outages:
         if not readings:
             return sorted(self.down)
         # A gateway's own reading cannot be part of the situation in which it is expected.
-        for rank in range(min(len(readings), 2) if len(readings) > 1 else 0):
-            counts = self._situation(readings[1:3] if rank == 0 else readings[:3:2], sf).heard
-            counts[heard[rank]] = counts.get(heard[rank], 0) + 1
+        if len(readings) > 1:
+            first, second, third = readings[0], readings[1], readings[2:3]
+            for own, others in ((first, (second, *third)), (second, (first, *third))):
+                counts = self._situation(others, sf).heard
+                counts[own[0]] = counts.get(own[0], 0) + 1
         situation = self._situation(readings[:2], sf)
         counts = situation.heard
         for gateway in heard[2:]:
@@ -82,7 +84,7 @@ class Outages:
         return sorted(self.down, key=lambda gateway: (-counts.get(gateway, 0), gateway))
 
     def resume(self, deaf: Collection[int]) -> None:
-        """After learning from stored messages: keep what they taught, and start from these outages."""
+        """Start live operation after replaying stored messages, with the gateways `deaf` still down."""
         self.last_heard.clear()
         self.deaf = set(deaf)
         self._surprise = dict.fromkeys(deaf, math.inf)
@@ -103,7 +105,7 @@ class Outages:
     def _note_miss(self, gateway: int, situation: _Situation) -> None:
         situation.missed[gateway] = missed = situation.missed[gateway] + 1
         chance = missed / (situation.heard[gateway] + missed + 1)  # Laplace's rule of succession
-        if chance <= 1 - _RELIABLE:
+        if chance <= 1 - _MIN_HEARD_SHARE:
             self._surprise[gateway] = surprise = self._surprise.get(gateway, 0) - math.log(chance)
-            if surprise > -math.log(_UNLIKELY):
+            if surprise > -math.log(_MAX_CHANCE):
                 self.deaf.add(gateway)

@@ -22,7 +22,7 @@ class Recorder:
         self.fault: str | None = None
         self._database = database
         self._drops = drops
-        self._turn = asyncio.Lock()
+        self._storing = asyncio.Lock()
 
     def add(self, record: Record) -> None:
         if len(self.waiting) < MAX_WAITING:
@@ -32,11 +32,11 @@ class Recorder:
 
     def paused(self) -> asyncio.Lock:
         """Nothing is stored within `async with recorder.paused()`."""
-        return self._turn
+        return self._storing
 
     async def flush(self) -> None:
         """Store what is waiting. If the database is unavailable it keeps waiting, and `fault` says why."""
-        async with self._turn:
+        async with self._storing:
             left = len(self.waiting)
             try:
                 while left:

@@ -174,7 +174,7 @@ class Service:
         await asyncio.wait(self._tasks, return_when=asyncio.FIRST_EXCEPTION)
 
     async def settle(self) -> None:
-        """Store what has arrived, and take up the site's present registers and model."""
+        """Store what has arrived, and pick up the site's current registers and model."""
         await self.recorder.flush()
         await self.source.synchronise()
         await self._refresh()

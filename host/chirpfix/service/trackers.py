@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import Position
@@ -19,6 +20,9 @@ from chirpfix.site.trainings import training_of
 from chirpfix_core.fingerprint import MAX_DOWN, MAX_HEARD, Fingerprint, reading
 
 NO_MODEL = StoredPosition("no_model")
+
+# Gateways report few distinct levels, and looking one up is quicker than rounding it.
+_reading = lru_cache(maxsize=1 << 16)(reading)
 
 
 class SiteModel:
@@ -67,7 +71,7 @@ class Locating:
     def fingerprint(
         self, readings: Sequence[tuple[int, int, int]], channel: int, sf: int, down: Iterable[int]
     ) -> Fingerprint:
-        """What an echo can carry. Where not everything fits, gateways that the model knows come first."""
+        """The fingerprint, cut to what an echo can carry. Gateways that the model knows come first."""
         heard, absent = list(readings), list(down)
         if self.model and len(heard) > MAX_HEARD:
             heard = [reading for reading in heard if reading[0] in self._known] or heard
@@ -108,4 +112,4 @@ class Locating:
 
 
 def strongest_first(signals: Iterable[Signal]) -> list[tuple[int, int, int]]:
-    return sorted([reading(*signal) for signal in signals], key=lambda heard: (-heard[1], heard[0]))
+    return sorted([_reading(*signal) for signal in signals], key=lambda heard: (-heard[1], heard[0]))

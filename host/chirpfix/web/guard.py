@@ -84,7 +84,7 @@ class Guard:
         path = request.scope["path"]
         request.state.read_only = False
         if request.method == "GET" and (path == "/" or path.startswith(STATIC_PATH)):
-            return  # the page's own files say nothing of the site, and they ask for the token
+            return  # the page's own files hold no data, and the page must load to ask for the token
         scheme, _, credentials = request.headers.get("authorization", "").partition(" ")
         given = credentials.strip() if scheme.lower() == "bearer" else request.query_params.get("token", "")
         if hmac.compare_digest(given.encode(errors="replace"), self._token):

@@ -1,7 +1,6 @@
 """Running the service together with its HTTP API."""
 
 import asyncio
-import gc
 import ipaddress
 import logging
 import signal
@@ -16,6 +15,7 @@ from uvicorn.protocols.http.auto import AutoHTTPProtocol
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.service import Service
+from chirpfix.service.garbage_collection import limit_pauses
 from chirpfix.site import Site
 from chirpfix.site.folder import SECRETS_FILE
 from chirpfix.web.app import make_app
@@ -126,7 +126,7 @@ async def serve(site: Site, udp: Address, http: Address, *, invite: bool = False
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
     async with Service(site, udp) as service, serving_http(service, http) as (host, port):
-        gc.freeze()  # a collection that walks every imported module would make echoes late
+        limit_pauses()
         if listening := service.source.address:
             log.info("Gateways: udp://%s:%d", *listening)
         if not site.model_path.exists():

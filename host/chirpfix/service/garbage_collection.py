@@ -1,0 +1,26 @@
+"""Keeping Python's garbage collector from pausing the service for so long that echoes are late."""
+
+import gc
+import time
+
+_MAX_PAUSE_S = 0.03
+_OLDEST_GENERATION = 2
+
+
+def limit_pauses() -> None:
+    """Exempt what is alive now from collection, and again whenever a full collection has become slow.
+
+    That happens only while a site grows: 100,000 devices are millions of objects that live on anyway.
+    Exempt objects are still freed when the last reference to them goes.
+    """
+    began = 0.0
+
+    def on_collection(phase: str, info: dict[str, int]) -> None:
+        nonlocal began
+        if phase == "start":
+            began = time.thread_time()
+        elif info["generation"] == _OLDEST_GENERATION and time.thread_time() - began > _MAX_PAUSE_S:
+            gc.freeze()
+
+    gc.freeze()
+    gc.callbacks.append(on_collection)

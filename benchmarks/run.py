@@ -7,7 +7,18 @@ from pathlib import Path
 
 from targets import HEADER
 
-PARTS = ("accuracy", "tracking", "speed", "scale", "reading", "drift", "commands", "endpoints", "limits")
+PARTS = (
+    "accuracy",
+    "tracking",
+    "speed",
+    "scale",
+    "reading",
+    "drift",
+    "commands",
+    "endpoints",
+    "limits",
+    "battery",
+)
 
 
 def main() -> None:

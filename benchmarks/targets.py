@@ -20,11 +20,11 @@ def rows_by_size(small: Iterable[tuple[str, object]], large: Iterable[tuple[str,
         row(work, f"{figure}; {larger[work]}" if work in larger else str(figure))
 
 
-def ratio_row(work: str, ours: float, peer: tuple[str, float], unit: str, most: float | None = None) -> None:
+def ratio_row(work: str, ours: float, peer: tuple[str, float], unit: str, limit: float | None = None) -> None:
     """Ours against a named peer, where less is better."""
     name, theirs = peer
     measured = f"{_figure(ours)}{unit} against {_figure(theirs)}{unit} ({name}): {ours / theirs:.3f}"
-    row(work, measured, *((f"at most {most:g}", ours / theirs <= most) if most else ()))
+    row(work, measured, *((f"at most {limit:g}", ours / theirs <= limit) if limit else ()))
 
 
 def _figure(value: float) -> str:

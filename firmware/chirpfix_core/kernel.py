@@ -33,7 +33,7 @@ PROFILES = const(10)
 FLOOR_LEVEL = const(11)
 MISFIT_LIMIT = const(12)
 SURVEYED_CELLS = const(13)  # the cells after these stand for the ground outside the survey
-TRACKED_RADIUS = const(14)  # a factor on the radius of a settled track, in 1/UNIT
+TRACK_RADII = const(14)  # factors on a settled track's radius, in 64ths: on the move << 8 | at rest
 SHORTLIST = const(15)  # the cost from which a cell is not worth decoding
 SETTINGS = const(16)
 # where the table's sections start, each counted in its own items:
@@ -60,7 +60,8 @@ SUMS_AT = const(34)  # a layer's outputs, later the cells' costs
 HEARD_AT = const(35)  # the readings in use
 _HEARD = const(36)  # how many those are
 GAIN = const(37)  # how many messages the costs are worth, in 1/UNIT; 0 if untracked
-PLAN_WORDS = const(38)
+SIDE_M = const(38)  # of the grid, up to 65535
+PLAN_WORDS = const(39)
 
 # A message is these words, then one word per reading (see `pack_reading`).
 READINGS = const(0)
@@ -83,7 +84,7 @@ RADIUS = const(5)
 DOUBT = const(6)  # this and the next three are what calibration turns into confidence, radius and status
 SPREAD = const(7)
 MISFIT = const(8)
-SETTLED = const(9)  # from 0 to UNIT, as the messages of a track agree
+RESTING = const(9)  # from 0 to UNIT, as a tracked device settles at rest
 FIX_WORDS = const(10)
 LOCATED = const(0)
 UNKNOWN = const(1)
@@ -104,11 +105,14 @@ _CHANCES = const(2)  # of each model, adding up to ONE
 _COUNTS = const(6)  # the messages in each model's average, in sixteenths
 _MIXING = const(10)  # for each model, the part of its average that comes from each model
 _MIXED_COUNTS = const(26)
-TRACK_WORDS = const(30)
+_LAST_RADIUS = const(30)  # of a single message, in sixteenths of a metre
+TRACK_WORDS = const(31)
+_ROOM_RADIUS = const(80)  # stands in where there are no coordinates
 SLOW_WINDOW = const(7)
 _REST_WINDOW = const(128)
 _MAX_TRACKED_COST = const(192)  # so that one stray message cannot rule a cell out for long
 UNIT = const(256)
+_MAX_RESTED_S = const(32768)
 
 # A term makes one input per heard gateway: how far a measure lies above or below a knot, times a gain.
 TERM_WORDS = const(6)  # measure, falling, knot, gain, row within the gateway's rows, 1 for a row per channel
@@ -175,32 +179,39 @@ def decode(
     if plan[_HEARD] == 0:
         out[fix + STATUS] = UNHEARD
         return UNHEARD
-    settled = last_place = rested = 0
+    settled = resting = last_place = rested = 0  # `settled` rises to UNIT as the messages of a track agree
     if plan[GAIN] > UNIT:
         settled, last_place = plan[GAIN] - UNIT, state[_LAST_PLACE]
         rested = state[_COUNTS + _REST]
-    out[fix + SETTLED] = settled
+        resting = settled * state[_CHANCES + _REST] >> 15
+    out[fix + RESTING] = resting
+    last_radius = _ROOM_RADIUS
     listed = int(shortlist(table, work))
     best = int(choose_place(table, work, listed, fixes, fix, last_place, rested))
     if table_u16[plan[CELL_X_AT] + best] != NOWHERE:
         point = int(find_position(table, work, listed))
         out[fix + X], out[fix + Y] = point >> 15, point & GRID
         out[fix + SPREAD] = int(measure_spread(table, work, point >> 15, point & GRID))
-        factor = (UNIT * (UNIT - settled) + plan[TRACKED_RADIUS] * settled) >> 8
-        out[fix + RADIUS] = int(interpolate(table, plan[RADIUS_AT], out[fix + SPREAD])) * factor >> 8
+        factor = (plan[TRACK_RADII] >> 8) * (settled - resting) + (plan[TRACK_RADII] & 255) * resting
+        factor = UNIT - settled + (factor >> 6)
+        radius = int(interpolate(table, plan[RADIUS_AT], out[fix + SPREAD]))
+        out[fix + RADIUS] = radius * factor >> 8
+        last_radius = ((radius & GRID) * plan[GAIN] >> 10) * plan[SIDE_M] >> 9
     misfit = int(measure_misfit(table, work, best, messages, at))
     if settled:
         misfit = (3 * settled * state[_LAST_MISFIT] + (4 * UNIT - 3 * settled) * misfit) >> 10
     out[fix + MISFIT] = misfit
+    limit = plan[MISFIT_LIMIT] - (plan[MISFIT_LIMIT] * settled >> 10)  # an average strays less
     # Confidence is calibrated inside the survey, so it is capped as a message begins to sound unlike it.
-    max_confidence = 1800 - 1300 * misfit // (plan[MISFIT_LIMIT] + 1)
-    if misfit > plan[MISFIT_LIMIT] or out[fix + STATUS] == UNKNOWN:
+    max_confidence = 1800 - 1300 * misfit // (limit + 1)
+    if misfit > limit or out[fix + STATUS] == UNKNOWN:
         out[fix + STATUS] = UNKNOWN
         max_confidence = _MAX_UNKNOWN_CONFIDENCE
     if out[fix + CONFIDENCE] > max_confidence:
         out[fix + CONFIDENCE] = max_confidence
     if plan[GAIN]:
         state[_LAST_PLACE], state[_LAST_MISFIT] = out[fix + PLACE], misfit
+        state[_LAST_RADIUS] = last_radius
     return out[fix + STATUS]
 
 
@@ -375,7 +386,7 @@ def logits_to_costs(work: object, shift: int) -> int:
 
 
 @micropython.viper
-def follow(table: object, work: object, track: object, seconds: int, slow_window: int) -> int:
+def follow(table: object, work: object, track: object, seconds: int, max_window: int) -> int:
     """One step of an interacting multiple model filter. It replaces the costs, and returns their GAIN.
 
     The motion models that predict the message best get the most say.
@@ -386,15 +397,23 @@ def follow(table: object, work: object, track: object, seconds: int, slow_window
         if plan[costs + j] > _MAX_TRACKED_COST:
             plan[costs + j] = _MAX_TRACKED_COST
     if seconds < FIRST:
-        mix_models(work, track, seconds, slow_window)
+        # A moving device's window is about the messages that it sends while it crosses its radius at 2 m/s.
+        window = 16 + state[_LAST_RADIUS] * max_window // (SLOW_WINDOW * (2 * seconds - 1))
+        if window > 16 * max_window:
+            window = 16 * max_window
+        mix_models(work, track, seconds, window)
     else:
+        state[_LAST_PLACE] = state[_LAST_MISFIT] = 0
         for model in range(_MODELS):
             state[_CHANCES + model] = ONE // _MODELS
             state[_COUNTS + model] = 0
 
     best = 1 << 20
     for model in range(_MODELS):
-        state[fits + model] = int(prediction_cost(table, work, track, model))
+        gain = int(track_gain(state[_COUNTS + model]))
+        if seconds < FIRST and model != _REST and gain < model * UNIT // 2:
+            gain = model * UNIT // 2  # however short its window, a moving device is near where it was
+        state[fits + model] = int(prediction_cost(table, work, track, model, gain))
         if state[fits + model] < best:
             best = state[fits + model]
         first = 2 * TRACK_WORDS + model * cells
@@ -418,14 +437,20 @@ def follow(table: object, work: object, track: object, seconds: int, slow_window
 
 @micropython.viper
 def mix_models(work: object, track: object, seconds: int, slow_window: int) -> int:
-    """Let the device change its way of moving: each model takes over a part of the others' averages."""
+    """Let the device change its way of moving: each model takes over a part of the others' averages.
+
+    `slow_window` is in sixteenths of a message.
+    """
     plan, state, averages = ptr32(work), ptr32(track), ptr16(track)
+    rested_s = _MAX_RESTED_S
+    if seconds < _MAX_RESTED_S and state[_COUNTS + _REST] * seconds >> 4 < _MAX_RESTED_S:
+        rested_s = state[_COUNTS + _REST] * seconds >> 4
     for source in range(_MODELS):
         total = 0
         for model in range(_MODELS):
             odds = int(transition(source, model, seconds))
             if source == _REST and model != _REST:  # the longer a thing has rested, the less it is moved
-                odds = odds * 128 // (128 + state[_COUNTS + _REST]) + 1
+                odds = odds * 1024 // (1024 + (rested_s >> 1)) + 1
             state[_MIXING + model * _MODELS + source] = odds
             total += odds
         for model in range(_MODELS):
@@ -447,9 +472,9 @@ def mix_models(work: object, track: object, seconds: int, slow_window: int) -> i
         if model == _JUMP:
             window = 16
         elif model == _FAST:
-            window = 6 * slow_window
+            window = 16 + 9 * (slow_window - 16) // 32
         elif model == _SLOW:
-            window = 16 * slow_window
+            window = slow_window
         count = (count + 512) >> 10
         if count > window - 16:
             count = window - 16
@@ -473,8 +498,8 @@ def transition(source: int, model: int, seconds: int) -> int:
     """The odds that a device changes from one motion model to another in this time. Staying has 4096."""
     if source == model:
         return 4096
-    if seconds > 200:
-        seconds = 200
+    if seconds > 30:
+        seconds = 30
     if model == _REST:
         return 4096 * seconds // (seconds + 200)
     if source == _JUMP:
@@ -496,13 +521,13 @@ def track_gain(count: int) -> int:
 
 
 @micropython.viper
-def prediction_cost(table: object, work: object, track: object, model: int) -> int:
+def prediction_cost(table: object, work: object, track: object, model: int, gain: int) -> int:
     """How badly a motion model predicted the message, plus a constant."""
     table_u8, plan = ptr8(table), ptr32(work)
-    state, averages = ptr32(track), ptr16(track)
+    averages = ptr16(track)
     cells, costs, rarities = plan[CELLS], plan[SUMS_AT], plan[CELL_RARITY_AT]
     before, after = plan[INDICES_AT], plan[VALUES_AT]
-    first, gain = 2 * TRACK_WORDS + model * cells, int(track_gain(state[_COUNTS + model]))
+    first = 2 * TRACK_WORDS + model * cells
     for j in range(cells):
         # A cost includes how rarely the cell was surveyed, which must not count again with every message.
         prior = table_u8[rarities + j] >> 1

@@ -19,7 +19,6 @@ CRC_BYTES = 4
 BEACON_BYTES = 40 * 1024  # the largest table that leaves a beacon its heap
 MAX_CELLS = 4096
 MAX_GAIN = 511
-MAX_TRACKED_RADIUS = 8 * kernel.UNIT
 
 
 def sections(settings: "list[int]", widths: "list[int]") -> "list[tuple[int, int, int]]":
@@ -69,7 +68,7 @@ def make_work(table: "bytes | bytearray") -> "array[int]":
     plan = read_u16s(table, HEADER_BYTES // 2 - kernel.SETTINGS, kernel.SETTINGS)
     if version == 1:  # it had no cells outside the survey, and other settings in these two words
         plan[kernel.SURVEYED_CELLS] = plan[kernel.CELLS]
-        plan[kernel.TRACKED_RADIUS] = 2 * kernel.UNIT
+        plan[kernel.TRACK_RADII] = 96 << 8 | 128  # wide, since its radius was calibrated on surveyed spots
     layer_words = plan[kernel.LAYERS] * kernel.LAYER_WORDS
     _require(0 < 2 * layer_words < len(table) - HEADER_BYTES)
     layers = read_u16s(table, HEADER_BYTES // 2, layer_words)
@@ -77,6 +76,7 @@ def make_work(table: "bytes | bytearray") -> "array[int]":
     _require(table_bytes(plan, widths) == len(table) and widths[-1] == plan[kernel.CELLS])
 
     plan += [0] * (kernel.PLAN_WORDS - kernel.SETTINGS)
+    plan[kernel.SIDE_M] = min(max(struct.unpack_from(FRAME, table)[7] // 1000, 1), 0xFFFF)
     at = HEADER_BYTES
     for word, item, count in sections(plan, widths):
         plan[word] = at // item
@@ -118,7 +118,7 @@ def largest_value(table: "bytes | bytearray", plan: "array[int]") -> int:
         * (kernel.GRID + 1),  # find_position: shares add up to ONE, and pulls are less than distances
         MAX_CELLS * 128 * (kernel.GRID * 11 // 8 >> 4),  # measure_spread
         kernel.ONE * MAX_CELLS + 1,  # the totals of shortlist and follow
-        0xFFFF * 2 * MAX_TRACKED_RADIUS,  # decode
+        0xFFFF * 5 * kernel.UNIT,  # decode
         0xFFFF * 0x7FFF,  # interpolate
     ]
     for i in range(plan[kernel.LAYERS]):
@@ -135,7 +135,7 @@ def _check_contents(table: "bytes | bytearray", plan: "list[int]", layers: "list
     _require(plan[kernel.SURVEYED_CELLS] > 0)
     _require(plan[kernel.GATEWAYS] <= kernel.LAST_ROW and 0 < plan[kernel.MAX_HEARD] <= 255)
     _require(0 < plan[kernel.SHORTLIST] <= kernel.COSTS)
-    _require(plan[kernel.TRACKED_RADIUS] <= MAX_TRACKED_RADIUS and plan[kernel.FLOOR_LEVEL] <= 255)
+    _require(plan[kernel.FLOOR_LEVEL] <= 255)
     _require(all(0 < layers[i] < 31 for i in range(1, len(layers), kernel.LAYER_WORDS)))
     for i in range(plan[kernel.TERMS]):
         _, _, knot, _, row, by_channel = read_u16s(

@@ -9,8 +9,10 @@ import polars as pl
 import pytest
 
 import chirpfix
+from chirpfix.core.geometry import Plane
 from chirpfix.core.messages import Messages
 from chirpfix.evaluation.report.page import write_report
+from chirpfix.evaluation.report.positions import errors_section
 from chirpfix.evaluation.report.signals import spreading_factor_section
 from chirpfix.evaluation.report.verdict import judge, survey_advice
 from chirpfix.evaluation.report.what_if import gateways_section
@@ -102,11 +104,42 @@ def test_a_browser_draws_every_chart_within_a_phones_width(report):
 )
 def test_the_verdict_follows_the_scores_and_the_split(evaluation, split, accuracies, tone, words):
     levels = [
-        {"places": 4, "example": e, "accuracy": a} for e, a in zip(("A", "A/1"), accuracies, strict=True)
+        {"level": 1, "places": 4, "example": e, "accuracy": a}
+        for e, a in zip(("A", "A/1"), accuracies, strict=True)
     ]
     verdict = judge([replace(evaluation, split=split, scores=evaluation.scores | {"levels": levels})])
     assert verdict.tone == tone
     assert words in verdict.headline
+
+
+def test_a_place_that_is_nearly_always_wrong_spoils_the_verdict(evaluation):
+    levels = [{"level": 1, "places": 40, "example": "A", "accuracy": 0.97}]
+    located = evaluation.located.with_columns(
+        place=evaluation.held_out.table["place"].replace("Küche", "$x$")
+    )
+    verdict = judge([replace(evaluation, located=located, scores=evaluation.scores | {"levels": levels})])
+    assert (verdict.tone, verdict.headline) == (
+        "fair",
+        "Most messages get the right place, but those from Küche seldom do.",
+    )
+
+
+@pytest.mark.parametrize(("mean_m", "tone"), [(200, "good"), (500, "fair"), (668, "poor")])
+def test_outdoors_the_verdict_is_against_the_simplest_method(evaluation, town, mean_m, tone):
+    scores = {name: value for name, value in evaluation.scores.items() if name != "levels"}
+    scores |= {"mean_m": mean_m, "baselines": {"constant": {"mean_m": 541}}}
+    assert judge([replace(evaluation, split="time", trained_on=town, scores=scores)]).tone == tone
+
+
+def test_each_floor_gets_its_own_map(evaluation):
+    upstairs = pl.int_range(pl.len()) % 2 == 0
+    place = pl.when(upstairs).then(pl.lit("First/")).otherwise(pl.lit("Ground/")) + pl.col("place")
+    stacked = replace(evaluation, held_out=evaluation.held_out.with_columns(place=place))
+    charts = errors_section([stacked], Plane.around(evaluation.held_out.table)).charts
+    assert [chart.caption.split(",")[0] for chart in charts[1:]] == [
+        "Map of errors on First",
+        "Map of errors on Ground",
+    ]
 
 
 def test_advice_names_the_place_that_lacks_a_visit_and_messages(evaluation):

@@ -9,7 +9,7 @@ from chirpfix.training.recipe import Recipe
 
 def train_uncalibrated(messages: Messages, recipe: Recipe, max_kb: float = MAX_KB, seed: int = 0) -> Model:
     """A single fit to usable messages. Its radius and confidence are not calibrated."""
-    return Fit(messages, Job(recipe, int(max_kb * 1024), seed)).run().model(recipe.temperatures[0])
+    return Fit(messages, Job(recipe, int(max_kb * 1024), seed)).run().model()
 
 
 def with_max_steps(recipe: Recipe, steps: int) -> Recipe:

@@ -85,6 +85,7 @@ def _entry_points(kernel_digest: int) -> tuple[Callable[..., Any], ...]:
         costs = work[work[kernel.SUMS_AT] :][: work[kernel.CELLS]]
         later_costs = np.zeros((min(count, _BLOCK + _LOOKAHEAD), len(costs)), np.uint16)
         later_gains, backward = np.zeros(len(later_costs), np.int32), np.zeros_like(track)
+        unused_fix = np.zeros(kernel.FIX_WORDS, np.int32)
         for first in range(0, count, _BLOCK):
             seconds = kernel.FIRST
             for i in range(min(first + len(later_costs), count) - 1, first - 1, -1):
@@ -94,6 +95,8 @@ def _entry_points(kernel_digest: int) -> tuple[Callable[..., Any], ...]:
                     )
                     for cell in range(len(costs)):
                         later_costs[i - first, cell] = costs[cell]
+                    # Only for the radius, which the track needs.
+                    kernel.decode(lookup, plan, words, starts[i], ptr32(unused_fix), 0, ptr32(backward))
                 seconds = messages[starts[i] + kernel.SECONDS]
             for i in range(first, min(first + _BLOCK, count)):
                 if kernel.score(lookup, plan, words, starts[i]):

@@ -1,5 +1,6 @@
-"""Choosing between a position from the survey and one from the gateways."""
+"""Combining a position from the survey with one from the gateways."""
 
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,26 @@ from chirpfix.model.readings import Readings
 from chirpfix.model.tracks import track_order
 from chirpfix_core import kernel
 
+_MAX_RADIUS_RATIO = 2
+
 
 def is_doubtful(located: Any, radius_m: Any, gateways: GatewayMap) -> Any:
     """Whether the gateways might do better than the survey. It takes NumPy arrays too."""
     return (located == 0) | (radius_m > gateways.min_spacing_m)
 
 
-def gateways_win(located: bool, radius_m: float, estimate: Estimate) -> bool:
-    return not located or estimate.radius_m < radius_m
+def combine(surveyed: Position, estimate: Estimate, gateways: GatewayMap) -> Position:
+    """The gateways' position where the survey has none, and a weighted mean where both are about as good."""
+    if surveyed.status != "located":
+        return gateways.position(estimate)
+    if not surveyed.radius_m or estimate.radius_m > _MAX_RADIUS_RATIO * surveyed.radius_m:
+        return surveyed
+    share = 1 / (1 + (estimate.radius_m / surveyed.radius_m) ** 2)
+    share += (1 - share) * estimate.new_share  # the model is blind to what those gateways heard
+    mean = gateways.position(blend(gateways.as_estimate(surveyed), estimate, share))
+    if share > 0.5:
+        return mean
+    return mean._replace(place=surveyed.place, confidence=surveyed.confidence, source=surveyed.source)
 
 
 def with_gateway_positions(
@@ -26,12 +39,13 @@ def with_gateway_positions(
     messages: Messages,
     readings: Readings,
     gateways: GatewayMap,
+    surveyed: Container[int],
     track: bool,
     smooth: bool,
 ) -> pl.DataFrame:
-    """`located`, with the gateways' position wherever that is the better one.
+    """`located`, with the gateways' help wherever its positions are doubtful.
 
-    The rows of `readings` are the keys of `gateways`.
+    The rows of `readings` are the keys of `gateways`, and `surveyed` holds those that the model knows.
     """
     is_located, radius = (
         (located["status"] == "located").to_numpy(),
@@ -44,7 +58,7 @@ def with_gateway_positions(
     rows = np.flatnonzero(doubtful)
     if not len(rows):
         return located
-    estimates = _estimates(readings, rows, gateways)
+    estimates = _estimates(readings, rows, gateways, surveyed)
     if track:
         order, seconds = track_order(messages.table[rows], np.ones(len(rows), bool))
         rows, estimates = rows[order], [estimates[i] for i in order]
@@ -53,22 +67,25 @@ def with_gateway_positions(
             backward = _followed(estimates[::-1], [kernel.FIRST, *seconds[:0:-1].tolist()])[::-1]
             forward = [blend(one, other, 0.5) for one, other in zip(forward, backward, strict=True)]
         estimates = forward
+    positions = located[rows].select(Position._fields).iter_rows()
     better = [
-        (row, *gateways.position(estimate))
-        for row, estimate in zip(rows.tolist(), estimates, strict=True)
-        if gateways_win(is_located[row], radius[row], estimate)
+        (row, *combine(Position(*fields), estimate, gateways))
+        for row, fields, estimate in zip(rows.tolist(), positions, estimates, strict=True)
     ]
     numbered = located.with_row_index("row")
     changes = pl.DataFrame(better, numbered.select("row", *Position._fields).schema, orient="row")
     return numbered.update(changes, on="row", include_nulls=True).sort("row").drop("row")
 
 
-def _estimates(readings: Readings, rows: Any, gateways: GatewayMap) -> list[Estimate]:
+def _estimates(
+    readings: Readings, rows: Any, gateways: GatewayMap, surveyed: Container[int]
+) -> list[Estimate]:
     heard = ~np.isnan(readings.rssi)
     receptions = np.column_stack([readings.row, *readings.whole_db()])[heard]
     starts, ends = (np.searchsorted(readings.owner[heard], rows, side).tolist() for side in ("left", "right"))
     found = (
-        gateways.estimate(receptions[start:end].tolist()) for start, end in zip(starts, ends, strict=True)
+        gateways.estimate(receptions[start:end].tolist(), surveyed)
+        for start, end in zip(starts, ends, strict=True)
     )
     return [estimate for estimate in found if estimate]
 

@@ -1,7 +1,7 @@
 """Positions from the gateways' own coordinates, for ground that no survey covers."""
 
 import math
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Container, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +25,7 @@ class Estimate(NamedTuple):
     east_m: float
     north_m: float
     radius_m: float
+    new_share: float = 0  # of the signal power, from gateways that the survey never saw
     messages: int = 1
 
 
@@ -49,18 +50,22 @@ class GatewayMap:
         }
         self.min_spacing_m = min(spacings, default=math.inf)
 
-    def estimate(self, readings: Iterable[tuple[Hashable, int, int]]) -> Estimate | None:
+    def estimate(
+        self, readings: Iterable[tuple[Hashable, int, int]], surveyed: Container[Any] = ()
+    ) -> Estimate | None:
         """The centroid of the gateways, weighted by signal power. None if none of them has coordinates.
 
-        A reading is a gateway's key, its RSSI and its SNR, as in a Fingerprint.
+        A reading is a gateway's key, its RSSI and its SNR, as in a Fingerprint. `surveyed` holds the keys
+        of the gateways that a model knows.
         """
-        total = east = north = spacing = 0.0
+        total = new = east = north = spacing = 0.0
         strongest = -math.inf
         for key, rssi, snr in readings:
             if gateway := self._gateways.get(key):
                 level = rssi - _SNR_LOSS_DB[snr]
                 power = 10 ** (level / 10)
                 total += power
+                new += power * (key not in surveyed)
                 east += power * gateway[0]
                 north += power * gateway[1]
                 spacing += power * gateway[2]
@@ -70,7 +75,17 @@ class GatewayMap:
         # The level bounds the radius, by the range at which it is heard through walls and in the open.
         through_walls, in_the_open = 10 ** ((-40 - strongest) / 35), 10 ** ((-10 - strongest) / 22)
         radius = min(max(_RADIUS_PER_SPACING * spacing / total, through_walls), in_the_open, _MAX_RADIUS_M)
-        return Estimate(east / total, north / total, radius)
+        return Estimate(east / total, north / total, radius, new / total)
+
+    def as_estimate(self, position: Position) -> Estimate:
+        east, north = (
+            getattr(position, axis) - at for axis, at in zip(axes(self.geographic), self._origin, strict=True)
+        )
+        if self.geographic:
+            east = (east + 180) % 360 - 180
+        return Estimate(
+            east * self._metres_per_unit[0], north * self._metres_per_unit[1], position.radius_m or 0
+        )
 
     def position(self, estimate: Estimate) -> Position:
         east = self._origin[0] + estimate.east_m / self._metres_per_unit[0]
@@ -103,4 +118,4 @@ def follow(track: Estimate | None, new: Estimate, seconds: float) -> Estimate:
 
 def blend(old: Estimate, new: Estimate, share: float) -> Estimate:
     east, north, radius = (a + share * (b - a) for a, b in zip(old[:3], new[:3], strict=True))
-    return Estimate(east, north, radius, old.messages + 1)
+    return Estimate(east, north, radius, new.new_share, old.messages + 1)

@@ -101,7 +101,11 @@ class Model:
         located = self.as_table(self.fixes(messages, track=track, smooth=smooth, down=down, on=on), messages)
         if self._gateway_map and self.shares_coordinates(self._gateway_map):
             readings = Readings.of(messages, list(self.card.gateway_positions), down)
-            return with_gateway_positions(located, messages, readings, self._gateway_map, track, smooth)
+            in_lookup = self.card.gateways if self.table else ()
+            surveyed = {row for row, name in enumerate(self.card.gateway_positions) if name in in_lookup}
+            return with_gateway_positions(
+                located, messages, readings, self._gateway_map, surveyed, track, smooth
+            )
         return located
 
     def fixes(

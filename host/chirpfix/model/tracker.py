@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from chirpfix.core.messages import Position
-from chirpfix.model.fallback import gateways_win, is_doubtful
+from chirpfix.model.fallback import combine, is_doubtful
 from chirpfix.model.gateway_map import Estimate, GatewayMap, follow
 from chirpfix_core.fingerprint import Fingerprint
 from chirpfix_core.tracker import Tracker
@@ -22,6 +22,7 @@ class DeviceTracker:
         self.gateways = gateways
         self._model = model
         self._tracker = Tracker(model.compiled_lookup) if model and model.table else None
+        self._surveyed = model.lookup.rows if model and model.table else {}
         self._track: Estimate | None = None
         self._track_map = gateways
         self._since_track_s = 0.0
@@ -39,8 +40,9 @@ class DeviceTracker:
         if gateways is None or (model and not model.shares_coordinates(gateways)):
             return position
         located, radius_m = position.status == "located", position.radius_m or 0
-        if is_doubtful(located, radius_m, gateways) and (estimate := gateways.estimate(fingerprint.readings)):
+        if is_doubtful(located, radius_m, gateways) and (
+            estimate := gateways.estimate(fingerprint.readings, self._surveyed)
+        ):
             self._track, self._since_track_s = follow(self._track, estimate, self._since_track_s), 0
-            if gateways_win(located, radius_m, self._track):
-                return gateways.position(self._track)
+            return combine(position, self._track, gateways)
         return position

@@ -17,13 +17,13 @@ from chirpfix.training.scores import errors_m, places_right
 from chirpfix_core import kernel
 
 COVERAGE = 0.9
-_MIN_COVERAGE = 0.88  # of each sample by itself, so that easy messages cannot make up for hard ones
+_MIN_COVERAGE = 0.88  # of a sample that must be covered by itself
 _KNOTS = np.append(0, 2.0 ** np.arange(kernel.CURVE_KNOTS - 1))
 _KNOWN = 0.98  # the share of held-out messages that must not be "unknown"
 _MIN_MISFIT_LIMIT = 2 * kernel.MISFIT_UNIT
 _MIN_DOUBT = 8
-_TRACKED_RADII = (1, 3)
-_MIN_SETTLED_FIXES = 30
+_RESTING_RADII = (1.15, 3)
+_MIN_RESTING_FIXES = 30
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Calibration:
     scale: float = 2
     offset_m: float = 0
     power: float = 1
-    tracked_radius: float = 1.5  # the factor on the radius of a settled track
+    resting_radius: float = 1.5  # the factor on the radius of a device at rest
     confidence: NDArray[Any] = field(default_factory=lambda: (1000 - 1000 * _KNOTS / kernel.ONE).clip(0))
     misfit_limit: int = 0xFFFF
 
@@ -46,8 +46,11 @@ class Calibration:
         return (np.ceil(self.radius_m(_KNOTS * step_m) / step_m) + 2).clip(0, 0x7FFF)
 
 
-def observe(model: Model, held_out: Messages) -> pl.DataFrame:
-    """What calibration needs to know of each fix, untracked and, where messages have times, tracked too."""
+def observe(model: Model, held_out: Messages, must_cover: bool = False) -> pl.DataFrame:
+    """What calibration needs to know of each fix, untracked and, where messages have times, tracked too.
+
+    With `must_cover`, the radius has to hold for these fixes, however easy the other samples are.
+    """
     step_m = model.lookup.millimetres(kernel.GRID) / kernel.GRID / 1000
     parts = []
     for track in (False, True)[: 1 + bool(held_out.table["time"].count())]:
@@ -55,8 +58,9 @@ def observe(model: Model, held_out: Messages) -> pl.DataFrame:
         located = model.as_table(fixes, held_out)
         known_place = held_out.table["place"].is_in(list(model.card.places)).fill_null(False).to_numpy()
         columns = {
+            "must_cover": np.full(len(fixes), must_cover),
             "tracked": np.full(len(fixes), track),
-            "settled": fixes[:, kernel.SETTLED] / kernel.UNIT,
+            "resting": fixes[:, kernel.RESTING] / kernel.UNIT,
             "spread_m": fixes[:, kernel.SPREAD] * step_m,
             "doubt": fixes[:, kernel.DOUBT],
             "misfit": fixes[:, kernel.MISFIT],
@@ -73,17 +77,13 @@ def calibrate(samples: Sequence[pl.DataFrame]) -> Calibration:
     """Each sample from `observe` counts the same, however many messages it has."""
     if not (samples := [sample for sample in samples if len(sample)]):
         return Calibration()
-    fixes = pl.concat(
-        sample.with_columns(sample=number, weight=1 / pl.len().over("tracked"))
-        for number, sample in enumerate(samples)
-    )
+    fixes = pl.concat(sample.with_columns(weight=1 / pl.len().over("tracked")) for sample in samples)
     single, measured = fixes.filter(~pl.col("tracked")), fixes.drop_nulls("error_m")
     fitted: dict[str, Any] = {}
     if len(measured):
         fitted |= _radius_curve(measured.filter(~pl.col("tracked")))
-        tracked = measured.filter("tracked")
-        if (tracked["settled"] > 0.5).sum() >= _MIN_SETTLED_FIXES:
-            fitted["tracked_radius"] = _tracked_radius(tracked, Calibration(**fitted))
+        if len(resting := measured.filter(pl.col("resting") > 0.5)) >= _MIN_RESTING_FIXES:
+            fitted["resting_radius"] = _resting_radius(resting, Calibration(**fitted))
     if len(placed := fixes.drop_nulls("right")):
         fitted["confidence"] = _confidence_curve(placed["doubt"].to_numpy(), placed["right"].to_numpy())
     limit = _quantile(single["misfit"].to_numpy(), single["weight"].to_numpy(), _KNOWN)
@@ -95,12 +95,10 @@ def _quantile(values: NDArray[Any], weights: NDArray[Any], level: float) -> floa
 
 
 def _covering(needed: NDArray[Any], fixes: pl.DataFrame) -> float:
-    """The least value that is as much as is `needed` for enough of the fixes, pooled and in each sample."""
-    sample, weight = fixes["sample"].to_numpy(), fixes["weight"].to_numpy()
-    pooled = _quantile(needed, weight, min(COVERAGE * (len(needed) + 1) / len(needed), 1))
-    return max(
-        pooled, *(_quantile(needed, 1.0 * (sample == one), _MIN_COVERAGE) for one in np.unique(sample))
-    )
+    """The least value that reaches what is `needed` for enough of the fixes."""
+    pooled = _quantile(needed, fixes["weight"].to_numpy(), min(COVERAGE * (len(needed) + 1) / len(needed), 1))
+    hard = needed[fixes["must_cover"].to_numpy()]
+    return max(pooled, float(np.quantile(hard, _MIN_COVERAGE))) if len(hard) else pooled
 
 
 def _radius_curve(fixes: pl.DataFrame) -> dict[str, float]:
@@ -117,11 +115,11 @@ def _radius_curve(fixes: pl.DataFrame) -> dict[str, float]:
     return min(curves, key=lambda curve: curve[0])[1]
 
 
-def _tracked_radius(fixes: pl.DataFrame, calibration: Calibration) -> float:
-    """The least factor that covers the tracked fixes. Where their errors do not average out, it is large."""
-    settled, spread, error = fixes.select("settled", "spread_m", "error_m").to_numpy().T
-    needed = 1 + (error / calibration.radius_m(spread).clip(1e-9) - 1) / settled.clip(1e-3)
-    return float(np.clip(_covering(needed, fixes), *_TRACKED_RADII))
+def _resting_radius(fixes: pl.DataFrame, calibration: Calibration) -> float:
+    """The least factor that covers these fixes. Where their errors do not average out, it is large."""
+    resting, spread, error = fixes.select("resting", "spread_m", "error_m").to_numpy().T
+    needed = 1 + (error / calibration.radius_m(spread).clip(1e-9) - 1) / resting
+    return float(np.clip(_covering(needed, fixes), *_RESTING_RADII))
 
 
 def _confidence_curve(doubt: NDArray[Any], right: NDArray[Any]) -> NDArray[Any]:

@@ -18,6 +18,10 @@ from chirpfix.training.splits import VISIT_GAP_MINUTES, covers_ground
 from chirpfix.training.spots import Spots, find_floors
 from chirpfix.training.synthesis import Synthesiser, choose_targets
 
+# Things lie near named points, however often those were visited. All fits of such a survey then get the same
+# mix, so the calibration of one holds for the next.
+_NAMED_POINTS_NOVELTY = 0.3
+
 
 @dataclass(frozen=True)
 class Examples:
@@ -29,6 +33,8 @@ class Examples:
     points: Points
     weight: NDArray[np.float64]
     real: int
+    novelty: float = 0  # from 0 to 1: how much new messages will come from ground that was not surveyed
+    moving_error: float = 1  # as the radio map has it
 
     @classmethod
     def of_survey(cls, readings: Readings, place: NDArray[np.int64], points: Points) -> "Examples":
@@ -50,7 +56,9 @@ class Examples:
         level = inputs.power_dbm(readings)
         heard = ~np.isnan(level)
         radio_map = RadioMap(spots, readings.owner[heard], readings.row[heard], level[heard], gateway_points)
-        targets = choose_targets(spots, ground.outside[0 if covers_ground(survey) else 1], rng)
+        of_ground = covers_ground(survey)
+        novelty = _novelty(table[located], spots) if of_ground else _NAMED_POINTS_NOVELTY
+        targets = choose_targets(spots, ground.outside[0 if of_ground else 1], rng)
         synthetic, target = Synthesiser(radio_map, readings, level, inputs.gateways).make(targets, rng)
         used, target, counts = np.unique(target, return_inverse=True, return_counts=True)
         spot_place = np.empty(len(spots), np.int64)
@@ -58,7 +66,7 @@ class Examples:
         place = np.where(targets.outside, OUTSIDE, spot_place[targets.spot])[used]
         # Close to a spot, its real messages say it better.
         weight = counts * (targets.away_m[used] / np.median(spots.spacing_m)).clip(0.1, 1)
-        share = float(np.interp(_novelty(table[located], spots), (0, 1), ground.shares))
+        share = float(np.interp(novelty, (0, 1), ground.shares))
         weight *= len(located) * share / (1 - share) / weight.sum()
         return Examples(
             self.readings.followed_by(synthetic),
@@ -67,6 +75,8 @@ class Examples:
             np.vstack([self.points, targets.points[used]]),
             np.append(self.weight, weight),
             self.real,
+            novelty,
+            radio_map.moving_error,
         )
 
     def chances(self, own_cell: NDArray[Any], evenness: float) -> NDArray[np.float64]:
@@ -84,12 +94,15 @@ class Examples:
 
 
 def _novelty(table: pl.DataFrame, spots: Spots) -> float:
-    """The chance that the next visit is to new ground: by Good and Turing, the share of visits that are the
-    only one to their spot. Without times, each distinct position counts as a visit."""
+    """The root of the chance that the next visit is to new ground, since errors there are the larger ones.
+
+    By Good and Turing, that chance is the share of visits that are the only one to their spot. Without
+    times, each distinct position counts as a visit.
+    """
     rows = table.with_columns(spot=spots.of_message).sort("spot", "device", "time")
     paused = pl.col("time").diff().dt.total_minutes() >= VISIT_GAP_MINUTES
     timeless = pl.when(pl.col("time").is_null()).then(pl.struct("latitude", "longitude", "x", "y"))
     visit = pl.struct("device", pauses=paused.fill_null(False).cum_sum(), position=timeless)
     counts = rows.with_columns(visit=visit).group_by("spot").agg(pl.col("visit").n_unique())["visit"]
     visits = counts.to_numpy()
-    return float((visits == 1).sum() / visits.sum())
+    return float(np.sqrt((visits == 1).sum() / visits.sum()))

@@ -53,14 +53,14 @@ class Job:
 
 @dataclass(frozen=True)
 class Fitted:
-    """A trained network, which becomes a model at any temperature and calibration."""
+    """A trained network, which becomes a model with any calibration."""
 
     card: Card
     curves: list[tuple[float, float]]  # loss and accuracy on the training batches
-    table_at: Callable[[float], Table]
+    table: Table
 
-    def model(self, temperature: float, calibration: Calibration | None = None) -> Model:
-        table = replace(self.table_at(temperature), calibration=calibration or Calibration())
+    def model(self, calibration: Calibration | None = None) -> Model:
+        table = replace(self.table, calibration=calibration or Calibration())
         return Model(bytes(table), self.card)
 
 
@@ -142,6 +142,7 @@ class Fit:
             profiles,
             IntegerNetwork.blank(inputs, widths),
             listen=are_of_anchors(self._messages),
+            moving_radius=examples.moving_error,
         )
 
         blank = bytes(table)
@@ -161,15 +162,14 @@ class Fit:
         layers, curves = fit_network(draw, scales, widths, steps, recipe, self._job.seed, progress)
         if not all(np.isfinite(weights).all() for weights, _ in layers):
             raise ChirpfixError(f"Training diverged. Lower the learning rate of the recipe {recipe.name!r}.")
-        sample = draw(_SAMPLE)[0]
+        temperature = np.interp(
+            examples.novelty, np.linspace(0, 1, len(recipe.temperatures)), recipe.temperatures
+        )
+        network = quantise(layers, inputs, draw(_SAMPLE)[0], float(temperature))
         card = Card(
             self.gateways, self.places, recipe.name, self._job.seed, len(self._messages), inputs=inputs.names
         )
-        return Fitted(
-            card,
-            curves,
-            lambda temperature: replace(table, network=quantise(layers, inputs, sample, temperature)),
-        )
+        return Fitted(card, curves, replace(table, network=network))
 
     def _gateway_points(self) -> NDArray[Any]:
         """Metres on the plane for each of the lookup's gateways, NaN where unknown."""

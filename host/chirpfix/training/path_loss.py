@@ -13,7 +13,7 @@ from chirpfix.training.spots import Spots
 
 Matrix = NDArray[np.float64]
 
-_HEIGHT = 0.02  # of the survey's width: no device gets closer to a gateway than this
+_HEIGHT = 0.04  # of the survey's width: no device gets closer to a gateway than this
 _UNHEARD_DB = 6  # how far below the faintest levels a lost message counts when placing a gateway
 _PRIOR_SPOTS = 3.0  # the weight of what all gateways have in common, beside a gateway's own spots
 _NEWTON_STEPS = 12

@@ -155,7 +155,7 @@ class Trainer:
         return lambda share: report(start + share * (end - start))
 
     def _calibrated(self, fitted: Fitted, validation: Validation) -> Model:
-        model = fitted.model(validation.temperature, calibrate([validation.later, validation.ground]))
+        model = fitted.model(calibrate([validation.later, validation.ground]))
         return Model(model.table, replace(model.card, **card_fields(self._job.gateway_positions)))
 
     def _finish(self, fitted: Fitted, validation: Validation, survey: Messages, mended: list[str]) -> Model:

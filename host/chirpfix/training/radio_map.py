@@ -16,6 +16,7 @@ from chirpfix.training.spots import Spots
 _SCALES = 4
 _MIN_NUGGET = 0.1  # of the residuals' variance: what no neighbouring spot can tell
 _HEARING_NOISE = 0.3  # the variance of one message being heard or not, in units of `_scale`
+_MAX_AVERAGED = 0.75
 _CHANCE_LIMITS = (1e-4, 0.995)
 
 
@@ -48,6 +49,11 @@ class RadioMap:
         sent = np.broadcast_to(spots.messages[:, None], shape)
         surprise = (share - usual_chance) / _scale(usual_chance)
         self._chances = _Process(spots, surprise, sent, _HEARING_NOISE)
+
+    @property
+    def moving_error(self) -> float:
+        """The part of the map's error that remains on a walk, where fading averages out."""
+        return float(np.sqrt(1 - min(self._levels.nugget_share, _MAX_AVERAGED) ** 2))
 
     def predict(self, points: Points, floor: NDArray[np.int64]) -> Prediction:
         level, chance = self._trend(points)
@@ -88,6 +94,7 @@ class _Process:
         spread = float((residuals[seen] ** 2).mean()) + 1e-6
         unexplained = spread - self._amplitudes.sum() - noise * (1 / counts[seen]).mean()
         self._nugget = max(unexplained, _MIN_NUGGET * spread)
+        self.nugget_share = float(self._nugget / (self._nugget + self._amplitudes.sum()))
         covariance = self.covariance(distance, same_floor).astype(float)
 
         self.weights = np.zeros(residuals.shape, np.float32)

@@ -33,6 +33,7 @@ class Table:
     network: IntegerNetwork
     calibration: Calibration = field(default_factory=Calibration)
     listen: bool = False
+    moving_radius: float = 1  # the factor on the radius of a moving device's track
 
     def __bytes__(self) -> bytes:
         layers, plane = self.network.layers, self.plane
@@ -42,7 +43,9 @@ class Table:
         settings[kernel.FLOOR_LEVEL] = self.profiles.floor_level
         settings[kernel.MISFIT_LIMIT] = self.calibration.misfit_limit
         settings[kernel.SURVEYED_CELLS] = int((self.cells.place != OUTSIDE).sum())
-        settings[kernel.TRACKED_RADIUS] = round(self.calibration.tracked_radius * kernel.UNIT)
+        settings[kernel.TRACK_RADII] = round(64 * self.moving_radius) << 8 | round(
+            64 * self.calibration.resting_radius
+        )
         settings[kernel.SHORTLIST] = kernel.COSTS if len(placed) else _POSITION_SHORTLIST
 
         unit = 1e6 if plane.geographic else 1e3

@@ -1,4 +1,4 @@
-"""A trial fit on part of a survey, which chooses the temperature and shows how far to trust the model."""
+"""A trial fit on part of a survey, which shows how far to trust the model."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -7,10 +7,9 @@ import numpy as np
 import polars as pl
 
 from chirpfix.core.messages import Messages
-from chirpfix.model.model import Model
 from chirpfix.training.calibration import observe
 from chirpfix.training.fit import Fit, Job, Progress
-from chirpfix.training.scores import errors_m, in_brief, score
+from chirpfix.training.scores import in_brief, score
 from chirpfix.training.splits import ImpossibleSplit, count_positions, covers_ground, default_split, split_by
 
 _EFFORT = 0.4  # of the recipe's steps
@@ -24,7 +23,6 @@ _BEACON_DB = 2.0
 class Validation:
     """`later` and `ground` are samples for `calibrate`: of the default split, and of unseen ground."""
 
-    temperature: float
     later: pl.DataFrame = field(default_factory=pl.DataFrame)
     ground: pl.DataFrame = field(default_factory=pl.DataFrame)
     ground_scores: dict[str, Any] = field(default_factory=dict)
@@ -32,23 +30,23 @@ class Validation:
 
 def validate(survey: Messages, job: Job, progress: Progress) -> Validation:
     """One fit is held out from both blocks of ground and the default split, since a model meets both."""
-    temperatures, ground = job.recipe.temperatures, survey[:0]
+    ground = survey[:0]
     try:
         if count_positions(survey) >= _MIN_POSITIONS:
             blocks = split_by("block", survey, job.seed).held_out
             survey, ground = survey[~blocks], survey[blocks]
         split = default_split(survey, job.seed)
     except ImpossibleSplit:
-        return Validation(temperatures[0])
+        return Validation()
     fitted = Fit(survey[~split.held_out], job).run(progress, _EFFORT)
     later = as_on_another_day(survey[split.held_out], survey, split.name, job.seed)
-    models = {t: fitted.model(t) for t in temperatures[: None if covers_ground(survey) else 1]}
-    temperature = min(models, key=lambda t: _mean_error(models[t], later) * _mean_error(models[t], ground))
-    model = models[temperature]
+    model = fitted.model()
     # A place that was held out with its ground can only be wrong, which says nothing of the confidence.
     ground = ground.with_columns(place=None)
     scores = in_brief(score(model.locate(ground), ground.table, calibrated=False))
-    return Validation(temperature, observe(model, later), observe(model, ground), scores)
+    # Later messages of a drive show how often things are on new ground. Random rows and named points do not.
+    must_cover = split.name != "time" or not covers_ground(survey)
+    return Validation(observe(model, later), observe(model, ground, must_cover), scores)
 
 
 def as_on_another_day(held_out: Messages, survey: Messages, split: str, seed: int) -> Messages:
@@ -58,9 +56,3 @@ def as_on_another_day(held_out: Messages, survey: Messages, split: str, seed: in
     rng = np.random.default_rng(seed)
     beacons = rng.normal(0, _BEACON_DB, len(held_out))[held_out.owner]
     return replace(held_out, rssi=held_out.rssi + beacons + rng.normal(0, _LINK_DB, len(held_out.rssi)))
-
-
-def _mean_error(model: Model, held_out: Messages) -> float:
-    """1 if nothing can be measured, which leaves a product as it is."""
-    errors = errors_m(model.locate(held_out), held_out.table)
-    return 1.0 if np.isnan(errors).all() else float(np.nanmean(errors))

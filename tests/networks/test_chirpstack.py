@@ -3,21 +3,25 @@
 import asyncio
 import base64
 import json
+from datetime import datetime
 
 import aiomqtt
 import pytest
 
 from chirpfix.core.uplink import Reception
+from chirpfix.networks.clock import VirtualClock
 from tests.networks.rig import running, until
 
 pytestmark = pytest.mark.anyio
 APPLICATION, EUI = "0f0e0d0c-1111-4222-8333-444455556666", "70b3d57ed0000001"
 PREFIX = f"application/{APPLICATION}/device/{EUI}"
+TIME = "2027-01-15T08:00:00+00:00"
+SENT = datetime.fromisoformat(TIME).timestamp()
 
 
 def body(f_cnt, payload=b"", application=APPLICATION, **newer_fields):
     event = {
-        "time": "2027-01-15T08:00:00+00:00",
+        "time": TIME,
         "deviceInfo": {"applicationId": application, "devEui": EUI, "deviceName": "Küche"},
         "fCnt": f_cnt,
         "fPort": 1,
@@ -32,7 +36,7 @@ async def test_uplinks_and_answers_before_and_after_a_broker_restart(site, mosqu
     site.configure(network="chirpstack", network_options={"server": "127.0.0.1", "mqtt": mosquitto.url})
     async with aiomqtt.Client("127.0.0.1", mosquitto.port) as server:
         await server.publish(f"{PREFIX}/event/up", body(0, b"?retained"), qos=1, retain=True)
-    async with running(site) as source:
+    async with running(site, VirtualClock(SENT)) as source:
         # Only a server that sends `regionConfigId` is sure to accept `expiresAt`.
         for f_cnt, fields, expiry in (
             (1, {}, {}),
@@ -62,7 +66,10 @@ async def test_chosen_applications_are_heard_and_a_txack_empties_the_queue(site,
     second, other = APPLICATION.replace("0f", "1f"), APPLICATION.replace("0f", "2f")
     options = {"server": "127.0.0.1", "mqtt": mosquitto.url, "application": [APPLICATION, second]}
     site.configure(network="chirpstack", network_options=options)
-    async with running(site) as source, aiomqtt.Client("127.0.0.1", mosquitto.port) as server:
+    async with (
+        running(site, VirtualClock(SENT)) as source,
+        aiomqtt.Client("127.0.0.1", mosquitto.port) as server,
+    ):
         await until(lambda: source.fault is None)
         for f_cnt, application in enumerate((other, APPLICATION, second)):
             await server.publish(
@@ -75,6 +82,19 @@ async def test_chosen_applications_are_heard_and_a_txack_empties_the_queue(site,
         await server.publish(f"{PREFIX}/event/txack", json.dumps(ack))
         await until(lambda: not source.may_hold_downlink(EUI))
     assert not source.drops
+
+
+async def test_the_broker_keeps_uplinks_while_we_are_stopped_and_old_ones_get_no_answer(site, mosquitto):
+    site.configure(network="chirpstack", network_options={"server": "127.0.0.1", "mqtt": mosquitto.url})
+    async with running(site) as source:
+        await until(lambda: source.fault is None)
+    async with aiomqtt.Client("127.0.0.1", mosquitto.port) as server:
+        for f_cnt in range(100):
+            await server.publish(f"{PREFIX}/event/up", body(f_cnt, b"?hi"), qos=1)
+    async with running(site, VirtualClock(SENT + 3600)) as source:
+        await until(lambda: len(source.delivered) == 100)
+    assert [uplink.f_cnt for uplink in source.delivered] == list(range(100))
+    assert source.drops == {"downlink_no_route": 100}
 
 
 async def test_webhooks(site):

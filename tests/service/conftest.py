@@ -16,8 +16,8 @@ def new_site(tmp_path, model):
     """Makes a site with the demo model's gateways and places, but without the model."""
     sites = []
 
-    def make(database=None):
-        sites.append(site := Site.create(tmp_path / "site", "EU868", database))
+    def make(database=None, name="site"):
+        sites.append(site := Site.create(tmp_path / name, "EU868", database))
         for name in sorted(model.card.gateways, key=model.card.gateways.get):
             site.gateways.add(name)
         for path in sorted(model.card.places, key=model.card.places.get):

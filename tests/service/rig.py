@@ -150,7 +150,7 @@ class Served:
     """`chirpfix serve` in a process of its own."""
 
     def __init__(self, site):
-        self.log = site.folder.parent / "serve.log"
+        self.log = site.folder.with_name(f"{site.folder.name}.log")
         command = ["-m", "chirpfix", "serve", "--site", site.folder, "--udp", "127.0.0.1:0", "--http", ":0"]
         with self.log.open("w") as log:
             self.process = subprocess.Popen([sys.executable, *command], stderr=log)
@@ -159,7 +159,8 @@ class Served:
         wait_until(lambda: "HTTP: " in self.log.read_text() or self.process.poll() is not None, "the server")
         text = self.log.read_text()
         assert self.process.poll() is None, text
-        self.udp = "127.0.0.1", int(re.search(r"udp://.*:(\d+)", text)[1])
+        if gateways := re.search(r"udp://.*:(\d+)", text):
+            self.udp = "127.0.0.1", int(gateways[1])
         self.http = httpx.Client(base_url=re.search(r"http://\S+", text)[0], timeout=60, trust_env=False)
         return self
 

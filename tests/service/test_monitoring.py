@@ -7,6 +7,7 @@ from urllib.parse import parse_qsl
 from prometheus_client.parser import text_string_to_metric_families
 
 from chirpfix.service import traccar
+from chirpfix.site.retention import erase_history
 from tests.service.receiver import Receiver
 from tests.service.rig import START, Beacon, asynchronous, chirpstack_event, running, until
 
@@ -19,7 +20,9 @@ def fix(second, eui=VAN):
 
 
 @asynchronous
-async def test_traccar_gets_each_position_once_even_after_it_was_down(hooked, monkeypatch, caplog):
+async def test_traccar_gets_each_position_once_even_if_it_is_down_across_a_restart(
+    hooked, monkeypatch, caplog
+):
     monkeypatch.setattr(traccar, "RETRY_S", 0.05)
     with closing(Receiver()) as server:
         server.status = lambda body: 200 if f"id={VAN}" in body else 400
@@ -28,10 +31,14 @@ async def test_traccar_gets_each_position_once_even_after_it_was_down(hooked, mo
             for event in (fix(1), fix(2, STRANGER), fix(3)):
                 await rig.post(event)
             await until(lambda: "traccar" in rig.service.warnings())
+        async with running(hooked, START + 10) as rig:
+            await until(lambda: "traccar" in rig.service.warnings())
             server.start()
             await until(lambda: len(server.accepted) == 2 and "traccar" not in rig.service.warnings())
             assert (await rig.get("health"))["drops"] == {"traccar_unknown_device": 1}
         async with running(hooked, START + 10) as rig:
+            erase_history(hooked.database, hooked.devices.get(VAN).number)  # which frees the newest id
+            await rig.service.settle()
             await rig.post(fix(4))
             await until(lambda: len(server.accepted) >= 3)
     reports = [dict(parse_qsl(body)) for body in server.accepted]

@@ -71,6 +71,21 @@ def test_many_devices_are_added_from_a_table(site, tmp_path, text):
     assert (pump.name, pump.dev_eui, bed.name) == ("Pump 7", "00000000000000aa", "Bett ü")
 
 
+@asynchronous
+async def test_a_table_names_devices_that_were_only_heard(new_site, database_url):
+    site = new_site(database_url)
+    site.configure(network="chirpstack", network_options={"server": "127.0.0.1", "webhook_only": True})
+    async with running(site) as rig:
+        await rig.post(chirpstack_event(HEARD, START, 1, "tag-1", "a" * 16))
+        await rig.service.settle()
+        rows = {"line 2": {"name": "Pump 7", "dev_eui": "a" * 16}, "line 3": {"name": "tag-1"}}
+        added = site.devices.add_many(rows)
+        assert [(each.number, each.network_name) for each in added] == [(1, "tag-1"), (2, None)]
+        assert site.devices.all() == added
+        assert [device["device"] for device in await rig.get("devices")] == ["Pump 7"]
+        assert await rig.get("devices/tag-1/history") == []
+
+
 def test_a_table_with_a_fault_adds_nothing_and_names_the_line(site, tmp_path, cli):
     path = tmp_path / "things.csv"
     for text, cause in [
@@ -135,13 +150,12 @@ def test_a_bad_polygon_is_refused_with_its_cause(site, geojson, cause):
 async def test_without_a_model_the_position_comes_from_the_gateways_coordinates(hooked):
     heard = [Reception("tower", -80, 9, 51.20, 4.40), Reception("library", -80, 9, 51.21, 4.40)]
     async with running(hooked) as rig:
-        for count in range(2):  # the first uplink tells where the gateways are
-            rig.service.pipeline.handle(Uplink("tag", START + count, heard, count))
-            found = await rig.get("devices/tag")
+        rig.service.pipeline.handle(Uplink("tag", START, heard, 0))  # it also tells where the gateways are
+        found = await rig.get("devices/tag")
         assert (found["status"], found["source"], found["place"]) == ("located", "gateways", None)
         assert (found["latitude"], found["longitude"]) == pytest.approx((51.205, 4.40))
         assert found["radius_m"] > 556  # either gateway is that far away
-        assert [row["source"] for row in await rig.get("devices/tag/history")] == [None, "gateways"]
+        assert [row["source"] for row in await rig.get("devices/tag/history")] == ["gateways"]
         body = {"receptions": [{"gateway": "tower", "rssi": -80}]}
         assert (await rig.http.post("/api/locate", json=body)).json()["latitude"] == 51.20
 

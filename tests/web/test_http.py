@@ -218,7 +218,12 @@ async def test_unknown_query_parameters_are_refused(site):
             ),
             ("health?verbose=1", "this route takes none"),
             ("events?kind=left", "zone_left"),
+            ("devices?state=away&state=stale", "query.state: it can be given only once"),
         ]:
             response = await rig.http.get(f"/api/{path}")
             assert response.status_code == 422
             assert cause in response.json()["detail"]
+        assert await rig.get("events", kind=["away", "back"]) == []
+        assert (await rig.http.get("/?from=mail")).is_success
+        backwards = {"place": "A", "at": "2027-01-02", "until": "2027-01-01"}
+        assert "before it begins" in (await rig.http.get("/api/stays", params=backwards)).text

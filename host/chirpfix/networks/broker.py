@@ -1,6 +1,7 @@
 """Subscriptions on a network server's MQTT broker that survive the broker's restarts."""
 
 import asyncio
+import hashlib
 import ssl
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
@@ -12,13 +13,17 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.networks.mqtt import keep_connected, mqtt_connection, stop_if_cancelled
 
 KEEPALIVE_S = 30
+_MAX_CLIENT_ID = 23  # the length that MQTT 3.1.1 makes every broker accept
 
 OnMessage = Callable[[aiomqtt.Message], None]
 
 
 @dataclass(eq=False)
 class Broker:
-    """The broker must let the user read `uplink_topics`. `sent_topics` report downlinks, and are optional."""
+    """The broker must let the user read `uplink_topics`. `sent_topics` report downlinks, and are optional.
+
+    With `session_seed`, the broker is asked to keep messages while we are away. Each site needs its own.
+    """
 
     url: str
     uplink_topics: Sequence[str]
@@ -26,6 +31,7 @@ class Broker:
     user: str | None
     password: str | None = field(repr=False)
     tls: ssl.SSLContext
+    session_seed: str | None = field(default=None, repr=False)
     _client: aiomqtt.Client | None = field(default=None, init=False)
 
     @property
@@ -64,12 +70,17 @@ class Broker:
             def put_nowait(self, message: aiomqtt.Message) -> None:
                 on_message(message)
 
-        login = {"username": self.user, "password": self.password}
+        login: dict[str, object] = {"username": self.user, "password": self.password}
+        if self.session_seed:
+            # A session keeps its subscriptions, so other topics need another one.
+            digest = hashlib.sha256(repr((self.session_seed, self.uplink_topics)).encode()).hexdigest()
+            login |= {"identifier": f"chirpfix{digest}"[:_MAX_CLIENT_ID], "clean_session": False}
+        qos = 1 if self.session_seed else 0
         async with mqtt_connection(
             self.url, self.tls, **login, keepalive=KEEPALIVE_S, queue_type=Unqueued
         ) as client:
             results = await client.subscribe(
-                [(topic, 0) for topic in (*self.uplink_topics, *self.sent_topics)]
+                [(topic, qos) for topic in (*self.uplink_topics, *self.sent_topics)]
             )
             stop_if_cancelled()
             for topic, result in zip(self.uplink_topics, results, strict=False):

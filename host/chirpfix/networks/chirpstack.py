@@ -1,10 +1,10 @@
 """ChirpStack v4, through its MQTT and HTTP integrations."""
 
 import base64
+import math
 import re
 from contextlib import suppress
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import NamedTuple
 
 import orjson
@@ -16,10 +16,12 @@ from chirpfix.networks.background import AirtimeEstimate
 from chirpfix.networks.broker import Broker
 from chirpfix.networks.clock import Clock
 from chirpfix.networks.external import ECHO_LIFETIME_S, Downlink, ExternalSource
-from chirpfix.networks.options import UUID, NetworkOptions
-from chirpfix_core.lorawan.regions import Region
+from chirpfix.networks.options import SECRET, UUID, NetworkOptions, options_of
+from chirpfix.site import Site
+from chirpfix_core.lorawan.regions import REGIONS
 
 _BACKGROUND_LIFETIME_S = 2 * 86_400  # a tracker's next uplink may be a day away
+_CATCHING_UP_S = 60  # after connecting, the broker hands over what it has kept for us
 
 
 class _Route(NamedTuple):
@@ -27,7 +29,9 @@ class _Route(NamedTuple):
     accepts_expiry: bool
 
 
-def chirpstack_broker(options: NetworkOptions, password: str | None) -> Broker | None:
+def chirpstack_broker(
+    options: NetworkOptions, password: str | None, session_seed: str | None = None
+) -> Broker | None:
     if not all(re.fullmatch(UUID, application) for application in options.applications):
         raise ChirpfixError("a ChirpStack application is named by its id, the UUID that its page shows")
     if options.webhook_only:
@@ -40,18 +44,20 @@ def chirpstack_broker(options: NetworkOptions, password: str | None) -> Broker |
         options.user,
         password,
         options.tls(),
+        session_seed,
     )
 
 
 class ChirpStackSource(ExternalSource):
     name = "chirpstack"
 
-    def __init__(
-        self, options: NetworkOptions, password: str | None, folder: Path, region: Region, clock: Clock
-    ) -> None:
-        self._broker = chirpstack_broker(options, password)
+    def __init__(self, site: Site, clock: Clock) -> None:
+        # A restored copy has the same token, and must not take the session from the site that is served.
+        session_seed = f"{site.token} {site.folder.resolve()}"
+        self._broker = chirpstack_broker(options_of(site), site.secret(SECRET), session_seed)
+        self._connected_at = -math.inf  # monotonic
         super().__init__([self._broker] if self._broker else [], clock)
-        self._airtime = AirtimeEstimate(folder, region, clock)
+        self._airtime = AirtimeEstimate(site.folder, REGIONS[site.settings.region], clock)
 
     def answer(self, uplink: Uplink, port: int, payload: bytes, *, background: bool = False) -> bool:
         # ChirpStack keeps no duty cycle itself.
@@ -64,9 +70,17 @@ class ChirpStackSource(ExternalSource):
     async def synchronise(self) -> None:
         await self._airtime.save()
 
+    def _connection_changed(self, broker: Broker, fault: str | None) -> None:
+        self._connected_at = self.clock.monotonic()
+        super()._connection_changed(broker, fault)
+
     def _route(self, event: Event, uplink: Uplink) -> _Route | None:
         application = event["deviceInfo"]["applicationId"]
         if not (self._broker and self._broker.connected and re.fullmatch(UUID, application)):
+            return None
+        # At other times an uplink that looks old more likely means that one of the clocks is wrong.
+        catching_up = self.clock.monotonic() - self._connected_at < _CATCHING_UP_S
+        if catching_up and self.clock.now() - uplink.time > ECHO_LIFETIME_S:
             return None
         # Versions before 4.6 reject a command with `expiresAt`, and it has an effect only from 4.14.
         # Events have had `regionConfigId` since 4.11.
@@ -92,9 +106,8 @@ class ChirpStackSource(ExternalSource):
             "fPort": downlink.port,
             "data": base64.b64encode(downlink.payload).decode(),
         }
-        if (
-            uplink.route.accepts_expiry
-        ):  # MQTT can only append to a queue, so what is not collected must expire
+        # MQTT can only append to a queue, so what is not collected must expire.
+        if uplink.route.accepts_expiry:
             lifetime_s = _BACKGROUND_LIFETIME_S if downlink.background else ECHO_LIFETIME_S
             command["expiresAt"] = datetime.fromtimestamp(uplink.time + lifetime_s, UTC)
         await self._broker.publish(uplink.route.topic, orjson.dumps(command))

@@ -8,7 +8,6 @@ from chirpfix.networks.options import SECRET, options_of
 from chirpfix.networks.source import Source
 from chirpfix.networks.things_stack import ThingsStackSource
 from chirpfix.site import Site
-from chirpfix_core.lorawan.regions import REGIONS
 
 DEFAULT_UDP = ("0.0.0.0", 1700)
 
@@ -22,9 +21,7 @@ def open_source(site: Site, udp: tuple[str, int] = DEFAULT_UDP, clock: Clock | N
         case "ttn":
             return ThingsStackSource(options_of(site), site.secret(SECRET) or "", site.folder, clock)
         case "chirpstack":
-            return ChirpStackSource(
-                options_of(site), site.secret(SECRET), site.folder, REGIONS[site.settings.region], clock
-            )
+            return ChirpStackSource(site, clock)
     raise ChirpfixError(
         f"the site's network is {site.settings.network!r}; use `chirpfix network set builtin|ttn|chirpstack`"
     )

@@ -81,13 +81,15 @@ def _rescale(state: DeviceState, registry: Registry, rescalings: list[Rescaling]
         state.memory.last_known = time, registry.places.rescaled(position, rescalings)
 
 
-async def replay_latest(site: Site, roster: Roster, locating: Locating, trained_at: float) -> None:
-    """Run each device's latest messages through a model's new trackers.
+async def replay_latest(
+    site: Site, roster: Roster, locating: Locating, states: list[DeviceState], trained_at: float
+) -> None:
+    """Run these devices' latest messages through new trackers.
 
-    A device that was last heard before the model was trained gets its position from this model at once.
+    A device that had no position, or was last heard before the model was trained, gets its position at once.
     """
     listening = await asyncio.to_thread(listening_devices, site)
-    states = [state for state in roster.states.values() if state.number not in listening]
+    states = [state for state in states if state.number not in listening]
 
     def is_outdated(state: DeviceState) -> bool:
         return state.position.source != "gps" and (

@@ -31,7 +31,7 @@ def device_stays(
 ) -> list[dict[str, Any]]:
     """The device's latest `limit` stays that overlap the time between `after` and `before`, oldest first."""
     stays: list[Stay] = []
-    for stay in stays_of_device(site.database, device.number, _micros(after), _micros(before), limit):
+    for stay in stays_of_device(site.database, device.number, *_period(after, before), limit):
         same_room = stay.place and stays and places.rooms.get(stays[-1].place) == places.rooms.get(stay.place)
         if same_room and stay.start - stays[-1].end <= _MAX_JOINED_GAP_MICROS:
             stays[-1] = stays[-1]._replace(end=stay.end)
@@ -49,9 +49,8 @@ def occupants(
         raise ChirpfixError(f"the site has no place at or below {path!r}")
     # A stay is in a room, whichever of the room's points it is stored under.
     numbers = [number for number in places.by_number if places.rooms[number] in rooms]
-    stays = stays_at_places(
-        site.database, numbers, _micros(first) or 0, _micros(last) or 0, MAX_OCCUPANTS + 1
-    )
+    start, end = _period(first, last)
+    stays = stays_at_places(site.database, numbers, start or 0, end or 0, MAX_OCCUPANTS + 1)
     if len(stays) > MAX_OCCUPANTS:
         raise ChirpfixError(f"that is more than {MAX_OCCUPANTS:,} stays; ask for a shorter time")
     return _describe(site, places, stays, devices)
@@ -70,7 +69,7 @@ def device_positions(
 
     They are given as they were found at the time, unless a model is to smooth them.
     """
-    messages = live.history(site.database, device.number, _micros(after), _micros(before), limit)
+    messages = live.history(site.database, device.number, *_period(after, before), limit)
     return [
         {"time": from_micros(message.time), "f_cnt": message.f_cnt, **places.describe(message.position)}
         for message in smoothed(site, places, messages, smooth_with)
@@ -122,6 +121,13 @@ def _describe(
             }
         )
     return rows
+
+
+def _period(first: datetime | None, last: datetime | None) -> tuple[int | None, int | None]:
+    start, end = _micros(first), _micros(last)
+    if start is not None and end is not None and end < start:
+        raise ChirpfixError(f"the period ends ({last}) before it begins ({first})")
+    return start, end
 
 
 def _micros(time: datetime | None) -> int | None:

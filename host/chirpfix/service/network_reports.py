@@ -10,6 +10,7 @@ from chirpfix.site import Site
 from chirpfix.site.devices import Device
 from chirpfix.site.names import checked_name
 from chirpfix.site.reported_gateways import note_coordinates
+from chirpfix_core.fingerprint import MAX_GATEWAY_NUMBER
 
 # About 50 m. A gateway with a GPS receiver reports slightly different coordinates each time.
 _MIN_MOVE_DEGREES = 0.0005
@@ -33,7 +34,10 @@ class NetworkReports:
         """Store what is new, and return whether anything was. After a failure, later uplinks say it again."""
         names = {number: name for number, name in self._names.items() if _is_usable(name)}
         coordinates = self._moved_gateways()
-        self._names, self._receptions = {}, {}
+        self._names, known = {}, self._registry.gateway_by_key
+        # A new gateway's coordinates wait until storing its first message has registered it.
+        waiting = self._receptions.keys() - known if len(self._registry.gateways) < MAX_GATEWAY_NUMBER else ()
+        self._receptions = {key: self._receptions[key] for key in waiting}
         if names:
             await asyncio.to_thread(
                 self._site.devices.follow_network, names, datetime.fromtimestamp(now, UTC)

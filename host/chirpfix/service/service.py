@@ -10,12 +10,12 @@ from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack, suppress
 from typing import Any, Self
 
-import filelock
-
 from chirpfix.core.errors import ChirpfixError
+from chirpfix.model.gateway_map import GatewayMap
 from chirpfix.networks.clock import Clock
 from chirpfix.networks.factory import DEFAULT_UDP, open_source
 from chirpfix.service.catch_up import apply_update, replay_latest, saved_states
+from chirpfix.service.device_state import DeviceState
 from chirpfix.service.disk_space import DiskWatch
 from chirpfix.service.drift_watch import DriftWatch
 from chirpfix.service.events import EventStream
@@ -38,6 +38,7 @@ from chirpfix.site import Site
 from chirpfix.site.database import DatabaseUnavailable
 from chirpfix.site.events import gateways_reported_down
 from chirpfix.site.live import recent_raw_messages
+from chirpfix.site.serve_lock import ServeLock
 from chirpfix.survey.trainer import Trainer
 
 log = logging.getLogger(__name__)
@@ -105,20 +106,19 @@ class Service:
         self.notifier = Notifier(site, self.events)
         self.disk = DiskWatch(site)
         self._traccar = site.settings.traccar and TraccarForwarder(
-            site.settings.traccar.url, self.roster, self.drops
+            site, self.registry, self.roster, self.recorder, self.drops
         )
+        self._lock = ServeLock(site)
         self._model_fault: str | None = None
         self._model_stamp: object = None
+        self._gateway_maps: list[GatewayMap] = []  # those that unlocated devices were last tried with
         self._replay: asyncio.Task[None] | None = None
         self._refreshing = asyncio.Lock()
         self._tasks: list[asyncio.Task[None]] = []
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
-            try:
-                stack.enter_context(filelock.FileLock(self.site.folder / "serve.lock", blocking=False))
-            except filelock.Timeout:
-                raise ChirpfixError(f"{self.site.folder.absolute()} is already being served") from None
+            stack.enter_context(self._lock)
             states = saved_states(self.site, self.registry, self.clock.now())
             for state in states:
                 self.roster.update(state)
@@ -215,12 +215,26 @@ class Service:
             await self.updates.synchronise()
             await self._update_registry()
             await self._load_model()
+            self._locate_by_new_gateways()
+            with suppress(DatabaseUnavailable):  # the recorder reports it
+                await asyncio.to_thread(self._lock.renew)
 
     async def _update_registry(self) -> None:
         with suppress(DatabaseUnavailable):  # the recorder reports it
             await self._take_over_edits()
             if await self._reports.save(self.clock.now()):
                 await self._take_over_edits()
+
+    def _locate_by_new_gateways(self) -> None:
+        """Devices that nothing could locate need not wait for their next uplinks, which may be a day away."""
+        locating, gateway_maps = self.pipeline.locating, self.registry.gateway_maps
+        if locating.model or gateway_maps == self._gateway_maps or (self._replay and not self._replay.done()):
+            return
+        self._gateway_maps = gateway_maps
+        states = [state for state in self.roster.states.values() if state.position.status == "no_model"]
+        for state in states:
+            locating.forget(state.id)
+        self._replay = asyncio.create_task(self._replay_latest(states, 0))
 
     async def _take_over_edits(self) -> None:
         if await asyncio.to_thread(self.site.database.edits, "registry") == self.registry.edits:
@@ -247,7 +261,8 @@ class Service:
             locating = await asyncio.to_thread(Locating.load, self.site, self.registry)
             await self._stop_replay()
             self.pipeline.locating = locating
-            self._replay = asyncio.create_task(self._replay_latest(status.st_mtime if starting else math.inf))
+            states, trained_at = list(self.roster.states.values()), status.st_mtime if starting else math.inf
+            self._replay = asyncio.create_task(self._replay_latest(states, trained_at))
             self._model_fault = None
             log.info("Locating with %s.", path)
         except FileNotFoundError:
@@ -261,10 +276,10 @@ class Service:
                 log.warning("The new model is not used: %s", error)
             self._model_fault = str(error)
 
-    async def _replay_latest(self, trained_at: float) -> None:
+    async def _replay_latest(self, states: list[DeviceState], trained_at: float) -> None:
         with suppress(DatabaseUnavailable):  # the devices are then located by their next uplinks
             await asyncio.shield(self.recorder.flush())
-            await replay_latest(self.site, self.roster, self.pipeline.locating, trained_at)
+            await replay_latest(self.site, self.roster, self.pipeline.locating, states, trained_at)
 
     async def _stop_replay(self) -> None:
         if self._replay:

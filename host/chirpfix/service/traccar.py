@@ -1,93 +1,115 @@
-"""Forwarding positions to Traccar, by its OsmAnd protocol."""
+"""Forwarding the stored positions to Traccar, by its OsmAnd protocol."""
 
 import asyncio
 import logging
-from collections import Counter, deque
+from collections import Counter
+from contextlib import suppress
 from typing import Any
 
 import httpx
 
+from chirpfix.core.errors import ChirpfixError
 from chirpfix.service.presence import Roster
+from chirpfix.service.recorder import Recorder
+from chirpfix.service.registry import Registry
+from chirpfix.site import Site
+from chirpfix.site.database import DatabaseUnavailable
+from chirpfix.site.forwarding import begin_forwarding, mark_forwarded, unforwarded
+from chirpfix.site.live import LocatedMessage
 
-MAX_WAITING = 100_000  # positions kept in memory while Traccar is down; the oldest are dropped first
 RETRY_S = 5.0
+_POLL_S = 0.25
 _TIMEOUT_S = 10
-# Traccar's names for the fields of a device. It keeps those that it does not know as attributes.
-_PARAMETERS = {
-    "id": "id",
-    "lat": "latitude",
-    "lon": "longitude",
-    "accuracy": "radius_m",
-    "batt": "battery_percent",
-    "place": "place",
-    "source": "source",
-}
+_READ_AT_ONCE = 500
 
 log = logging.getLogger(__name__)
 
 
 class TraccarForwarder:
-    def __init__(self, url: str, roster: Roster, drops: Counter[str]) -> None:
+    """It saves how far it has come, so positions wait in the database while Traccar is down."""
+
+    def __init__(
+        self, site: Site, registry: Registry, roster: Roster, recorder: Recorder, drops: Counter[str]
+    ) -> None:
+        assert site.settings.traccar
         self.warning: str | None = None
-        self._url = url
+        self._url = site.settings.traccar.url
+        self._database = site.database
+        self._registry = registry
         self._roster = roster
+        self._recorder = recorder
         self._drops = drops
-        self._waiting: deque[dict[str, Any]] = deque()
-        self._has_waiting = asyncio.Event()
         self._unknown_devices: set[str] = set()
+        self._unsaved: int | None = None  # the last message that was handled, until that is saved
+        begin_forwarding(site.database)
 
     async def run(self) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._collect())
-            tasks.create_task(self._send_all())
-
-    async def _collect(self) -> None:
-        # The positions that are known at the start were forwarded before the restart.
-        forwarded = {state.id: state.time for state in self._roster.states.values()}
-        with self._roster.watching() as watcher:
-            while True:
-                for state in await watcher.changes():
-                    if forwarded.get(state.id) == state.time:
-                        continue  # only its name or presence has changed
-                    device = self._roster.describe(state)
-                    if device["status"] == "located" and device["latitude"] is not None:
-                        forwarded[state.id] = state.time
-                        self._queue(device)
-
-    def _queue(self, device: dict[str, Any]) -> None:
-        if len(self._waiting) == MAX_WAITING:
-            self._waiting.popleft()
-            self._drops["traccar_backlog_full"] += 1
-        report = {name: device[field] for name, field in _PARAMETERS.items() if device[field] is not None}
-        self._waiting.append(report | {"timestamp": round(device["time"].timestamp() * 1000)})
-        self._has_waiting.set()
-
-    async def _send_all(self) -> None:
         async with httpx.AsyncClient(timeout=_TIMEOUT_S, trust_env=False) as client:
             while True:
-                await self._has_waiting.wait()
-                report = self._waiting.popleft()
-                if not self._waiting:
-                    self._has_waiting.clear()
-                while cause := await self._send(client, report):
-                    self._warn(f"Positions for Traccar are waiting: {cause}.")
+                stored = self._recorder.stored
+                try:
+                    while await self._forward_some(client):
+                        pass
+                except ChirpfixError as error:
+                    self._warn(f"Positions for Traccar are waiting: {error}.")
                     await asyncio.sleep(RETRY_S)
+                    continue
                 self.warning = None
+                while self._recorder.stored == stored:
+                    await asyncio.sleep(_POLL_S)
 
-    async def _send(self, client: httpx.AsyncClient, report: dict[str, Any]) -> str | None:
-        """Returns why the report must be sent again, if it must."""
+    async def _forward_some(self, client: httpx.AsyncClient) -> bool:
+        """Returns False if there was nothing to forward."""
+        await self._save_progress()
+        messages = await asyncio.to_thread(unforwarded, self._database, _READ_AT_ONCE)
+        try:
+            for message in messages:
+                if message.device not in self._registry.devices:  # a new one is read within a second
+                    await asyncio.sleep(_POLL_S)
+                    break
+                if message.position.status == "located" and message.position.latitude is not None:
+                    await self._send(client, self._report(message))
+                self._unsaved = message.id
+        finally:
+            with suppress(DatabaseUnavailable):  # the next turn saves it before it reads
+                await self._save_progress()
+        return bool(messages)
+
+    async def _save_progress(self) -> None:
+        if self._unsaved:
+            await asyncio.to_thread(mark_forwarded, self._database, self._unsaved)
+            self._unsaved = None
+
+    def _report(self, message: LocatedMessage) -> dict[str, Any]:
+        """Traccar keeps the fields that it does not know, such as `place`, as attributes."""
+        device, position = self._registry.devices[message.device], message.position
+        state = self._roster.states.get(device.id)
+        report = {
+            "id": device.id,
+            "timestamp": round(message.time / 1000),
+            "lat": position.latitude,
+            "lon": position.longitude,
+            "accuracy": position.radius_m,
+            "batt": state.memory.battery_percent if state else None,
+            "place": self._registry.places.paths.get(position.place),
+            "source": position.source,
+        }
+        return {name: value for name, value in report.items() if value is not None}
+
+    async def _send(self, client: httpx.AsyncClient, report: dict[str, Any]) -> None:
+        """Raises ChirpfixError if the report must be sent again."""
         try:
             response = await client.post(self._url, data=report)
         except (httpx.HTTPError, httpx.InvalidURL):
-            return f"{self._url} cannot be reached"
+            raise ChirpfixError(f"{self._url} cannot be reached") from None
         if response.status_code == httpx.codes.BAD_REQUEST:
             self._drops["traccar_unknown_device"] += 1
             if report["id"] not in self._unknown_devices:
                 self._unknown_devices.add(report["id"])
                 log.warning("Traccar has no device with the identifier %s. Add it there.", report["id"])
         elif not response.is_success:
-            return f"{self._url} answered with the HTTP status {response.status_code}"
-        return None
+            raise ChirpfixError(f"{self._url} answered with the HTTP status {response.status_code}")
+        self.warning = None
 
     def _warn(self, warning: str) -> None:
         if warning != self.warning:

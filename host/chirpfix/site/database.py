@@ -80,7 +80,7 @@ class Database:
     @contextmanager
     def writing(self, topic: Topic | None = None) -> Iterator[sa.Connection]:
         """A write transaction. Those with the same `topic` run one at a time, and count as edits of it."""
-        with self._reporting(), self.engine.execution_options(writes=True).begin() as connection:
+        with self.reporting(), self.engine.execution_options(writes=True).begin() as connection:
             if topic:
                 count_edit(connection, topic)
             yield connection
@@ -88,13 +88,14 @@ class Database:
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
         """A connection whose queries all see the same snapshot."""
-        with self._reporting(), self.engine.connect() as connection:
+        with self.reporting(), self.engine.connect() as connection:
             if not self.is_sqlite:
                 connection.execution_options(isolation_level="REPEATABLE READ")
             yield connection
 
     @contextmanager
-    def _reporting(self) -> Iterator[None]:
+    def reporting(self) -> Iterator[None]:
+        """Turns the driver's errors into ours."""
         try:
             yield
         except sa.exc.DBAPIError as error:
@@ -175,7 +176,7 @@ class Database:
             self._run_outside_transaction("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def _run_outside_transaction(self, statement: str, *parameters: str) -> None:
-        with self._reporting(), closing(self.engine.raw_connection()) as connection:
+        with self.reporting(), closing(self.engine.raw_connection()) as connection:
             try:
                 connection.cursor().execute(statement, parameters)
             except sqlite3.Error as error:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
@@ -85,19 +85,21 @@ class Devices:
         board: str | None = None,
     ) -> Device:
         """Register a device, making up its EUI and key unless given. One already heard keeps its history."""
+        wanted = _checked(name, dev_eui, join_eui, app_key, chip_id, board)
         with self._database.writing("registry") as connection:
-            return _add(connection, name, dev_eui, join_eui, app_key, chip_id, board)
+            registration = _Registration(connection, [wanted])
+            device = registration.add(wanted)
+            registration.store()
+        return device
 
     def add_many(self, rows: Mapping[str, Mapping[str, Any]]) -> list[Device]:
         """Register all of these devices or none. Each row's key says where it came from, for an error."""
-        added = []
+        wanted = _for_each(rows, lambda row: _checked(**row))
         with self._database.writing("registry") as connection:
-            for origin, row in rows.items():
-                try:
-                    added.append(_add(connection, **row))
-                except ChirpfixError as error:
-                    raise ChirpfixError(f"{origin}: {error}. No device was added") from None
-        return added
+            registration = _Registration(connection, wanted.values())
+            added = _for_each(wanted, registration.add)
+            registration.store()
+        return list(added.values())
 
     def rename(self, name: str, new_name: str, now: datetime | None = None) -> Device:
         """Give a device another name. It keeps its history, in which earlier stays show the old name too."""
@@ -174,7 +176,7 @@ def number_devices(
     wanted = {
         report: (checked_name(report[0], "device"), report[1] or as_eui(report[0])) for report in reported
     }
-    rows = _rows_called(connection, list({text for pair in wanted.values() for text in pair if text}))
+    rows = _called(connection, list({text for pair in wanted.values() for text in pair if text}))
     by_name = {row.name: row.number for row in rows}
     # A renamed device without a DevEUI goes on arriving under its old name.
     by_name |= {row.network_name: row.number for row in rows if row.network_name and not row.dev_eui}
@@ -208,19 +210,15 @@ def number_devices(
     return numbers
 
 
-def _rows_called(connection: sa.Connection, texts: Sequence[str]) -> list[sa.Row[*tuple[Any, ...]]]:
+def _called(connection: sa.Connection, texts: Sequence[str]) -> list[Device]:
     """The devices that have any of `texts` as a name or DevEUI."""
+    wanted = sa.bindparam("texts", expanding=True)
     columns = devices.c["name", "dev_eui", "network_name"]
-    query = sa.select(devices.c.number, *columns)
-    return [
-        row
-        for some in chunks(texts)
-        for row in connection.execute(query.where(sa.or_(*(column.in_(some) for column in columns))))
-    ]
+    query = _DEVICES.where(sa.or_(*(column.in_(wanted) for column in columns)))
+    return [Device(*row) for some in chunks(texts) for row in connection.execute(query, {"texts": some})]
 
 
-def _add(
-    connection: sa.Connection,
+def _checked(
     name: str,
     dev_eui: str | None = None,
     join_eui: str | None = None,
@@ -228,33 +226,83 @@ def _add(
     chip_id: str | None = None,
     board: str | None = None,
 ) -> Device:
-    name = checked_name(name, "device")
-    dev_eui = checked_hex(dev_eui, 16, "a DevEUI") if dev_eui else None
-    known = _find(connection, name)
-    same_eui = _find(connection, dev_eui) if dev_eui else None
-    if known and same_eui and known != same_eui:
-        raise ChirpfixError(f"DevEUI {dev_eui} belongs to device {same_eui.name}")
-    known = known or same_eui
-    if known and known.app_key:
-        raise ChirpfixError(f"device {known.name} is already registered, with DevEUI {known.dev_eui}")
-    if known and known.removed and known != same_eui:
-        raise ChirpfixError(
-            f"device {known.name} was removed, and its history keeps the name; choose another"
-        )
-    values = {
-        "name": name,
-        "dev_eui": dev_eui or (known and known.dev_eui) or made_up_eui(),
-        "join_eui": checked_hex(join_eui, 16, "a JoinEUI") if join_eui else NO_JOIN_EUI,
-        "app_key": checked_hex(app_key, 32, "an AppKey") if app_key else secrets.token_hex(16),
-        "chip_id": chip_id,
-        "board": board,
-        "removed": False,
-    }
-    if known:
-        connection.execute(devices.update().filter_by(number=known.number).values(values))
-    else:
-        connection.execute(devices.insert(), {"number": next_number(connection, devices.c.number), **values})
-    return _get(connection, name)
+    """A device to register. It has no number yet, and a DevEUI only if one was given."""
+    return Device(
+        number=0,
+        name=checked_name(name, "device"),
+        dev_eui=checked_hex(dev_eui, 16, "a DevEUI") if dev_eui else None,
+        join_eui=checked_hex(join_eui, 16, "a JoinEUI") if join_eui else NO_JOIN_EUI,
+        app_key=checked_hex(app_key, 32, "an AppKey") if app_key else secrets.token_hex(16),
+        chip_id=chip_id,
+        board=board,
+        model=None,
+        removed=False,
+    )
+
+
+def _for_each(rows: Mapping[str, T], make: Callable[[T], Device]) -> dict[str, Device]:
+    made = {}
+    for origin, row in rows.items():
+        try:
+            made[origin] = make(row)
+        except ChirpfixError as error:
+            raise ChirpfixError(f"{origin}: {error}. No device was added") from None
+    return made
+
+
+class _Registration:
+    """Adds devices in memory and stores them together, so that a long table locks the database briefly."""
+
+    def __init__(self, connection: sa.Connection, wanted: Iterable[Device]) -> None:
+        texts = {text for each in wanted for text in (each.name, as_eui(each.name), each.dev_eui) if text}
+        known = _called(connection, list(texts))
+        self._connection = connection
+        self._by_name = {device.name: device for device in known}
+        self._by_eui = {device.dev_eui: device for device in known if device.dev_eui}
+        self._first_number = next_number(connection, devices.c.number)
+        self._changed: list[Device] = []
+        self._new: list[Device] = []
+
+    def add(self, wanted: Device) -> Device:
+        known = self._known_as(wanted)
+        dev_eui = wanted.dev_eui or (known and known.dev_eui) or made_up_eui()
+        if known:
+            kept = {
+                name: getattr(known, name) for name in ("number", "model", "network_name", "home_assistant")
+            }
+            self._changed.append(device := replace(wanted, dev_eui=dev_eui, **kept))
+            del self._by_name[known.name]
+            self._by_eui.pop(known.dev_eui or "", None)
+        else:
+            number = self._first_number + len(self._new)
+            self._new.append(device := replace(wanted, number=number, dev_eui=dev_eui))
+        self._by_name[device.name] = self._by_eui[dev_eui] = device
+        return device
+
+    def store(self) -> None:
+        if self._changed:
+            rows = [vars(device) | {"known": device.number} for device in self._changed]
+            self._connection.execute(devices.update().filter_by(number=sa.bindparam("known")), rows)
+        if self._new:
+            self._connection.execute(devices.insert(), [vars(device) for device in self._new])
+
+    def _known_as(self, wanted: Device) -> Device | None:
+        """The device that was only heard, or was removed, and that this one becomes."""
+        named = self._find(wanted.name)
+        same_eui = self._find(wanted.dev_eui) if wanted.dev_eui else None
+        if named and same_eui and named != same_eui:
+            raise ChirpfixError(f"DevEUI {wanted.dev_eui} belongs to device {same_eui.name}")
+        known = named or same_eui
+        if known and known.app_key:
+            raise ChirpfixError(f"device {known.name} is already registered, with DevEUI {known.dev_eui}")
+        if known and known.removed and known != same_eui:
+            raise ChirpfixError(
+                f"device {known.name} was removed, and its history keeps the name; choose another"
+            )
+        return known
+
+    def _find(self, name: str) -> Device | None:
+        return self._by_name.get(name) or self._by_eui.get(as_eui(name) or "")
 
 
 def _rename(connection: sa.Connection, device: Device, name: str, now: datetime | None) -> None:

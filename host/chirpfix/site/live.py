@@ -191,6 +191,13 @@ def history(
     return _located(database, query.order_by(messages.c.time.desc()).limit(limit))[::-1]
 
 
+def stored_after(database: Database, message: sa.ScalarSelect[int], limit: int) -> list[LocatedMessage]:
+    """The first `limit` live messages with an id above that of `message`."""
+    return _located(
+        database, _LOCATED.where(messages.c.id > message, _IS_LIVE).order_by(messages.c.id).limit(limit)
+    )
+
+
 def live_messages(database: Database, device: int, first: int, last: int) -> Messages:
     """A device's live messages from `first` to `last`, as a model takes them."""
     with database.reading() as connection:

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from chirpfix.site import schema
 from chirpfix.site.database import Database, count_edit
+from chirpfix.site.forwarding import limit_forwarded
 from chirpfix.site.schema import NO_DEVICE, NO_TIME, devices, labels, messages, sensors, visits
 
 MESSAGES_PER_BATCH = 2000
@@ -91,6 +92,7 @@ def _limit_message_ids(connection: sa.Connection) -> None:
     newest = sa.select(sa.func.coalesce(sa.func.max(messages.c.id), 0)).scalar_subquery()
     for table in (visits, schema.trainings, schema.rescalings):
         connection.execute(table.update().where(table.c.last_message > newest).values(last_message=newest))
+    limit_forwarded(connection)
 
 
 def _erase_derived(connection: sa.Connection, device: int) -> None:

@@ -43,6 +43,7 @@ def _session_columns() -> list[sa.Column[Any]]:
 
 
 # Counters: one row each for the edits of "registry" and "labels", and one for the ids of "events".
+# Others hold the id of the last event or message that a reader has handled.
 changes = sa.Table(
     "changes",
     metadata,

@@ -18,7 +18,7 @@ from chirpfix.web.events import event_routes
 from chirpfix.web.guard import WEBHOOK_PATH, Guard
 from chirpfix.web.metrics import metrics_routes
 from chirpfix.web.page import Screens, add_page
-from chirpfix.web.parameters import refuse_unknown_parameters
+from chirpfix.web.parameters import refuse_ignored_parameters
 from chirpfix.web.positions import position_routes
 from chirpfix.web.rules import rule_routes
 from chirpfix.web.schemas import LocateRequest, PositionResponse
@@ -33,17 +33,12 @@ def make_app(service: Service, *, on_loopback: bool, screens: Screens | None = N
         # Both of FastAPI's own pages would load their scripts from the internet.
         docs_url=None,
         redoc_url=None,
-        dependencies=[
-            Depends(
-                HTTPBearer(auto_error=False)
-            ),  # only for the OpenAPI document: the guard checks the token
-            Depends(refuse_unknown_parameters),
-        ],
+        # HTTPBearer is only for the OpenAPI document: the guard checks the token.
+        dependencies=[Depends(HTTPBearer(auto_error=False)), Depends(refuse_ignored_parameters)],
     )
     app.add_middleware(Guard, service.site.token, service.site.read_token, on_loopback, service.drops)
-    for routes in (position_routes, event_routes, zone_routes, update_routes):
+    for routes in (position_routes, event_routes, zone_routes, rule_routes, update_routes):
         app.include_router(routes(service), prefix="/api")
-    app.include_router(rule_routes(service), prefix="/api")
     app.include_router(metrics_routes(service))
     app.include_router(_service_routes(service))
     add_page(app, service, screens or {})

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from fastapi import APIRouter
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import BaseModel, Field, StringConstraints
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.service import Service
@@ -11,12 +11,10 @@ from chirpfix.service.notifications import Sender
 from chirpfix.site.events import EVENT_KINDS, EventKind
 from chirpfix.site.names import checked_name
 from chirpfix.site.notification_rules import Rule
-from chirpfix.web.schemas import Number
+from chirpfix.web.schemas import Number, StrictInput
 
 
-class RuleRequest(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class RuleRequest(StrictInput):
     name: str
     url: Annotated[str, StringConstraints(strip_whitespace=True, max_length=2000)] = Field(
         "", description="An Apprise URL. When a rule is edited, an empty one keeps the present URL."

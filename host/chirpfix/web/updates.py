@@ -5,24 +5,21 @@ from collections.abc import Callable
 from typing import Literal
 
 from fastapi import APIRouter
-from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt
+from pydantic import Field, StrictBool, StrictInt
 
 from chirpfix.provision.beacon.push import BeaconState, beacon_states, cancel_push, change_settings, push
 from chirpfix.service import Service
+from chirpfix.web.schemas import StrictInput
 
 MAX_NAMES = 10_000
 
 
-class BeaconNames(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class BeaconNames(StrictInput):
     beacons: list[str] = Field([], max_length=MAX_NAMES, description="Names or DevEUIs. By default, all.")
 
 
-class BeaconSettings(BaseModel):
+class BeaconSettings(StrictInput):
     """A setting that is left out stays as it is."""
-
-    model_config = ConfigDict(extra="forbid")
 
     beacons: list[str] = Field(min_length=1, max_length=MAX_NAMES, description="Names or DevEUIs.")
     interval_s: StrictInt | None = None

@@ -117,6 +117,14 @@ def test_a_corrected_row_replaces_its_visit(site, label, wrong, right, expected,
     assert len(site.visits.all()) == 2
 
 
+def test_a_corrected_zone_replaces_the_visits(site, label):
+    local = CLEAN.replace("Z", "")
+    assert label(local, zone="UTC") == LABELS
+    assert label(local, zone="Europe/Berlin") == [None] * 5
+    assert label(local, zone="UTC") == LABELS
+    assert len(site.visits.all()) == 2
+
+
 def test_another_days_file_of_the_same_name_replaces_nothing(label):
     label(CLEAN)
     assert label(HEADER + "tag,Hall,2027-01-20T12:04Z,2027-01-20T12:05Z") == [*LABELS[:4], "Hall"]
@@ -169,3 +177,16 @@ def test_a_track_labels_by_time_and_never_across_a_gap(cli, site, tmp_path):
     track.write_text(gpx([(0,)])[:-20])
     with pytest.raises(ChirpfixError, match="not a readable GPX"):
         label_track(site, track, "tag", **options)
+
+
+def test_a_corrected_offset_takes_back_only_that_tracks_labels(site, tmp_path):
+    def label(name, offset_s):
+        label_track(site, tmp_path / name, "tag", offset_s=offset_s, max_gap_s=30)
+        return site.messages().table["latitude"].to_list()
+
+    store(site, [0, 10, 20, 30])
+    (tmp_path / "first.gpx").write_text(gpx([(0,), (10,)]))
+    (tmp_path / "second.gpx").write_text(gpx([(30,)]))
+    label("first.gpx", 20)
+    assert label("second.gpx", 0) == pytest.approx([None, None, 51, 51.003])
+    assert label("first.gpx", 0) == pytest.approx([51, 51.001, None, 51.003])

@@ -19,6 +19,7 @@ from chirpfix.site.names import as_eui
 from chirpfix.site.places import number_places, tidy_path
 from chirpfix.site.timeline import times_sent
 from chirpfix.site.visits import Visit
+from chirpfix.survey.earlier_runs import EarlierRun
 from chirpfix.survey.visit_files import compare_with_stored
 
 log = logging.getLogger(__name__)
@@ -31,7 +32,7 @@ def label_visits(
 ) -> None:
     """Store the file's visits, or with `undo` delete them.
 
-    A visit that was stored before keeps its edits. One whose row has been corrected is replaced.
+    A visit that was stored before keeps its edits. One whose row or zone has been corrected is replaced.
     """
     table = _with_sites_names(site, read_visits(path, zone, options), path)
     _check_overlaps(table, path)
@@ -43,17 +44,23 @@ def label_visits(
     stored = [visit for visit in site.visits.all() if visit.from_file is not None]
     given = _visits_of(site, table, path, register=not undo)
     known, outdated = compare_with_stored(given, stored)
+    earlier = EarlierRun(site, path)
+    if earlier.options and earlier.options["zone"] != zone:
+        shifted = _with_sites_names(site, read_visits(path, earlier.options["zone"], options), path)
+        in_old_zone, _ = compare_with_stored(_visits_of(site, shifted, path, register=False), stored)
+        outdated = sorted({*outdated, *in_old_zone.values()} - set(known.values()))
     if undo:
         site.visits.put([], delete=[*known.values(), *outdated])
         log.info("%s: took back %d visits", path, len(known) + len(outdated))
         return
     site.visits.put([visit for visit in given if visit not in known], delete=outdated)
+    earlier.replace(zone=zone)
     added = len(given) - len(known)
     log.info(
         "%s: %d visits added, %d known already; %d messages", path, added, len(known), counts[:, 0].sum()
     )
     if outdated:
-        log.info("Removed %d visit(s) that an earlier version of the file had.", len(outdated))
+        log.info("Removed %d visit(s) that an earlier run with this file stored.", len(outdated))
     if new := [place.path for place in site.places.all() if place.path not in places_before]:
         log.info("New places: %s", listed(new, 30))
     if len(empty := table["line"].filter(counts[:, 0] == 0)):

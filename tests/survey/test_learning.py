@@ -111,6 +111,15 @@ def test_sensors_are_labels_and_the_window_keeps_the_survey(new_site, database_u
         assert (meter["latitude"], meter["since"][:13]) == (-33.9, "2028-01-01T12")
 
 
+def test_the_window_keeps_old_fixes_where_no_new_ones_come_from(site):
+    add(site, "drive", 3, latitude=51.0305, longitude=4.0005)
+    add(site, "old", 3, latitude=51.0004, longitude=4.0004)
+    add(site, "new", 100, latitude=51.0005, longitude=4.0005)
+    assert taught_by(site, window_days=9.5) == {"drive": 3, "new": 10}
+    set_included(site, ["new"], False)
+    assert taught_by(site, window_days=9.5) == {"drive": 3, "old": 3}
+
+
 def test_only_a_better_model_goes_live(site, model):
     install_model(site)
     os.utime(site.model_path, (START - 60, START - 60))

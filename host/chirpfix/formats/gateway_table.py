@@ -12,8 +12,10 @@ from chirpfix.formats.gps import is_position
 from chirpfix.formats.small_table import read_small_table
 
 MAX_GATEWAYS = 100_000
+GATEWAY_SCHEMA = pl.Schema(
+    {"gateway": pl.String} | dict.fromkeys(("latitude", "longitude", "x", "y"), pl.Float64)
+)
 
-_SCHEMA = pl.Schema({"gateway": pl.String} | dict.fromkeys(("latitude", "longitude", "x", "y"), pl.Float64))
 _HEADINGS = {
     "gateway": "gateway gatewayeui eui gweui gatewayid gwid gw gatewayname name basestation bs anchor id",
     "latitude": "latitude lat gatewaylatitude gatewaylat gwlat",
@@ -49,7 +51,7 @@ def read_gateways(path: str | os.PathLike[str]) -> pl.DataFrame:
     fields, _ = typed_fields({axis: cells[axis] for axis in (first, second)})
     for axis, other in ((first, second), (second, first)):
         cells[axis].check(fields[axis].is_not_null() & fields[other].is_null(), f"has no {other} beside it")
-    table = conform(pl.DataFrame({"gateway": names, **fields}), _SCHEMA)
+    table = conform(pl.DataFrame({"gateway": names, **fields}), GATEWAY_SCHEMA)
     known = table[first].is_not_null()
     if first == "latitude":
         cells["latitude"].check(table["latitude"].abs() > 90, "is not a latitude")

@@ -9,6 +9,7 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.geometry import axes, is_geographic
 from chirpfix.core.messages import Messages
 from chirpfix.core.phrases import listed
+from chirpfix.formats.gateway_table import GATEWAY_SCHEMA
 from chirpfix.site import Site
 from chirpfix.site.fingerprints import has_fingerprints, read_fingerprints
 from chirpfix.site.label_sources import is_left_out, training_messages
@@ -20,9 +21,8 @@ log = logging.getLogger(__name__)
 
 # A gateway that heard none of this many latest messages may be taken for one that has gone silent.
 _RECENT_MESSAGES = 50_000
-_GATEWAY_SCHEMA = pl.Schema(
-    {"gateway": pl.String} | dict.fromkeys(("latitude", "longitude", "x", "y"), pl.Float64)
-)
+# The ground on which a recent label replaces older ones: about 100 m outdoors, and 2 m on a plan.
+_SQUARE = {"latitude": 0.001, "longitude": 0.001, "x": 2, "y": 2}
 
 
 def means_listen(site: Site, mode: str | None) -> bool:
@@ -39,9 +39,11 @@ def site_survey(
 ) -> tuple[Messages, dict[str, Any]]:
     """The messages to train on in one mode, and the options that training on them needs.
 
-    `window_days` is as for `training_messages`.
+    `window_days` is as for `training_messages`, but older labels stay where there is no newer one.
     """
     survey = read_fingerprints(site) if listen else training_messages(site, window_days)
+    if window_days:
+        survey = Messages.concat([_older_labels_elsewhere(site, survey.table), survey])
     if not len(survey):
         raise ChirpfixError(
             "No fingerprints have been pulled yet. Survey in listen mode, and run `chirpfix beacon pull`."
@@ -73,10 +75,22 @@ def site_survey(
     }
 
 
+def _older_labels_elsewhere(site: Site, recent: pl.DataFrame) -> Messages:
+    """Without these, a model that learns from a few sensors would forget a GPS drive through the town."""
+    labelled = site.messages(labelled_only=True)
+    squares = [(pl.col(axis) / side).floor() for axis, side in _SQUARE.items()]
+    covered = recent.filter(~is_left_out(site, recent)).select(squares).unique()
+    older = labelled.table.with_row_index().join(recent, "message", "anti", maintain_order="left")
+    elsewhere = older.with_columns(squares).join(
+        covered, list(_SQUARE), "anti", nulls_equal=True, maintain_order="left"
+    )
+    return labelled[elsewhere["index"].to_numpy()]
+
+
 def _gateway_coordinates(site: Site, survey: Messages) -> pl.DataFrame | None:
     """The gateways that have coordinates of the survey's kind. None unless one of them is in the survey."""
     rows = [(each.name, each.latitude, each.longitude, each.x, each.y) for each in site.gateways.all()]
-    table = pl.DataFrame(rows, _GATEWAY_SCHEMA, orient="row")
+    table = pl.DataFrame(rows, GATEWAY_SCHEMA, orient="row")
     has_coordinates = survey.table["latitude"].count() or survey.table["x"].count()
     columns = axes(is_geographic(survey.table if has_coordinates else table))
     table = table.select("gateway", *columns).drop_nulls()

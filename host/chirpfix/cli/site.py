@@ -58,9 +58,9 @@ def import_files(
     with Site.open(folder) as site:
         for name, messages in read_each(files, read_options(column, header, place_from_name)):
             if undo:
-                log.info("%s: took back %d labels", name, undo_labels(site, messages))
+                log.info("%s: took back %d labels", name, undo_labels(site, messages, name))
                 continue
-            added, labelled = import_messages(site, messages)
+            added, labelled = import_messages(site, messages, name)
             known = len(messages) - added
             log.info("%s: %d messages added, %d known already, %d labelled", name, added, known, labelled)
 

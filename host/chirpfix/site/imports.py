@@ -1,5 +1,6 @@
 """Storing the messages of a file. What the site has already is not stored again."""
 
+import os
 from collections import Counter
 from itertools import compress, pairwise
 from typing import NamedTuple
@@ -21,10 +22,12 @@ from chirpfix.site.labels import LABEL_COLUMNS, with_labels
 from chirpfix.site.places import number_places
 from chirpfix.site.receptions import RECEPTION, digest
 from chirpfix.site.reported_gateways import note_coordinates
+from chirpfix.site.saved_state import load_state, save_state
 from chirpfix_core.fingerprint import MAX_GATEWAY_NUMBER
 
 _IDENTITY = ("device", "time", "digest")
 _STORED = (*_IDENTITY, "f_cnt", "sf", "frequency_mhz", "receptions")
+_READINGS = ("device", "receptions", "f_cnt", "sf")
 _HAS_LABEL = pl.any_horizontal(pl.col(LABEL_COLUMNS).is_not_null())
 _ORIGIN = "file"
 
@@ -34,8 +37,11 @@ class Imported(NamedTuple):
     labelled: int  # new or not, the messages whose label the file gave or changed
 
 
-def import_messages(site: Site, messages: Messages) -> Imported:
-    """Store `messages` and their labels. If it is interrupted, running it again does the rest."""
+def import_messages(site: Site, messages: Messages, path: str = "") -> Imported:
+    """Store `messages` and their labels. If it is interrupted, running it again does the rest.
+
+    `path` names their file, if they come from one.
+    """
     if not len(messages):
         return Imported(0, 0)
     if anchor := next(filter(is_anchor, messages.gateways), None):
@@ -46,7 +52,9 @@ def import_messages(site: Site, messages: Messages) -> Imported:
         table = _numbered(connection, messages)
     if messages.gateway_positions:
         _note_gateway_positions(site, messages)
-    table = _identified(site, table)
+    table = _identified(site, table, path)
+    if key := _key_of_uniform_file(table, path):
+        save_state(site.database, key, table["digest"].to_list())
     added = 0
     for part in table.select(_STORED).iter_slices(ROWS_PER_TRANSACTION):
         rows = part.rows()
@@ -61,14 +69,14 @@ def import_messages(site: Site, messages: Messages) -> Imported:
     return Imported(added, len(changed))
 
 
-def undo_labels(site: Site, messages: Messages) -> int:
+def undo_labels(site: Site, messages: Messages, path: str = "") -> int:
     """Delete the labels that importing `messages` stored, and return how many. The messages stay."""
     if not len(messages):
         return 0
     with site.database.writing("registry") as connection:
         table = _numbered(connection, messages)
         connection.rollback()  # a file that was never imported must register nothing
-    labelled = _identified(site, table).filter(_HAS_LABEL)
+    labelled = _identified(site, table, path).filter(_HAS_LABEL)
     given = labelled.select(*_IDENTITY, pl.col(LABEL_COLUMNS).is_not_null())
     found = given.join(_stored(site, labelled).select("id", *_IDENTITY), _IDENTITY)
     # Only what the file gave is cleared, so that a message keeps its GPS fix when it loses a file's place.
@@ -125,7 +133,7 @@ def _packed(messages: Messages, numbers: list[int]) -> pl.Series:
     return pl.Series([packed[start:end] for start, end in pairwise(ends)], dtype=pl.Binary)
 
 
-def _identified(site: Site, table: pl.DataFrame) -> pl.DataFrame:
+def _identified(site: Site, table: pl.DataFrame, path: str) -> pl.DataFrame:
     """Add each message's digest, and leave out those that the file repeats.
 
     Device, time and receptions identify a message. If a file lacks the first two, or its times are coarse,
@@ -135,6 +143,8 @@ def _identified(site: Site, table: pl.DataFrame) -> pl.DataFrame:
     anonymous = timeless | (pl.col("device") == schema.NO_DEVICE)
     same = ["device", "time", "receptions"]
     table = table.filter(anonymous | pl.struct(*same, "f_cnt", *LABEL_COLUMNS).is_first_distinct())
+    if (file := _key_of_uniform_file(table, path)) and (known := load_state(site.database, file)):
+        return table.with_columns(digest=pl.Series(known, dtype=pl.Int64))
     digests = list(map(digest, table["receptions"].to_list()))
     ambiguous = table.with_row_index().filter(timeless | ~pl.struct(same).is_first_distinct())
     seen: Counter[tuple[object, ...]] = Counter()
@@ -148,20 +158,30 @@ def _identified(site: Site, table: pl.DataFrame) -> pl.DataFrame:
     return _with_stored_digests(site, table.with_columns(digest=pl.Series(digests, dtype=pl.Int64)))
 
 
+def _key_of_uniform_file(table: pl.DataFrame, path: str) -> str | None:
+    """Where the digests of a timeless file are saved if all its rows have the same readings, as one row has.
+
+    Such rows form no run that `match_rows` could trust, so only the path tells a correction from a new file.
+    """
+    if not path or (table["time"] != schema.NO_TIME).any() or table.select(_READINGS).n_unique() > 1:
+        return None
+    identity = os.path.realpath(path), len(table), table.select(_READINGS).row(0)
+    return f"import:{digest(ascii(identity).encode())}"
+
+
 def _with_stored_digests(site: Site, table: pl.DataFrame) -> pl.DataFrame:
     """A timeless row's digest depends on its label. Where that was corrected, use the stored row's digest."""
     given = table.with_row_index().filter(time=schema.NO_TIME)
     if given.is_empty():
         return table
-    readings = ["device", "receptions", "f_cnt", "sf"]
-    columns = schema.messages.c["digest", *readings]
+    columns = schema.messages.c["digest", *_READINGS]
     query = sa.select(*columns).filter_by(time=schema.NO_TIME).order_by(schema.messages.c.id)
     with site.database.reading() as connection:
         query = query.where(columns.device.in_(given["device"].unique().to_list()))
         stored = read_frame(connection, query, given.select(columns.keys()).schema)
     if stored.is_empty() or given.join(stored, ["device", "digest"], "anti").is_empty():
         return table
-    matches = match_rows(given.select(readings).rows(), stored.select(readings).rows())
+    matches = match_rows(given.select(_READINGS).rows(), stored.select(_READINGS).rows())
     identities = stored.select("device", "digest").rows()
     taken = {identities[match] for match in matches.values()}
     digests = []

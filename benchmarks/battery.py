@@ -1,6 +1,5 @@
 """Mean current and start-up time of the real firmware on simulated boards. The currents are assumed."""
 
-import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,7 +16,7 @@ sys.path.append(str(Path(__file__).parents[1]))
 from tests.firmware.beacon.network import Network
 from tests.firmware.beacon.rig import BOARD_WITH, DemoSite, fill_folder
 from tests.firmware.beacon.tables import padded
-from tests.firmware.listen.rig import PING_KEY, listen_model
+from tests.firmware.listen.rig import listen_model
 
 _BATTERY_MAH = 1000
 _DARK_AFTER_S = 330
@@ -59,8 +58,6 @@ def _beacon(firmware: Path, demo: DemoSite, kind: str, settings: dict[str, Any])
     tables = {"echo": demo.files["table"], "listen": padded(listen_model().table, 32 * 1024), "anchor": None}
     with TemporaryDirectory() as temporary:
         folder = fill_folder(Path(temporary), firmware, kind, tables[role], demo.files["places"], **settings)
-        identity = json.loads((folder / "identity.json").read_bytes()) | {"ping_key": PING_KEY, "anchor": 1}
-        (folder / "identity.json").write_text(json.dumps(identity))
         with SimulatedBoard(folder) as board:
             if role != "anchor":
                 Network(board).fingerprint = demo.fingerprint("B/B502/3") if role == "echo" else None

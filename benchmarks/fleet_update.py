@@ -4,13 +4,11 @@ over_the_air.py measures this with 50 beacons, and the tests run it with a few.
 """
 
 import random
-import zlib
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Mapping
 from contextlib import ExitStack, asynccontextmanager, closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -19,34 +17,26 @@ from chirpfix.core.updates import FRAGMENT_BYTES, Status, decode_status
 from chirpfix.core.uplink import Uplink
 from chirpfix.model.model_file import model_id, read_model, write_model
 from chirpfix.networks.clock import VirtualClock
-from chirpfix.provision.beacon.boards import load_board
-from chirpfix.provision.beacon.contents import build_beacon_folder, site_places
+from chirpfix.provision.beacon.contents import site_places
 from chirpfix.provision.beacon.push import beacon_states, push
 from chirpfix.service import Service
-from chirpfix.simulation.board import Packet, SimulatedBoard, host_target
+from chirpfix.simulation.board import Packet, SimulatedBoard
+from chirpfix.simulation.flashing import flash_folder
 from chirpfix.simulation.fleet import Fleet
 from chirpfix.simulation.floor import FIRST_DAY, Floor
 from chirpfix.simulation.gateways import SimulatedGateways, Transmission
 from chirpfix.site import Site
 from chirpfix.site.devices import Device
-from chirpfix.site.roles import note_role
-from chirpfix.site.updates import note_flashed
-from chirpfix_core import layout, updates
+from chirpfix_core import updates
 from chirpfix_core.lorawan.regions import REGIONS
 from chirpfix_core.settings import LOOKUP_FILE, PLACES_FILE
+from tests.firmware.beacon.tables import sealed
 
 DEMO_TABLE, DEMO_CARD = read_model(MODELS / "demo.cfx")
-BOARD = "heltec-lora32-v2"
 _CHECK_S = 120
 _GIVE_UP_S = 7 * 86_400
 _WRITES_PER_FRAGMENT = 5  # about
 _WRITES_PER_INSTALLATION = 40  # at least, for a lookup of 32 kB
-
-
-def sealed(table: bytes | bytearray) -> bytes:
-    """An edited lookup with its checksum made right."""
-    body = bytes(table[: -layout.CRC_BYTES])
-    return body + zlib.crc32(body).to_bytes(layout.CRC_BYTES, "little")
 
 
 def shifted(table: bytes) -> bytes:
@@ -64,16 +54,6 @@ def make_site(folder: Path, region: str = "EU868", database: str | None = None) 
     for path in sorted(DEMO_CARD.places, key=DEMO_CARD.places.__getitem__):
         site.places.add(path)
     return site
-
-
-def flash(site: Site, folder: Path, name: str, **choices: Any) -> Path:
-    """Do what `chirpfix flash` does, to a folder."""
-    device = site.devices.with_chip(name) or site.devices.add(name)
-    model = build_beacon_folder(folder, site, device, load_board(BOARD), host_target(), choices)
-    site.devices.flashed(name, chip_id=name, board=BOARD, model=model)
-    note_role(site, device, choices.get("role", "echo"))
-    note_flashed(site.database, device.number, site_places(site), choices, choices)
-    return folder
 
 
 @asynccontextmanager
@@ -191,7 +171,7 @@ async def update_fleet(
         boards = {}
         for index in range(beacons):
             name = f"beacon-{index + 1}"
-            files = flash(site, folder / name, name, mode="handheld" if index % 2 else "tracker")
+            files = flash_folder(site, folder / name, name, mode="handheld" if index % 2 else "tracker")
             board = SimulatedBoard(files, now_s=clock.now() + rng.uniform(0, 300), seed=index)
             boards[name] = stack.enter_context(board)
         write_model(site.model_path, table, DEMO_CARD)

@@ -5,15 +5,16 @@ import asyncio
 import os
 import random
 import statistics
-import struct
+import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from fleet_update import DEMO_TABLE, sealed, update_fleet
 from targets import HEADER, row
 
-from chirpfix_core import kernel, layout
+sys.path.append(str(Path(__file__).parents[1]))
+from benchmarks.fleet_update import DEMO_TABLE, update_fleet
+from tests.firmware.beacon.tables import padded
 
 _LOOKUP_BYTES = 32 * 1024
 _LOSS = 0.2
@@ -22,7 +23,7 @@ _LONGEST_ECHO_BYTES = 67  # as a frame
 
 
 def main(data: Path | None = None, beacons: int = 50, region: str = "EU868") -> None:
-    table = _lengthened(DEMO_TABLE)
+    table = padded(DEMO_TABLE, _LOOKUP_BYTES, random.Random(0).randbytes)  # these compress less than weights
     started_s, started_cpu_s = time.perf_counter(), sum(os.times()[:4])
     with TemporaryDirectory() as folder:
         outcome = asyncio.run(update_fleet(Path(folder), table, beacons, _LOSS, _POWER_CUTS, region))
@@ -61,19 +62,6 @@ def main(data: Path | None = None, beacons: int = 50, region: str = "EU868") -> 
     )
     wall_s, cpu_s = time.perf_counter() - started_s, sum(os.times()[:4]) - started_cpu_s
     row("Running this simulation", f"{wall_s:.0f} s, {cpu_s:.0f} s of processor time")
-
-
-def _lengthened(table: bytes) -> bytes:
-    """With unused profiles of random bytes, which compress less than a trained lookup does."""
-    plan = layout.make_work(table)
-    row_bytes = plan[kernel.GATEWAYS] + 2
-    rows = (_LOOKUP_BYTES - len(table)) // (2 * row_bytes) * 2
-    end = plan[kernel.PROFILES_AT] + plan[kernel.PROFILES] * row_bytes
-    longer = bytearray(table[:end] + random.Random(0).randbytes(rows * row_bytes) + table[end:])
-    struct.pack_into(
-        "<H", longer, struct.calcsize(layout.FRAME) + 2 * kernel.PROFILES, plan[kernel.PROFILES] + rows
-    )
-    return sealed(longer)
 
 
 if __name__ == "__main__":

@@ -23,7 +23,6 @@ def load_lasting_code(has_model: bool) -> None:
         return  # it is raised again once there is a screen to show it on
     if role != "anchor":
         load_pages(role == "listen")
-        __import__("chirpfix_core.lorawan.requests")
     if role == "echo" and "gps" in board:
         __import__("drivers.gps")
     if has_model:

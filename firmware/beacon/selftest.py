@@ -68,8 +68,11 @@ def _test_screen() -> str:
     from .bring_up import open_board, open_display
     from .canvas import Canvas
 
-    display = open_display(open_board())
+    hardware = open_board()
+    display = open_display(hardware)
     if not display:
+        if hardware.board["display"].get("add_on"):
+            raise _Skipped("none answers, and this board is sold without one")
         if Settings().is_tracker or Settings().role == "anchor":
             raise _Skipped("none answers, and a tracker or an anchor needs none")
         raise Fault("No screen", "Check BOARD and the wiring. Only a tracker or an anchor can do without.")

@@ -2,16 +2,16 @@
 
 from contextlib import asynccontextmanager
 
-from benchmarks.fleet_update import DEMO_CARD, DEMO_TABLE, fleet_on_floor, sealed, serving
+from benchmarks.fleet_update import DEMO_CARD, DEMO_TABLE, fleet_on_floor, serving
 from chirpfix.model.model_file import model_id, write_model
 from chirpfix.networks.clock import VirtualClock
 from chirpfix.provision.beacon.contents import site_places
+from chirpfix.provision.beacon.inventory import record_flashing
 from chirpfix.provision.beacon.push import beacon_states
 from chirpfix.simulation.board import SimulatedBoard
 from chirpfix.simulation.floor import FIRST_DAY
-from chirpfix.site.roles import note_role
-from chirpfix.site.updates import note_flashed
 from chirpfix_core import kernel, layout
+from tests.firmware.beacon.tables import sealed
 
 START = FIRST_DAY.timestamp()
 OLD_MODEL = model_id(DEMO_TABLE)
@@ -30,12 +30,11 @@ def retrain(site, table=None):
 
 def register(site, name, role="echo", model=OLD_MODEL, takes_updates=True, **settings):
     """What flashing leaves in the site, without any board."""
-    device = site.devices.add(name)
-    site.devices.flashed(name, chip_id=name, board="heltec-lora32-v2", model=model)
-    note_role(site, device, role)
-    if takes_updates:
-        note_flashed(site.database, device.number, site_places(site), settings)
-    return device
+    site.devices.add(name)
+    held = {"chip_id": name, "board": "heltec-lora32-v2", "model": model}
+    if not takes_updates:
+        return site.devices.flashed(name, **held)
+    return record_flashing(site, name, **held, places=site_places(site), settings={"role": role, **settings})
 
 
 class Running:

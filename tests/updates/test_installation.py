@@ -4,10 +4,11 @@ import shutil
 
 import pytest
 
-from benchmarks.fleet_update import DEMO_TABLE, flash
+from benchmarks.fleet_update import DEMO_TABLE
 from chirpfix.core.updates import compress_contents, encode_package
 from chirpfix.provision.beacon.contents import site_places
 from chirpfix.simulation.board import SimulatedBoard
+from chirpfix.simulation.flashing import flash_folder
 from chirpfix_core import updates
 from tests.updates.rig import compressible
 
@@ -27,7 +28,7 @@ import main
 
 @pytest.fixture
 def folder(site, tmp_path):
-    folder = flash(site, tmp_path / "parcel", "parcel")
+    folder = flash_folder(site, tmp_path / "parcel", "parcel")
     (folder / updates.COMPLETE_FILE).write_bytes(encode_package(7, compress_contents(*NEW_FILES)))
     return folder
 

@@ -11,12 +11,12 @@ from dataclasses import replace
 import paho.mqtt.client as mqtt
 import pytest
 
-from benchmarks.fleet_update import flash
 from chirpfix.model.model_file import model_id
 from chirpfix.networks.clock import VirtualClock
 from chirpfix.provision.beacon.push import beacon_states, change_settings, push
 from chirpfix.service import Service
 from chirpfix.simulation.board import SimulatedBoard
+from chirpfix.simulation.flashing import flash_folder
 from tests.networks.rig import until
 from tests.networks.things_mock import ThingsStackMock
 from tests.servers import wait_until
@@ -120,7 +120,7 @@ class Air:
 async def on_air(site, network, folder, **options):
     site.devices.add("parcel", chip_id="parcel")
     network.adopt(site)
-    flash(site, folder, "parcel", mode="tracker", interval_s=300)
+    flash_folder(site, folder, "parcel", mode="tracker", interval_s=300)
     with SimulatedBoard(folder, now_s=START) as board:
         async with Service(site, clock=network.clock) as service:
             await until(lambda: not service.faults())

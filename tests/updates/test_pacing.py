@@ -2,8 +2,8 @@
 
 from chirpfix.core.updates import FRAGMENT_BYTES
 from chirpfix.provision.beacon.contents import site_places
+from chirpfix.provision.beacon.inventory import record_flashing
 from chirpfix.provision.beacon.push import change_settings, push
-from chirpfix.site.updates import note_flashed
 from chirpfix_core import payloads, updates
 from chirpfix_core.lorawan import frames
 from tests.service.rig import Beacon, asynchronous, running
@@ -13,8 +13,8 @@ NO_MODEL = updates.encode_status(0, updates.IDLE, 0, b"", {})
 
 def flashed_beacon(site):
     beacon = Beacon(site, "parcel")
-    device = site.devices.flashed("parcel", chip_id="parcel", board="heltec-lora32-v2", model=None)
-    note_flashed(site.database, device.number, site_places(site), {})
+    held = {"board": "heltec-lora32-v2", "model": None, "places": site_places(site), "settings": {}}
+    record_flashing(site, "parcel", chip_id="parcel", **held)
     push(site)
     return beacon
 

@@ -165,6 +165,7 @@ def test_the_commands(site, caplog):
     beacon("push", "parcel", "--cancel")
     listed = {row["name"]: row["state"] for row in json.loads(beacon("updates", "--json"))}
     assert listed == {"parcel": "outdated", "old": "needs flashing"}
+    assert {row["name"]: row["state"] for row in json.loads(beacon("list", "--json"))} == listed
 
 
 @asynchronous

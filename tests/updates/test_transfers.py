@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.fleet_update import DEMO_TABLE, flash, sealed, update_fleet
+from benchmarks.fleet_update import DEMO_TABLE, update_fleet
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.micropython.compiler import compile_firmware
 from chirpfix.core.updates import compress_contents, encode_package
@@ -19,11 +19,12 @@ from chirpfix.networks.clock import VirtualClock
 from chirpfix.provision.beacon.contents import site_places
 from chirpfix.provision.beacon.push import change_settings, push
 from chirpfix.simulation.board import SimulatedBoard, host_target
+from chirpfix.simulation.flashing import flash_folder
 from chirpfix.site import schema
 from chirpfix.site.roles import number_anchor
 from chirpfix.site.updates import Package, queue_packages
 from chirpfix_core import layout
-from tests.firmware.beacon.tables import padded
+from tests.firmware.beacon.tables import for_listening, padded, sealed
 from tests.firmware.listen.rig import listen_model
 from tests.updates.rig import OLD_MODEL, START, compressible, retrain, served, switched_on
 
@@ -34,7 +35,7 @@ LIT_S = 300
 
 @pytest.fixture
 def tracker(site, tmp_path):
-    return flash(site, tmp_path / "parcel", "parcel", mode="tracker", interval_s=60)
+    return flash_folder(site, tmp_path / "parcel", "parcel", mode="tracker", interval_s=60)
 
 
 def fragments(running):
@@ -75,10 +76,8 @@ def of_another_version():
     return sealed(DEMO_TABLE[:4] + struct.pack("<H", layout.VERSION + 1) + compressible()[6:])
 
 
-def for_listening():
-    table = bytearray(padded(compressible(), layout.BEACON_BYTES))
-    table[6] |= layout.LISTEN
-    return sealed(table)
+def largest_for_listening():
+    return for_listening(padded(compressible(), layout.BEACON_BYTES))
 
 
 async def test_a_beacon_refuses_and_reports_what_it_cannot_run(site, tracker):
@@ -88,7 +87,7 @@ async def test_a_beacon_refuses_and_reports_what_it_cannot_run(site, tracker):
     retrain(site)
     cases = [
         (package(1, of_another_version()), "cannot run this model"),
-        (package(2, for_listening()), "cannot run this model"),
+        (package(2, largest_for_listening()), "cannot run this model"),
         (package(3, bytes(1_000_000)), "cannot run this model"),  # more than its heap
         (package(4, b"")[:-1] + b"?", "failed its checksum"),
     ]
@@ -103,7 +102,7 @@ async def test_a_beacon_refuses_and_reports_what_it_cannot_run(site, tracker):
 
 
 async def test_a_transfer_yields_to_echoes_and_installs_only_in_the_dark(site, tmp_path):
-    folder = flash(site, tmp_path / "parcel", "parcel", interval_s=60)
+    folder = flash_folder(site, tmp_path / "parcel", "parcel", interval_s=60)
     table = retrain(site)
     push(site)
     async with switched_on(site, folder) as running:
@@ -131,7 +130,9 @@ async def test_a_transfer_yields_to_echoes_and_installs_only_in_the_dark(site, t
 
 
 async def test_settings_reach_a_sleeping_tracker_and_outlast_a_power_cut(site, tmp_path):
-    folder = flash(site, tmp_path / "parcel", "parcel", mode="tracker", interval_s=7200, antenna_gain_db=5)
+    folder = flash_folder(
+        site, tmp_path / "parcel", "parcel", mode="tracker", interval_s=7200, antenna_gain_db=5
+    )
     async with switched_on(site, folder) as running:
         board = running.board
         await running.run(600)
@@ -154,8 +155,8 @@ async def test_a_listening_beacon_is_updated_after_one_report(site, tmp_path):
         number_anchor(site, site.devices.add(gateway.name))
     model = listen_model()
     model.save(site.model_path_for(True))
-    folder = flash(site, tmp_path / "parcel", "parcel", role="listen", mode="tracker")
-    write_model(site.model_path_for(True), for_listening(), model.card)
+    folder = flash_folder(site, tmp_path / "parcel", "parcel", role="listen", mode="tracker")
+    write_model(site.model_path_for(True), largest_for_listening(), model.card)
     assert "Hold its button" in push(site)[0].note
     async with switched_on(site, folder) as running:
         board = running.board
@@ -164,7 +165,7 @@ async def test_a_listening_beacon_is_updated_after_one_report(site, tmp_path):
         for is_down in (True, False):
             board.set_button(is_down)
             await running.run(0.9)
-        assert (await running.run_until("up to date")).model == model_id(for_listening())
+        assert (await running.run_until("up to date")).model == model_id(largest_for_listening())
         await running.run(120)
         sent = len(board.transmissions)
         await running.run(7200)

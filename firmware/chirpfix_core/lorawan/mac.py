@@ -10,7 +10,7 @@ Whatever must outlive a power cut is saved between `join` or `send` and the tran
 
 import random
 
-from . import commands, frames
+from . import commands, frames, requests
 from .airtime import airtime_us
 from .crypto import Key
 from .fair_use import FairUse
@@ -195,8 +195,6 @@ class Mac:
         found = commands.split(data.commands, frames.DOWN)
         session.answers = b""
         if found:
-            from . import requests  # seldom needed, so a beacon unloads it again
-
             battery = 255 if self.battery_percent is None else 1 + self.battery_percent * 253 // 100
             status = bytes((battery, min(max(snr, -32), 31) & 0x3F))
             power_dbm = allowed_power_dbm(session.max_eirp_dbm, self._gain_db)

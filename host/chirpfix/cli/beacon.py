@@ -55,9 +55,9 @@ def import_(
 
 @beacon.command("list")
 def list_(as_json: JsonOption = False, site: SiteOption = Path()) -> None:
-    """Show each device, its battery, and whether it carries the site's current model and ping key."""
+    """Show each device, its battery, and whether it carries the site's model, places and ping key."""
+    from chirpfix.provision.beacon.inventory import InventoryRow, inventory
     from chirpfix.site import Site
-    from chirpfix.site.inventory import InventoryRow, inventory
 
     with Site.open(site) as opened:
         print_rows(InventoryRow._fields, inventory(opened), as_json)

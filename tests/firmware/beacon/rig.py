@@ -15,13 +15,24 @@ from tests.firmware.beacon.network import APP_KEY, DEV_EUI, JOIN_EUI
 from tests.firmware.beacon.tables import padded
 
 BOARD_WITH = {"sx1276": "heltec-lora32-v2", "sx1262": "heltec-lora32-v3"}
+PING_KEY = "00112233445566778899aabbccddeeff"
 START_S = 4.5  # by then a beacon has started, and drawn its first page
 both_radios = pytest.mark.parametrize("kind", BOARD_WITH.values(), ids=BOARD_WITH)
 
 
-def fill_folder(folder, firmware, board="heltec-lora32-v2", table=None, places=None, **settings):
+def fill_folder(
+    folder,
+    firmware,
+    board="heltec-lora32-v2",
+    table=None,
+    places=None,
+    ping_key=PING_KEY,
+    anchor=1,
+    **settings,
+):
     shutil.copytree(firmware, folder, dirs_exist_ok=True)
     identity = {"format": 1, "name": "parcel-1", "dev_eui": DEV_EUI, "join_eui": JOIN_EUI, "app_key": APP_KEY}
+    identity |= {"ping_key": ping_key, "anchor": anchor}
     (folder / "identity.json").write_text(json.dumps(identity))
     (folder / "board.json").write_text(load_board(board).model_dump_json(exclude_none=True))
     write_settings(folder, **settings)

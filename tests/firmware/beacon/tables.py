@@ -8,14 +8,26 @@ from chirpfix_core import kernel, layout
 _SETTINGS_AT = struct.calcsize(layout.FRAME)
 
 
-def padded(table, size):
+def sealed(table):
+    """An edited lookup with its checksum made right."""
+    body = bytes(table[: -layout.CRC_BYTES])
+    return body + struct.pack("<I", zlib.crc32(body))
+
+
+def for_listening(table):
+    edited = bytearray(table)
+    edited[6] |= layout.LISTEN
+    return sealed(edited)
+
+
+def padded(table, size, filler=bytes):
     """The same answers from a table of `size` bytes, to within a row, by way of rows that no cell uses."""
     plan = layout.make_work(table)
     row_bytes = plan[kernel.GATEWAYS] + 2
     rows = max(size - len(table), 0) // (2 * row_bytes) * 2
     end = plan[kernel.PROFILES_AT] + plan[kernel.PROFILES] * row_bytes
-    content = bytearray(table[:end] + bytes(rows * row_bytes) + table[end:])
-    return _sealed(content, kernel.PROFILES, plan[kernel.PROFILES] + rows)
+    content = bytearray(table[:end] + filler(rows * row_bytes) + table[end:])
+    return _with_setting(content, kernel.PROFILES, plan[kernel.PROFILES] + rows)
 
 
 def outdoors(table, latitude, longitude):
@@ -25,7 +37,7 @@ def outdoors(table, latitude, longitude):
     content = bytearray(table[:start] + table[start + 2 * plan[kernel.PLACED_CELLS] :])
     frame = (round(1e6 * longitude), round(1e6 * latitude), 14_000, 9_000, 1_000_000)
     struct.pack_into(layout.FRAME, content, 0, layout.MAGIC, layout.VERSION, layout.GEOGRAPHIC, *frame)
-    return _sealed(content, kernel.PLACED_CELLS, 0)
+    return _with_setting(content, kernel.PLACED_CELLS, 0)
 
 
 def with_cells(table, cells, size):
@@ -41,7 +53,7 @@ def with_cells(table, cells, size):
     for word, item, count in layout.sections(plan, widths):
         content += old[word][: item * count].ljust(item * count, b"\0")
     content += bytes(len(content) % 2 + layout.CRC_BYTES)
-    return padded(_sealed(content, kernel.CELLS, cells), size)
+    return padded(_with_setting(content, kernel.CELLS, cells), size)
 
 
 def _sections_of(table):
@@ -51,7 +63,6 @@ def _sections_of(table):
     return {word: bytes(table[item * plan[word] :][: item * count]) for word, item, count in sections}
 
 
-def _sealed(content, setting, value):
+def _with_setting(content, setting, value):
     struct.pack_into("<H", content, _SETTINGS_AT + 2 * setting, value)
-    body = bytes(content[: -layout.CRC_BYTES])
-    return body + struct.pack("<I", zlib.crc32(body))
+    return sealed(content)

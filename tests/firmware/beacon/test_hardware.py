@@ -191,6 +191,14 @@ def test_the_self_test_names_what_is_missing(start):
     assert lines[-1] == "self-test FAILED"
 
 
+@pytest.mark.parametrize("kind", ["xiao-s3-wio", "t-beam-sx1262"])
+def test_a_board_that_is_sold_without_a_screen_passes_without_one(start, kind):
+    board = start(SELF_TEST, board=kind)
+    board.wiring.display.connected = False
+    lines = self_test(board)
+    assert lines[1].startswith("skipped screen") and lines[-1] == "self-test passed"
+
+
 @both_radios
 def test_the_self_test_finds_a_dead_oscillator(start, kind):
     board = start(SELF_TEST, board=kind)
@@ -224,9 +232,7 @@ def test_both_editions_of_the_heltec_v3_measure_their_battery(start, on_level):
 
 
 @pytest.mark.parametrize("role", ["anchor", "listen"])
-def test_it_refuses_pings_where_their_rules_are_unchecked(start, folder, role):
+def test_it_refuses_pings_where_their_rules_are_unchecked(start, role):
     board = start(role=role, region="AS923")
-    identity = json.loads((folder / "identity.json").read_bytes()) | {"ping_key": "00" * 16, "anchor": 1}
-    (folder / "identity.json").write_text(json.dumps(identity))
     board.run(10)
     assert shown(board).startswith("Not allowed") and "AS923" in shown(board) and not board.transmissions

@@ -1,6 +1,5 @@
 """The heap that is left in the most demanding setups, so that growth is noticed in time."""
 
-import json
 import re
 
 import pytest
@@ -9,7 +8,7 @@ from chirpfix.simulation.buttons import hold
 from chirpfix_core.layout import BEACON_BYTES
 from tests.firmware.beacon.network import Network
 from tests.firmware.beacon.tables import padded, with_cells
-from tests.firmware.listen.rig import PING_KEY, listen_model
+from tests.firmware.listen.rig import listen_model
 
 REPORTING_THE_HEAP = """
 import gc, machine
@@ -23,18 +22,12 @@ import main
 """
 
 
-def give_ping_key(folder):
-    identity = json.loads((folder / "identity.json").read_bytes()) | {"ping_key": PING_KEY}
-    (folder / "identity.json").write_text(json.dumps(identity))
-
-
 @pytest.mark.parametrize("kind", ["t-beam", "t-beam-sx1262"])  # they have the most drivers
 @pytest.mark.parametrize("role", ["echo", "listen"])
-def test_the_largest_lookup_leaves_room_to_work(start, demo, folder, kind, role):
+def test_the_largest_lookup_leaves_room_to_work(start, demo, kind, role):
     model = demo.model if role == "echo" else listen_model()
     files = {"table": padded(model.table, BEACON_BYTES), "places": model.card.places}
     board = start({"program": REPORTING_THE_HEAP}, board=kind, role=role, report=True, **files)
-    give_ping_key(folder)
     network = Network(board)
     network.commands = b"\x06"
     network.fingerprint = demo.fingerprint("B/B502/3") if role == "echo" else None
@@ -55,7 +48,6 @@ def test_a_lookup_with_many_cells_either_runs_or_is_named_unusable(start, folder
     for kb, cells in ((32, 528), (40, 300), (40, 450), (40, 528), (40, 600), (40, 1100)):
         table = with_cells(listen_model().table, cells, kb * 1024)
         board = start(board="t-beam-sx1262", role="listen", report=True, table=table, places={"Hall": 1})
-        give_ping_key(folder)
         Network(board)
         board.run(30)
         headlines[kb, cells] = board.screen_text()[0]

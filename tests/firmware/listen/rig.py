@@ -1,9 +1,6 @@
 """Anchors where the demo model's gateways stand, so that its lookup can serve for them without training."""
 
 import itertools
-import json
-import struct
-import zlib
 from dataclasses import replace
 
 import numpy as np
@@ -19,20 +16,17 @@ from chirpfix.simulation.floor import Floor
 from chirpfix_core import layout
 from chirpfix_core.fingerprint import Fingerprint
 from chirpfix_core.records import RECORD_BYTES, encode_record
-from tests.firmware.beacon.rig import BOARD_WITH, fill_folder
-from tests.firmware.beacon.tables import padded
+from tests.firmware.beacon.rig import BOARD_WITH, PING_KEY, fill_folder
+from tests.firmware.beacon.tables import for_listening, padded
 
 FLOOR = Floor()
-PING_KEY = "00112233445566778899aabbccddeeff"
 HERE = "B/B502/3"
 
 
 def listen_model():
     model = chirpfix.load(MODELS / "demo.cfx")
-    body = bytearray(model.table[: -layout.CRC_BYTES])
-    body[6] |= layout.LISTEN
     anchors = {f"anchor:{name}": number for name, number in model.card.gateways.items()}
-    return Model(bytes(body) + struct.pack("<I", zlib.crc32(body)), replace(model.card, gateways=anchors))
+    return Model(for_listening(model.table), replace(model.card, gateways=anchors))
 
 
 class Building:
@@ -41,9 +35,7 @@ class Building:
         self._folder, self._firmware, self._model, self._stack = folder, firmware, model, stack
 
     def board(self, name, key=PING_KEY, anchor=None, simulation=(), **contents):
-        folder = fill_folder(self._folder / name, self._firmware, **contents)
-        identity = json.loads((folder / "identity.json").read_bytes()) | {"ping_key": key, "anchor": anchor}
-        (folder / "identity.json").write_text(json.dumps(identity))
+        folder = fill_folder(self._folder / name, self._firmware, ping_key=key, anchor=anchor, **contents)
         options = {"seed": len(self.boards), **dict(simulation)}
         self.boards.append(self._stack.enter_context(SimulatedBoard(folder, **options)))
         return self.boards[-1]

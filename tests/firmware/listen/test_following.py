@@ -11,8 +11,8 @@ from chirpfix_core import reports
 from chirpfix_core.lorawan.crypto import Key
 from chirpfix_core.pings import encode_ping
 from tests.firmware.beacon.network import Network
-from tests.firmware.beacon.rig import START_S, both_radios
-from tests.firmware.listen.rig import FLOOR, HERE, PING_KEY, begin_visit
+from tests.firmware.beacon.rig import PING_KEY, START_S, both_radios
+from tests.firmware.listen.rig import FLOOR, HERE, begin_visit
 
 
 def usual_headline(beacon):

@@ -6,8 +6,7 @@ from cryptography.hazmat.primitives.ciphers.algorithms import AES
 from cryptography.hazmat.primitives.cmac import CMAC
 
 from chirpfix.provision.beacon.boards import board_names
-from tests.firmware.beacon.rig import both_radios
-from tests.firmware.listen.rig import PING_KEY
+from tests.firmware.beacon.rig import PING_KEY, both_radios
 
 # In Hz. Downlinks use Europe's uplink channels too.
 BANDS = {"EU868": (865e6, 868e6), "US915": (902e6, 928e6), "AU915": (915e6, 928e6)}

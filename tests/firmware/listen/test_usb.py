@@ -31,7 +31,7 @@ def test_an_anchor_keeps_its_number_through_a_new_key(site, plug_in, cli):
     first = flashed("--role", "anchor")
     assert listed() == ("anchor-1", "anchor 7", "up to date")
     cli("beacon", "new-key", "--site", site.folder)
-    assert listed()[2] == "flash again"
+    assert listed()[2] == "needs flashing"
     second = flashed()
     assert second["anchor"] == first["anchor"] == 7
     assert second["ping_key"] == ping_key(site) != first["ping_key"]

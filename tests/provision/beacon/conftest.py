@@ -1,6 +1,7 @@
 import random
 
 import pytest
+from esptool.bin_image import ESP32FirmwareImage, ESP32S3FirmwareImage, ImageSegment
 
 import chirpfix
 from chirpfix.core.paths import MODELS
@@ -51,24 +52,19 @@ def plug_in(tmp_path, monkeypatch):
         board.close()
 
 
-@pytest.fixture(scope="session")
-def image():
+def _official_layout(program, load_address, image_address):
     """Laid out as the official image is, around a program that esptool's own writer has packed."""
-    from esptool.bin_image import ESP32FirmwareImage, ImageSegment
-
-    program = ESP32FirmwareImage()
-    program.segments = [ImageSegment(0x3FFB0000, random.Random(0).randbytes(5000))]
+    program.segments = [ImageSegment(load_address, random.Random(0).randbytes(5000))]
     program.segments[0].name = "data"
     packed = program.save(None)
-    return packed.ljust(0x7000, b"\xff") + b"\xaa\x50".ljust(0x8000, b"\xff") + packed
+    return packed.ljust(0x8000 - image_address, b"\xff") + b"\xaa\x50".ljust(0x8000, b"\xff") + packed
+
+
+@pytest.fixture(scope="session")
+def image():
+    return _official_layout(ESP32FirmwareImage(), 0x3FFB0000, 0x1000)
 
 
 @pytest.fixture(scope="session")
 def s3_image():
-    from esptool.bin_image import ESP32S3FirmwareImage, ImageSegment
-
-    program = ESP32S3FirmwareImage()
-    program.segments = [ImageSegment(0x3FC90000, random.Random(1).randbytes(5000))]
-    program.segments[0].name = "data"
-    packed = program.save(None)
-    return packed.ljust(0x8000, b"\xff") + b"\xaa\x50".ljust(0x8000, b"\xff") + packed
+    return _official_layout(ESP32S3FirmwareImage(), 0x3FC90000, 0)

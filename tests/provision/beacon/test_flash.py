@@ -87,7 +87,7 @@ def test_a_new_model_reaches_the_beacon_which_keeps_counting(site, plug_in, give
     assert flash(site, Request(HELTEC, board.port)).model is None
     first = nonce_after_booting(board)
     model = give_model()
-    assert "flash again" in cli("beacon", "list", "--site", site.folder).stdout
+    assert "outdated" in cli("beacon", "list", "--site", site.folder).stdout
 
     board = plug_in(files=board.folder)
     assert flash(site, Request(HELTEC, board.port)).model == model_id(model.table)

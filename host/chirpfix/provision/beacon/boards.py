@@ -56,6 +56,7 @@ class I2cBus(Section):
 
 class Display(I2cBus):
     reset: OptionalOutput = None
+    add_on: bool = False  # the board is sold without it
 
 
 class Led(Section):

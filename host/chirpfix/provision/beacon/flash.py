@@ -14,13 +14,13 @@ from chirpfix.provision.beacon.boards import Board
 from chirpfix.provision.beacon.contents import build_beacon_folder, check_choices, check_role, site_lookup
 from chirpfix.provision.beacon.identity import identify
 from chirpfix.provision.beacon.interpreter import has_micropython, install_micropython
+from chirpfix.provision.beacon.inventory import record_flashing
 from chirpfix.provision.beacon.ports import find_port
 from chirpfix.provision.beacon.programs import Programs
 from chirpfix.provision.beacon.transfer import Inventory, copy_changes, inventory_script
 from chirpfix.site import Site
 from chirpfix.site.devices import Device
-from chirpfix.site.roles import anchor_numbers, note_role
-from chirpfix.site.updates import note_flashed
+from chirpfix.site.roles import anchor_numbers
 from chirpfix_core.settings import DEFAULTS, PLACES_FILE
 
 _SELF_TEST = "from beacon import selftest; selftest.run()"
@@ -72,9 +72,16 @@ def flash(site: Site, request: Request) -> Device:
         places = (folder / PLACES_FILE).read_bytes()
         copy_changes(programs, folder, found, scratch)
     is_new = device.board is None
-    device = site.devices.flashed(device.name, chip_id=found.chip_id, board=request.board.name, model=model)
-    note_role(site, device, role)
-    note_flashed(site.database, device.number, places, choices, request.choices)
+    device = record_flashing(
+        site,
+        device.name,
+        chip_id=found.chip_id,
+        board=request.board.name,
+        model=model,
+        places=places,
+        settings=choices,
+        chosen=request.choices,
+    )
     if (is_new or kept.get("role") == "anchor") and role != "anchor" and site.settings.network != "builtin":
         log.warning("The network does not know this key yet. Register it: see `chirpfix beacon export`.")
     report = programs.mpremote("exec", _SELF_TEST).strip()

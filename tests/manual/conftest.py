@@ -1,14 +1,13 @@
 import shutil
 
 import pytest
-from typer.testing import CliRunner
 
 import chirpfix
-from chirpfix.cli import build_app
 from chirpfix.core.paths import MODELS
 from chirpfix.site import Site
 from chirpfix.site.imports import import_messages
 from tests.manual.samples import FLOOR, GATEWAY_EUIS, write_samples
+from tests.provision.conftest import run  # noqa: F401
 
 
 @pytest.fixture(scope="session")
@@ -40,16 +39,3 @@ def enter(tmp_path, samples, monkeypatch):
 
     go(tmp_path)
     return go
-
-
-@pytest.fixture(scope="session")
-def run():
-    """Run a command in this process, so that TensorFlow loads only once, and return its stdout."""
-    app = build_app()
-
-    def invoke(*arguments):
-        result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-        assert result.exit_code == 0, result.output
-        return result.stdout
-
-    return invoke

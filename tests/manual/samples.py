@@ -70,6 +70,9 @@ def write_samples(folder):
         (folder / name).write_text(things_stack_log(drive, *assets))
     (folder / "drive.gpx").write_text(gpx(drive))
     (folder / "walk.gpx").write_text(gpx(walk))
+    (folder / "things.csv").write_text("name\ntag-17\ntag-18\n")
+    yard = [degrees(x, y)[::-1] for x, y in ((0, 0), (8, 0), (8, 8), (0, 0))]
+    (folder / "yard.geojson").write_text(json.dumps({"type": "Polygon", "coordinates": [yard]}))
     (folder / "visits.csv").write_text(
         "device,place,start,end\nbeacon-1,A/A507/3,2027-01-12 09:00:00,2027-01-12 09:00:30\n"
     )

@@ -11,6 +11,8 @@ import pytest
 from PIL import Image
 
 from chirpfix.core.geometry import distance_m
+from chirpfix.provision.beacon import flash as flashing
+from chirpfix.simulation.flashing import flash_folder
 from tests.manual.pages import PAGES, ROOT, examples, make_command
 from tests.manual.samples import ASSETS, FLOOR, degrees
 
@@ -36,7 +38,15 @@ def one_step(monkeypatch):
 
 
 @pytest.fixture
-def follow(run, enter):
+def follow(run, enter, tmp_path, monkeypatch):
+    def flash(site, request):
+        """Into a folder, since the tests of flashing take seconds for each board."""
+        name = request.name or f"board-{len(site.devices.all())}"
+        flashing.check_request(site, request)
+        flash_folder(site, tmp_path / "boards" / name, name, request.board.name, **request.choices)
+
+    monkeypatch.setattr(flashing, "flash", flash)
+
     def follow(text):
         """Run the examples in `text`, and return the variables that its Python blocks define."""
         Image.new("L", (26, 19)).save(plan := io.BytesIO(), "PNG")
@@ -57,7 +67,7 @@ def follow(run, enter):
         if words[-2] == ">":
             Path(words[-1]).write_text(run(*words[1:-2]))
         else:
-            run(*words[1:], *(["--dry-run"] if words[1] in ("flash", "service") else []))
+            run(*words[1:], *(["--dry-run"] if words[1] == "service" else []))
 
     return follow
 
@@ -91,5 +101,5 @@ def test_the_city_job_finds_the_assets(follow):
 
 def test_the_python_job_compares_all_methods(follow, one_step):
     results = follow(JOBS[2])["results"]
-    assert (len(results), results[-1].method) == (9, "chirpfix")
+    assert (len(results), results[-1].method) == (10, "chirpfix")
     assert min(result.scores["mean_m"] for result in results) < 500

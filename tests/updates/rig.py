@@ -28,13 +28,13 @@ def retrain(site, table=None):
     return table
 
 
-def register(site, name, role="echo", model=OLD_MODEL, takes_updates=True, **settings):
+def register(site, name, model=OLD_MODEL, takes_updates=True, **settings):
     """What flashing leaves in the site, without any board."""
     site.devices.add(name)
     held = {"chip_id": name, "board": "heltec-lora32-v2", "model": model}
     if not takes_updates:
         return site.devices.flashed(name, **held)
-    return record_flashing(site, name, **held, places=site_places(site), settings={"role": role, **settings})
+    return record_flashing(site, name, **held, places=site_places(site), settings=settings)
 
 
 class Running:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.fleet_update import flash
 from chirpfix.model.model_file import model_id
 from chirpfix.provision.beacon.push import change_settings, push
+from chirpfix.simulation.flashing import flash_folder
 from chirpfix.site.updates import read_updates
 from tests.updates.rig import retrain, switched_on
 
@@ -21,7 +21,7 @@ async def test_lora_packet_agrees(site, tmp_path):
     node = shutil.which("node")
     if not node or subprocess.run([node, "-e", "require('lora-packet')"], capture_output=True).returncode:
         pytest.skip("needs node, and lora-packet where it finds it: npm install --no-save lora-packet")
-    folder = flash(site, tmp_path / "parcel", "parcel", mode="tracker", interval_s=60)
+    folder = flash_folder(site, tmp_path / "parcel", "parcel", mode="tracker", interval_s=60)
     device, table = site.devices.get("parcel"), retrain(site)
     push(site)
     package = read_updates(site.database)[device.number].package

@@ -4,10 +4,8 @@ import json
 import random
 
 import pytest
-from typer.testing import CliRunner
 
 from benchmarks.fleet_update import make_site
-from chirpfix.cli import build_app
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.updates import Status
 from chirpfix.model.model_file import model_id
@@ -150,11 +148,9 @@ def test_what_cannot_be_sent_is_refused_with_the_reason(site, monkeypatch):
     assert not site.database.rows(schema.packages.select())
 
 
-def test_the_commands(site, caplog):
+def test_the_commands(site, run, caplog):
     def beacon(*arguments):
-        done = CliRunner().invoke(build_app(), ["beacon", *arguments, "--site", str(site.folder)])
-        assert done.exit_code == 0, done.exception
-        return done.stdout
+        return run("beacon", *arguments, "--site", site.folder)
 
     register(site, "parcel")
     register(site, "old", takes_updates=False)

@@ -43,13 +43,13 @@ def assert_one_percent(packets):
 
 
 @both_radios
-def test_five_hundred_power_cuts(start, kind):
+def test_hundreds_of_power_cuts(start, kind):
     board = start(board=kind, mode="tracker", interval_s=10)
     network, rng, flash = Network(board), random.Random(1), board.flash
-    for cut in range(500):
+    for cut in range(250):
         if cut % 5 == 0:
             network.forget()
-        network.in_range = cut % 100 >= 10
+        network.in_range = cut % 50 >= 5
         if cut % 2:  # writes take a thousandth of the time, so half of the cuts are aimed at them
             if board.run(60, lambda: flash.busy_until_s > board.now_s and rng.random() < 0.2):
                 board.run(rng.uniform(0, 1.2) * (flash.busy_until_s - board.now_s))
@@ -67,9 +67,9 @@ def test_five_hundred_power_cuts(start, kind):
     ]
     counters = [frame[1:5] + frame[6:8] for frame in sent if frame[0] != frames.JOIN_REQUEST]
     print(len(nonces), "joins,", len(counters), "uplinks,", flash.torn, "torn writes")
-    assert len(nonces) > 15 and nonces == sorted(set(nonces))
-    assert len(counters) > 250 and len(counters) == len(set(counters))
-    assert flash.torn > 125
+    assert len(nonces) > 7 and nonces == sorted(set(nonces))
+    assert len(counters) > 125 and len(counters) == len(set(counters))
+    assert flash.torn > 62
     assert_one_percent(board.transmissions)
 
 

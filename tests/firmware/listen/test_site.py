@@ -54,16 +54,16 @@ def test_a_removed_anchor_leaves_the_survey(site):
     assert len(survey.gateways) == 2 and gone not in survey.gateways
 
 
-def test_a_visit_can_be_relabelled_or_left_out(site, cli):
+def test_a_visit_can_be_relabelled_or_left_out(site, run):
     store_log(site, site.devices.add("badge"), log_of(1, 2))
-    cli("beacon", "relabel", 1, "b/b503/4", "--site", site.folder)
-    cli("beacon", "relabel", 2, "--site", site.folder)
-    visits = json.loads(cli("beacon", "visits", "--json", "--site", site.folder).stdout)
+    run("beacon", "relabel", 1, "b/b503/4", "--site", site.folder)
+    run("beacon", "relabel", 2, "--site", site.folder)
+    visits = json.loads(run("beacon", "visits", "--json", "--site", site.folder))
     assert [(visit["place"], visit["fingerprints"]) for visit in visits] == [("B/B503/4", 3), (None, 3)]
     assert read_fingerprints(site).table["place"].to_list() == ["B/B503/4"] * 3
 
 
-def test_training_takes_one_kind(site, tmp_path, cli):
+def test_training_takes_one_kind(site, tmp_path, run):
     with pytest.raises(ChirpfixError, match="beacon pull"):
         site_survey(site, True)
     store_log(site, site.devices.add("badge"), log_of(1, 2))
@@ -74,7 +74,7 @@ def test_training_takes_one_kind(site, tmp_path, cli):
     assert len(read_survey(None, site.folder)[0]) == len(uplinks)
 
     pings, others = tmp_path / "pings.csv", tmp_path / "uplinks.csv"
-    pings.write_text(cli("export", "--mode", "listen", "--site", site.folder).stdout)
+    pings.write_text(run("export", "--mode", "listen", "--site", site.folder))
     uplinks.receptions().write_csv(others)
     assert len(read_survey([pings], tmp_path, "listen")[0]) == 6
     with pytest.raises(ChirpfixError, match="mix gateways and anchors"):

@@ -17,27 +17,27 @@ from tests.firmware.listen.rig import log_of
 HELTEC = load_board("heltec-lora32-v2")
 
 
-def test_an_anchor_keeps_its_number_through_a_new_key(site, plug_in, cli):
+def test_an_anchor_keeps_its_number_through_a_new_key(site, plug_in, cli, run):
     def flashed(*options):
         done = cli("flash", "--board", HELTEC.name, "--port", board.port, "--site", site.folder, *options)
         assert "self-test passed" in done.stdout and ping_key(site) not in done.stdout + done.stderr
         return json.loads((board.folder / "identity.json").read_bytes())
 
     def listed():
-        row = json.loads(cli("beacon", "list", "--json", "--site", site.folder).stdout)[-1]
+        row = json.loads(run("beacon", "list", "--json", "--site", site.folder))[-1]
         return row["name"], row["role"], row["state"]
 
     board = plug_in()
     first = flashed("--role", "anchor")
     assert listed() == ("anchor-1", "anchor 7", "up to date")
-    cli("beacon", "new-key", "--site", site.folder)
+    run("beacon", "new-key", "--site", site.folder)
     assert listed()[2] == "needs flashing"
     second = flashed()
     assert second["anchor"] == first["anchor"] == 7
     assert second["ping_key"] == ping_key(site) != first["ping_key"]
 
 
-def test_a_log_is_deleted_only_once_it_is_stored(site, model, plug_in, monkeypatch, tmp_path, cli):
+def test_a_log_is_deleted_only_once_it_is_stored(site, model, plug_in, monkeypatch, tmp_path, run):
     board = plug_in()
     model.save(site.model_path_for(True))
     flash(site, Request(HELTEC, board.port, "badge", {"role": "listen"}))
@@ -60,14 +60,14 @@ def test_a_log_is_deleted_only_once_it_is_stored(site, model, plug_in, monkeypat
     with monkeypatch.context() as patched, pytest.raises(ChirpfixError, match="went away"):
         patched.setattr(pulling, "store_log", store_and_fail)
         pulling.pull(site, board.port)
-    printed = cli("beacon", "pull", "--port", board.port, "--json", "--site", site.folder).stdout
+    printed = run("beacon", "pull", "--port", board.port, "--json", "--site", site.folder)
     assert json.loads(printed) == {"added": 0, "repeated": 16, "damaged": 0}
     assert pulling.pull(site, board.port) == (0, 0, 0)
     assert len(read_fingerprints(site)) == 16
 
 
-def test_a_dry_run_numbers_no_anchor(site, cli):
-    cli("flash", "--board", "t-beam", "--role", "anchor", "--dry-run", "--site", site.folder)
+def test_a_dry_run_numbers_no_anchor(site, run):
+    run("flash", "--board", "t-beam", "--role", "anchor", "--dry-run", "--site", site.folder)
     assert len(site.devices.all()) == 6 and not site.secret("ping_key")
 
 

@@ -5,7 +5,6 @@ from esptool.bin_image import ESP32FirmwareImage, ESP32S3FirmwareImage, ImageSeg
 
 import chirpfix
 from chirpfix.core.paths import MODELS
-from chirpfix.site import Site
 from tests.provision.beacon.usb_board import UsbBoard
 
 
@@ -15,12 +14,6 @@ def no_download(monkeypatch):
     monkeypatch.setattr(
         "chirpfix.provision.beacon.image.official_image", lambda _: pytest.fail("wanted the download")
     )
-
-
-@pytest.fixture
-def site(tmp_path):
-    with Site.create(tmp_path / "site", "EU868") as made:
-        yield made
 
 
 @pytest.fixture

@@ -63,8 +63,8 @@ def test_pings_are_refused_by_name_where_their_rules_are_unchecked(tmp_path, rol
 
 
 @pytest.mark.parametrize(("kind", "address"), [("t-beam", "0x1000"), ("lilygo-t3-s3", "0x0")])
-def test_dry_run_prints_commands_and_changes_nothing(site, cli, kind, address):
-    printed = cli("flash", "--board", kind, "--dry-run", "--site", site.folder).stdout
+def test_dry_run_prints_commands_and_changes_nothing(site, run, kind, address):
+    printed = run("flash", "--board", kind, "--dry-run", "--site", site.folder)
     lines = printed.replace("\\\n", "").splitlines()
     commands = [shlex.split(line) for line in lines if not line.startswith("#")]
     assert [command[0] for command in commands] == ["esptool"] * 2 + ["mpremote"] * 4

@@ -78,7 +78,7 @@ def test_flashing_again_copies_only_changes_and_keeps_the_rest(site, plug_in, ca
     assert json.loads(before[board.folder / "settings.json"])["mode"] == "tracker"
 
 
-def test_a_new_model_reaches_the_beacon_which_keeps_counting(site, plug_in, give_model, capsys, cli):
+def test_a_new_model_reaches_the_beacon_which_keeps_counting(site, plug_in, give_model, capsys, run):
     def nonce_after_booting(board):
         board.close()
         return int.from_bytes(join_request(board.folder)[17:19], "little")
@@ -87,7 +87,7 @@ def test_a_new_model_reaches_the_beacon_which_keeps_counting(site, plug_in, give
     assert flash(site, Request(HELTEC, board.port)).model is None
     first = nonce_after_booting(board)
     model = give_model()
-    assert "outdated" in cli("beacon", "list", "--site", site.folder).stdout
+    assert "outdated" in run("beacon", "list", "--site", site.folder)
 
     board = plug_in(files=board.folder)
     assert flash(site, Request(HELTEC, board.port)).model == model_id(model.table)

@@ -61,9 +61,9 @@ def test_a_board_loses_its_identity_only_on_request(site):
     assert flashed(site, board("a", trolley), replace=True).name == "beacon-1"
 
 
-def test_beacon_commands(site, cli, tmp_path):
+def test_beacon_commands(site, run, tmp_path):
     def beacon(*arguments):
-        return cli("beacon", *arguments, "--site", site.folder).stdout
+        return run("beacon", *arguments, "--site", site.folder)
 
     keys = json.loads(beacon("add", "Paket Süd", "--json"))
     short = site.devices.add("B2")

@@ -18,9 +18,9 @@ def written(site, name, file="gateway.json"):
     return json.loads((site.folder / "gateways" / name / file).read_text())
 
 
-def test_a_gateway_from_adding_to_removal(site, cli):
+def test_a_gateway_from_adding_to_removal(site, run):
     def gateway(*arguments):
-        return cli("gateway", *arguments, cwd=site.folder).stdout
+        return run("gateway", *arguments, "--site", site.folder)
 
     gateway("add", "roof", "--board", "ic880a", "--backplane", "ch2i", "--eui", "B8-27-EB-FF-FE-00-00-01")
     first = written(site, "roof")
@@ -38,17 +38,17 @@ def test_a_gateway_from_adding_to_removal(site, cli):
     assert (row["number"], row["name"], row["state"]) == (1, "roof", "removed")
 
 
-def test_folders_follow_the_network(site, cli):
+def test_folders_follow_the_network(site, run):
     add_gateway(site, "roof", None, Hardware("rak831", server="10.0.0.5:1701"))
     eui, folder = written(site, "roof")["eui"], site.folder / "gateways" / "roof"
     choice = ["ttn", "--server", "eu1", "--application", "rooms", "--no-check"]
-    cli("network", "set", *choice, cwd=site.folder, input="NNSXS.SECRET.SECRET\n")
+    run("network", "set", *choice, "--site", site.folder, input="NNSXS.SECRET.SECRET\n")
     link = written(site, "roof", "global_conf.json")["gateway_conf"]
     assert (link["server_address"], link["serv_port_up"]) == ("eu1.cloud.thethings.network", 1700)
     assert (folder / "tc.uri").read_text() == "wss://eu1.cloud.thethings.network:8887"
     assert not any(b"SECRET" in path.read_bytes() for path in folder.rglob("*.*"))
 
-    cli("network", "set", "builtin", cwd=site.folder)
+    run("network", "set", "builtin", "--site", site.folder)
     assert [written(site, "roof")[key] for key in ("eui", "host", "port")] == [eui, "10.0.0.5", 1701]
     assert not (folder / "tc.uri").exists()
 
@@ -88,16 +88,17 @@ def test_a_refusal_registers_nothing(tmp_path, hardware, message):
         assert site.gateways.all() == [] and not (site.folder / "gateways").exists()
 
 
-def test_positions_are_given_for_any_kind_of_gateway(site, cli):
-    def gateway(*arguments, **options):
-        return cli("gateway", *arguments, cwd=site.folder, **options)
+def test_positions_are_given_for_any_kind_of_gateway(site, run):
+    def gateway(*arguments):
+        return run("gateway", *arguments, "--site", site.folder)
 
     gateway("add", "roof", "--board", "rak5146", "--at", "-33.8688,151.2093")
     gateway("add", "community-7", "--at", "1,2")
     gateway("update", "community-7", "--at", "51.2194, 4.4025")
-    assert "no gateway 'rof'" in gateway("update", "rof", "--at", "1,2", check=False).stderr
+    with pytest.raises(ChirpfixError, match="no gateway 'rof'"):
+        gateway("update", "rof", "--at", "1,2")
     update_gateways(site, "roof", Hardware(antenna_gain_dbi=3))
-    rows = json.loads(gateway("list", "--json").stdout)
+    rows = json.loads(gateway("list", "--json"))
     assert [(row["latitude"], row["longitude"]) for row in rows] == [(-33.8688, 151.2093), (51.2194, 4.4025)]
 
 

@@ -1,4 +1,7 @@
-"""What happens at and past the limits that the manual states. Needs Linux."""
+"""What happens at and past the limits that the manual states. Needs Linux.
+
+Run by itself, it measures only the limit on devices.
+"""
 
 import gzip
 import select
@@ -6,21 +9,23 @@ import socket
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from processes import run
-from served import Server, serving, uplinks
+from served import Server, add_zones, serving, uplinks
 from targets import row
 
 from chirpfix.formats import gpx
 from chirpfix.service.pipeline import MAX_DEVICES
 from chirpfix.service.recorder import MAX_WAITING
+from chirpfix.site.zones import Zones
 from chirpfix.web.server import MAX_CONNECTIONS
 
 _RATE = 2000  # uplinks a second
+_BURST_RATE = 4000
 
 
 def main(data: Path) -> None:
@@ -109,18 +114,20 @@ def _connections() -> None:
 def _devices() -> None:
     devices = MAX_DEVICES + 1000
     with serving(devices) as server:
+        add_zones(server.site)
         traffic = uplinks(devices + 500, devices)
-        server.send(traffic[:devices], _RATE)
-        time.sleep(2)
-        health = server.health()
+        cpu = server.cpu_seconds()
+        server.send(traffic[:devices], _BURST_RATE)
+        server.wait_until_idle()
+        health, cpu = server.health(), server.cpu_seconds() - cpu
         row(
-            f"{devices:,} devices send",
-            f"{health['stored']:,} stored, drops {health['drops']}, {server.megabytes()} MB",
+            f"{devices:,} devices send their first uplink, {_BURST_RATE:,} a second",
+            f"{health['stored']:,} stored, drops {health['drops']}, {server.megabytes()} MB, "
+            f"{cpu / devices * 1e6:.0f} µs each",
+            f"{MAX_DEVICES:,} stored",
+            health["stored"] == MAX_DEVICES,
         )
-        with _answering(server) as waits:
-            server.site.places.add("Hall")
-            time.sleep(5)
-        row("Then a change to the registers", f"Requests wait {max(waits):.2f} s at most")
+        _register_changes(server)
         with _answering(server) as waits:
             cpu = server.cpu_seconds()
             for device in range(0, 500, 25):
@@ -138,12 +145,32 @@ def _devices() -> None:
         row("Then `beacon export`", str(run("beacon", "export", "--site", server.site.folder)))
 
 
+def _register_changes(server: Server) -> None:
+    site, zones = server.site, Zones(server.site.database)
+    table = site.folder / "things.csv"
+    table.write_text("name\n" + "".join(f"thing-{i}\n" for i in range(10_000)))
+    changes: dict[str, Callable[[], object]] = {
+        "a place is added": lambda: site.places.add("Hall"),
+        "a place is renamed": lambda: site.places.edit(1, "A/A501/door"),
+        "a zone is added": lambda: zones.add_place("Sector B", "B"),
+        "a device is renamed": lambda: site.devices.rename("tag-1", "Pump 7"),
+        "a gateway is added": lambda: site.gateways.add("roof"),
+        "10,000 devices are imported": lambda: run("beacon", "import", table, "--site", site.folder),
+    }
+    for what, change in changes.items():
+        with _answering(server) as waits:
+            change()
+            time.sleep(3)
+        longest = max(waits)
+        row(f"Then {what}", f"Requests wait {longest:.2f} s at most", "under 0.2 s", longest < 0.2)
+
+
 def _backlog() -> None:
     with serving(1000) as server:
         traffic = uplinks(MAX_WAITING + 5000, 1000)
         with server.site.database.writing():
-            server.send(traffic, _RATE)
-            time.sleep(1)
+            server.send(traffic, _BURST_RATE)
+            time.sleep(3)
             health, megabytes = server.health(), server.megabytes()
         start = time.perf_counter()
         server.wait_for("stored", health["waiting"])
@@ -171,3 +198,7 @@ def _answering(server: Server) -> Iterator[list[float]]:
         time.sleep(0.1)
         done.set()
         asker.join()
+
+
+if __name__ == "__main__":
+    _devices()

@@ -14,7 +14,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import sqlalchemy as sa
-from served import SECONDS_APART, Server, Traffic, new_site, serve, uplinks
+from served import SECONDS_APART, Server, Traffic, empty_database, new_site, serve, uplinks
 from year import DEVICES, fill
 
 from chirpfix.site import Site, schema
@@ -45,12 +45,12 @@ def time_uplinks(server: Server, traffic: Traffic, until: Callable[[], bool]) ->
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--messages", type=int, default=10_000_000)
-    parser.add_argument("--database", metavar="URL", help="an empty PostgreSQL database")
+    parser.add_argument("--postgres", action="store_true", help="on a temporary PostgreSQL server")
     parser.add_argument("--backup", action="store_true", help="also time a backup")
     options = parser.parse_args()
     span = timedelta(seconds=options.messages // DEVICES * SECONDS_APART)
     traffic, figures = uplinks(2000, DEVICES), dict[str, object]()
-    with new_site(DEVICES, options.database) as site:
+    with empty_database(options.postgres) as database, new_site(DEVICES, database) as site:
         fill(site, options.messages, datetime.now(UTC) - span)
         site.configure(retention_days=span / timedelta(days=1) - PRUNED_DAYS)
         with serve(site) as server:

@@ -9,7 +9,7 @@ from collections import Counter
 from typing import Any
 
 import numpy as np
-from served import Server, add_zones, dev_eui, serving, uplinks
+from served import Server, add_zones, dev_eui, empty_database, serving, uplinks
 
 from chirpfix.networks.clock import Clock
 from chirpfix.simulation.gateways import SimulatedGateway
@@ -64,7 +64,7 @@ def hold(server: Server, rate: int, seconds: int, devices: int) -> dict[str, Any
     cpu = server.cpu_seconds()
     server.send(traffic[: rate * seconds], rate, note)
     count, took = len(sent), sent[-1] - sent[0]
-    time.sleep(1.5)
+    server.wait_until_idle()
     cpu, health = server.cpu_seconds() - cpu, server.health()
     server.send(traffic[rate * seconds :], rate, note)
     server.process.kill()
@@ -117,13 +117,13 @@ def echo(server: Server, rate: int, seconds: int, devices: int, asking_one_in: i
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=int, default=60)
+    parser.add_argument("--seconds", type=int, default=30)
     parser.add_argument("--rate", type=int, default=4000, help="uplinks a second")
     parser.add_argument("--devices", type=int, default=10_000)
-    parser.add_argument("--database", metavar="URL", help="an empty PostgreSQL database for the load")
+    parser.add_argument("--postgres", action="store_true", help="on a temporary PostgreSQL server")
     parser.add_argument("--no-echoes", action="store_true", help="measure only the load")
     options = parser.parse_args()
-    with serving(options.devices, options.database) as server:
+    with empty_database(options.postgres) as database, serving(options.devices, database) as server:
         load = hold(server, options.rate, options.seconds, options.devices)
     # If every uplink asks, six gateways cannot transmit that much: the rest is dropped as busy, never late.
     echoes = {}

@@ -9,6 +9,7 @@ import itertools
 import json
 import os
 import re
+import runpy
 import shutil
 import socket
 import subprocess
@@ -17,7 +18,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -31,7 +32,7 @@ import chirpfix
 from chirpfix.core.paths import MODELS
 from chirpfix.networks.builtin import semtech
 from chirpfix.simulation.floor import CHANNELS_MHZ, ROOM_M, Floor
-from chirpfix.site import Site, live, schema
+from chirpfix.site import Site, live
 from chirpfix.site.micros import to_micros
 from chirpfix.site.receptions import pack
 from chirpfix.site.sessions import Session
@@ -66,6 +67,13 @@ class Server:
         while self.health()[count] < value:
             time.sleep(0.1)
 
+    def wait_until_idle(self) -> None:
+        """Until no more is being stored."""
+        before, stored = -1, self.health()["stored"]
+        while stored != before:
+            time.sleep(1)
+            before, stored = stored, self.health()["stored"]
+
     def send(self, traffic: Traffic, rate: int, before: Callable[[int], object] = lambda _: None) -> None:
         """`before` is told of each uplink as it is due, and may return true to stop."""
         header = bytes((semtech.VERSION, 0, 0, semtech.PUSH_DATA))
@@ -95,6 +103,39 @@ def dev_eui(device: int) -> str:
     return f"{device + 1:016x}"
 
 
+def _test_servers() -> Any:
+    return runpy.run_path(str(Path(__file__).parents[1] / "tests" / "servers.py"))
+
+
+@contextmanager
+def temporary_postgres() -> Iterator[Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        server = _test_servers()["Postgres"](Path(folder))
+        server.start(fsync="on")
+        try:
+            yield server
+        finally:
+            server.stop()
+
+
+@contextmanager
+def temporary_mosquitto() -> Iterator[Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        broker = _test_servers()["Mosquitto"](Path(folder))
+        broker.start()
+        try:
+            yield broker
+        finally:
+            broker.stop()
+
+
+@contextmanager
+def empty_database(postgres: bool) -> Iterator[str | None]:
+    """What `new_site` takes: the URL of a database on a temporary PostgreSQL server, or None for SQLite."""
+    with temporary_postgres() if postgres else nullcontext() as server:
+        yield server and server.new_database()
+
+
 @contextmanager
 def new_site(devices: int, database: str | None = None) -> Iterator[Site]:
     """With the demo's model, gateways and places, and devices that have all joined."""
@@ -104,9 +145,10 @@ def new_site(devices: int, database: str | None = None) -> Iterator[Site]:
             site.gateways.add(name)
         for path in sorted(card.places, key=card.places.__getitem__):
             site.places.add(path)
-        rows = [{"number": i + 1, "name": f"tag-{i}", "dev_eui": dev_eui(i)} for i in range(devices)]
-        with site.database.writing("registry") as connection:
-            connection.execute(schema.devices.insert().values(app_key=KEY.hex(), removed=False), rows)
+        rows = {
+            str(i): {"name": f"tag-{i}", "dev_eui": dev_eui(i), "app_key": KEY.hex()} for i in range(devices)
+        }
+        site.devices.add_many(rows)
         site.sessions.save(Session(dev_eui(i), 0, 1, i + 1, KEY, KEY) for i in range(devices))
         yield site
 
@@ -157,7 +199,7 @@ def add_zones(site: Site) -> None:
     zones.add_polygon("Exit", json.dumps({"type": "Polygon", "coordinates": [ring]}), geographic=False)
 
 
-def _hearings() -> list[Iterator[Hearing]]:
+def hearings() -> list[Iterator[Hearing]]:
     """Endless packets from each point of the floor, which all six gateways hear where they can."""
     floor, rng = Floor(), np.random.default_rng(0)
     points = []
@@ -173,7 +215,7 @@ def _hearings() -> list[Iterator[Hearing]]:
 
 def uplinks(count: int, devices: int, asking_one_in: int = 0) -> Traffic:
     """The devices send in turn, each from a point of its own."""
-    points = _hearings()
+    points = hearings()
     keys = [frames.SessionKeys(device + 1, KEY, KEY) for device in range(devices)]
     traffic = []
     for i in range(count):
@@ -192,7 +234,7 @@ def plan_picture(width: int = 2400) -> bytes:
 def fill(site: Site, devices: int, messages: int, visits: int) -> None:
     """A plan, each device's history, and visits of 20 messages. A device moves on after each 20."""
     plan = site.plans.add("Floor", plan_picture(), width_m=24)
-    points, numbers, hearings = list(Floor().points.items()), site.gateway_numbers(), _hearings()
+    points, numbers, packets = list(Floor().points.items()), site.gateway_numbers(), hearings()
     for path, (x, y) in points:
         site.places.add(path, x=x, y=y, plan=plan.number)
     places = site.place_numbers()
@@ -205,7 +247,7 @@ def fill(site: Site, devices: int, messages: int, visits: int) -> None:
     for turn in range(rounds):
         records, micros = [], to_micros(began + turn * step)
         for device in range(devices):
-            (path, (x, y)), (mhz, heard) = points[point := point_of(device, turn)], next(hearings[point])
+            (path, (x, y)), (mhz, heard) = points[point := point_of(device, turn)], next(packets[point])
             packed = pack((numbers[name], rssi, snr) for name, rssi, snr in heard)
             at = live.StoredPosition("located", places[path], 0.9, None, None, x, y, 3.0, "survey")
             records.append(live.Record(device + 1, micros, None, 7, mhz, packed, (), (), at, None))

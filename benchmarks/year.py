@@ -10,7 +10,7 @@ import time
 from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
-from served import SECONDS_APART, new_site, serve
+from served import SECONDS_APART, empty_database, new_site, serve
 
 from chirpfix.simulation.floor import Floor
 from chirpfix.site import Site, schema
@@ -60,11 +60,11 @@ def fill(site: Site, messages: int, start: datetime) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--messages", type=int, default=10_000_000)
-    parser.add_argument("--database", metavar="URL", help="an empty PostgreSQL database")
+    parser.add_argument("--postgres", action="store_true", help="on a temporary PostgreSQL server")
     options = parser.parse_args()
     span = timedelta(seconds=options.messages // DEVICES * SECONDS_APART)
     start = datetime.now(UTC) - span
-    with new_site(DEVICES, options.database) as site:
+    with empty_database(options.postgres) as database, new_site(DEVICES, database) as site:
         fill(site, options.messages, start)
         began = time.perf_counter()
         with serve(site) as server:

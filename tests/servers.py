@@ -92,8 +92,8 @@ class Postgres:
         command = [self.programs / program, "-D", "data", *arguments]
         subprocess.run(command, cwd=self.folder, user=self.user, check=True, stdout=subprocess.DEVNULL)
 
-    def start(self):
-        options = f"-h 127.0.0.1 -p {self.port} -k '' -F"
+    def start(self, fsync="off"):
+        options = f"-h 127.0.0.1 -p {self.port} -k '' -c fsync={fsync}"
         self._run("pg_ctl", "start", "--wait", "--log=log", "-o", options)
 
     def stop(self):

@@ -91,6 +91,20 @@ async def test_copies_that_waited_while_the_server_was_busy_are_merged(network, 
     assert len(network.delivered[0].receptions) == 2
 
 
+async def test_a_burst_waits_in_order_and_past_the_limit_whole_uplinks_are_dropped(
+    network, node, monkeypatch
+):
+    monkeypatch.setattr("chirpfix.networks.builtin.merging._FRAMES_PER_TURN", 4)
+    monkeypatch.setattr("chirpfix.networks.builtin.merging._MAX_BACKLOG", 20)
+    for frame in [node.uplink() for _ in range(25)]:
+        for name, rssi, snr in HEARD:
+            network.gateways[name].hear(frame, 868_100_000, 7, rssi, snr)
+        await network.gateways.settle()
+    network.clock.advance(1)
+    assert [(each.f_cnt, len(each.receptions)) for each in network.delivered] == [(i, 3) for i in range(20)]
+    assert network.drops["overloaded"] == 5
+
+
 async def test_wrong_keys_and_unknown_senders_get_nothing(site, network, node):
     frame = node.uplink(b"?x")
     impostor, unknown = Node(site.devices.get("trolley")), Node(site.devices.get("trolley"))

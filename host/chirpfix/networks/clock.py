@@ -13,6 +13,10 @@ from typing import Any
 class Clock:
     """Real time."""
 
+    # After emptying the gateways' socket, let datagrams gather for this long. Waking for each costs more
+    # than reading it.
+    gathering_s = 0.005
+
     def now(self) -> float:
         """Seconds since 1970."""
         return time.time()
@@ -32,6 +36,8 @@ class Clock:
 
 class VirtualClock(Clock):
     """Time that passes only in `advance`, which must be called on the event loop's thread."""
+
+    gathering_s = 0  # a simulated gateway waits for each acknowledgement
 
     def __init__(self, start: float) -> None:
         self._now = start

@@ -5,6 +5,8 @@ import time
 
 _MAX_PAUSE_S = 0.03
 _OLDEST_GENERATION = 2
+# More than the objects that come and go between two commits, so that steady traffic starts no collection.
+_THRESHOLDS = (20_000, 2, 2)
 
 
 def limit_pauses() -> None:
@@ -23,4 +25,5 @@ def limit_pauses() -> None:
             gc.freeze()
 
     gc.freeze()
+    gc.set_threshold(*_THRESHOLDS)
     gc.callbacks.append(on_collection)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from chirpfix.networks.background import background_allowance_us
 from chirpfix.networks.builtin.latency import MAX_WAIT_S
-from chirpfix.networks.builtin.merging import MergedFrame
+from chirpfix.networks.builtin.merging import MergedFrame, strength
 from chirpfix.networks.builtin.semtech import COUNTER_WRAP, LEAD_US, GatewayLink
 from chirpfix.networks.clock import Clock
 from chirpfix.networks.ledger import Ledger
@@ -106,7 +106,7 @@ class Scheduler:
             sf, khz, max_payload = region.downlink_rates[rate]
             if (band := region.band_of(hz)) and len(frame) <= max_payload + DATA_OVERHEAD_BYTES:
                 windows.append((airtime_us(len(frame), sf, khz, crc=False), delay, hz, sf, khz, band))
-        strongest = sorted(merged.copies.items(), key=lambda item: item[1].strength, reverse=True)
+        strongest = sorted(merged.copies.items(), key=lambda item: strength(item[1]), reverse=True)
         for length_us, delay, hz, sf, khz, band in sorted(windows):
             packet = {
                 "freq": hz / 1e6,

@@ -7,7 +7,8 @@ from collections import Counter, OrderedDict, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from operator import attrgetter
+from typing import Any
 
 from chirpfix.networks.builtin.semtech import Forwarders, GatewayLink
 from chirpfix.networks.clock import Clock
@@ -20,9 +21,13 @@ RX1_DELAY_S = 1
 _ANSWER_MARGIN_S = 0.3  # for computing an answer and getting it to a gateway on a fast link
 _HISTORY_S = 10
 _MAX_QUEUED_DATAGRAMS = 10_000
+# The socket holds a fraction of a second. So it is read between short turns, and a burst waits in memory.
+_FRAMES_PER_TURN = 100
+_MAX_BACKLOG = 100_000
 
 
-class Copy(NamedTuple):
+@dataclass(slots=True)
+class Copy:
     """One gateway's reception of a frame."""
 
     rssi: float
@@ -32,9 +37,8 @@ class Copy(NamedTuple):
     frequency_mhz: Any
     data_rate: Any
 
-    @property
-    def strength(self) -> tuple[float, float]:
-        return self.rssi, self.snr
+
+strength: Callable[[Copy], tuple[float, float]] = attrgetter("rssi", "snr")
 
 
 @dataclass(slots=True)
@@ -83,6 +87,7 @@ class Merger:
         self._tasks: list[tuple[float, int, Callable[[], None]]] = []
         self._order = itertools.count()
         self._timer_at = math.inf
+        self._slow_gateways: list[GatewayLink] = []
 
     def add(self, gateway: GatewayLink, data: str, copy: Copy) -> None:
         now = self._clock.monotonic()
@@ -100,7 +105,11 @@ class Merger:
                 return
             del self._frames[data]
         self._frames[data] = frame = MergedFrame(self._clock.now(), now, {gateway: copy})
-        self._schedule(now + MERGE_S, partial(self._hand_on, data, frame))
+        if len(self._tasks) < _MAX_BACKLOG:
+            self._schedule(now + MERGE_S, partial(self._hand_on, data, frame))
+        else:
+            frame.is_open = False  # its other copies would make a fingerprint that lacks this gateway
+            self._drops["overloaded"] += 1
 
     def wait_for_slow_gateways(
         self, frame: MergedFrame, answer_early: Callable[[], None], deliver: Callable[[], None]
@@ -110,7 +119,7 @@ class Merger:
         If that takes so long that an answer would miss its receive window, `answer_early` is called first.
         """
         now = self._clock.monotonic()
-        for link in self._forwarders.gateways.values():
+        for link in self._slow_gateways:
             timeout = frame.arrived + link.latency.wait_s
             if timeout > now and link not in frame.copies and link.is_alive(now):
                 frame.awaited[link] = timeout
@@ -125,18 +134,24 @@ class Merger:
 
     def flush(self) -> None:
         """Hand on everything that has arrived, without further waiting."""
-        self._forwarders.read(_MAX_QUEUED_DATAGRAMS)
+        self._catch_up()
         while self._tasks:
             for frame, _ in self._waiting:
                 frame.awaited.clear()
             heapq.heappop(self._tasks)[2]()
+
+    def _catch_up(self) -> None:
+        # If the process was held up, copies that came in time are still in the socket.
+        self._forwarders.read(_MAX_QUEUED_DATAGRAMS)
+        links = self._forwarders.gateways.values()
+        self._slow_gateways = [link for link in links if link.latency.wait_s > MERGE_S]
 
     def _merge(self, frame: MergedFrame, gateway: GatewayLink, copy: Copy, now: float) -> None:
         other = frame.copies.get(gateway)
         if other is None:
             self._measure(frame, gateway, now)
         # A gateway near a beacon hears it on other channels too, more weakly.
-        if other is None or copy.strength > other.strength:
+        if other is None or strength(copy) > strength(other):
             frame.copies[gateway] = copy
         if frame.awaited.pop(gateway, None):
             self._schedule(now, self._deliver_complete)
@@ -153,7 +168,9 @@ class Merger:
         self._on_frame(data, frame)
 
     def _deliver_complete(self) -> None:
-        while self._waiting:
+        for _ in range(_FRAMES_PER_TURN):
+            if not self._waiting:
+                return
             frame, deliver = self._waiting[0]
             timeout = max(frame.awaited.values(), default=-math.inf)
             if timeout > self._clock.monotonic():
@@ -164,31 +181,34 @@ class Merger:
             self._waiting.popleft()
             frame.is_open = False
             deliver()
+        self._schedule(self._clock.monotonic(), self._deliver_complete)
 
     def _schedule(self, when: float, task: Callable[[], None]) -> None:
-        """One timer serves all tasks, since a timer for each would dominate at 2,000 uplinks a second."""
+        """One timer serves all tasks, since a timer for each would dominate on a busy site."""
         heapq.heappush(self._tasks, (when, next(self._order), task))
         self._set_timer()
 
-    def _set_timer(self) -> None:
+    def _set_timer(self, step_s: float = TIMER_STEP_S) -> None:
         if self._tasks and (when := self._tasks[0][0]) < self._timer_at:
             self._timer_at = when
-            delay = max(when - self._clock.monotonic(), 0) + TIMER_STEP_S
+            delay = max(when - self._clock.monotonic(), 0) + step_s
             self._clock.call_later(delay, partial(self._run_due, when))
 
     def _run_due(self, timer_at: float) -> None:
         if timer_at != self._timer_at:
             return  # an earlier timer has replaced this one
-        self._timer_at = -math.inf
+        self._timer_at, step_s = -math.inf, TIMER_STEP_S
         try:
             now = self._clock.monotonic()
-            # If the process was held up, copies that came in time are still in the socket.
-            self._forwarders.read(_MAX_QUEUED_DATAGRAMS)
-            while self._tasks and self._tasks[0][0] <= now:
+            self._catch_up()
+            for _ in range(_FRAMES_PER_TURN):
+                if not self._tasks or self._tasks[0][0] > now:
+                    return
                 heapq.heappop(self._tasks)[2]()
+            step_s = 0  # more may be due
         finally:
             self._timer_at = math.inf
-            self._set_timer()
+            self._set_timer(step_s)
 
 
 def _answer_deadline(frame: MergedFrame) -> float:

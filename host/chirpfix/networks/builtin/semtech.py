@@ -34,6 +34,8 @@ _RECEIVE_BUFFER_BYTES = 4 << 20  # the default loses datagrams at 2,000 uplinks 
 _TIMEOUT_S = 90  # a NAT has probably dropped its mapping by then
 _FIRST_KEEP_ALIVE_S = 12  # forwarders send one every 5 or 10 s
 _MAX_UNKNOWN_LOGGED = 20
+_DATAGRAMS_PER_TURN = 1000
+_PUSH_ACK, _PULL_ACK = bytes((PUSH_ACK,)), bytes((PULL_ACK,))
 _SO_MEMINFO = 55
 _MEMINFO = struct.Struct("9I")  # the last number counts dropped datagrams
 
@@ -84,6 +86,7 @@ class Forwarders:
         self._clock, self._drops, self._on_packet, self._on_refusal = clock, drops, on_packet, on_refusal
         self.gateways: dict[bytes, GatewayLink] = {}
         self._unknown_logged: set[bytes] = set()
+        self._gathering: asyncio.TimerHandle | None = None
 
     def admit(self, euis: list[str]) -> None:
         """Serve these gateways from now on, and no others."""
@@ -104,24 +107,27 @@ class Forwarders:
             ) from None
         self._socket.setblocking(False)
         self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _RECEIVE_BUFFER_BYTES)
-        asyncio.get_running_loop().add_reader(self._socket, self.read)
+        self._watch()
         return host, self._socket.getsockname()[1]
 
     def close(self) -> None:
+        if self._gathering:
+            self._gathering.cancel()
         asyncio.get_running_loop().remove_reader(self._socket)
         self._socket.close()
 
-    def read(self, limit: int = 256) -> None:
-        """Handle the datagrams that have arrived. asyncio's transport would take a loop turn for each."""
+    def read(self, limit: int) -> bool:
+        """Handle up to `limit` datagrams, and return whether that emptied the socket."""
         for _ in range(limit):
             try:
                 datagram, address = self._socket.recvfrom(MAX_DATAGRAM_BYTES + 1)
             except OSError:
-                return
+                return True
             try:
                 self._handle(datagram, address)
             except (ValueError, TypeError, KeyError, AttributeError):
                 self._drops["malformed_datagram"] += 1
+        return False
 
     def transmit(self, gateway: GatewayLink, token: bytes, packet: dict[str, Any]) -> None:
         if gateway.version == 1:
@@ -136,7 +142,18 @@ class Forwarders:
                 memory_info = self._socket.getsockopt(socket.SOL_SOCKET, _SO_MEMINFO, _MEMINFO.size)
                 *_, dropped = _MEMINFO.unpack(memory_info)
                 if dropped:
+                    if "socket_overflow" not in self._drops:
+                        log.warning("Linux is dropping datagrams. Raise net.core.rmem_max to 4194304.")
                     self._drops["socket_overflow"] = dropped
+
+    def _watch(self) -> None:
+        asyncio.get_running_loop().add_reader(self._socket, self._on_readable)
+
+    def _on_readable(self) -> None:
+        if self.read(_DATAGRAMS_PER_TURN) and self._clock.gathering_s:
+            loop = asyncio.get_running_loop()
+            loop.remove_reader(self._socket)
+            self._gathering = loop.call_later(self._clock.gathering_s, self._watch)
 
     def _handle(self, datagram: bytes, address: Any) -> None:
         if len(datagram) > MAX_DATAGRAM_BYTES:
@@ -153,11 +170,11 @@ class Forwarders:
         gateway.last_seen = self._clock.monotonic()
         version_and_token, body = datagram[:3], datagram[HEADER_BYTES:]
         if kind == PUSH_DATA:
-            self._send(version_and_token + bytes((PUSH_ACK,)), address)
+            self._send(version_and_token + _PUSH_ACK, address)
             self._handle_push(gateway, orjson.loads(body))
         elif kind == PULL_DATA:
             gateway.address, gateway.last_pull, gateway.version = address, gateway.last_seen, datagram[0]
-            self._send(version_and_token + bytes((PULL_ACK,)), address)
+            self._send(version_and_token + _PULL_ACK, address)
         elif report := body.rstrip(b"\0"):
             # Forwarders report success with no body, no error, "NONE", or (ChirpStack's) an empty error.
             error = orjson.loads(report)["txpk_ack"].get("error")

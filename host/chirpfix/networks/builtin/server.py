@@ -11,7 +11,7 @@ from chirpfix.networks.builtin import join_frames
 from chirpfix.networks.builtin.devices import ADDRESS_BITS, DeviceSessions, LiveSession
 from chirpfix.networks.builtin.downlinks import HOUR_S, Scheduler
 from chirpfix.networks.builtin.mac_commands import downlink_commands
-from chirpfix.networks.builtin.merging import MIN_RETRY_S, RX1_DELAY_S, Copy, MergedFrame, Merger
+from chirpfix.networks.builtin.merging import MIN_RETRY_S, RX1_DELAY_S, Copy, MergedFrame, Merger, strength
 from chirpfix.networks.builtin.semtech import COUNTER_WRAP, Forwarders, GatewayLink, signal_of
 from chirpfix.networks.clock import Clock
 from chirpfix.networks.ledger import Ledger
@@ -117,7 +117,7 @@ class BuiltinSource(Source):
         self._merger.add(gateway, str.rstrip(packet["data"], "="), copy)
 
     def _handle_frame(self, data: str, merged: MergedFrame) -> None:
-        strongest = max(merged.copies.values(), key=lambda copy: copy.strength)
+        strongest = max(merged.copies.values(), key=strength)
         try:
             frame = binascii.a2b_base64(data + "==")
             merged.frequency_hz = round(strongest.frequency_mhz * 10_000) * 100

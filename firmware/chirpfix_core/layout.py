@@ -17,6 +17,8 @@ HEADER_BYTES = struct.calcsize(FRAME) + 2 * kernel.SETTINGS
 CRC_BYTES = 4
 
 BEACON_BYTES = 40 * 1024  # the largest table that leaves a beacon its heap
+_BEACON_HEAP_BYTES = 50 * 1024  # for a table and its cells together
+_HEAP_PER_CELL_BYTES = 28  # 20 of scratch space and track, and the gaps that making those leaves
 MAX_CELLS = 4096
 MAX_GAIN = 511
 
@@ -50,6 +52,11 @@ def sections(settings: "list[int]", widths: "list[int]") -> "list[tuple[int, int
 def table_bytes(settings: "list[int]", widths: "list[int]") -> int:
     size = HEADER_BYTES + sum(item * count for _, item, count in sections(settings, widths))
     return size + size % 2 + CRC_BYTES
+
+
+def beacon_room(cells: int) -> int:
+    """The most bytes that a table with this many cells may have, to run on every board and in every role."""
+    return min(BEACON_BYTES, _BEACON_HEAP_BYTES - _HEAP_PER_CELL_BYTES * cells)
 
 
 def read_u16s(table: "bytes | bytearray", first: int, count: int) -> "list[int]":

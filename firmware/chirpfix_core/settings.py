@@ -9,7 +9,7 @@ The files lie beside main.py. Each JSON file is one UTF-8 object, and keys that 
     settings.json   {"format": 1, "region": "EU868", "network": "builtin" | "ttn" | "chirpstack"}
                     and any of DEFAULTS below. With "ttn" the beacon keeps to that network's fair use.
                     A change of region, network or sub-band makes it join again.
-    lookup.bin      The model's table. Absent until the site has a model; at most layout.BEACON_BYTES,
+    lookup.bin      The model's table. Absent until the site has a model; within layout.beacon_room,
                     and of the role's kind.
     places.txt      A line "NUMBER<tab>PATH" for each place of the site, in the order in which the survey
                     screen offers them. UTF-8; may be absent. The screen draws ASCII and the accented Latin

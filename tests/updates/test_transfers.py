@@ -24,7 +24,7 @@ from chirpfix.site import schema
 from chirpfix.site.roles import number_anchor
 from chirpfix.site.updates import Package, queue_packages
 from chirpfix_core import layout
-from tests.firmware.beacon.tables import for_listening, padded, sealed
+from tests.firmware.beacon.tables import for_listening, padded, sealed, with_cells
 from tests.firmware.listen.rig import listen_model
 from tests.updates.rig import OLD_MODEL, START, compressible, retrain, served, switched_on
 
@@ -89,7 +89,8 @@ async def test_a_beacon_refuses_and_reports_what_it_cannot_run(site, tracker):
         (package(1, of_another_version()), "cannot run this model"),
         (package(2, largest_for_listening()), "cannot run this model"),
         (package(3, bytes(1_000_000)), "cannot run this model"),  # more than its heap
-        (package(4, b"")[:-1] + b"?", "failed its checksum"),
+        (package(4, with_cells(DEMO_TABLE, 800, 32 * 1024)), "cannot run this model"),  # it loads, at first
+        (package(5, b"")[:-1] + b"?", "failed its checksum"),
     ]
     async with switched_on(site, tracker) as running:
         for number, (content, reason) in enumerate(cases, 1):

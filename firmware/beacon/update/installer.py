@@ -75,7 +75,8 @@ def _stage(file: "Any") -> int:
 
 
 def _can_run(table: bytearray) -> bool:
-    from chirpfix_core.layout import BEACON_BYTES  # only now, since the table needs unbroken heap
+    """The heap is emptier now than it will be, so a lookup that loads may still be too large."""
+    from chirpfix_core.layout import beacon_room  # only now, since the table needs unbroken heap
 
-    listen = read_json(SETTINGS_FILE).get("role") == "listen"
-    return len(table) <= BEACON_BYTES and Position(table, listen).lookup is not None
+    lookup = Position(table, read_json(SETTINGS_FILE).get("role") == "listen").lookup
+    return lookup is not None and len(table) <= beacon_room(lookup.cells)

@@ -49,6 +49,8 @@ def with_cells(table, cells, size):
     layers[:: kernel.LAYER_WORDS] = widths
     old[kernel.LAYERS_AT], old[kernel.WEIGHTS_AT] = struct.pack(f"<{len(layers)}H", *layers), b""
     plan[kernel.CELLS] = cells
+    for word in (kernel.SURVEYED_CELLS, kernel.PLACED_CELLS):
+        plan[word] = min(plan[word], cells)
     content = bytearray(table[:_SETTINGS_AT]) + struct.pack(f"<{len(plan)}H", *plan)
     for word, item, count in layout.sections(plan, widths):
         content += old[word][: item * count].ljust(item * count, b"\0")

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from chirpfix.simulation.buttons import hold
-from chirpfix_core.layout import BEACON_BYTES
+from chirpfix_core.layout import BEACON_BYTES, beacon_room
 from tests.firmware.beacon.network import Network
 from tests.firmware.beacon.tables import padded, with_cells
 from tests.firmware.listen.rig import listen_model
@@ -42,19 +42,27 @@ def test_the_largest_lookup_leaves_room_to_work(start, demo, kind, role):
     assert network.uplinks and min(free) > 8 * 1024
 
 
-def test_a_lookup_with_many_cells_either_runs_or_is_named_unusable(start, folder):
-    """Beside its table, each cell takes 20 bytes of heap. The fixture fails the test on any crash."""
-    headlines = {}
-    for kb, cells in ((32, 528), (40, 300), (40, 450), (40, 528), (40, 600), (40, 1100)):
-        table = with_cells(listen_model().table, cells, kb * 1024)
-        board = start(board="t-beam-sx1262", role="listen", report=True, table=table, places={"Hall": 1})
-        Network(board)
-        board.run(30)
-        headlines[kb, cells] = board.screen_text()[0]
-        for _ in range(2):
-            board.press()
-        hold(board)
-        assert "Hall" in board.screen_text()
-        board.cut_power()
-    assert headlines[32, 528] == headlines[40, 300] == "No anchors"  # training makes up to 528 by default
-    assert headlines[40, 1100] == "Unusable model"
+@pytest.mark.parametrize("cells", [365, 528, 800, 1050])
+def test_the_largest_lookup_that_flashing_accepts_runs(start, cells):
+    """In the fullest setup. The fixture fails the test on any crash."""
+    table = with_cells(listen_model().table, cells, beacon_room(cells))
+    assert beacon_room(cells) - 100 < len(table) <= beacon_room(cells)
+    assert headline_in_the_fullest_setup(start, table) == "No anchors"
+
+
+@pytest.mark.parametrize("cells", [450, 528, 600, 1100])
+def test_a_larger_one_runs_or_is_named_unusable(start, cells):
+    headline = headline_in_the_fullest_setup(start, with_cells(listen_model().table, cells, BEACON_BYTES))
+    assert headline == "Unusable model" or (headline == "No anchors" and cells < 1100)
+
+
+def headline_in_the_fullest_setup(start, table):
+    board = start(board="t-beam-sx1262", role="listen", report=True, table=table, places={"Hall": 1})
+    Network(board)
+    board.run(30)
+    headline = board.screen_text()[0]
+    for _ in range(2):
+        board.press()
+    hold(board)
+    assert "Hall" in board.screen_text()
+    return headline

@@ -5,14 +5,13 @@ import pytest
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.micropython.compiler import ESP32
-from chirpfix.evaluation.trials import train_uncalibrated
+from chirpfix.model.model_file import write_model
 from chirpfix.provision.beacon.boards import load_board
 from chirpfix.provision.beacon.contents import build_beacon_folder, drawable, site_lookup
 from chirpfix.provision.beacon.flash import Request, flash
 from chirpfix.provision.beacon.image import official_url
-from chirpfix.simulation.floor import Floor
 from chirpfix.site import Site
-from chirpfix.training.recipe import load_recipe
+from tests.firmware.beacon.tables import with_cells
 
 T_BEAM = load_board("t-beam")
 
@@ -32,11 +31,11 @@ def test_names_are_spelt_in_the_screens_letters():
     assert drawable("Ku\u0308che/Склад/1\u20442") == "Küche/Sklad/1-2"
 
 
-def test_an_oversized_model_is_refused_before_the_board_is_touched(site, tmp_path):
-    wide = load_recipe("default").model_copy(update={"hidden": [512], "steps": (10, 10)})
-    model = train_uncalibrated(Floor().survey(10), wide)
-    model.save(site.model_path)
-    with pytest.raises(ChirpfixError, match=rf"too large for a beacon.*{len(model.table):,}.*--max-kb"):
+@pytest.mark.parametrize(("kb", "cells"), [(42, 100), (32, 800)], ids=["bytes", "cells"])
+def test_an_oversized_model_is_refused_before_the_board_is_touched(site, give_model, tmp_path, kb, cells):
+    model = give_model()
+    write_model(site.model_path, table := with_cells(model.table, cells, kb * 1024), model.card)
+    with pytest.raises(ChirpfixError, match=rf"too large for a beacon.*{len(table):,}.*--max-kb"):
         flash(site, Request(T_BEAM, str(tmp_path / "no-port")))
 
 

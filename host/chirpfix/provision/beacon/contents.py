@@ -20,7 +20,7 @@ from chirpfix.site.devices import Device
 from chirpfix.site.ownership import check_model_belongs
 from chirpfix.site.roles import number_anchor, ping_key
 from chirpfix_core import settings
-from chirpfix_core.layout import BEACON_BYTES
+from chirpfix_core.layout import beacon_room
 from chirpfix_core.pings import PING_CHANNELS
 
 _FIRST_UNDRAWABLE = "\u0180"
@@ -59,16 +59,22 @@ def site_lookup(site: Site, role: str = "echo") -> bytes | None:
     model = load(path)
     if not model.table:  # a model of gateways alone runs only on the host
         return None
-    if len(model.table) > BEACON_BYTES:
-        raise ChirpfixError(
-            f"{path} is too large for a beacon: its lookup takes {len(model.table):,} bytes, and "
-            f"there is room for {BEACON_BYTES:,}. Train again with `chirpfix train --max-kb 32`."
-        )
+    _check_room(path, len(model.table), model.lookup.cells)
     if model.lookup.listen != listen:
         raise ChirpfixError(f"{path} is no model for {role} mode. Run `chirpfix train --mode {role}`.")
     # Echoes, pings and the screen go by the site's numbers. Under others a beacon would show wrong rooms.
     check_model_belongs(site, path, model.table, model.card, listen=listen)
     return bytes(model.table)
+
+
+def _check_room(path: Path, table_bytes: int, cells: int) -> None:
+    room = max(beacon_room(cells), 0)
+    if table_bytes > room:
+        raise ChirpfixError(
+            f"{path} is too large for a beacon: its lookup takes {table_bytes:,} bytes, and beside its "
+            f"{cells:,} cells there is room for {room:,}. Train again with a lower --max-kb, or, if every "
+            "cell is a place, with fewer places."
+        )
 
 
 def site_places(site: Site) -> bytes:

@@ -119,7 +119,7 @@ class SimulatedBoard:
 
     @property
     def is_deep_asleep(self) -> bool:
-        return self._call is not None and self._call.operation == "deep"
+        return self._call is not None and self._call.operation == "deep sleep"
 
     def run(self, seconds: float, until: Callable[[], object] | None = None) -> bool:
         """Let time pass. `until` is asked after each thing the firmware does; True if it ended the run."""
@@ -127,7 +127,7 @@ class SimulatedBoard:
         while call := self._next_call(end_s):
             due_s = self._due_s(call)
             watchdog_s = self._true_s(call.watchdog_at_us) if call.watchdog_at_us else math.inf
-            times_out = watchdog_s < due_s and call.operation != "deep"
+            times_out = watchdog_s < due_s and call.operation != "deep sleep"
             if (watchdog_s if times_out else due_s) > end_s:
                 break
             self._pass_time(watchdog_s if times_out else due_s)
@@ -240,9 +240,9 @@ class SimulatedBoard:
         return self._call
 
     def _due_s(self, call: Call) -> float:
-        if self._is_hung and call.operation != "deep":
+        if self._is_hung and call.operation != "deep sleep":
             return math.inf
-        if call.operation in ("doze", "deep") and not self._button_wakes(call):
+        if call.operation in ("light sleep", "deep sleep") and not self._button_wakes(call):
             return self._true_s(call.at_us + 1000 * call.a)
         return self._true_s(call.at_us)
 
@@ -254,47 +254,47 @@ class SimulatedBoard:
         done_s, result, data = now_s, 0, b""
         flash.reads = call.flash_reads
         match call.operation:
-            case "pin ":
+            case "pin":
                 return wiring.drive(now_s, call.a, None if call.b < 0 else call.b)  # no reply is awaited
-            case "rest":
+            case "fall asleep":
                 return self._fall_asleep(deep=bool(call.a), held_pins=call.b)
             case "read":
                 result = wiring.level(call.a)
             case "busy":
                 result = self._busy_until_us()
-            case "spi ":
+            case "spi":
                 count = len(self.transmissions)
                 data = wiring.spi(now_s, call.a, bool(call.b), call.data)
                 result = self._busy_until_us()
                 done_s += self._spi_s + _SPI_BYTE_S * len(data)
                 if self.on_transmission and len(self.transmissions) > count:
                     self.on_transmission(self.transmissions[-1])
-            case "i2c ":
+            case "i2c":
                 result, data = wiring.i2c(call.a, call.data, call.b)
                 done_s += _I2C_BYTE_S * (1 + len(call.data) + call.b)
-            case "prog":
+            case "program":
                 flash.program(now_s, call.a, call.data)
                 done_s = flash.busy_until_s
-            case "wipe":
+            case "erase":
                 flash.erase(now_s, call.a)
                 done_s = flash.busy_until_s
-            case "adc ":
+            case "adc":
                 result = wiring.microvolts(call.a, call.b)
             case "uart":
                 data = wiring.uart(call.a, call.b)
-            case "rtc " if call.a:
+            case "rtc" if call.a:
                 self._rtc_memory = call.data
-            case "rtc ":
+            case "rtc":
                 data = self._rtc_memory
-            case "doze":
+            case "light sleep":
                 result = _BY_BUTTON if self._button_wakes(call) else _BY_TIMER
                 done_s += self._rng.uniform(0, self._jitter_s)
                 self._state = "awake"
                 for pin, level in self._floating.items():
                     wiring.drive(now_s, pin, level)
-            case "deep":
+            case "deep sleep":
                 return self._start(DEEP_SLEEP, _BY_BUTTON if self._button_wakes(call) else _BY_TIMER)
-            case "rset":
+            case "reset":
                 return self._start(HARD_RESET)
             case "boot":
                 done_s += _BOOT_S

@@ -11,7 +11,7 @@ from typing import IO, NamedTuple
 from chirpfix.core.micropython.compiler import Target, compile_firmware
 from chirpfix.core.micropython.runtime import find_micropython
 
-_CALL = struct.Struct("<4sqqqqIH")
+_CALL = struct.Struct("<12sqqqqIH")
 _REPLY = struct.Struct("<qqqqH")
 _TIMEOUT_S = 60
 _STUB_ROOM_BYTES = 32_000
@@ -90,7 +90,8 @@ class Process:
         if not header:
             return None
         operation, at_us, watchdog_at_us, a, b, reads, length = _CALL.unpack(header)
-        return Call(operation.decode(), at_us, watchdog_at_us, a, b, reads, self._reader.read(length))
+        name = operation.rstrip(b"\0").decode()
+        return Call(name, at_us, watchdog_at_us, a, b, reads, self._reader.read(length))
 
     def reply(self, now_us: int, horizon_us: int, low_pins: int, result: int, data: bytes) -> None:
         """A negative `result` is raised there as an OSError."""

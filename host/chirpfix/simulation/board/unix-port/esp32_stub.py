@@ -42,7 +42,7 @@ def _clock() -> int:
 
 def _tell(operation: bytes, a: int = 0, b: int = 0, data: "Any" = b"") -> None:
     global _charged_bytes
-    header = struct.pack("<4sqqqqIH", operation, _clock(), _watchdog_at, a, b, _reads, len(data))
+    header = struct.pack("<12sqqqqIH", operation, _clock(), _watchdog_at, a, b, _reads, len(data))
     if len(data) < 64:
         _wire.write(header + data)
     else:  # a copy would take heap that the real port does not
@@ -113,7 +113,7 @@ class Pin:
                 self._drive(value, True)
         elif mode == Pin.IN and _outputs & self._bit:
             _outputs &= ~self._bit
-            _tell(b"pin ", self.number, -1)
+            _tell(b"pin", self.number, -1)
         if hold:
             _held |= self._bit
 
@@ -137,7 +137,7 @@ class Pin:
             _levels = _levels | self._bit if level else _levels & ~self._bit
             if tell:
                 _busy_until = -1
-                _tell(b"pin ", self.number, level)
+                _tell(b"pin", self.number, level)
 
 
 class SPI:
@@ -147,7 +147,7 @@ class SPI:
     def write_readinto(self, outgoing: bytes, incoming: bytearray) -> None:
         global _busy_until
         is_selected = (_outputs & ~_levels & ~_held) >> _cs & 1
-        _busy_until, incoming[:] = _ask(b"spi ", self._pins, is_selected, outgoing)
+        _busy_until, incoming[:] = _ask(b"spi", self._pins, is_selected, outgoing)
 
 
 class I2C:
@@ -155,7 +155,7 @@ class I2C:
         self._pins = sda.number | scl.number << 8
 
     def writeto(self, address: int, message: bytes) -> None:
-        _ask(b"i2c ", self._pins | address << 16, 0, message)
+        _ask(b"i2c", self._pins | address << 16, 0, message)
 
     def writevto(self, address: int, parts: "tuple[bytes, bytes]") -> None:
         self.writeto(address, parts[0] + parts[1])  # MicroPython 1.29 joins them in the heap too
@@ -164,7 +164,7 @@ class I2C:
         self.writeto(address, bytes((register,)) + data)
 
     def readfrom_mem(self, address: int, register: int, length: int) -> bytes:
-        return _ask(b"i2c ", self._pins | address << 16, length, bytes((register,)))[1]
+        return _ask(b"i2c", self._pins | address << 16, length, bytes((register,)))[1]
 
 
 class ADC:
@@ -174,7 +174,7 @@ class ADC:
         self._input = (pin.number, atten)
 
     def read_uv(self) -> int:
-        return _ask(b"adc ", *self._input)[0]
+        return _ask(b"adc", *self._input)[0]
 
 
 class UART:
@@ -198,7 +198,7 @@ class RTC:
     def memory(self, data: "bytes | None" = None) -> bytes:
         if data is not None and len(data) > 2048:
             raise ValueError("buffer too long")
-        return _ask(b"rtc ", data is not None, 0, data or b"")[1]
+        return _ask(b"rtc", data is not None, 0, data or b"")[1]
 
 
 class WDT:
@@ -232,16 +232,16 @@ class machine:  # noqa: N801
     @staticmethod
     def lightsleep(ms: int) -> None:
         global _wake
-        _tell(b"rest", False, _held)
-        _wake = _ask(b"doze", ms, esp32.wake_pin)[0]
+        _tell(b"fall asleep", False, _held)
+        _wake = _ask(b"light sleep", ms, esp32.wake_pin)[0]
 
     @staticmethod
     def deepsleep(ms: int) -> None:
         holds_all = machine.mem32[_DIG_ISO_REGISTER] & (_AUTOHOLD | _FORCE_UNHOLD) == _AUTOHOLD
-        _tell(b"rest", True, _held if holds_all else _held & esp32.RTC_PINS)
-        _ask(b"deep", ms, esp32.wake_pin)
+        _tell(b"fall asleep", True, _held if holds_all else _held & esp32.RTC_PINS)
+        _ask(b"deep sleep", ms, esp32.wake_pin)
 
-    reset = staticmethod(lambda: _ask(b"rset"))
+    reset = staticmethod(lambda: _ask(b"reset"))
     reset_cause = staticmethod(lambda: _cause)
     unique_id = staticmethod(lambda: b"\xaa\xbb\xcc\0\0" + bytes((int(sys.argv[4]),)))
     wake_reason = staticmethod(lambda: _wake)
@@ -257,10 +257,10 @@ class _TimedPartition(Partition):
         _reads += 1
 
     def writeblocks(self, block: int, buffer: "Any", offset: int = 0) -> None:
-        _ask(b"prog", (self.first_block + block) * BLOCK_BYTES + offset, 0, buffer)
+        _ask(b"program", (self.first_block + block) * BLOCK_BYTES + offset, 0, buffer)
 
     def erase(self, block: int) -> None:
-        _ask(b"wipe", self.first_block + block)
+        _ask(b"erase", self.first_block + block)
 
 
 _state = _TimedPartition(sys.argv[1], STATE)

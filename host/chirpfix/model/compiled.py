@@ -55,7 +55,10 @@ def _entry_points(kernel_digest: int) -> tuple[Callable[..., Any], ...]:
         return kernel.locate(ptr8(table), ptr32(work), ptr32(messages), count, ptr32(fixes), ptr32(track))
 
     def locate_matrix(table: bytes, work: Words, rows: Words, rssi: NDArray[np.floating[Any]]) -> Words:
-        """Fixes for RSSI as (messages, gateways). `rows` is the table's row for each column, or -1."""
+        """Places and positions alone, for RSSI as (messages, gateways).
+
+        `rows` is the table's row for each column, or -1.
+        """
         assert kernel_digest
         fixes = np.empty((len(rssi), kernel.FIX_WORDS), np.int32)
         message = np.zeros(kernel.MESSAGE_WORDS + len(rows) + 1, np.int32)
@@ -71,8 +74,8 @@ def _entry_points(kernel_digest: int) -> tuple[Callable[..., Any], ...]:
                 message[end] = kernel.pack_reading(rows[heard[k]], whole, NO_SNR)
                 end += rows[heard[k]] >= 0
             message[kernel.READINGS] = end - kernel.MESSAGE_WORDS
-            fix = ptr32(fixes[i])
-            kernel.locate(ptr8(table), ptr32(work), ptr32(message), 1, fix, fix)
+            kernel.score(ptr8(table), ptr32(work), ptr32(message), 0)
+            kernel.estimate(ptr8(table), ptr32(work), ptr32(fixes), i * kernel.FIX_WORDS, 0, 0)
         return fixes
 
     def smooth(table: bytes, work: Words, messages: Words, count: int, fixes: Words, track: Words) -> int:
@@ -133,7 +136,8 @@ def _entry_points(kernel_digest: int) -> tuple[Callable[..., Any], ...]:
                 inputs[i, work[work[kernel.INDICES_AT] + k]] = work[work[kernel.VALUES_AT] + k]
             at += kernel.MESSAGE_WORDS + messages[at + kernel.READINGS]
 
-    return tuple(njit(cache=True)(function) for function in (locate, smooth, locate_matrix, costs, encode))
+    functions = (locate, smooth, locate_matrix, costs, encode)
+    return tuple(njit(cache=True, nogil=True)(function) for function in functions)
 
 
 _KERNEL_DIGEST = 1 + zlib.crc32(Path(kernel.__file__).read_bytes())

@@ -1,36 +1,40 @@
 """Manhattan distances between fingerprints, and K-means under them."""
 
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
 from chirpfix.peers.base import Matrix
 
 _MAX_ROUNDS = 100
 
 
-class Fingerprints:
-    """Levels that are mostly 0. Distances cost only as much as there are receptions."""
+@njit(cache=True, fastmath=True)
+def find_overlaps(levels: Matrix, columns: Matrix, overlaps: Matrix) -> None:
+    """Write the sum over gateways of the lesser level, for `levels` against each of `columns`.
 
-    def __init__(self, levels: Matrix) -> None:
-        heard = csr_array(levels)
-        # A complex number pairs each gateway with its level, and few such pairs occur.
-        readings, reading = np.unique(heard.indices + 1j * heard.data, return_inverse=True)
-        self._gateway, self._level = readings.real.astype(int), readings.imag[:, None]
-        self._uses = csr_array((np.ones(heard.nnz), reading, heard.indptr), (len(levels), len(readings)))
-        self.sums: Matrix = levels.sum(axis=1)
+    `columns` is (gateways, fingerprints). The Manhattan distance is both sums less twice their overlap, and
+    costs only as much as `levels` has receptions.
+    """
+    overlaps[:] = 0
+    for gateway in range(len(levels)):
+        level = levels[gateway]
+        if level > 0:
+            for i in range(len(overlaps)):
+                overlaps[i] += min(columns[gateway, i], level)
 
-    def overlaps(self, columns: Matrix) -> Matrix:
-        """The sum over gateways of the lesser level, against each of `columns` (gateways, others)."""
-        overlaps: Matrix = self._uses @ np.minimum(columns[self._gateway], self._level)
-        return overlaps
 
-    def distances(self, others: Matrix) -> Matrix:
-        distances = self.overlaps(others.T)
-        distances *= -2
-        distances += others.sum(axis=1)
-        distances += self.sums[:, None]
-        return distances
+@njit(cache=True)
+def _nearest(levels: Matrix, columns: Matrix) -> NDArray[np.intp]:
+    sums, overlaps = columns.sum(axis=0), np.empty(columns.shape[1])
+    nearest = np.empty(len(levels), np.intp)
+    for row in range(len(levels)):
+        find_overlaps(levels[row], columns, overlaps)
+        least = np.inf
+        for i in range(len(sums)):
+            if sums[i] - 2 * overlaps[i] < least:
+                nearest[row], least = i, sums[i] - 2 * overlaps[i]
+    return nearest
 
 
 def cluster(levels: Matrix, count: int, rng: np.random.Generator) -> tuple[Matrix, NDArray[np.intp]]:
@@ -38,16 +42,17 @@ def cluster(levels: Matrix, count: int, rng: np.random.Generator) -> tuple[Matri
 
     A centroid is its members' median per gateway, since that minimises their Manhattan distances.
     """
-    fingerprints = Fingerprints(levels)
+    columns, sums, overlaps = np.ascontiguousarray(levels.T), levels.sum(axis=1), np.empty(len(levels))
     starts, away = [int(rng.integers(len(levels)))], np.full(len(levels), np.inf)
     while len(starts) < count:
-        away = np.minimum(away, fingerprints.distances(levels[starts[-1:]])[:, 0].round(9))
+        find_overlaps(levels[starts[-1]], columns, overlaps)
+        away = np.minimum(away, (sums + sums[starts[-1]] - 2 * overlaps).round(9))
         if not away.any():
             break
         starts.append(rng.choice(len(levels), p=away**2 / (away @ away)))
     centroids, member_of = levels[starts], np.full(len(levels), -1)
     for _ in range(_MAX_ROUNDS):
-        before, member_of = member_of, fingerprints.distances(centroids).argmin(axis=1)
+        before, member_of = member_of, _nearest(levels, np.ascontiguousarray(centroids.T))
         if not (moved := before != member_of).any():
             break
         for changed in np.intersect1d(np.append(before[moved], member_of[moved]), member_of):

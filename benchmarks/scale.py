@@ -1,15 +1,27 @@
 """Whole commands, each in a fresh process, on Antwerp's rows drawn again with noise. Needs Linux."""
 
+import subprocess
+import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 from accuracy import antwerp
 from processes import run
-from targets import row
+from targets import ratio_row, row
 
 from chirpfix.core.messages import Messages
+
+_REPEATS = 3
+# The table that it writes is the one that `locate` wrote, mapped from an uncompressed Arrow file.
+_POLARS = """
+import sys
+import polars as pl
+pl.read_csv(sys.argv[1])
+pl.read_ipc(sys.argv[2]).write_csv(sys.stdout.buffer)
+"""
 
 
 def main(data: Path) -> None:
@@ -41,13 +53,23 @@ def main(data: Path) -> None:
         used = run("convert", table, output=canonical)
         row("`convert`, a million messages", f"{used.seconds:.1f} s, {used.gigabytes:.1f} GB")
         for words, path in (("a column per gateway", table), ("a row per reception", canonical)):
-            used = run("locate", model, path)
-            row(
-                f"`locate`, a million messages, {words}",
-                f"{used.seconds:.1f} s, {used.gigabytes:.1f} GB",
-                "15 s",
-                used.seconds <= 15,
-            )
+            _locate_beside_polars(f"`locate`, a million messages, {words}", model, path)
+
+
+def _locate_beside_polars(work: str, model: Path, table: Path) -> None:
+    """The two take turns, and the quickest run of each counts."""
+    located, arrow = table.with_name("located.csv"), table.with_name("located.arrow")
+    run("locate", model, table, output=located)
+    pl.read_csv(located, try_parse_dates=True).write_ipc(arrow)
+    ours, theirs = [], []
+    for _ in range(_REPEATS):
+        ours.append(run("locate", model, table))
+        start = time.perf_counter()
+        subprocess.run([sys.executable, "-c", _POLARS, table, arrow], stdout=subprocess.DEVNULL, check=True)
+        theirs.append(time.perf_counter() - start)
+    seconds, gigabytes = min(used.seconds for used in ours), max(used.gigabytes for used in ours)
+    ratio_row(work, seconds, ("Polars, reading and writing", min(theirs)), " s", 3)
+    row(f"{work}: memory", f"{gigabytes:.2f} GB", "1 GB", gigabytes < 1)
 
 
 def _write_wide(survey: Messages, count: int, path: Path) -> None:

@@ -4,6 +4,8 @@ A new command also needs its place in SECTIONS. Commands import their job inside
 `--help` and small jobs start quickly.
 """
 
+import atexit
+import gc
 import logging
 import pkgutil
 import sys
@@ -68,6 +70,7 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # or Python's last collections would search all libraries' objects, for 0.3 s
     logging.basicConfig(format="%(message)s")
     logging.getLogger("chirpfix").setLevel(logging.INFO)
     try:

@@ -2,7 +2,9 @@
 
 import logging
 import sys
+from collections.abc import Iterable
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -26,6 +28,8 @@ log = logging.getLogger(__name__)
 
 # Importing Numba takes as long as plain Python needs to go through this many bytes of lookup.
 _WORTH_COMPILING_BYTES = 2_000_000
+# Working in parts keeps the memory small, and the arrays within the processor's cache.
+_MESSAGES_PER_PART = 50_000
 
 Files = Annotated[
     list[Path], typer.Argument(metavar="FILE...", help="Tables, workbooks, logs, or folders of them.")
@@ -48,9 +52,9 @@ def convert(
     from chirpfix.formats.csv_out import write_csv
     from chirpfix.formats.reader import read_files
 
-    write_csv(
-        read_files(files, read_options(column, header, place_from_name)).receptions(), sys.stdout.buffer
-    )
+    messages = read_files(files, read_options(column, header, place_from_name))
+    for number, part in enumerate(messages.parts(_MESSAGES_PER_PART)):
+        write_csv(part.receptions(), sys.stdout.buffer, header=number == 0)
 
 
 @app.command()
@@ -131,6 +135,9 @@ def locate(
     place_from_name: PlaceFromNameOption = False,
 ) -> None:
     """Print the position of each message as CSV."""
+    import polars as pl
+
+    from chirpfix.core.threads import in_threads
     from chirpfix.formats.csv_out import write_csv
     from chirpfix.model.model import Engine, load
     from chirpfix.model.tracks import latest_positions
@@ -139,11 +146,18 @@ def locate(
     engine: Engine = on.value
     if on == Runner.HOST and not smooth and len(messages) * len(loaded.table) < _WORTH_COMPILING_BYTES:
         engine = "python"
-    located = loaded.locate(messages, track=track, smooth=smooth, down=down or (), on=engine)
-    if unheard := (located["status"] == "unheard").sum():
+    locate_part = partial(loaded.locate, track=track, smooth=smooth, down=down or (), on=engine)
+    if track or smooth or latest or engine != "host":
+        parts: Iterable[pl.DataFrame] = [locate_part(messages)]
+    else:
+        parts = in_threads(locate_part, messages.parts(_MESSAGES_PER_PART))
+    unheard = 0
+    for number, located in enumerate(parts):
+        unheard += int((located["status"] == "unheard").sum())
+        write_csv(latest_positions(located) if latest else located, sys.stdout.buffer, header=number == 0)
+    if unheard:
         known, given = (", ".join(list(names)[:3]) for names in (loaded.card.gateways, messages.gateways))
         log.warning(
             "No gateway of the model heard %d of %d messages. It knows names like %s; the files have %s.",
-            *(unheard, len(located), known, given or "none"),
+            *(unheard, len(messages), known, given or "none"),
         )
-    write_csv(latest_positions(located) if latest else located, sys.stdout.buffer)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -66,11 +66,26 @@ def conform(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
     return frame.with_columns(missing).select(pl.col(name).cast(kind) for name, kind in schema.items())
 
 
+def are_distinct(values: pl.Series) -> bool:
+    """A quick check, by sorted hashes. Very rarely it says False for distinct values."""
+    hashes = np.sort(values.hash().to_numpy())
+    return bool((hashes[1:] != hashes[:-1]).all())
+
+
 def number_messages(ids: pl.Series) -> pl.Series:
     """0 for the rows of the first id, 1 for those of the next, and so on."""
     runs = ids.rle_id()
-    heads = ids.filter(runs.is_first_distinct()).to_frame("id").with_row_index()
-    return heads.select(pl.col("index").min().over("id").rank("dense") - 1).to_series().gather(runs)
+    heads = ids.filter(_first_of_each(runs))
+    if are_distinct(heads):  # as they are if each message's rows follow each other
+        return runs
+    first = pl.col("index").min().over("id")
+    return heads.to_frame("id").with_row_index().select(first.rank("dense") - 1).to_series().gather(runs)
+
+
+def _first_of_each(numbers: pl.Series) -> pl.Series:
+    """Which rows are the first with their number, where numbers are given in order of appearance."""
+    highest = numbers.cum_max()
+    return highest.ne_missing(highest.shift())
 
 
 @dataclass(frozen=True, repr=False)
@@ -107,7 +122,7 @@ class Messages:
         described = [name for name in MESSAGE_SCHEMA if name in rows.columns]
         # Usually every row of a message describes it, and the first will do.
         sparse = [name for name in described if 0 < rows[name].null_count() < len(rows)]
-        table = rows.select(described).filter(rows["owner"].is_first_distinct())
+        table = rows.select(described).filter(_first_of_each(rows["owner"]))
         if sparse:
             filled = rows.group_by("owner").agg(pl.col(sparse).drop_nulls().first()).sort("owner")
             table = table.with_columns(filled.drop("owner"))
@@ -116,7 +131,7 @@ class Messages:
         return cls.assemble(
             table,
             names,
-            rows["owner"].gather(heard["run"]).to_numpy(),
+            rows["owner"].to_numpy()[heard["run"].to_numpy()],
             heard["gateway"].cast(pl.Enum(names)).to_physical().to_numpy(),
             heard["rssi"].to_numpy(),
             heard["snr"].to_numpy(),
@@ -137,12 +152,8 @@ class Messages:
         spelling = dict(zip(reversed(keys), reversed(names), strict=True))
         index = {key: i for i, key in enumerate(dict.fromkeys(keys))}
         gateway = np.array([index[key] for key in keys], np.int32)[gateway]
-        link = owner.astype(np.int64) * len(index) + gateway
-        if (np.diff(link) <= 0).any():
-            order = np.argsort(link, kind="stable")  # many times as quick as the sort that repeats need
-            if not np.diff(link[order]).all():
-                order = np.lexsort((-snr, -rssi, link))
-                order = order[np.diff(link[order], prepend=-1) > 0]
+        order = _order_without_repeats(owner, gateway, rssi, snr)
+        if order is not None:
             owner, gateway, rssi, snr = owner[order], gateway[order], rssi[order], snr[order]
         starts = np.concatenate([[0], np.bincount(owner, minlength=len(table)).cumsum()])
         gateways = tuple(spelling[key] for key in index)
@@ -189,6 +200,20 @@ class Messages:
             self.table[picked], self.gateways, starts, *signals, self.device_names, self.gateway_positions
         )
 
+    def parts(self, size: int) -> Iterator[Messages]:
+        """The messages in order, `size` at a time. The parts share their memory with these."""
+        for first in range(0, max(len(self), 1), size):
+            starts = self.starts[first : first + size + 1]
+            own = slice(starts[0], starts[-1])
+            yield replace(
+                self,
+                table=self.table.slice(first, size),
+                starts=starts - starts[0],
+                gateway=self.gateway[own],
+                rssi=self.rssi[own],
+                snr=self.snr[own],
+            )
+
     def with_columns(self, **columns: Any) -> Messages:
         """The same receptions with columns of `table` replaced, as by Polars' method of this name."""
         return replace(self, table=conform(self.table.with_columns(**columns), MESSAGE_SCHEMA))
@@ -226,3 +251,23 @@ class Messages:
         return messages.join(heard, "owner", "left", maintain_order="left_right").select(
             CANONICAL_SCHEMA.names()
         )
+
+
+def _order_without_repeats(
+    owner: NDArray[Any], gateway: NDArray[Any], rssi: NDArray[np.float64], snr: NDArray[np.float64]
+) -> NDArray[np.intp] | None:
+    """The strongest reception of each owner and gateway, sorted by these. None if they are so already."""
+    link = np.multiply(owner, gateway.max(initial=0) + 1, dtype=np.int64)
+    link += gateway
+    if (link[1:] > link[:-1]).all():
+        return None
+    order = np.argsort(link, kind="stable")
+    link = link[order]
+    is_repeat = np.append(False, link[1:] == link[:-1])
+    if not is_repeat.any():
+        return order
+    # Sorting by strength is many times as slow, so only the copies are sorted again.
+    at = np.flatnonzero(is_repeat | np.roll(is_repeat, -1))
+    copies = order[at]
+    order[at] = copies[np.lexsort((-snr[copies], -rssi[copies], link[at]))]
+    return order[~is_repeat]

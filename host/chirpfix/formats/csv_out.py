@@ -11,7 +11,8 @@ _ROWS_PER_WRITE = 200_000
 
 def write_csv(frame: pl.DataFrame, stream: IO[bytes], *, header: bool = True) -> None:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front, which `read` removes."""
-    text = pl.col(pl.String)
+    texts = frame.select(pl.col(pl.String)).iter_columns()
+    text = pl.col([column.name for column in texts if column.str.contains(_FORMULA).any()])
     guarded = (
         pl.when(text.str.contains(_NEGATIVE_NUMBER)).then(text).otherwise(text.str.replace(_FORMULA, "'$1"))
     )

@@ -9,7 +9,7 @@ import polars as pl
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.formats.options import PLACE_LEVELS
 from chirpfix.formats.times import parse_times
-from chirpfix.formats.values import NO_TEXT, Cells
+from chirpfix.formats.values import NO_TEXT, Cells, parse_numbers
 
 _SPREADING_FACTOR = r"(?i)^\s*SF ?(\d+)\s*(BW ?\d+\s*)?(4/\d\s*)?$"
 _NO_PLACE = ["?", "??", "???", "-", "--", "\u2013", "\u2014"]
@@ -93,11 +93,10 @@ def _megahertz(cells: Cells) -> pl.Series:
 
 
 def _degrees(cells: Cells) -> pl.Series:
-    text = cells.text
-    if text.str.contains_any(list("NESW")).any():
-        text = text.str.replace(r"^\s*([\d.,]+)\s*°?\s*[SW]\s*$", "-$1")
-        text = text.str.replace(r"(\d|°)\s*[NE]\s*$", "$1")
-    degrees = replace(cells, text=text).numbers()
+    degrees, unreadable = parse_numbers(cells.text)
+    if unreadable.any():
+        text = cells.text.str.replace(r"^\s*([\d.,]+)\s*°?\s*[SW]\s*$", "-$1")
+        degrees = replace(cells, text=text.str.replace(r"(\d|°)\s*[NE]\s*$", "$1")).numbers()
     beyond = degrees.abs() > 180
     # A few such values are false fixes, which training sets aside.
     if 2 * beyond.sum() > beyond.count():

@@ -5,9 +5,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from chirpfix.core.errors import ChirpfixError
-from chirpfix.core.messages import number_messages
+from chirpfix.core.messages import are_distinct, number_messages
 from chirpfix.formats.sheet import LINE
 
+_SENDER = ("device", "f_cnt", "frequency_mhz")
 _SECOND = 1_000_000
 _MIN_AIRTIME = 20_000  # a gateway's readings that are closer together than this are copies of one message
 _COMMON = 0.2  # as a share of the rows
@@ -16,27 +17,32 @@ _NAME_A_COLUMN = "name a column with --column message=HEADING or --column f_cnt=
 _MAX_SECONDS_APART = 600
 
 
-def with_message_ids(
-    runs: pl.DataFrame, receptions: pl.DataFrame, source: str
-) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Give every row of `runs` a message id. A reception's `run` is its row there, before and after."""
+def with_message_ids(runs: pl.DataFrame, receptions: pl.DataFrame, source: str) -> pl.DataFrame:
+    """Give every row of `runs` a message id. A reception's `run` is its row there."""
     has_id = runs["message"].is_not_null()
     _check_ids(runs.filter(has_id), source)
     if has_id.all():
-        return runs, receptions
-    _check_timing(runs.filter(~has_id), source)
-    rows = runs[receptions["run"]].with_columns(receptions[LINE, "gateway", "rssi"])
-    has_id = rows["message"].is_not_null()
-    loose = rows.filter(~has_id)
+        return runs
+    loose = runs.select(LINE, *_SENDER, "time").with_row_index("run").filter(~has_id)
+    _check_timing(loose, source)
     if loose["f_cnt"].has_nulls() and _lack_seconds(loose["time"].unique()):
-        _check_whole_minutes(loose, source)
-    _check_counters(loose.filter(pl.col("time").is_null()), source)
-    loose = loose.with_columns(group=_groups(loose))
-    _check_repeats(loose.filter(pl.col("f_cnt").is_null()), source)
-    first_line = loose.select(pl.col(LINE).min().over("group")).to_series()
-    ids = "line " + first_line.cast(pl.String) if has_id.any() else first_line.rank("dense").cast(pl.String)
-    rows = rows.with_columns(rows["message"].clone().scatter((~has_id).arg_true(), ids))
-    return rows.drop("gateway", "rssi"), receptions.with_columns(run=pl.int_range(pl.len()))
+        _check_whole_minutes(_receptions_of(loose, receptions), source)
+    _check_counters(_receptions_of(loose.filter(pl.col("time").is_null()), receptions), source)
+    loose = loose.with_columns(group=_groups(loose, receptions))
+    uncounted = loose.filter(pl.col("f_cnt").is_null()).select("run", "group")
+    _check_repeats(_receptions_of(uncounted, receptions), source)
+    if not has_id.any():
+        return runs.with_columns(message=(number_messages(loose["group"]) + 1).cast(pl.String))
+    ids = loose.select(pl.format("line {}", pl.col(LINE).min().over("group"))).to_series()
+    return runs.with_columns(runs["message"].clone().scatter(loose["run"], ids))
+
+
+def _receptions_of(runs: pl.DataFrame, receptions: pl.DataFrame) -> pl.DataFrame:
+    """The receptions of some runs, in the file's order, each with the columns of its run."""
+    heard = receptions.select(LINE, "run", "gateway", "rssi")
+    if runs.is_empty():
+        heard = heard.clear()
+    return heard.join(runs.drop(LINE, strict=False), "run", maintain_order="left")
 
 
 def _check_ids(rows: pl.DataFrame, source: str) -> None:
@@ -47,11 +53,12 @@ def _check_ids(rows: pl.DataFrame, source: str) -> None:
     filled = {name: clash for name, clash in clashes.items() if rows[name].null_count() < len(rows)}
     if not filled:
         return
-    messages = rows.group_by(number_messages(rows["message"])).agg(pl.col(LINE).max(), **filled)
+    numbers = number_messages(rows["message"]).to_numpy()
+    comes_again = pl.Series((np.bincount(numbers) > 1)[numbers])
+    messages = rows.filter(comes_again).group_by("message").agg(pl.col(LINE).max(), **filled)
     for name in filled:
         if len(clashing := messages.filter(name).sort(LINE)):
-            line = clashing[LINE][0]
-            message = rows.filter(pl.col(LINE) == line)["message"][0]
+            line, message = clashing[LINE, "message"].row(0)
             raise ChirpfixError(
                 f"{source}, line {line}: the rows of message {message!r} differ in {name}. "
                 "Give each message its own id, or ignore the ids with --column message=."
@@ -71,14 +78,14 @@ def _lack_seconds(moments: pl.Series) -> bool:
     return len(moments) > 10 and (moments.dt.truncate("1m") == moments).all()
 
 
-def _groups(rows: pl.DataFrame) -> pl.Series:
-    """Number the messages: rows of one device, frame and channel, within a second of the first."""
+def _groups(runs: pl.DataFrame, receptions: pl.DataFrame) -> pl.Series:
+    """Number the messages: runs of one device, frame and channel, within a second of the first."""
     channel = (pl.col("frequency_mhz") * 10).round()
     ordered = (
-        rows.select(
-            "gateway",
+        runs.select(
+            "run",
             counted=pl.col("f_cnt").is_not_null(),
-            sender=pl.struct("device", "f_cnt", channel),
+            sender=pl.struct("device", "f_cnt", channel).hash(),
             time=pl.col("time").dt.epoch().fill_null(0),
         )
         .with_row_index()
@@ -86,9 +93,9 @@ def _groups(rows: pl.DataFrame) -> pl.Series:
     )
     time = ordered["time"].to_numpy()
     gaps = np.diff(time, prepend=0)
-    starts = ordered["sender"].is_first_distinct().to_numpy() | (gaps > _SECOND)
+    starts = ordered["sender"].ne_missing(ordered["sender"].shift()).to_numpy() | (gaps > _SECOND)
     # A gateway that hears the sender again has heard its next message, which begins after the longest gap.
-    for earlier, later in _heard_again(ordered, starts):
+    for earlier, later in _heard_again(ordered, starts, receptions):
         if not starts[earlier + 1 : later + 1].any():
             starts[earlier + 1 + gaps[earlier + 1 : later + 1].argmax()] = True
     # A fast sender's rows are each within a second of the next, and must not chain into one message.
@@ -98,29 +105,31 @@ def _groups(rows: pl.DataFrame) -> pl.Series:
         first = max(first, chain[row])
         if time[row] - time[first] > _SECOND:
             starts[row], first = True, int(row)
-    groups = np.empty(len(rows), np.int64)
+    groups = np.empty(len(runs), np.int64)
     groups[ordered["index"].to_numpy()] = starts.cumsum()
     return pl.Series(groups)
 
 
-def _heard_again(ordered: pl.DataFrame, starts: NDArray[np.bool_]) -> list[tuple[int, int]]:
-    """The pairs of rows without a frame counter in which one gateway heard two messages within a second."""
-    rows = ordered.with_columns(row=pl.int_range(pl.len()), chain=pl.Series(starts.cumsum())).filter(
-        ~pl.col("counted")
-    )
-    before = pl.col("row", "time").shift().over("chain", "gateway").name.prefix("earlier_")
-    pairs = rows.with_columns(before).filter(
-        (pl.col("time") - pl.col("earlier_time")).is_between(_MIN_AIRTIME, _SECOND)
+def _heard_again(
+    ordered: pl.DataFrame, starts: NDArray[np.bool_], receptions: pl.DataFrame
+) -> list[tuple[int, int]]:
+    """The pairs of runs without a frame counter in which one gateway heard two messages within a second."""
+    runs = ordered.select("run", "time", row=pl.int_range(pl.len()), chain=pl.Series(starts.cumsum()))
+    rows = _receptions_of(runs.filter(~ordered["counted"]), receptions).drop(LINE, "run", "rssi")
+    rows = rows.sort(pl.col("gateway").to_physical(), "row")
+    same = pl.all_horizontal(pl.col(name).eq_missing(pl.col(name).shift()) for name in ("gateway", "chain"))
+    pairs = rows.select(pl.col("row").shift().alias("earlier_row"), "row").filter(
+        rows.select(same & pl.col("time").diff().is_between(_MIN_AIRTIME, _SECOND)).to_series()
     )
     # Where times are whole seconds, an occasional second copy of one message falls into the next second.
     if (rows["time"] % _SECOND == 0).all() and len(pairs) < _COMMON * len(rows):
         return []
-    return list(pairs["earlier_row", "row"].iter_rows())
+    return list(pairs.sort("row", "earlier_row").iter_rows())
 
 
 def _check_repeats(rows: pl.DataFrame, source: str) -> None:
     """Two antennas give two copies of a message. More copies, in much of the file, are different messages."""
-    if not rows.select(pl.struct("group", "gateway").is_duplicated().any()).item():
+    if are_distinct(rows.select(pl.struct("group", "gateway")).to_series()):
         return
     copies = rows.group_by("group", "gateway").agg(
         pl.col(LINE).max(), pl.len(), levels=pl.col("rssi").n_unique()

@@ -12,7 +12,7 @@ from chirpfix.formats.groups import with_message_ids
 from chirpfix.formats.options import ReadOptions
 from chirpfix.formats.sheet import LINE, Sheet
 from chirpfix.formats.signals import are_heard, check_signs, possible_snr
-from chirpfix.formats.values import Cells
+from chirpfix.formats.values import Cells, without
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ def read_long(sheet: Sheet, columns: Columns, options: ReadOptions) -> tuple[Mes
         runs = runs[receptions["run"].unique(maintain_order=True)]
         receptions = receptions.with_columns(pl.col("run").rle_id())
 
-    runs, receptions = with_message_ids(runs, receptions, source)
+    runs = with_message_ids(runs, receptions, source)
     _check_coordinates(runs, receptions, source)
     messages = Messages.from_runs(runs, receptions)
     if repeats := receptions["rssi"].count() - len(messages.rssi):
@@ -90,16 +90,16 @@ def _load(sheet: Sheet, columns: Columns, described: dict[str, int]) -> tuple[pl
                 LINE, gateway=pl.col(str(gateway)).cast(pl.Categorical), starts_run=starts_run, **signals
             )
         )
-        runs.append(batch.select(LINE, *filled).filter(starts_run))
-    return sheet.concat(runs), sheet.concat(receptions).with_columns(run=pl.col("starts_run").cum_sum() - 1)
+        # Adding nothing copies the text. A filter alone would keep that of all the batch's rows in memory.
+        runs.append(batch.select(LINE, *filled).filter(starts_run).with_columns(pl.col(pl.String) + ""))
+    joined = sheet.concat(receptions).rechunk()  # in one piece, NumPy can use a column without a copy
+    return sheet.concat(runs).rechunk(), joined.with_columns(run=joined["starts_run"].cum_sum() - 1)
 
 
 def _named_and_heard(sheet: Sheet, receptions: pl.DataFrame, position: int) -> pl.DataFrame:
     """Each row's gateway, RSSI and SNR. The RSSI is null if the row is not a reception."""
     lines, rssi, written = receptions[LINE], receptions["rssi"], receptions["gateway"]
-    first = (
-        receptions.select(LINE, "gateway").drop_nulls().unique("gateway", keep="first", maintain_order=True)
-    )
+    first = receptions[written.arg_unique()].drop_nulls("gateway")
     spellings = first["gateway"].cast(pl.String)
     names = Cells(sheet.source, sheet.header[position], first[LINE], spellings).names()
     gateway = written if names.equals(spellings) else written.cast(pl.String).replace(spellings, names)
@@ -113,4 +113,4 @@ def _named_and_heard(sheet: Sheet, receptions: pl.DataFrame, position: int) -> p
             *(sheet.source, count, lines.filter(nameless)[0]),
         )
     snr = possible_snr(receptions["snr"].cast(pl.Float64))
-    return receptions.select(LINE, "run", gateway=gateway, rssi=rssi.set(~heard | nameless, None), snr=snr)
+    return receptions.select(LINE, "run", gateway=gateway, rssi=without(rssi, ~heard | nameless), snr=snr)

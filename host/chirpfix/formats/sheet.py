@@ -11,6 +11,7 @@ from itertools import chain
 import polars as pl
 
 from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.threads import in_threads
 from chirpfix.formats.errors import NoMessages
 from chirpfix.formats.header import TEXT_LINE, Header, find_header, given_header
 from chirpfix.formats.values import Cells
@@ -65,19 +66,9 @@ class Sheet:
             {cell: typed.get(i, pl.String()) for i, cell in enumerate(cells)} for typed in (*types, {})
         ]
         notes: list[int] = []
-        for block, line in self._blocks():
-            batch = self._parsed(block, line, schemas)
-            empty, noted = self._lines_without_data(batch, cells)
+        for batch, noted in in_threads(lambda block: self._batch(*block, schemas), self._blocks()):
             notes.extend(noted)
-            if len(empty) or len(noted):
-                batch = batch.filter(~batch[LINE].is_in(pl.concat([empty, noted]).implode()))
-            extra = batch.select(LINE, cells[-1]).drop_nulls()
-            if len(too_long := extra[LINE].filter(extra[cells[-1]].str.strip_chars() != "")):
-                raise ChirpfixError(
-                    f"{self.source}, line {too_long[0]}: more cells than the header's {len(self.header)}. "
-                    f"Put quotes around a value that holds {self.separator!r}."
-                )
-            yield batch.drop(cells[-1])
+            yield batch
         if notes:
             log.warning(
                 "%s: skipped %d note(s), total(s) or repeated header(s), the first on line %d",
@@ -97,11 +88,27 @@ class Sheet:
             raise NoMessages(f"{self.source}: there are no rows below the header on line {self.header_line}.")
         return pl.concat(parts, how="diagonal")
 
+    def _batch(
+        self, block: str, line: int, schemas: list[dict[str, pl.DataType]]
+    ) -> tuple[pl.DataFrame, pl.Series]:
+        """The block's rows that hold data, and the line numbers of its notes."""
+        batch, cells = self._parsed(block, line, schemas), list(schemas[0])
+        empty, notes = self._lines_without_data(batch, cells)
+        if len(empty) or len(notes):
+            batch = batch.filter(~batch[LINE].is_in(pl.concat([empty, notes]).implode()))
+        extra = batch[LINE, cells[-1]].drop_nulls()
+        if len(too_long := extra[LINE].filter(extra[cells[-1]].str.strip_chars() != "")):
+            raise ChirpfixError(
+                f"{self.source}, line {too_long[0]}: more cells than the header's {len(self.header)}. "
+                f"Put quotes around a value that holds {self.separator!r}."
+            )
+        return batch.drop(cells[-1]), notes
+
     def _lines_without_data(self, batch: pl.DataFrame, cells: list[str]) -> tuple[pl.Series, pl.Series]:
         """The line numbers of the empty rows, and those of notes, totals and repeated headers."""
         # Checking every cell is slow. Most rows have two filled cells near their start, and need no check.
         empty = notes = batch[LINE].clear()
-        if sum(not batch[cell].has_nulls() for cell in cells) < 2:
+        if sum(not batch[cell].has_nulls() for cell in cells[:_LEADING_CELLS]) < 2:
             sparse = batch.filter(pl.sum_horizontal(pl.col(cells[:_LEADING_CELLS]).is_not_null()) <= 1)
             lone = sparse.filter(pl.sum_horizontal(pl.col(cells).is_not_null()) <= 1)
             text = pl.coalesce(pl.col(cells).cast(pl.String)).fill_null("").str.strip_chars()
@@ -113,9 +120,8 @@ class Sheet:
             pl.col("0").str.contains(_COMMENT_OR_TOTAL) if batch["0"].dtype == pl.String else pl.lit(False)
         )
         named = [(cell, heading) for cell, heading in zip(cells, self.header, strict=False) if heading][:2]
-        if named and not any(
-            kind.is_numeric() for kind in batch.dtypes[1:]
-        ):  # a header would not be a number
+        # If a column was parsed as numbers, no header stands among the rows.
+        if named and not any(kind.is_numeric() for kind in batch.dtypes[1:]):
             is_note |= pl.all_horizontal(pl.col(cell).str.strip_chars() == heading for cell, heading in named)
         return empty, pl.concat([notes, batch.select(pl.col(LINE).filter(is_note))[LINE]]).unique().sort()
 

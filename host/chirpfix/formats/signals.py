@@ -5,6 +5,7 @@ import logging
 import polars as pl
 
 from chirpfix.core.errors import ChirpfixError
+from chirpfix.formats.values import without
 
 NOT_HEARD = (-200, 0, 100)
 
@@ -36,4 +37,4 @@ def check_signs(rssi: pl.Series, lines: pl.Series, source: str) -> None:
 
 def possible_snr(snr: pl.Series) -> pl.Series:
     """The SNRs without the "not heard" marks, which tables put into SNR columns too."""
-    return snr.set(snr.abs() >= 100, None)
+    return without(snr, (snr >= 100) | (snr <= -100))

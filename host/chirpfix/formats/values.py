@@ -12,14 +12,22 @@ from chirpfix.core.errors import ChirpfixError
 # Matched with their letter case, because "Nan" and "Null" can be names.
 NO_TEXT = ["", "null", "NULL", "nan", "NaN", "n/a", "N/A", "#N/A"]
 _NO_NUMBER = [*NO_TEXT, "#n/a", "na", "none", "?", "-", "--", "\u2013", "\u2014"]
+_LONGEST_BLANK = max(len(word.encode()) for word in _NO_NUMBER)
 _UNIT = r"(?i)\s*(dbm?|[kmg]?hz|m|°)$"
 _PLAIN_NAME = r"^[0-9][0-9A-Za-z:_-]*$"
 _GROUPED = r"^-?\d{1,3}(%s\d{3})+(%s\d*)?$"
 
 
+def without(values: pl.Series, unwanted: pl.Series) -> pl.Series:
+    """`values` with null in place of the unwanted ones. It makes no copy if there are none."""
+    return values.set(unwanted, None) if unwanted.any() else values
+
+
 def blank_to_null(text: pl.Series) -> pl.Series:
     text = text.str.strip_chars()
-    return text.set(text.str.to_lowercase().is_in(_NO_NUMBER), None)
+    if not (text.str.len_bytes() <= _LONGEST_BLANK).any():
+        return text
+    return without(text, text.str.to_lowercase().is_in(_NO_NUMBER))
 
 
 def parse_numbers(text: pl.Series, *, thousands: bool = False) -> tuple[pl.Series, pl.Series]:
@@ -111,9 +119,8 @@ class Cells:
 
     def names(self) -> pl.Series:
         """The text without what spreadsheets add: an apostrophe before a formula, or ".0" after an id."""
-        if self.text.str.contains(
-            _PLAIN_NAME
-        ).all():  # as a million message ids are, which are slow to compare
+        # A million message ids are like this, and would be slow to compare.
+        if self.text.str.contains(_PLAIN_NAME).all():
             return self.text
         distinct = self.text.drop_nulls().unique(maintain_order=True)
         clean = distinct.str.strip_chars()
@@ -127,4 +134,4 @@ class Cells:
         names = self.names()
         distinct = names.drop_nulls().unique(maintain_order=True).to_frame("name")
         first = distinct.select(pl.col("name").first().over(pl.col("name").str.to_lowercase())).to_series()
-        return names.replace(distinct["name"], first)
+        return names if first.equals(distinct["name"]) else names.replace(distinct["name"], first)

@@ -111,7 +111,7 @@ def _filled_cells(
     may_be_reading = (
         ~cells.is_in(_FILLER_TEXTS)
         if cells.dtype == pl.String
-        else (cells > -9999) & (cells != -200) & (cells != 100)
+        else (cells > -9999) & (cells != -200) & (cells != 0) & (cells != 100)
     )
     filled = may_be_reading.arg_true()
     values = cells.gather(filled)
@@ -214,7 +214,9 @@ def _from_gateway_columns(
     readings: pl.DataFrame,
     gateways: list[GatewayColumn],
 ) -> Messages:
-    owner = np.searchsorted(table[LINE].to_numpy(), readings[LINE].to_numpy())
+    row_of_line = np.empty(table[LINE][-1] + 1, np.int32)
+    row_of_line[table[LINE].to_numpy()] = np.arange(len(table))
+    owner = row_of_line[readings[LINE].to_numpy()]
     gateway = readings["column"].to_numpy()
     snr = np.full(len(readings), np.nan)
     for i, column in enumerate(gateways):

@@ -76,9 +76,10 @@ class Readings:
         )
 
     def whole_db(self) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-        rssi = np.floor(self.rssi + 0.5).clip(MIN_RSSI, MAX_RSSI)
-        snr = np.floor(self.snr + 0.5).clip(MIN_SNR, MAX_SNR)
-        return np.fmax(rssi, kernel.DOWN_RSSI).astype(np.int32), np.fmax(snr, NO_SNR).astype(np.int32)
+        return (
+            _whole(self.rssi, MIN_RSSI, MAX_RSSI, kernel.DOWN_RSSI),
+            _whole(self.snr, MIN_SNR, MAX_SNR, NO_SNR),
+        )
 
     def words(self, seconds: NDArray[Any] | int = kernel.UNTRACKED) -> NDArray[np.int32]:
         counts = np.bincount(self.owner, minlength=len(self))
@@ -91,3 +92,10 @@ class Readings:
         packed = kernel.pack_reading(self.row, *self.whole_db())  # type: ignore[arg-type]
         words[np.arange(len(self.owner)) + (self.owner + 1) * kernel.MESSAGE_WORDS] = packed
         return words
+
+
+def _whole(decibels: NDArray[Any], lowest: int, highest: int, missing: int) -> NDArray[np.int32]:
+    whole = decibels + 0.5
+    np.floor(whole, out=whole).clip(lowest, highest, out=whole)
+    whole[np.isnan(whole)] = missing
+    return whole.astype(np.int32)

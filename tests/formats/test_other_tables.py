@@ -60,6 +60,16 @@ def test_places_keep_their_spelling(read, caplog):
     assert "took 'null' for no label" in caplog.text
 
 
+@pytest.mark.parametrize("one", ["1E+00", "1.000000000000000000e+00", "\uff11"])
+def test_a_number_names_the_same_thing_however_it_is_written(read, one):
+    messages = read(f"message,gateway,rssi,room\n{one},{one},-90,{one}\n1,2,-80,1\n2,1,-70,1\n")
+    assert messages.receptions()["message", "gateway", "place"].rows() == [
+        ("1", "1", "1"),
+        ("1", "2", "1"),
+        ("2", "1", "1"),
+    ]
+
+
 def test_floors_tell_places_of_one_name_apart(read):
     table = "roof,floor,location\n-90,1,kitchen\n-91,2,kitchen\n"
     assert read(table).table["place"].to_list() == ["1/kitchen", "2/kitchen"]
@@ -91,6 +101,9 @@ def test_a_last_line_that_is_cut_off_gives_no_false_reading(read, caplog):
     ("content", "cause"),
     [
         ("time,sensor,rssi\n10,a,-90\n10,b,-80\n", "no column says which gateway"),
+        ("message,gateway,rssi\n1,a,-90\n1,1.6001E+13,-80\n", "line 3, column 'gateway'.*has lost digits"),
+        ("roof,place\n-90,A\n-91,#REF!\n", "line 3, column 'place'.*a spreadsheet's error"),
+        ("roof,cellar\n-90,inf\n-91,-80\n-92,-81\n", "line 2, column 'cellar': 'inf' is not a number"),
         ("eduroam,eduroam,place\n" + ROWS, "2 columns hold the gateway 'eduroam'"),
         ("gateway_1,rssi_1\na,-90\n,-80\n", "line 3: an RSSI has no gateway"),
         ('<?xml version="1.0"?>\n<gpx version="1.1"></gpx>', "a GPX track"),

@@ -32,8 +32,16 @@ def saved(tmp_path):
         "Our gateways\n\nName,Lat (deg),Lon,Altitude\nroof,51.25 N,4.5 E,12\n\nmast,51.5 N,4.25 W,30\n",
         GATEWAYS + "ROOF,51.25,4.5\nunplaced,,\nunset,0,0\n",
         xlsx(one=[["gateway", "lat", "lng"], ["roof", 51.25, 4.5], ["mast", 51.5, -4.25]]),
+        xlsx(notes=[["Measured on Monday"]], list=[line.split(",") for line in GATEWAYS.split()]),
     ],
-    ids=["clean", "continental", "title and hemispheres", "repeated and unplaced", "workbook"],
+    ids=[
+        "clean",
+        "continental",
+        "title and hemispheres",
+        "repeated and unplaced",
+        "workbook",
+        "sheet of notes",
+    ],
 )
 def test_gateways_read_the_same_however_they_are_saved(saved, content):
     assert read_gateways(saved(content)).rows() == [
@@ -58,6 +66,9 @@ def test_gateways_in_metres(saved):
         (GATEWAYS + "cellar,152,4\n", "line 4.* not a latitude"),
         (GATEWAYS + ",52,4\n", "line 4.* not a gateway's name"),
         ("gateway,lat,lon\nroof,0,0\n", "no gateway has coordinates"),
+        pytest.param(
+            xlsx(east=[["gateway", "x"]], west=[["gateway", "y"]]), "one sheet .* has 2", id="sheets"
+        ),
     ],
 )
 def test_a_bad_table_of_gateways_is_refused(saved, content, cause):
@@ -83,6 +94,7 @@ def test_a_visits_place_joins_its_levels(saved, headings, cells, place):
     [
         "Our things\n\nName\nBob's cart, red\n\nPump 7\nTotal",
         'name,eui\n"Bob\'s cart, red",\nPump 7,00AA\nTotal',
+        "```\nname\nBob's cart, red\nPump\u00a07\nTotal\n```\n",
         "EUI;Name\n;Bob's cart, red\n;Pump 7\n;Total\n",
     ],
 )

@@ -187,3 +187,13 @@ def test_a_folder_is_refused_for_a_bad_table_no_messages_or_too_many_files(tmp_p
     monkeypatch.setattr(folders, "MAX_FILES", 1)
     with pytest.raises(ChirpfixError, match="more than 1 files"):
         chirpfix.read(tmp_path)
+
+
+def test_a_workbooks_error_cells_are_counted(tmp_path, notes):
+    with xlsxwriter.Workbook(path := tmp_path / "survey.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["roof", "place"])
+        sheet.write(1, 0, -90)
+        sheet.write_formula(1, 1, "=NA()", None, "#N/A")
+    assert chirpfix.read(path).table["place"].to_list() == [None]
+    assert "1 cell(s) with an error" in notes.text

@@ -115,7 +115,7 @@ class Sheet:
             empty = lone.filter(text == "")[LINE]
             notes = lone.filter(pl.col("0").cast(pl.String).str.strip_chars().str.contains(_PROSE))[LINE]
         if self.keep_lone_cells:
-            return empty, notes.clear()
+            return empty, batch[LINE].filter(batch["0"].str.starts_with("```"))
         is_note = (
             pl.col("0").str.contains(_COMMENT_OR_TOTAL) if batch["0"].dtype == pl.String else pl.lit(False)
         )

@@ -1,5 +1,6 @@
 """Tables that list something other than messages, such as visits or gateways."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -7,7 +8,8 @@ from pathlib import Path
 import polars as pl
 
 from chirpfix.core.errors import ChirpfixError
-from chirpfix.formats.header import given_header, header_naming
+from chirpfix.core.phrases import listed
+from chirpfix.formats.header import MAX_HEADER_LINE, given_header, header_naming
 from chirpfix.formats.headings import chosen_positions, heading_word, report_reading
 from chirpfix.formats.options import NO_OPTIONS, ReadOptions
 from chirpfix.formats.sheet import Sheet
@@ -16,6 +18,8 @@ from chirpfix.formats.values import Cells
 from chirpfix.formats.workbook import is_workbook, sheets_as_csv
 
 _MAX_BYTES = 50 * 1024**2
+
+log = logging.getLogger(__name__)
 
 
 def read_small_table(
@@ -26,15 +30,15 @@ def read_small_table(
     *,
     keep_lone_cells: bool = False,
 ) -> dict[str, Cells]:
-    """The columns of a CSV file or of a workbook's only sheet, by role.
+    """The columns of a CSV file or of a workbook, by role.
 
     `headings` gives the spellings of each role as `heading_word` does, the best first.
     `keep_lone_cells` is for a list of names, in which a row with one filled cell is not a note.
     """
     options.check_roles(list(headings))
-    text, source = _text_of(path), str(path)
+    known = {*" ".join(headings.values()).split(), *map(heading_word, options.columns.values())} - {""}
+    text, source = _text_of(path, known), str(path)
     if keep_lone_cells:
-        known = {*" ".join(headings.values()).split(), *map(heading_word, options.columns.values())} - {""}
         if options.header:
             header = given_header(text, source, options.header, skip_titles=False)
         else:
@@ -64,10 +68,21 @@ def read_small_table(
     return {role: sheet.column(rows, position) for role, position in positions.items()}
 
 
-def _text_of(path: Path) -> str:
+def _text_of(path: Path, known: set[str]) -> str:
+    """Of a workbook's sheets, those without any of the `known` headings count as notes."""
     if not is_workbook(path):
         return read_text(path, _MAX_BYTES)
     sheets = dict(sheets_as_csv(path))
-    if len(sheets) != 1:
-        raise ChirpfixError(f"{path}: the workbook must have one filled sheet, and has {len(sheets)}.")
-    return sheets.popitem()[1]
+    tables = [name for name, text in sheets.items() if len(sheets) == 1 or _has_heading(text, known)]
+    if len(tables) != 1:
+        raise ChirpfixError(
+            f"{path}: the workbook must have one sheet with such a table, and has {len(tables)}."
+        )
+    if others := [name for name in sheets if name not in tables]:
+        log.warning("%s: read the sheet %r, and skipped %s", path, tables[0], listed(others, 5))
+    return sheets[tables[0]]
+
+
+def _has_heading(text: str, known: set[str]) -> bool:
+    rows = text.split("\n", MAX_HEADER_LINE)[:MAX_HEADER_LINE]
+    return any(heading_word(cell) in known for row in rows for cell in row.split(","))

@@ -49,6 +49,8 @@ def read_blocks(path: Path) -> Iterator[str]:
 
 
 def _decoded(content: bytes, path: Path) -> str:
+    if not content:
+        return ""  # the library would warn that it cannot be decoded
     # With its byte order marks, this covers what spreadsheets and shells write.
     text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
     if "\0" in text:

@@ -15,6 +15,11 @@ _NO_NUMBER = [*NO_TEXT, "#n/a", "na", "none", "?", "-", "--", "\u2013", "\u2014"
 _LONGEST_BLANK = max(len(word.encode()) for word in _NO_NUMBER)
 _UNIT = r"(?i)\s*(dbm?|[kmg]?hz|m|°)$"
 _PLAIN_NAME = r"^[0-9][0-9A-Za-z:_-]*$"
+_SPOILED_NAMES = {
+    r"^#(DIV/0!|REF!|VALUE!|NAME\?|NUM!|NULL!|SPILL!)$": "is a spreadsheet's error, not a name",
+    # Spreadsheets write numbers of twelve digits or more like this, so two EUIs may have become one.
+    r"^\d([.,]\d+)?[eE]\+(1[1-9]|[2-9]\d|\d{3})$": "has lost digits. Enter the column again as text",
+}
 _GROUPED = r"^-?\d{1,3}(%s\d{3})+(%s\d*)?$"
 
 
@@ -56,6 +61,17 @@ def parse_numbers(text: pl.Series, *, thousands: bool = False) -> tuple[pl.Serie
         numbers = cells.select(plain.str.replace(",", ".").cast(pl.Float64, strict=False)).to_series()
     unreadable = (numbers.is_null() & text.is_not_null()) | numbers.is_infinite().fill_null(False)
     return numbers.fill_nan(None), unreadable
+
+
+def _plain_numbers(names: pl.Series) -> pl.Series:
+    """Write 7 for a full-width 7 and for 7E+00, and for 7.0 if all names end like that."""
+    if (full_width := names.str.contains(r"^[0-9\uff10-\uff19]+$")).any():
+        names = names.str.normalize("NFKC").zip_with(full_width, names)
+    if (exponent := names.str.contains(r"^-?\d(\.\d+)?[eE]\+\d\d$")).any():
+        numbers = names.cast(pl.Float64, strict=False)
+        whole = numbers.cast(pl.Int64, strict=False).cast(pl.String)
+        names = whole.zip_with(exponent & (numbers % 1 == 0), names)
+    return names.str.strip_suffix(".0") if names.str.contains(r"^-?\d+\.0$").all() else names
 
 
 @dataclass(frozen=True)
@@ -118,15 +134,17 @@ class Cells:
         return self.numbers(thousands=thousands)
 
     def names(self) -> pl.Series:
-        """The text without what spreadsheets add: an apostrophe before a formula, or ".0" after an id."""
+        """The text without what spreadsheets add: an apostrophe before a formula, or no-break spaces."""
         # A million message ids are like this, and would be slow to compare.
         if self.text.str.contains(_PLAIN_NAME).all():
             return self.text
         distinct = self.text.drop_nulls().unique(maintain_order=True)
         clean = distinct.str.strip_chars()
-        clean = clean.set(clean.is_in(NO_TEXT), None).str.normalize("NFC").str.replace(r"^'('*[=+@-])", "$1")
-        if clean.str.contains(r"^-?\d+\.0$").all():
-            clean = clean.str.strip_suffix(".0")
+        for pattern, cause in _SPOILED_NAMES.items():
+            if len(spoiled := distinct.filter(clean.str.contains(pattern))):
+                self.refuse(self.text == spoiled[0], cause)
+        clean = without(clean, clean.is_in(NO_TEXT)).str.normalize("NFC").str.replace_all(r"\p{Zs}", " ")
+        clean = _plain_numbers(clean.str.replace(r"^'('*[=+@-])", "$1"))
         return self.text if clean.equals(distinct) else self.text.replace(distinct, clean)
 
     def names_in_any_case(self) -> pl.Series:

@@ -135,7 +135,7 @@ def _gateway_readings(
     """The columns that prove to be gateways, and their receptions."""
     candidates = columns.gateways
     typical = pl.col("rssi").is_between(-200, _TYPICAL_RSSI_BELOW).fill_null(False).mean() > 0.5
-    rarely_positive = (pl.col("rssi") > 0).mean() < 0.1
+    rarely_positive = ((pl.col("rssi") > 0) & pl.col("rssi").is_finite()).mean() < 0.1
     doubtful = pl.col("column").is_in([i for i, column in enumerate(candidates) if not column.certain])
     looks_like_rssi = dict(
         readings.filter(doubtful).group_by("column").agg(typical & rarely_positive).iter_rows()

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import logging
 import re
 import zipfile
 import zlib
@@ -23,7 +24,10 @@ MAX_SHEETS = 1000
 
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _FILLED_CELL = re.compile(rb' r="([A-Z]{1,3})(\d{1,9})"[^>/]*><(?:\w+:)?(?:v|is|f)[ >/]')
+_ERROR_CELL = b' t="e"'
 _CHUNK_BYTES = 1 << 22
+
+log = logging.getLogger(__name__)
 
 
 def is_workbook(path: Path) -> bool:
@@ -95,15 +99,21 @@ def _check_archive(archive: zipfile.ZipFile, path: Path) -> None:
         raise ChirpfixError(
             f"{path}: this workbook unpacks to more than {MAX_UNPACKED_BYTES >> 20:,} MB. Save it as CSV."
         )
+    errors = 0
     for name in archive.namelist():
         if name.startswith("xl/worksheets/") and name.endswith(".xml"):
             with archive.open(name) as sheet:
-                _check_extent(sheet, path)
+                errors += _scan_sheet(sheet, path)
+    if errors:
+        log.warning("%s: took %d cell(s) with an error, such as #N/A or #REF!, for empty", path, errors)
 
 
-def _check_extent(sheet: IO[bytes], path: Path) -> None:
-    """One stray cell in a far corner would make the library ask for more memory than there is."""
-    rows = columns = 0
+def _scan_sheet(sheet: IO[bytes], path: Path) -> int:
+    """Check the sheet's extent, and count its cells with errors, which the library gives as empty.
+
+    One stray cell in a far corner would make the library ask for more memory than there is.
+    """
+    rows = columns = errors = 0
     tail = b""
     while chunk := sheet.read(_CHUNK_BYTES):
         if cells := _FILLED_CELL.findall(tail + chunk):
@@ -114,7 +124,9 @@ def _check_extent(sheet: IO[bytes], path: Path) -> None:
                 f"{path}: a sheet reaches row {rows:,} and column {columns:,}, and the limit is "
                 f"{MAX_SHEET_CELLS:,} cells. Delete stray cells, or save the table as CSV."
             )
+        errors += (tail + chunk).count(_ERROR_CELL) - tail.count(_ERROR_CELL)
         tail = chunk[-200:]
+    return errors
 
 
 def _column_number(letters: bytes) -> int:

@@ -47,6 +47,20 @@ def test_a_large_array_is_read_item_by_item(read, monkeypatch, indent):
         read(array.replace('"fCnt": 2', '"fCnt": -2'))
 
 
+@pytest.mark.parametrize("indent", [None, 1])
+@pytest.mark.parametrize("size", [30, 170, 400])
+def test_a_log_reads_the_same_wherever_its_chunks_end(read, monkeypatch, indent, size):
+    records = [json.dumps({"gateways": [{"id": "a", "rssi": -50 - i}]}, indent=indent) for i in range(9)]
+    monkeypatch.setattr(text, "_CHUNK_BYTES", size)
+    monkeypatch.setattr(json_values, "_WHOLE_ARRAY_CHARACTERS", 10)
+    for ending in ("", "\n```\n", '\n{"gateways": [{"id'):
+        assert read("\n".join(records) + ending).rssi.tolist() == [-50 - i for i in range(9)]
+    for damaged in range(1, 9):
+        above = "\n".join(records[:damaged]) + "\n"
+        with pytest.raises(ChirpfixError, match=f"line {len(above.splitlines()) + 1}: not valid JSON"):
+            read(above + '{"gateways": [{"id\n' + "\n".join(records[damaged:]))
+
+
 def test_empty_rows_count_towards_the_limit_of_cells(read):
     with pytest.raises(ChirpfixError, match="300,000 rows of 9,000 columns"):
         read(",".join(f"gw{i}" for i in range(9000)) + "\n-90,-80" + "\n" * 300_000)

@@ -33,7 +33,7 @@ VERSION_4 = {
 
 def read_log(text, source):
     log = Log(NO_OPTIONS)
-    log.add_file(text, source)
+    log.add_file(iter([text]), source)
     return log.messages()
 
 

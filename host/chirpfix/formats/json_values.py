@@ -24,52 +24,79 @@ def is_json(text: str) -> bool:
     return bool(_JSON_START.search(text, 0, _MAX_CHARACTERS_ABOVE))
 
 
-def json_values(text: str, source: str) -> Iterator[tuple[int, Any]]:
-    """Each top-level JSON value, with its offset. A large array comes item by item, to save memory."""
+def json_values(blocks: Iterator[str], source: str) -> Iterator[tuple[int, Any]]:
+    """Each top-level JSON value, with its line number. `blocks` is the text in pieces of whole lines.
+
+    A large array comes item by item, so that a log is never in memory all at once.
+    """
     decoder = json.JSONDecoder()
+    text = _at_least(_WHOLE_ARRAY_CHARACTERS, blocks)
+    is_large = len(text) > _WHOLE_ARRAY_CHARACTERS
     opening = _JSON_START.search(text, 0, _MAX_CHARACTERS_ABOVE)
-    first = end = opening.start() if opening else 0
-    if notes := text[:first].strip():
+    end = opening.start() if opening else 0
+    if notes := text[:end].strip():
         log.warning("%s: skipped %d line(s) above the log", source, len(notes.splitlines()))
-    line_end = 0
-    while found := _VALUE_START.search(text, end):
-        start = found.start()
-        if text[start] == "`" and text[start:].strip() == "```":
-            return
-        if text[start] in "[]" and len(text) > _WHOLE_ARRAY_CHARACTERS:
-            end = start + 1
-            if start >= line_end:
-                line_end = text.find("\n", start) + 1 or len(text)
+    line, start, line_end, is_first = 1, 0, 0, True
+    while text:
+        found = _VALUE_START.search(text, end)
+        line += text.count("\n", start, found.start() if found else None)
+        if not found:
+            text, start, end, line_end = _at_least(0, blocks), 0, 0, 0
             continue
-        if start >= line_end:  # most logs have a value to a line, which orjson reads three times as fast
+        start = found.start()
+        if starts_line := start >= line_end:
             line_end = text.find("\n", start) + 1 or len(text)
-            try:
-                value, end = orjson.loads(text[start:line_end]), line_end
-            except orjson.JSONDecodeError:
-                pass
-            else:
-                yield start, value
-                continue
+        if is_large and text[start] in "[]":
+            end, is_first = start + 1, False
+            continue
         try:
-            value, end = decoder.raw_decode(text, start)
+            value, end = _value_at(text, start, line_end if starts_line else None, decoder)
         except json.JSONDecodeError as error:
-            in_last_word = not _AFTER_A_WORD.search(text, error.pos) or error.msg.startswith("Unterminated")
-            in_last_line = end > first and text[start] == "{" and "\n" not in text[start:].rstrip()
-            if in_last_word and in_last_line:
-                # The program that writes the log may still be running.
-                log.warning("%s: skipped line %d, the last, which is cut short", source, error.lineno)
-                return
-            line = line_at(text, start if text.startswith('{"', start) else error.pos)
-            raise ChirpfixError(
-                f"{source}, line {line}: not valid JSON: {error.msg.removesuffix(' at')}"
-            ) from None
+            if _is_last_line(text, error.pos) and (more := _at_least(len(text) - start, blocks)):
+                text, start, end, line_end = text[start:] + more, 0, 0, 0  # the value may go on there
+                continue
+            _check_ending(text[start:], error.pos - start, error.msg, line, source, is_first)
+            return
         except (RecursionError, ValueError):
-            line = line_at(text, start)
             raise ChirpfixError(
                 f"{source}, line {line}: the JSON is nested too deeply, or a number is too long"
             ) from None
-        yield start, value
+        is_first = False
+        yield line, value
 
 
-def line_at(text: str, offset: int) -> int:
-    return text.count("\n", 0, offset) + 1
+def _at_least(characters: int, blocks: Iterator[str]) -> str:
+    """The next blocks, up to the one that makes them longer than `characters`."""
+    taken = []
+    while characters >= 0 and (block := next(blocks, None)) is not None:
+        taken.append(block)
+        characters -= len(block)
+    return "".join(taken)
+
+
+def _value_at(text: str, start: int, line_end: int | None, decoder: json.JSONDecoder) -> tuple[Any, int]:
+    """The value and its end. Most logs have a value to a line, which orjson reads three times as fast."""
+    if line_end:
+        try:
+            return orjson.loads(text[start:line_end]), line_end
+        except orjson.JSONDecodeError:
+            pass
+    return decoder.raw_decode(text, start)
+
+
+def _is_last_line(text: str, offset: int) -> bool:
+    return "\n" not in text[offset:].rstrip()
+
+
+def _check_ending(rest: str, error_at: int, cause: str, line: int, source: str, is_first: bool) -> None:
+    """Refuse the `rest` of a log, which is not JSON, unless it is a Markdown fence or a line cut short."""
+    if rest.strip() == "```":
+        return
+    in_last_word = not _AFTER_A_WORD.search(rest, error_at) or cause.startswith("Unterminated")
+    if in_last_word and not is_first and rest.startswith("{") and _is_last_line(rest, 0):
+        # The program that writes the log may still be running.
+        log.warning("%s: skipped line %d, the last, which is cut short", source, line)
+        return
+    if not rest.startswith('{"'):
+        line += rest.count("\n", 0, error_at)
+    raise ChirpfixError(f"{source}, line {line}: not valid JSON: {cause.removesuffix(' at')}") from None

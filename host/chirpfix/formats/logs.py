@@ -18,7 +18,7 @@ from chirpfix.formats.errors import NoMessages
 from chirpfix.formats.fields import typed_fields
 from chirpfix.formats.gps import find_fix, report_refusals
 from chirpfix.formats.headings import report_reading
-from chirpfix.formats.json_values import json_values, line_at
+from chirpfix.formats.json_values import json_values
 from chirpfix.formats.options import ReadOptions
 from chirpfix.formats.records import Fields, Keys, RecordReader
 from chirpfix.formats.times import is_counter
@@ -77,10 +77,9 @@ class Log:
     def __len__(self) -> int:
         return len(self._rows)
 
-    def add_file(self, text: str, source: str) -> None:
-        uplinks = events = counted_to = 0
-        line = 1
-        for offset, value in json_values(text, source):
+    def add_file(self, blocks: Iterator[str], source: str) -> None:
+        uplinks = events = 0
+        for line, value in json_values(blocks, source):
             if not uplinks and events > _MAX_EVENTS_BEFORE_AN_UPLINK:
                 break
             for item, event in enumerate(value if isinstance(value, list) else [value], 1):
@@ -89,10 +88,9 @@ class Log:
                     for uplink, fields in self._uplinks_in(event):
                         uplinks += 1
                         if self._add(uplink, fields) and fields:
-                            line, counted_to = line + text.count("\n", counted_to, offset), offset
                             self._add_fields(fields, f"{line} of {source}" if self.sources else str(line))
                 except MalformedUplink as error:
-                    where = f"line {line_at(text, offset)}" + (f", item {item}" if event is not value else "")
+                    where = f"line {line}" + (f", item {item}" if event is not value else "")
                     raise ChirpfixError(f"{source}, {where}: cannot read this uplink: {error}") from None
         if not uplinks:
             raise NoMessages(

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
@@ -125,7 +126,7 @@ class _Reader:
                     f"`chirpfix import`, then run `chirpfix label {path} --device NAME`."
                 )
             if is_json(text):
-                self._log.add_file("".join([text, *blocks]), str(path))
+                self._log.add_file(chain([text], blocks), str(path))
                 self._log_places += [place] * (len(self._log) - len(self._log_places))
             else:
                 self._add_table(str(path), self._table(text, str(path), blocks), place)

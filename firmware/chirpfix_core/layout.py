@@ -150,20 +150,20 @@ def _check_contents(table: "bytes | bytearray", plan: "list[int]", layers: "list
         )
         _require(knot <= 255 and row + by_channel * plan[kernel.CHANNELS] < plan[kernel.ROWS_PER_GATEWAY])
     _require(
-        all(_read_u16(table, at) <= MAX_GAIN for at in range(plan[kernel.GAINS_AT], plan[kernel.CELL_X_AT]))
+        all(read_u16(table, at) <= MAX_GAIN for at in range(plan[kernel.GAINS_AT], plan[kernel.CELL_X_AT]))
     )
-    _require(_read_u16(table, plan[kernel.ODDS_AT]) == kernel.ONE)
-    _require(all(_read_u16(table, plan[kernel.ODDS_AT] + i) <= kernel.ONE for i in range(kernel.COSTS)))
+    _require(read_u16(table, plan[kernel.ODDS_AT]) == kernel.ONE)
+    _require(all(read_u16(table, plan[kernel.ODDS_AT] + i) <= kernel.ONE for i in range(kernel.COSTS)))
     for cell in range(cells):
         x, y = (
-            _read_u16(table, plan[kernel.CELL_X_AT] + cell),
-            _read_u16(table, plan[kernel.CELL_Y_AT] + cell),
+            read_u16(table, plan[kernel.CELL_X_AT] + cell),
+            read_u16(table, plan[kernel.CELL_Y_AT] + cell),
         )
         _require(max(x, y) <= kernel.GRID or x == kernel.NOWHERE)
         _require(table[plan[kernel.CELL_PROFILE_AT] + cell] < plan[kernel.PROFILES])
 
 
-def _read_u16(table: "bytes | bytearray", index: int) -> int:
+def read_u16(table: "bytes | bytearray", index: int) -> int:
     return table[2 * index] | table[2 * index + 1] << 8
 
 

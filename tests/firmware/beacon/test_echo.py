@@ -140,6 +140,14 @@ def test_gateways_that_the_model_does_not_know_give_unknown(start, demo):
     assert shown(board).startswith("unknown No known gateway")
 
 
+def test_the_map_has_a_dot_at_each_surveyed_point(start, demo):
+    board = start(**demo.files)
+    Network(board)
+    board.run(10)
+    rows, columns = np.nonzero(board.wiring.display.pixels()[22:54, 88:])
+    assert (len(rows), len(set(rows)), len(set(columns))) == (24, 4, 6)
+
+
 def test_a_name_with_an_umlaut_has_its_dots(start, demo, folder):
     def headline(room):
         places = {f"A/{room}/{number}": number for number in demo.model.card.places.values()}

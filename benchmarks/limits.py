@@ -124,8 +124,8 @@ def _devices() -> None:
             f"{devices:,} devices send their first uplink, {_BURST_RATE:,} a second",
             f"{health['stored']:,} stored, drops {health['drops']}, {server.megabytes()} MB, "
             f"{cpu / devices * 1e6:.0f} µs each",
-            f"{MAX_DEVICES:,} stored",
-            health["stored"] == MAX_DEVICES,
+            "only those past the limit are dropped",
+            (health["stored"], health["drops"]) == (MAX_DEVICES, {"too_many_devices": 1000}),
         )
         _register_changes(server)
         with _answering(server) as waits:

@@ -45,7 +45,7 @@ def measure(page: Page, server: Server, devices: int) -> None:
     page.select_option("form select >> nth=0", "tag-1")
     timed("start a visit", click("form .primary"), ".figures")
     timed("stop it", click(".danger"), ".note", "Stopped")
-    timed("open Mend", click("nav [href='#visits']"), ".item", "messages")
+    timed("open Visits", click("nav [href='#visits']"), ".item", "messages")
     timed("open a visit", click(".item:not(.undone):has-text('20 messages')"), "dialog canvas")
     timed("undo it", click("dialog [value='Undo visit']"), "body:not(:has(dialog)) .undone")
 

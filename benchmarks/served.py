@@ -120,9 +120,10 @@ def temporary_postgres() -> Iterator[Any]:
 
 @contextmanager
 def temporary_mosquitto() -> Iterator[Any]:
+    """Set up as docs/networks.md advises."""
     with tempfile.TemporaryDirectory() as folder:
         broker = _test_servers()["Mosquitto"](Path(folder))
-        broker.start()
+        broker.start("allow_anonymous true", "queue_qos0_messages true", "max_queued_messages 1000000")
         try:
             yield broker
         finally:

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import httpx
 import numpy as np
@@ -35,7 +36,7 @@ def test_the_demo_runs_the_whole_chain_and_leaves_nothing_behind(cli, tmp_path):
 def test_on_a_terminal_it_ends_in_the_live_page(tmp_path):
     ours, theirs = pty.openpty()
     demo = subprocess.Popen(
-        [sys.executable, "-m", "chirpfix", "demo"],
+        [sys.executable, Path(__file__).with_name("short_demo.py"), "demo"],
         stdin=theirs,
         stdout=theirs,
         env=os.environ | {"TMPDIR": str(tmp_path), "TERM": "dumb"},  # no animation to keep reading
@@ -47,7 +48,7 @@ def test_on_a_terminal_it_ends_in_the_live_page(tmp_path):
             told = ""
             while "Ctrl-C" not in told:
                 told += terminal.readline()
-            assert re.search(r"24 presses brought \d+ fixes", told)
+            assert "Infusion pump 7 left Store." in told
             with httpx.Client(
                 base_url=re.search(r"http://\S+", told)[0], timeout=60, trust_env=False
             ) as http:
@@ -56,7 +57,7 @@ def test_on_a_terminal_it_ends_in_the_live_page(tmp_path):
                 assert len(http.get("/api/devices/Infusion pump 7/stays").json()) > 1
                 places, screens = set(), set()
                 while len(places) < 2 or len(screens) < 2:
-                    places.add(http.get("/api/devices/parcel").raise_for_status().json()["place"])
+                    places.update(parcel["place"] for parcel in http.get("/api/devices?search=parcel").json())
                     screens.add(http.get("/api/screen?device=parcel").raise_for_status().content)
                     time.sleep(0.2)
         finally:

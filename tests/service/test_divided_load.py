@@ -35,11 +35,12 @@ async def send_turns(chirpstack, turns, began):
         payload = payloads.encode_uplink(payloads.Uplink(kind))
         event = chirpstack_event(heard, began + 60 * turn, turn, f"{part}-{device}", eui, payload=payload)
         event["deviceInfo"]["applicationId"] = application
-        await chirpstack.publish(f"application/{application}/device/{eui}/event/up", json.dumps(event), qos=1)
+        await chirpstack.publish(f"application/{application}/device/{eui}/event/up", json.dumps(event))
 
 
 @asynchronous
 async def test_two_services_share_a_broker_and_a_database_server(new_site, postgres, mosquitto):
+    mosquitto.restart("allow_anonymous true", "queue_qos0_messages true")
     sites = {part: new_site(postgres.new_database(), part) for part in APPLICATIONS}
     for part, site in sites.items():
         options = {"server": "127.0.0.1", "mqtt": mosquitto.url, "application": APPLICATIONS[part]}

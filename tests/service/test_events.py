@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from chirpfix.site.inventory import inventory
+from chirpfix.provision.beacon.inventory import inventory
 from chirpfix.site.zones import Zones
 from chirpfix_core import payloads
 from tests.service.rig import START, Beacon, asynchronous, chirpstack_event, install_model, room, running

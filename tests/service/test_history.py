@@ -1,5 +1,6 @@
 import csv
 import io
+import os
 
 import pytest
 
@@ -86,6 +87,20 @@ async def test_a_new_model_locates_the_latest_messages_at_once_and_the_past_on_r
         await rig.rest(parcel, HERE)
         assert await rig.events("text") == [("parcel moved from B/B503 to A/A501.",)]
         assert [stay["end"] is None for stay in await rig.get("devices/parcel/stays")] == [False, False, True]
+
+
+@asynchronous
+async def test_a_model_that_came_while_the_service_was_stopped_is_new_whatever_its_date(site):
+    for name, (x, y) in FLOOR.gateways.items():
+        site.gateways.place(name, x=x, y=y)
+    parcel = Beacon(site, "parcel")
+    async with running(site) as rig:
+        await rig.rest(parcel, HERE)
+        assert (await rig.get("devices/parcel"))["source"] == "gateways"
+    install_model(site)
+    os.utime(site.model_path, (0, 0))
+    async with running(site, START + 600) as rig:
+        assert room((await rig.get("devices/parcel"))["place"]) == room(HERE)
 
 
 @asynchronous

@@ -21,7 +21,7 @@ def furnish(site: Site, floor: Floor) -> None:
     )
     for path, (x, y) in floor.points.items():
         site.places.add(path, x=x, y=y, plan=plan.number)
-    for name, (x, y) in floor.gateways.items():
+    for name, (x, y) in sorted(floor.gateways.items()):  # as models/demo.cfx numbers them
         site.gateways.add(name)
         site.gateways.place(name, x=x, y=y, plan=plan.number)
 

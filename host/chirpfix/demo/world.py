@@ -13,17 +13,14 @@ from anyio.from_thread import BlockingPortal, start_blocking_portal
 
 from chirpfix.demo.plan import furnish
 from chirpfix.networks.clock import VirtualClock
-from chirpfix.provision.beacon.boards import load_board
-from chirpfix.provision.beacon.contents import build_beacon_folder, site_places
 from chirpfix.service import Service
-from chirpfix.simulation.board import Packet, SimulatedBoard, host_target
+from chirpfix.simulation.board import Packet, SimulatedBoard
+from chirpfix.simulation.flashing import flash_folder
 from chirpfix.simulation.floor import FIRST_DAY, Floor
 from chirpfix.simulation.gateways import SimulatedGateways
 from chirpfix.site import Site
-from chirpfix.site.updates import note_flashed
 
 REGION = "EU868"
-BOARD = "heltec-lora32-v2"
 ANY_LOOPBACK_PORT = ("127.0.0.1", 0)
 _PLACEMENT_M = 0.1  # nobody stands on the very same spot twice
 
@@ -41,13 +38,7 @@ class World:
 
     def flash(self, beacon: str, choices: Mapping[str, Any] | None = None) -> None:
         """Give a beacon what `chirpfix flash` would, registering it if it is new."""
-        devices = self.site.devices
-        device = devices.with_chip(beacon) or devices.add(beacon)
-        model = build_beacon_folder(
-            self.files_of(beacon), self.site, device, load_board(BOARD), host_target(), choices
-        )
-        devices.flashed(beacon, chip_id=beacon, board=BOARD, model=model)
-        note_flashed(self.site.database, device.number, site_places(self.site), choices or {})
+        flash_folder(self.site, self.files_of(beacon), beacon, **(choices or {}))
 
     @contextmanager
     def day(self, number: int, hour: int = 0) -> Iterator["Day"]:

@@ -130,5 +130,10 @@ def _to_do(site: Site, options: NetworkOptions | None, known: set[str]) -> str:
         steps.append("Turn on the application's Storage Integration, from which missed uplinks are fetched.")
     if network == "chirpstack" and options and options.webhook_only:
         steps.append("Without a broker, ChirpStack takes no downlinks from us: beacons get no echo.")
+    elif network == "chirpstack":
+        steps.append(
+            "So that no uplink is lost while `serve` is stopped, add `queue_qos0_messages true` and "
+            "`max_queued_messages 1000000` to the broker's mosquitto.conf."
+        )
     steps.append("Start `chirpfix serve`, or restart it.")
     return "\n".join([f"The network is now {network}. Left to do:", *(f"- {step}" for step in steps)])

@@ -82,19 +82,17 @@ def _rescale(state: DeviceState, registry: Registry, rescalings: list[Rescaling]
 
 
 async def replay_latest(
-    site: Site, roster: Roster, locating: Locating, states: list[DeviceState], trained_at: float
+    site: Site, roster: Roster, locating: Locating, states: list[DeviceState], is_new_model: bool
 ) -> None:
     """Run these devices' latest messages through new trackers.
 
-    A device that had no position, or was last heard before the model was trained, gets its position at once.
+    A device that had no position gets one at once. If the model is new, all do.
     """
     listening = await asyncio.to_thread(listening_devices, site)
     states = [state for state in states if state.number not in listening]
 
     def is_outdated(state: DeviceState) -> bool:
-        return state.position.source != "gps" and (
-            state.heard < trained_at or state.position.status == "no_model"
-        )
+        return state.position.source != "gps" and (is_new_model or state.position.status == "no_model")
 
     if len(states) > _MAX_REPLAYED_AFTER_RESTART:
         states = list(filter(is_outdated, states))

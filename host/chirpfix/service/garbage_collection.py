@@ -5,8 +5,9 @@ import time
 
 _MAX_PAUSE_S = 0.03
 _OLDEST_GENERATION = 2
-# More than the objects that come and go between two commits, so that steady traffic starts no collection.
-_THRESHOLDS = (20_000, 2, 2)
+# More than the objects that come and go between two commits, so that steady traffic starts few
+# collections. The older generations follow closely, which keeps each of them small.
+_THRESHOLDS = (10_000, 1, 1)
 
 
 def limit_pauses() -> None:

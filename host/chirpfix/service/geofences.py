@@ -76,7 +76,7 @@ class Geofences:
         found = self._by_place.get(position.place, _NONE)
         if not self._polygons:
             return found
-        position, plan = self._with_coordinates(position), self.places.plan_of(position.place)
+        position, plan = self._with_coordinates(position), self.places.floor_of(position.place)
         return found.union(
             polygon.zone.number
             for polygon in self._near(position)
@@ -88,7 +88,7 @@ class Geofences:
         if zone not in self._polygons or position.status != "located":
             return False
         polygon = self._polygons[zone]
-        point = polygon.point_of(self._with_coordinates(position), self.places.plan_of(position.place))
+        point = polygon.point_of(self._with_coordinates(position), self.places.floor_of(position.place))
         margin_m = (
             _MIN_GPS_MARGIN_M if position.source == "gps" else _MARGIN_IN_RADII * (position.radius_m or 0)
         )

@@ -116,7 +116,7 @@ def _describe(
                 "place": places.room_paths.get(stay.place),
                 **{name: getattr(spot, name) for name in _COORDINATES},
                 "radius_m": stay.radius_m,
-                "plan": places.plan_of(stay.place),
+                "plan": None if spot.x is None else places.floor_of(stay.place),
                 "former_name": next(names, None),
             }
         )

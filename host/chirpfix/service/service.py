@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import math
 from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack, suppress
@@ -38,6 +37,7 @@ from chirpfix.site import Site
 from chirpfix.site.database import DatabaseUnavailable
 from chirpfix.site.events import gateways_reported_down
 from chirpfix.site.live import recent_raw_messages
+from chirpfix.site.saved_state import load_state, save_state
 from chirpfix.site.serve_lock import ServeLock
 from chirpfix.survey.trainer import Trainer
 
@@ -46,6 +46,7 @@ log = logging.getLogger(__name__)
 FLUSH_INTERVAL_S = 0.25
 REFRESH_INTERVAL_S = 1
 _MESSAGES_TO_LEARN_FROM = 10_000
+_LAST_MODEL_KEY = "served_model"
 
 
 class Service:
@@ -124,7 +125,7 @@ class Service:
                 self.roster.update(state)
                 self._monitor.watch_silence(state)
             self.pipeline.resume_outages(recent_raw_messages(self.site.database, _MESSAGES_TO_LEARN_FROM))
-            await self._load_model(starting=True)
+            await self._load_model()
             await self.updates.synchronise()
             await self.source.start(self.pipeline.handle, self.pipeline.answer)
             self.notifier.start()
@@ -234,7 +235,7 @@ class Service:
         states = [state for state in self.roster.states.values() if state.position.status == "no_model"]
         for state in states:
             locating.forget(state.id)
-        self._replay = asyncio.create_task(self._replay_latest(states, 0))
+        self._replay = asyncio.create_task(self._replay_latest(states))
 
     async def _take_over_edits(self) -> None:
         if await asyncio.to_thread(self.site.database.edits, "registry") == self.registry.edits:
@@ -250,7 +251,7 @@ class Service:
         if self._model_fault:  # the model may have come before its gateways
             self._model_stamp = None
 
-    async def _load_model(self, *, starting: bool = False) -> None:
+    async def _load_model(self) -> None:
         path = self.site.model_path
         try:
             status = path.stat()
@@ -261,8 +262,8 @@ class Service:
             locating = await asyncio.to_thread(Locating.load, self.site, self.registry)
             await self._stop_replay()
             self.pipeline.locating = locating
-            states, trained_at = list(self.roster.states.values()), status.st_mtime if starting else math.inf
-            self._replay = asyncio.create_task(self._replay_latest(states, trained_at))
+            states, model = list(self.roster.states.values()), f"{status.st_mtime_ns} {status.st_size}"
+            self._replay = asyncio.create_task(self._replay_latest(states, model))
             self._model_fault = None
             log.info("Locating with %s.", path)
         except FileNotFoundError:
@@ -276,10 +277,15 @@ class Service:
                 log.warning("The new model is not used: %s", error)
             self._model_fault = str(error)
 
-    async def _replay_latest(self, states: list[DeviceState], trained_at: float) -> None:
+    async def _replay_latest(self, states: list[DeviceState], model: str | None = None) -> None:
+        """`model` identifies a file that has just been loaded. No clock tells whether it is new to us."""
+        database = self.site.database
         with suppress(DatabaseUnavailable):  # the devices are then located by their next uplinks
             await asyncio.shield(self.recorder.flush())
-            await replay_latest(self.site, self.roster, self.pipeline.locating, states, trained_at)
+            is_new = model not in (None, await asyncio.to_thread(load_state, database, _LAST_MODEL_KEY))
+            await replay_latest(self.site, self.roster, self.pipeline.locating, states, is_new)
+            if is_new:
+                await asyncio.to_thread(save_state, database, _LAST_MODEL_KEY, model)
 
     async def _stop_replay(self) -> None:
         if self._replay:

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
 from functools import lru_cache
 
+import polars as pl
+
 from chirpfix.core.errors import ChirpfixError
-from chirpfix.core.messages import Position
+from chirpfix.core.messages import Messages, Position
 from chirpfix.model.gateway_map import GatewayMap
 from chirpfix.model.model import Model, load
 from chirpfix.model.model_file import model_id
@@ -66,6 +69,9 @@ class Locating:
         """Slow, since it also compiles the kernel: call it from a thread."""
         site_model = SiteModel(site)
         site_model.model.tracker().update(Fingerprint([]), 0)
+        # The first request for a device's path would otherwise wait for the compiler.
+        heard = {"message": "1", "time": datetime.now(UTC), "device": "any", "gateway": "any", "rssi": -90.0}
+        site_model.model.locate(Messages.from_receptions(pl.DataFrame([heard])), smooth=True)
         return cls(registry, site_model)
 
     def fingerprint(

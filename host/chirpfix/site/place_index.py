@@ -4,16 +4,21 @@ from collections.abc import Iterable
 from typing import Any
 
 from chirpfix.site.database import Database
+from chirpfix.site.gateways import Gateways
 from chirpfix.site.live import StoredPosition
 from chirpfix.site.places import Places, tidy_path
 from chirpfix.site.rescalings import Rescaling, all_rescalings
 from chirpfix_core.paths import room_and_point
+
+# No plan has this number. Gateways on several floors do not tell on which of them a device is.
+UNKNOWN_FLOOR = 0
 
 
 class PlaceIndex:
     def __init__(self, database: Database) -> None:
         self.by_number = {place.number: place for place in Places(database).all(removed=True)}
         self.rescalings = all_rescalings(database)
+        self._gateways_plan = _gateways_plan(database)
         self.paths: dict[int | None, str] = {number: place.path for number, place in self.by_number.items()}
         self.room_paths = {number: _room_path(path) for number, path in self.paths.items()}
         # A room has no number of its own, so the first of its places stands for it.
@@ -33,6 +38,10 @@ class PlaceIndex:
 
     def plan_of(self, place: int | None) -> int | None:
         return self.by_number[place].plan if place in self.by_number else None
+
+    def floor_of(self, place: int | None) -> int | None:
+        """The plan on which a position lies. One without a place is on that of the gateways."""
+        return self._gateways_plan if place is None else self.plan_of(place)
 
     def describe(self, position: StoredPosition) -> dict[str, Any]:
         """A position's fields, with the path that its place has now."""
@@ -60,6 +69,11 @@ class PlaceIndex:
         """The inverse of `at_current_scale`, for storing a new position with an old message."""
         later = [each for each in self.rescalings if message <= each.last_message]
         return self.rescaled(position, (each._replace(factor=1 / each.factor) for each in reversed(later)))
+
+
+def _gateways_plan(database: Database) -> int | None:
+    plans = {each.plan for each in Gateways(database).all() if each.x is not None}
+    return UNKNOWN_FLOOR if len(plans) > 1 else next(iter(plans), None)
 
 
 def _room_path(path: str) -> str:

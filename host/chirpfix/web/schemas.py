@@ -60,7 +60,7 @@ class StayResponse(BaseModel):
     x: float | None
     y: float | None
     radius_m: float | None
-    plan: int | None
+    plan: int | None = Field(description="The plan of `x` and `y`. It is 0 if the floor is not known.")
     former_name: str | None = Field(description="The device's name at the time, if it was renamed since.")
 
 

@@ -182,3 +182,28 @@ async def test_outdoors_the_map_finds_the_devices_and_explains_missing_streets(s
         await tab.sees("by GPS")
         await tab.sees("The middle of the map is 51.20000, 4.40000", "#notice")
         await tab.picture("outdoors")
+
+
+@asynchronous
+async def test_a_position_from_the_gateways_is_on_their_floor_or_on_none(site):
+    ground, upper = (site.plans.add(name, plan_png(), width_m=WIDTH_M) for name in ("Ground", "Upper"))
+    for name, x in (("tower", 5), ("library", 15)):
+        site.gateways.place(name, x=x, y=5, plan=upper.number)
+    everywhere = '{"type": "Polygon", "coordinates": [[[0, 0], [30, 0], [30, 20], [0, 20], [0, 0]]]}'
+    for plan in (ground, upper):
+        Zones(site.database).add_polygon(plan.name, everywhere, geographic=False, plan=plan.number)
+    parcel = Beacon(site, "parcel")
+    async with running(site) as rig, browsing(rig.http.base_url, DESKTOP, fragment="#live") as (tab,):
+        shown_floor, row = tab.page.locator("#floor option:checked"), tab.page.locator(".devices .item")
+        for _ in range(4):
+            rig.clock.advance(60)
+            await rig.gateways.exchange(parcel.frame(), 868_100_000, 7, [("tower", -70, 9)])
+        assert await rig.events("kind", "zone") == [("zone_entered", "Upper")]
+        assert [stay["plan"] for stay in await rig.get("devices/parcel/stays")] == [upper.number]
+        await tab.sees("from the gateways alone")
+        await row.click()
+        await expect(shown_floor).to_have_text("Upper")
+        await tab.picture("day-one")
+        site.gateways.place("tower", x=5, y=5, plan=ground.number)
+        await tab.page.locator("#floor").select_option(label="No plan")
+        await tab.sees("parcel", "#map")

@@ -9,6 +9,7 @@ const TRAIL = 20;
 const MAX_LABELLED = 12; // with more than these, only the chosen one has a label
 const MAX_DETAILED = 3; // likewise for radius and trail
 const MAX_SPREAD = 500;
+const UNKNOWN_FLOOR = 0; // gateways on several floors do not tell on which of them a device is
 const LABEL_PX = { dot: 9, base: 28, perLetter: 8.5, max: 210 };
 
 let indexed = { site: null };
@@ -16,10 +17,16 @@ let indexed = { site: null };
 /** A position's coordinates and plan, or nothing if it is not located. A model of places alone has no coordinates, but its places may. */
 export function whereIs(position) {
   if (position?.status !== "located") return {};
-  if (indexed.site !== state.site) indexed = { site: state.site, places: new Map(state.site.places.map((place) => [place.path, place])) };
+  if (indexed.site !== state.site) indexed = index(state.site);
   const place = indexed.places.get(position.place);
   const { x, y, latitude, longitude } = position;
-  return x == null && latitude == null ? (place ?? {}) : { x, y, latitude, longitude, plan: place?.plan };
+  const plan = position.place ? place?.plan : indexed.gatewaysPlan;
+  return x == null && latitude == null ? (place ?? {}) : { x, y, latitude, longitude, plan };
+}
+
+function index(site) {
+  const plans = new Set(site.gateways.filter((gateway) => gateway.x != null).map((gateway) => gateway.plan));
+  return { site, places: new Map(site.places.map((place) => [place.path, place])), gatewaysPlan: plans.size > 1 ? UNKNOWN_FLOOR : [...plans][0] };
 }
 
 /** A device that is not located is shown where it last was. */

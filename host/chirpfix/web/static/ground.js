@@ -76,7 +76,7 @@ export const ground = {
   },
 
   floorOf(thing) {
-    if (thing.x != null) return String(thing.plan ?? state.site.plans[0]?.number ?? GRID);
+    if (thing.x != null) return String((thing.plan ?? state.site.plans[0]?.number) || GRID);
     return thing.latitude != null ? WORLD : null;
   },
 

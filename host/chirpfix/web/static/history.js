@@ -130,7 +130,8 @@ function deviceDay() {
     found.follow(JSON.stringify([wanted.device, wanted.day, state.version, relocation.value.running, Math.floor(state.now() / REFRESH_S)]));
     const shown = found.value;
     const minute = Math.floor(state.now() / 60);
-    fill(result, [shown && { ...shown, path: shown.path.length }, minute], () => (shown ? describe(shown) : h("p.soft", "Choose a device to see where it was.")));
+    const prompt = wanted.device && wanted.day ? "Loading…" : "Choose a device and a day to see where it was.";
+    fill(result, [shown && { ...shown, path: shown.path.length }, minute, prompt], () => (shown ? describe(shown) : h("p.soft", prompt)));
 
     const [subject, key] = [`${shown?.name} ${shown?.day}`, `${found.loads} ${ground.generation}`];
     const floors = (shown ? ground.others : []).map((at) => ground.floorOf(at)).filter(Boolean);

@@ -33,10 +33,10 @@ export function live() {
   const zoneFilter = h("select", { "aria-label": "Zone", onchange: update });
   const filters = h(".stack", search, h(".row.even", stateFilter, zoneFilter));
   const [notes, card, heading, list, gateways] = [h(".stack"), h(".stack"), h("h3"), h(".list.devices"), h(".stack")];
-  const panel = h(".stack", notes, card, filters, heading, list, state.site.screens.map(screen), gateways);
+  const panel = h(".stack", notes, state.site.screens.map(screen), card, filters, heading, list, gateways);
   const draw = deviceMarkers(pick);
   const rows = new Map();
-  let chosen, stream, timer, wasCutOff;
+  let chosen, stream, timer, wasCutOff, drawnSite;
   let order = null; // the ids by name, until a device comes, goes or is renamed
 
   function listen() {
@@ -57,6 +57,7 @@ export function live() {
 
   function redraw() {
     timer = null;
+    drawnSite = state.site;
     ground.others = [...devices.values()].map((device) => whereIs(lastKnown(device)));
     state.onchange();
   }
@@ -129,6 +130,7 @@ export function live() {
     const cutOff = Boolean(state.fault || state.unanswered);
     if (!stream || (!cutOff && (wasCutOff || stream.readyState === EventSource.CLOSED))) listen();
     wasCutOff = cutOff;
+    if (drawnSite !== state.site) timer ??= setTimeout(redraw, FIRST_DRAW_MS); // a device's floor may have changed
     outlines.update();
     updateHealth();
     updateDevices();

@@ -133,6 +133,8 @@ def main() -> None:
     with new_site(options.beacons) as site:
         site.configure(network="chirpstack", network_options={"server": "localhost", "webhook_only": True})
         add_zones(site)
+        for path, (x, y) in floor.points.items():
+            site.places.add(path, x=x, y=y)
         restarts = asyncio.run(run(site, floor, things, options.days, rng))
         figures = score(things, read_events(site.database, after=0, limit=10**7), options.days)
     print(json.dumps({"restarts": restarts, **figures, "cpu_s": round(time.process_time())}, indent=2))

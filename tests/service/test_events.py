@@ -6,7 +6,16 @@ import pytest
 from chirpfix.provision.beacon.inventory import inventory
 from chirpfix.site.zones import Zones
 from chirpfix_core import payloads
-from tests.service.rig import START, Beacon, asynchronous, chirpstack_event, install_model, room, running
+from tests.service.rig import (
+    FLOOR,
+    START,
+    Beacon,
+    asynchronous,
+    chirpstack_event,
+    install_model,
+    room,
+    running,
+)
 
 HERE, THERE = "A/A501/1", "B/B503/4"
 CROSSINGS = ["zone_entered", "zone_left"]
@@ -87,6 +96,21 @@ async def test_a_gps_fix_is_published_and_crosses_a_polygon_but_not_at_its_edge(
             "gps",
             "survey",
         ]
+
+
+@asynchronous
+async def test_a_polygon_along_a_wall_is_left_for_the_next_room_however_wide_the_radius(site, monkeypatch):
+    monkeypatch.setattr("chirpfix.service.geofences._MARGIN_IN_RADII", 100)
+    install_model(site)
+    for path, (x, y) in FLOOR.points.items():
+        site.places.add(path, x=x, y=y)
+    outline = '{"type": "Polygon", "coordinates": [[[16, 10], [24, 10], [24, 17], [16, 17], [16, 10]]]}'
+    Zones(site.database).add_polygon("B503", outline, geographic=False)
+    parcel = Beacon(site, "parcel")
+    async with running(site) as rig:
+        for place in ("B/B503/4", "B/B502/2"):
+            await rig.rest(parcel, place, 12, seconds=300)
+        assert await rig.events("kind", zone="B503") == [("zone_entered",), ("zone_left",)]
 
 
 @asynchronous

@@ -5,11 +5,22 @@ import json
 import pytest
 
 from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.messages import Messages
 from chirpfix.core.uplink import Reception, Uplink
 from chirpfix.formats.device_table import read_device_table
+from chirpfix.site.imports import import_messages
 from chirpfix.site.retention import erase_history
 from chirpfix.site.zones import Zones
-from tests.service.rig import FLOOR, START, Beacon, asynchronous, chirpstack_event, install_model, running
+from tests.service.rig import (
+    FLOOR,
+    START,
+    Beacon,
+    asynchronous,
+    chirpstack_event,
+    install_model,
+    room,
+    running,
+)
 
 HEARD = [("west-stairs", -70, 9)]
 
@@ -158,6 +169,22 @@ async def test_without_a_model_the_position_comes_from_the_gateways_coordinates(
         assert [row["source"] for row in await rig.get("devices/tag/history")] == ["gateways"]
         body = {"receptions": [{"gateway": "tower", "rssi": -80}]}
         assert (await rig.http.post("/api/locate", json=body)).json()["latitude"] == 51.20
+
+
+@asynchronous
+async def test_devices_of_an_imported_log_are_on_the_map_and_surveyors_are_not(new_site, database_url):
+    site = new_site(database_url)
+    site.configure(network="chirpstack", network_options={"server": "127.0.0.1", "webhook_only": True})
+    install_model(site)
+    stop = "B/B503/4", *FLOOR.points["B/B503/4"]
+    import_messages(site, FLOOR.record([stop], 8, 0, "surveyor"))
+    unlabelled = FLOOR.record([stop], 8, 0, "sensor").receptions().drop("place", "x", "y")
+    import_messages(site, Messages.from_receptions(unlabelled))
+    async with running(site, START + 7 * 86400) as rig:
+        (found,) = await rig.get("devices")
+        assert (found["device"], room(found["place"]), found["presence"]) == ("sensor", "B/B503", "away")
+        rig.clock.advance(86400)
+        assert not await rig.events("kind", device="sensor")
 
 
 @asynchronous

@@ -25,19 +25,24 @@ _MAX_REPLAYED_AFTER_RESTART = 5000
 
 
 def saved_states(site: Site, registry: Registry, now: float) -> list[DeviceState]:
-    """The devices as the last run left them."""
+    """The devices as the last run left them, and those that are known only from an import."""
+    live.adopt_imported(site.database)
     memories, states = load_states(site.database), []
     for message, heard in live.last_messages(site.database, micros(now)):
         if (device := registry.devices.get(message.device)) is None:
             continue
-        memory = Memory.from_json(memories[device.number]) if device.number in memories else Memory()
+        heard_at = now - site.settings.away_after_s if heard is None else heard / 1e6
+        if device.number in memories:
+            memory = Memory.from_json(memories[device.number])
+        else:  # it fell silent before anyone was watching, which is no news
+            memory = Memory(reported_away=now - heard_at >= site.settings.away_after_s)
         states.append(
             DeviceState(
                 device.id,
                 device.number,
                 device.name,
                 message.time / 1e6,
-                now - site.settings.away_after_s if heard is None else heard / 1e6,
+                heard_at,
                 message.f_cnt,
                 registry.places.at_current_scale(message.position, message.id),
                 memory,

@@ -64,6 +64,7 @@ class Geofences:
             for place in () if zone.removed else zone.places:
                 self._by_place[place] = self._by_place.get(place, _NONE) | {zone.number}
         self._polygons = {zone.number: _Polygon(zone) for zone in zones if zone.polygon and not zone.removed}
+        self._rooms_outside: dict[tuple[int, int], bool] = {}  # by zone and room
         self._listed = list(self._polygons.values())
         self._tree = shapely.STRtree([polygon.shape for polygon in self._listed])
 
@@ -88,11 +89,23 @@ class Geofences:
         if zone not in self._polygons or position.status != "located":
             return False
         polygon = self._polygons[zone]
+        room = self.places.rooms.get(position.place)
+        if room and position.source == "survey" and self._is_room_outside(polygon, room):
+            return False  # the room is known much better than the coordinates
         point = polygon.point_of(self._with_coordinates(position), self.places.floor_of(position.place))
         margin_m = (
             _MIN_GPS_MARGIN_M if position.source == "gps" else _MARGIN_IN_RADII * (position.radius_m or 0)
         )
         return point is not None and polygon.distance_m(*point) <= margin_m
+
+    def _is_room_outside(self, polygon: _Polygon, room: int) -> bool:
+        """Whether the room has places with coordinates, and none of them lies in the polygon."""
+        if (key := (polygon.zone.number, room)) not in self._rooms_outside:
+            places = [number for number in self.places.by_number if self.places.rooms[number] == room]
+            spots = [self._with_coordinates(StoredPosition("located", number)) for number in places]
+            points = [polygon.point_of(spot, self.places.floor_of(spot.place)) for spot in spots]
+            self._rooms_outside[key] = any(points) and not any(polygon.contains(*at) for at in points if at)
+        return self._rooms_outside[key]
 
     def _near(self, position: StoredPosition) -> list[_Polygon]:
         if len(self._listed) < _MIN_POLYGONS_FOR_TREE:

@@ -14,7 +14,7 @@ from chirpfix.site.gateways import number_gateways
 from chirpfix.site.labels import put_labels
 from chirpfix.site.queries import read_messages
 from chirpfix.site.receptions import digest, pack, pack_down, unpack, unpack_down
-from chirpfix.site.schema import devices, messages, places, stays
+from chirpfix.site.schema import NO_TIME, devices, labels, messages, places, stays, visits
 
 Signal = tuple[int, float, float | None]  # a gateway's number, RSSI and SNR
 
@@ -41,7 +41,7 @@ class StoredPosition(NamedTuple):
 _IDENTITY = messages.c["device", "time", "digest"]
 _POSITION = messages.c[*StoredPosition._fields]
 _COLUMNS = [*_IDENTITY, *messages.c["f_cnt", "sf", "frequency_mhz", "receptions", "down"], *_POSITION]
-_IS_LIVE = messages.c.status.is_not(None)  # imported messages have no position
+_IS_LIVE = messages.c.status.is_not(None)  # imported messages have none, until `adopt_imported`
 # A network server's clock may be this far ahead of ours without either being wrong.
 MAX_CLOCK_SKEW_MICROS = 60_000_000
 
@@ -153,6 +153,24 @@ def _raw(database: Database, query: sa.Select[*tuple[Any, ...]]) -> list[RawMess
     ]
 
 
+def adopt_imported(database: Database) -> None:
+    """Let each device's newest message count as a live one that is not located yet, if it was imported.
+
+    A message that has a label belongs to a survey, and says nothing of where a tracked thing is.
+    """
+    own = messages.alias()
+    newest = sa.select(own.c.id).where(own.c.device == devices.c.number).order_by(own.c.time.desc()).limit(1)
+    in_visit = visits.c.device == messages.c.device, messages.c.time.between(visits.c.start, visits.c.end)
+    query = sa.select(messages.c.id).where(
+        messages.c.id.in_(sa.select(newest.scalar_subquery()).select_from(devices).where(~devices.c.removed)),
+        ~_IS_LIVE,
+        messages.c.time != NO_TIME,
+        ~sa.exists().where(labels.c.message == messages.c.id),
+        ~sa.exists().where(*in_visit),
+    )
+    update_positions(database, {row.id: StoredPosition("no_model") for row in database.rows(query)})
+
+
 def last_messages(database: Database, now: int) -> list[tuple[LocatedMessage, int | None]]:
     """Each device's last live message, and the latest time at which the device is known to have been heard.
 
@@ -206,8 +224,8 @@ def live_messages(database: Database, device: int, first: int, last: int) -> Mes
 
 
 def latest_raw_messages(database: Database, device: int, until: int, count: int) -> list[RawMessage]:
-    """A device's last `count` live messages up to the time `until`, oldest first."""
-    query = _RAW.where(messages.c.device == device, messages.c.time <= until, _IS_LIVE)
+    """A device's last `count` messages up to the time `until`, oldest first."""
+    query = _RAW.where(messages.c.device == device, messages.c.time.between(NO_TIME + 1, until))
     return _raw(database, query.order_by(messages.c.time.desc()).limit(count))[::-1]
 
 

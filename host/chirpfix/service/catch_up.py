@@ -7,10 +7,10 @@ from typing import TypeVar
 from chirpfix.service.device_state import DeviceState, Memory
 from chirpfix.service.presence import Roster
 from chirpfix.service.registry import Registry, RegistryUpdate
-from chirpfix.service.stay_finder import micros
 from chirpfix.service.trackers import Locating, strongest_first
 from chirpfix.site import Site, live
 from chirpfix.site.device_states import load_states
+from chirpfix.site.micros import micros
 from chirpfix.site.rescalings import Rescaling
 from chirpfix.site.roles import listening_devices
 from chirpfix_core.fingerprint import channel_of

@@ -6,8 +6,8 @@ from chirpfix.networks.source import Source
 from chirpfix.service.events import EventStream
 from chirpfix.service.outages import Outages
 from chirpfix.service.registry import Registry
-from chirpfix.service.stay_finder import micros
 from chirpfix.site.events import Event, EventKind
+from chirpfix.site.micros import micros
 
 log = logging.getLogger(__name__)
 

@@ -6,6 +6,7 @@ import logging
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.networks.clock import Clock
 from chirpfix.site import Site
+from chirpfix.site.micros import micros
 from chirpfix.site.retention import PAUSE_S, prune
 from chirpfix.site.saved_state import load_state, save_state
 from chirpfix.site.timeline import time_of_last_stored
@@ -46,7 +47,7 @@ class Maintenance:
         # Just after boot the date may be wrong, and one that is too late would delete too much.
         if self._clock.monotonic() - self._started < INTERVAL_S:
             now = min(now, self._newest_at_start)
-        batches = prune(self._site.database, round(max(now - days * _DAY_S, 0) * 1e6))
+        batches = prune(self._site.database, micros(max(now - days * _DAY_S, 0)))
         total = 0
         while (deleted := await asyncio.to_thread(next, batches, None)) is not None:
             total += deleted

@@ -14,12 +14,12 @@ from chirpfix.service.outages import Outages, Readings
 from chirpfix.service.presence import Roster
 from chirpfix.service.recorder import Recorder
 from chirpfix.service.registry import Registry
-from chirpfix.service.stay_finder import micros
 from chirpfix.service.trackers import NO_MODEL, Locating, strongest_first
 from chirpfix.service.updates import UpdateSender
 from chirpfix.service.visits import LiveVisits
 from chirpfix.site.devices import Device
 from chirpfix.site.live import RawMessage, Record, StoredPosition
+from chirpfix.site.micros import micros
 from chirpfix.site.receptions import pack
 from chirpfix_core import payloads
 from chirpfix_core.fingerprint import Fingerprint, channel_of

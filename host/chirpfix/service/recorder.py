@@ -10,7 +10,7 @@ from chirpfix.site.live import Record, store
 
 log = logging.getLogger(__name__)
 
-# Some 150 MB: over two minutes at 2,000 uplinks a second, and days on an ordinary site.
+# Some 150 MB: a minute at 4,000 uplinks a second, and days on an ordinary site.
 MAX_WAITING = 250_000
 _BATCH = 4096
 

@@ -9,6 +9,7 @@ from chirpfix.service.debounce import EVIDENCE_NEEDED, Debouncer
 from chirpfix.site.device_states import Change
 from chirpfix.site.events import Event, EventKind
 from chirpfix.site.live import StoredPosition
+from chirpfix.site.micros import micros
 from chirpfix.site.stays import Departure, Stay
 
 # Where there are no rooms, positions within this distance are one stay however small their radius is.
@@ -16,10 +17,6 @@ _MIN_STAY_RADIUS_OUTDOORS_M = 50
 _MIN_STAY_RADIUS_INDOORS_M = 3
 
 Rooms = Mapping[int | None, int]
-
-
-def micros(seconds: float) -> int:
-    return round(seconds * 1e6)
 
 
 def distance_m(a: StoredPosition, b: StoredPosition) -> float:

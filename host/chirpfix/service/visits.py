@@ -20,6 +20,7 @@ from chirpfix.service.recorder import Recorder
 from chirpfix.site import Site
 from chirpfix.site.database import DatabaseUnavailable
 from chirpfix.site.devices import Device
+from chirpfix.site.micros import micros
 from chirpfix.site.saved_state import load_state, save_state
 from chirpfix.site.visits import Visit
 
@@ -81,7 +82,7 @@ class LiveVisit:
             self.end("silent" if self.messages >= _MIN_UPLINKS_IN_BURST else "no_burst")
 
     def to_store(self) -> Visit:
-        start, end = round(min(self.times) * 1e6), round(max(self.times) * 1e6)
+        start, end = micros(min(self.times)), micros(max(self.times))
         return Visit.new(self.device, self.place, start, end)._replace(
             id=self.stored_id,
             first_message=self.first_message,

@@ -180,7 +180,7 @@ def number_devices(
     by_name = {row.name: row.number for row in rows}
     # A renamed device without a DevEUI goes on arriving under its old name.
     by_name |= {row.network_name: row.number for row in rows if row.network_name and not row.dev_eui}
-    by_eui = {row.dev_eui: row.number for row in rows if row.dev_eui}
+    by_eui: dict[str | None, int] = {row.dev_eui: row.number for row in rows if row.dev_eui}
     with_eui = set(by_eui.values())
     nameless = {row.number for row in rows if row.name == row.dev_eui}
     first_new = next_number(connection, devices.c.number)
@@ -212,7 +212,7 @@ def number_devices(
 
 def _called(connection: sa.Connection, texts: Sequence[str]) -> list[Device]:
     """The devices that have any of `texts` as a name or DevEUI."""
-    wanted = sa.bindparam("texts", expanding=True)
+    wanted = sa.bindparam("texts", type_=sa.Text, expanding=True)
     columns = devices.c["name", "dev_eui", "network_name"]
     query = _DEVICES.where(sa.or_(*(column.in_(wanted) for column in columns)))
     return [Device(*row) for some in chunks(texts) for row in connection.execute(query, {"texts": some})]

@@ -51,3 +51,10 @@ def weighted_mean(points: Matrix, weights: Matrix) -> Matrix:
 def batches(queries: int, candidates: int) -> list[slice]:
     size = max(_MAX_DISTANCES // candidates, 16)
     return [slice(start, start + size) for start in range(0, queries, size)]
+
+
+def distinct(levels: Matrix) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """The rows that repeat no earlier one, and for every row the index of its like among those."""
+    whole_rows = np.ascontiguousarray(levels).view(f"V{levels.itemsize * levels.shape[1]}").ravel()
+    _, first, like = np.unique(whole_rows, return_index=True, return_inverse=True)
+    return np.sort(first), first.argsort().argsort()[like]

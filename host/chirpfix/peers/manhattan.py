@@ -4,7 +4,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from chirpfix.peers.base import Matrix
+from chirpfix.peers.base import Matrix, distinct
 
 _MAX_ROUNDS = 100
 
@@ -42,17 +42,20 @@ def cluster(levels: Matrix, count: int, rng: np.random.Generator) -> tuple[Matri
 
     A centroid is its members' median per gateway, since that minimises their Manhattan distances.
     """
-    columns, sums, overlaps = np.ascontiguousarray(levels.T), levels.sum(axis=1), np.empty(len(levels))
-    starts, away = [int(rng.integers(len(levels)))], np.full(len(levels), np.inf)
+    first, like = distinct(levels)
+    patterns = levels[first]
+    columns, sums, overlaps = np.ascontiguousarray(patterns.T), patterns.sum(axis=1), np.empty(len(patterns))
+    starts, away = [int(rng.integers(len(levels)))], np.full(len(patterns), np.inf)
     while len(starts) < count:
         find_overlaps(levels[starts[-1]], columns, overlaps)
-        away = np.minimum(away, (sums + sums[starts[-1]] - 2 * overlaps).round(9))
+        away = np.minimum(away, (sums + sums[like[starts[-1]]] - 2 * overlaps).round(9))
         if not away.any():
             break
-        starts.append(rng.choice(len(levels), p=away**2 / (away @ away)))
+        weights = (away**2)[like].cumsum()
+        starts.append(int(weights.searchsorted(rng.random() * weights[-1], side="right")))
     centroids, member_of = levels[starts], np.full(len(levels), -1)
     for _ in range(_MAX_ROUNDS):
-        before, member_of = member_of, _nearest(levels, np.ascontiguousarray(centroids.T))
+        before, member_of = member_of, _nearest(patterns, np.ascontiguousarray(centroids.T))[like]
         if not (moved := before != member_of).any():
             break
         for changed in np.intersect1d(np.append(before[moved], member_of[moved]), member_of):

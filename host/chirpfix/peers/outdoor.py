@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from chirpfix.core.errors import ChirpfixError
-from chirpfix.peers.base import Matrix, Peer, batches
+from chirpfix.peers.base import Matrix, Peer, batches, distinct
 from chirpfix.peers.manhattan import cluster
 
 DISCARDED_SHARE = 0.05
@@ -19,29 +19,31 @@ Rows = NDArray[np.intp]
 
 
 class _RadioMap:
-    """Some `rows` of `levels`, ready to be searched."""
+    """Some `rows` of `levels`, ready to be searched for `k` neighbours."""
 
-    def __init__(self, levels: Matrix, rows: Rows | None = None) -> None:
-        self._rows = np.arange(len(levels)) if rows is None else rows
+    def __init__(self, levels: Matrix, rows: Rows | None = None, k: int = 1) -> None:
+        self._rows, self._k = np.arange(len(levels)) if rows is None else rows, k
+        if k == 1:  # a fingerprint that repeats an earlier one can never win
+            self._rows = self._rows[distinct(levels[self._rows])[0]]
         self._levels = levels[self._rows]
         self._half_squares = (self._levels**2).sum(axis=1) / 2
 
-    def nearest(self, queries: Matrix, k: int = 1) -> Rows:
+    def nearest(self, queries: Matrix) -> Rows:
         """As (queries, k). A map of fewer than k fingerprints repeats them."""
-        found = np.empty((len(queries), k), np.intp)
+        found, ranks = np.empty((len(queries), self._k), np.intp), np.arange(self._k) % len(self._rows)
         for some in batches(len(queries), len(self._rows)):
             distances = self._half_squares - queries[some] @ self._levels.T
-            if k == 1:  # many times as fast as sorting
+            if self._k == 1:  # many times as fast as sorting
                 found[some, 0] = distances.argmin(axis=1)
             else:
-                found[some] = distances.argsort(axis=1, kind="stable")[:, np.arange(k) % len(self._rows)]
+                found[some] = distances.argsort(axis=1, kind="stable")[:, ranks]
         return self._rows[found]
 
 
 def _search(maps: list[_RadioMap], chosen: Rows, queries: Matrix, k: int) -> Rows:
     found = np.empty((len(queries), k), np.intp)
     for i in np.unique(chosen):
-        found[chosen == i] = maps[i].nearest(queries[chosen == i], k)
+        found[chosen == i] = maps[i].nearest(queries[chosen == i])
     return found
 
 
@@ -62,12 +64,12 @@ class NearestNeighbour(_Neighbours):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         levels, self._targets = self._learn(X, y)
-        self._map = _RadioMap(levels)
+        self._map = _RadioMap(levels, k=self.k)
         return self
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         levels = self._levels(X)
-        return self._estimate(self._map.nearest(levels, self.k))
+        return self._estimate(self._map.nearest(levels))
 
 
 class StrongestGateway(_Neighbours):
@@ -80,8 +82,8 @@ class StrongestGateway(_Neighbours):
         levels, self._targets = self._learn(X, y)
         strongest = levels.argmax(axis=1)
         groups = (np.flatnonzero(strongest == gateway) for gateway in range(levels.shape[1]))
-        whole = _RadioMap(levels)
-        self._maps = [_RadioMap(levels, rows) if len(rows) else whole for rows in groups]
+        whole = _RadioMap(levels, k=self.k)
+        self._maps = [_RadioMap(levels, rows, self.k) if len(rows) else whole for rows in groups]
         return self
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
@@ -106,7 +108,7 @@ class KMeans(_Neighbours):
         count = self.clusters or round(len(levels) ** 0.5)
         self.centroids_, self.cluster_ = cluster(levels, count, np.random.default_rng(self.seed))
         self._centroids = _RadioMap(self.centroids_)
-        self._maps = [_RadioMap(levels, rows) for rows in self._members()]
+        self._maps = [_RadioMap(levels, rows, self.k) for rows in self._members()]
         return self
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
@@ -151,7 +153,7 @@ class CleanedKMeans(KMeans):
             if away.max() > self.scattered * np.median(away):
                 self.outlier_[rows] = away > self.outlying * np.median(away)
         self._uncleaned = self._maps
-        self._maps = [_RadioMap(levels, rows[~self.outlier_[rows]]) for rows in self._members()]
+        self._maps = [_RadioMap(levels, rows[~self.outlier_[rows]], self.k) for rows in self._members()]
         return self
 
     def disagreement_m(self, X: ArrayLike) -> Matrix:

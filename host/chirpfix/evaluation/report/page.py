@@ -32,7 +32,7 @@ def write_report(
 ) -> None:
     """Write one self-contained page on what `evaluate` gave with this `recipe` and `max_kb`.
 
-    It trains three smaller models. `compared` holds summaries from `compare`.
+    It trains four quick models. `compared` holds summaries from `compare`.
     """
     first = evaluations[0]
     if not first.scores.keys() & {"levels", "mean_m"}:

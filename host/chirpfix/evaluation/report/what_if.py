@@ -1,5 +1,6 @@
 """The sections on what would happen with a shorter survey, or without a gateway."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +11,7 @@ from chirpfix.core.messages import Messages
 from chirpfix.evaluation.holdout import Evaluation
 from chirpfix.evaluation.report import charts
 from chirpfix.evaluation.report.section import Chart, Section, Sources
-from chirpfix.evaluation.trials import train_uncalibrated
+from chirpfix.evaluation.trials import train_uncalibrated, with_max_steps
 from chirpfix.training.assessment import guess_where_unheard
 from chirpfix.training.pipeline import MIN_MESSAGES
 from chirpfix.training.recipe import Recipe
@@ -18,7 +19,8 @@ from chirpfix.training.score_text import accuracy_cells, metres
 from chirpfix.training.scores import in_brief, score
 from chirpfix.training.splits import covers_ground, stratified
 
-_SHARES = (1 / 8, 1 / 4, 1 / 2)
+_SHARES = (1 / 8, 1 / 4, 1 / 2, 1)
+_MAX_STEPS = 2000  # the same for each share, so that they compare
 # Smaller changes than these are within what another seed would make.
 _NOTABLE_ACCURACY = 0.03
 _NOTABLE_ERROR = 0.05
@@ -31,6 +33,10 @@ Brief = dict[str, Any]
 
 def _brief(located: pl.DataFrame, held_out: Messages, survey: Messages) -> Brief:
     return in_brief(score(guess_where_unheard(located, survey), held_out.table, calibrated=False))
+
+
+def _sample(messages: Messages) -> Messages:
+    return messages[:: math.ceil(len(messages) / _MAX_MESSAGES)]
 
 
 def _by_place(evaluation: Evaluation) -> bool:
@@ -55,20 +61,19 @@ def _change(before: Brief, after: Brief, by_place: bool) -> str:
 def survey_size_section(
     evaluation: Evaluation, recipe: Recipe, max_kb: float, progress: Callable[[float], None]
 ) -> Section | None:
-    survey, held_out, seed = evaluation.trained_on, evaluation.held_out, evaluation.model.card.seed
-    whole = _brief(evaluation.located, held_out, survey)
-    by_size = {}
+    survey, held_out, seed = evaluation.trained_on, _sample(evaluation.held_out), evaluation.model.card.seed
+    recipe, by_size = with_max_steps(recipe, _MAX_STEPS), {}
     for done, share in enumerate(_SHARES, 1):
-        some = survey[stratified(survey.table, share, np.random.default_rng(seed))]
+        some = survey[stratified(survey.table, share, np.random.default_rng(seed))] if share < 1 else survey
         if len(some) >= MIN_MESSAGES:
-            brief = _brief(train_uncalibrated(some, recipe, max_kb, seed).locate(held_out), held_out, survey)
-            if brief.keys() == whole.keys():
-                by_size[len(some)] = brief
+            located = train_uncalibrated(some, recipe, max_kb, seed).locate(held_out)
+            by_size[len(some)] = _brief(located, held_out, survey)
         progress(done / len(_SHARES))
-    if not by_size:
+    whole = by_size[len(survey)]
+    by_size = {size: brief for size, brief in by_size.items() if brief.keys() == whole.keys()}
+    if len(by_size) < 2:
         return None
-    half, by_place = by_size[max(by_size)], _by_place(evaluation)
-    by_size[len(survey)] = whole
+    half, by_place = list(by_size.values())[-2], _by_place(evaluation)
 
     plots: dict[str, dict[str, list[float]]] = {}
     if "accuracy" in whole:
@@ -94,7 +99,8 @@ def survey_size_section(
         )
     return Section(
         "Size of the survey",
-        f"Models trained on random parts of the survey, and scored on the same held-out messages. {finding}",
+        "Models trained briefly on random parts of the survey, and scored on the same held-out messages. "
+        + finding,
         [Chart(f"Scores against {axis.lower()}.", chart)],
         advice=[advice],
     )
@@ -102,7 +108,7 @@ def survey_size_section(
 
 def gateways_section(evaluation: Evaluation) -> Section | None:
     model, survey, by_place = evaluation.model, evaluation.trained_on, _by_place(evaluation)
-    held_out = evaluation.held_out[:: -(-len(evaluation.held_out) // _MAX_MESSAGES)]
+    held_out = _sample(evaluation.held_out)
     names = list(model.card.gateways)
     if len(names) < 2:
         return None

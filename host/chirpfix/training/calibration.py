@@ -17,7 +17,7 @@ from chirpfix.training.scores import errors_m, places_right
 from chirpfix_core import kernel
 
 COVERAGE = 0.9
-_MIN_COVERAGE = 0.88  # of a sample that must be covered by itself
+_MIN_COVERAGE = 0.92  # of a sample that must be covered by itself; a few blocks of ground say little
 _KNOTS = np.append(0, 2.0 ** np.arange(kernel.CURVE_KNOTS - 1))
 _KNOWN = 0.98  # the share of held-out messages that must not be "unknown"
 _MIN_MISFIT_LIMIT = 2 * kernel.MISFIT_UNIT
@@ -33,12 +33,16 @@ class Calibration:
     scale: float = 2
     offset_m: float = 0
     power: float = 1
+    spreads_m: tuple[float, float] = (0, np.inf)  # the range that the curve was fitted on
     resting_radius: float = 1.5  # the factor on the radius of a device at rest
     confidence: NDArray[Any] = field(default_factory=lambda: (1000 - 1000 * _KNOTS / kernel.ONE).clip(0))
     misfit_limit: int = 0xFFFF
 
     def radius_m(self, spread_m: Any) -> Any:
-        return self.scale * (spread_m + self.offset_m) ** self.power
+        """Below the fitted range the radius stays level, and above it grows in proportion."""
+        low, high = self.spreads_m
+        beyond = np.maximum(spread_m / high, 1)
+        return self.scale * (np.clip(spread_m, low, high) + self.offset_m) ** self.power * beyond
 
     def radius_steps(self, side_m: float) -> NDArray[Any]:
         """The kernel's curve, for a grid of this size. Two more steps cover the rounding onto the grid."""
@@ -46,10 +50,11 @@ class Calibration:
         return (np.ceil(self.radius_m(_KNOTS * step_m) / step_m) + 2).clip(0, 0x7FFF)
 
 
-def observe(model: Model, held_out: Messages, must_cover: bool = False) -> pl.DataFrame:
+def observe(model: Model, held_out: Messages, weight: float = 1, must_cover: bool = False) -> pl.DataFrame:
     """What calibration needs to know of each fix, untracked and, where messages have times, tracked too.
 
-    With `must_cover`, the radius has to hold for these fixes, however easy the other samples are.
+    `weight` is that of the whole sample, however many messages it has. With `must_cover`, the radius has to
+    hold for these fixes, however easy the other samples are.
     """
     step_m = model.lookup.millimetres(kernel.GRID) / kernel.GRID / 1000
     parts = []
@@ -59,6 +64,7 @@ def observe(model: Model, held_out: Messages, must_cover: bool = False) -> pl.Da
         known_place = held_out.table["place"].is_in(list(model.card.places)).fill_null(False).to_numpy()
         columns = {
             "must_cover": np.full(len(fixes), must_cover),
+            "weight": np.full(len(fixes), weight / max(len(fixes), 1)),
             "tracked": np.full(len(fixes), track),
             "resting": fixes[:, kernel.RESTING] / kernel.UNIT,
             "spread_m": fixes[:, kernel.SPREAD] * step_m,
@@ -74,10 +80,10 @@ def observe(model: Model, held_out: Messages, must_cover: bool = False) -> pl.Da
 
 
 def calibrate(samples: Sequence[pl.DataFrame]) -> Calibration:
-    """Each sample from `observe` counts the same, however many messages it has."""
+    """The samples come from `observe`."""
     if not (samples := [sample for sample in samples if len(sample)]):
         return Calibration()
-    fixes = pl.concat(sample.with_columns(weight=1 / pl.len().over("tracked")) for sample in samples)
+    fixes = pl.concat(samples)
     single, measured = fixes.filter(~pl.col("tracked")), fixes.drop_nulls("error_m")
     fitted: dict[str, Any] = {}
     if len(measured):
@@ -101,18 +107,21 @@ def _covering(needed: NDArray[Any], fixes: pl.DataFrame) -> float:
     return max(pooled, float(np.quantile(hard, _MIN_COVERAGE))) if len(hard) else pooled
 
 
-def _radius_curve(fixes: pl.DataFrame) -> dict[str, float]:
+def _radius_curve(fixes: pl.DataFrame) -> dict[str, Any]:
     """The scale gives the coverage, and the shape is the one with the least pinball loss."""
     spread, error, weight = fixes.select("spread_m", "error_m", "weight").to_numpy().T
     typical = max(float(spread.mean()), float(error.mean()), 1e-3)
+    low, high = np.quantile(spread, (0.02, 0.98)).clip(1e-3).tolist()
     curves = []
-    for power, share in product((0.5, 0.75, 1, 1.25), (0.003, 0.03, 0.1, 0.3, 1, 3)):
-        shape = (spread + share * typical) ** power
+    for power, share in product((0.5, 0.75, 1, 1.25, 1.5, 2), (0.003, 0.03, 0.1, 0.3, 1, 3)):
+        curve: dict[str, Any] = {"offset_m": share * typical, "power": power, "spreads_m": (low, high)}
+        shape = Calibration(1, **curve).radius_m(spread)
         scale = _covering(error / shape, fixes)
-        excess = error - scale * shape
+        # In ratios, so that the few errors of kilometres do not decide the radius for those of metres.
+        excess = np.log((error + typical / 100) / (scale * shape + typical / 100))
         loss = weight @ np.maximum(COVERAGE * excess, (COVERAGE - 1) * excess)
-        curves.append((loss, {"scale": scale, "offset_m": share * typical, "power": power}))
-    return min(curves, key=lambda curve: curve[0])[1]
+        curves.append((loss, curve | {"scale": scale}))
+    return min(curves, key=lambda scored: scored[0])[1]
 
 
 def _resting_radius(fixes: pl.DataFrame, calibration: Calibration) -> float:

@@ -148,14 +148,16 @@ class Fit:
         blank = bytes(table)
         work = np.array(make_work(blank), np.int32)
         augmenter = Augmenter(examples, inputs, recipe.augmentation, rng)
+        boundaries = chances.cumsum()[:-1]
 
         def draw(count: int) -> Batches:
-            drawn = rng.permutation(np.repeat(np.arange(len(chances)), rng.multinomial(count, chances)))
-            varied, labelled_as = augmenter.vary(drawn)
+            # Systematic sampling, which takes no longer for a large survey.
+            drawn = np.searchsorted(boundaries, (np.arange(count) + rng.random()) / count)
+            varied, labelled_as = augmenter.vary(rng.permutation(drawn))
             encoded = np.zeros((count, inputs.width), np.uint8)
             compiled.encode(blank, work, varied.words(), encoded)  # the very code that will locate
             labels = examples.label[labelled_as]
-            return encoded, target_cells[labels], target_shares[labels]
+            return encoded, target_cells.take(labels, axis=0), target_shares.take(labels, axis=0)
 
         scales = inputs.per_input([term.scale for term in inputs.terms], 1)
         steps = max(round(effort * self._steps(widths)), 1)

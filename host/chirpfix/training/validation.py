@@ -13,6 +13,7 @@ from chirpfix.training.scores import in_brief, score
 from chirpfix.training.splits import ImpossibleSplit, count_positions, covers_ground, default_split, split_by
 
 _EFFORT = 0.4  # of the recipe's steps
+_GROUND_BESIDE_TIME = 50  # as how many later messages the unseen ground counts in calibration
 _MIN_POSITIONS = 8  # for holding out ground
 # Between two visits. In the Saint Eynard log, a link's mean differs by 0.5 to 2.1 dB from day to day.
 _LINK_DB = 2.0
@@ -45,8 +46,10 @@ def validate(survey: Messages, job: Job, progress: Progress) -> Validation:
     ground = ground.with_columns(place=None)
     scores = in_brief(score(model.locate(ground), ground.table, calibrated=False))
     # Later messages of a drive show how often things are on new ground. Random rows and named points do not.
-    must_cover = split.name != "time" or not covers_ground(survey)
-    return Validation(observe(model, later), observe(model, ground, must_cover), scores)
+    if split.name == "time" and covers_ground(survey):
+        weight = min(_GROUND_BESIDE_TIME / len(later), 1)
+        return Validation(observe(model, later), observe(model, ground, weight), scores)
+    return Validation(observe(model, later), observe(model, ground, must_cover=True), scores)
 
 
 def as_on_another_day(held_out: Messages, survey: Messages, split: str, seed: int) -> Messages:

@@ -2,7 +2,7 @@
 
     score:   select_readings -> encode -> layer_forward (-> relu -> layer_forward)... -> logits_to_costs
     follow:  for a tracked device, combine those costs with its earlier ones
-    decode:  estimate (shortlist -> choose_place, find_position) -> measure_spread, measure_misfit -> fix
+    decode:  shortlist -> choose_place, find_position, measure_spread, measure_misfit -> fix
 
 `table` is the model (layout.py). `work` is 32-bit words: first the plan, which says how large things are and
 where they lie, then scratch space. Nothing here allocates.
@@ -16,7 +16,7 @@ than three values, and a `for` loop's counter after a `break`, so none of those 
 import sys
 
 if sys.implementation.name != "micropython":
-    from .viper import const, micropython, ptr8, ptr16, ptr32
+    from .viper import const, micropython, ptr8, ptr16, ptr32, uint
 
 # The plan. Sizes and settings, as in the table's header:
 GATEWAYS = const(0)
@@ -171,19 +171,27 @@ def decode(
     table: object, work: object, messages: object, at: int, fixes: object, fix: int, track: object
 ) -> int:
     """Write the fix that the cells' costs stand for, and return its status."""
-    plan, out, state = ptr32(work), ptr32(fixes), ptr32(track)
+    table_u16, plan = ptr16(table), ptr32(work)
+    out, state = ptr32(fixes), ptr32(track)
+    for i in range(FIX_WORDS):
+        out[fix + i] = 0
+    out[fix + X] = NOWHERE
+    if plan[_HEARD] == 0:
+        out[fix + STATUS] = UNHEARD
+        return UNHEARD
     settled = resting = last_place = rested = 0  # `settled` rises to UNIT as the messages of a track agree
     if plan[GAIN] > UNIT:
         settled, last_place = plan[GAIN] - UNIT, state[_LAST_PLACE]
         rested = state[_COUNTS + _REST]
         resting = settled * state[_CHANCES + _REST] >> 15
-    best = int(estimate(table, work, fixes, fix, last_place, rested))
-    if out[fix + STATUS] == UNHEARD:
-        return UNHEARD
     out[fix + RESTING] = resting
     last_radius = _ROOM_RADIUS
-    if out[fix + X] != NOWHERE:
-        out[fix + SPREAD] = int(measure_spread(table, work, out[fix + X], out[fix + Y]))
+    listed = int(shortlist(table, work))
+    best = int(choose_place(table, work, listed, fixes, fix, last_place, rested))
+    if table_u16[plan[CELL_X_AT] + best] != NOWHERE:
+        point = int(find_position(table, work, listed))
+        out[fix + X], out[fix + Y] = point >> 15, point & GRID
+        out[fix + SPREAD] = int(measure_spread(table, work, point >> 15, point & GRID))
         factor = (plan[TRACK_RADII] >> 8) * (settled - resting) + (plan[TRACK_RADII] & 255) * resting
         factor = UNIT - settled + (factor >> 6)
         radius = int(interpolate(table, plan[RADIUS_AT], out[fix + SPREAD]))
@@ -205,24 +213,6 @@ def decode(
         state[_LAST_PLACE], state[_LAST_MISFIT] = out[fix + PLACE], misfit
         state[_LAST_RADIUS] = last_radius
     return out[fix + STATUS]
-
-
-@micropython.viper
-def estimate(table: object, work: object, fixes: object, fix: int, last_place: int, rested: int) -> int:
-    """Start a fix with its place and position, and return the best cell."""
-    table_u16, plan, out = ptr16(table), ptr32(work), ptr32(fixes)
-    for i in range(FIX_WORDS):
-        out[fix + i] = 0
-    out[fix + X] = NOWHERE
-    if plan[_HEARD] == 0:
-        out[fix + STATUS] = UNHEARD
-        return 0
-    listed = int(shortlist(table, work))
-    best = int(choose_place(table, work, listed, fixes, fix, last_place, rested))
-    if table_u16[plan[CELL_X_AT] + best] != NOWHERE:
-        point = int(find_position(table, work, listed))
-        out[fix + X], out[fix + Y] = point >> 15, point & GRID
-    return best
 
 
 @micropython.viper
@@ -704,7 +694,7 @@ def find_position(table: object, work: object, listed: int) -> int:
                 tall = 0 - tall
             if wide < tall:
                 wide, tall = tall, wide
-            weight = (plan[shares + i] << 14) // (wide + (3 * tall >> 3) + 1)
+            weight = (plan[shares + i] << 14) // uint(wide + (3 * tall >> 3) + 1)
             pull_x += weight * across
             pull_y += weight * up
             pull += weight

@@ -92,13 +92,18 @@ def make_work(table: "bytes | bytearray") -> "array[int]":
     # Room for the bias row, and for padding to four rows.
     longest = max([plan[kernel.MAX_HEARD] * plan[kernel.TERMS] + plan[kernel.CONTEXTS]] + widths) + 5
     for i, word in enumerate((kernel.INDICES_AT, kernel.VALUES_AT, kernel.SUMS_AT, kernel.HEARD_AT)):
-        plan[word] = kernel.PLAN_WORDS + i * longest
+        plan[word] = _whole_lines(kernel.PLAN_WORDS) + i * _whole_lines(longest)
     work = words(plan[kernel.HEARD_AT] + 2 * plan[kernel.MAX_HEARD])
     for i, value in enumerate(plan):
         work[i] = value
     if largest_value(table, work) >> 31:
         raise ValueError("the lookup could overflow 31 bits")
     return work
+
+
+def _whole_lines(count: int) -> int:
+    """Words, rounded up to 64 bytes. A host's vector loops are quicker on lists that start a cache line."""
+    return (count + 15) // 16 * 16
 
 
 def words(count: int) -> "array[int]":

@@ -15,6 +15,10 @@ def const(value: int) -> int:
     return value
 
 
+def uint(value: int) -> int:
+    return value
+
+
 def _items(buffer: Any, kind: str) -> Any:
     view: Any = memoryview(buffer)
     return view.cast("B").cast(kind)

@@ -1,10 +1,11 @@
 """The beacon's kernel, compiled for the host by Numba and cached on disk."""
 
 import inspect
+import operator
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit, types
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 
 from chirpfix_core import kernel
 from chirpfix_core.fingerprint import MAX_RSSI, MIN_RSSI, NO_SNR
-from chirpfix_core.viper import ptr8, ptr16, ptr32
+from chirpfix_core.viper import ptr8, ptr16, ptr32, uint
 
 Words = NDArray[np.int32]
 
@@ -40,6 +41,25 @@ def _teach_pointer(cast: Callable[[object], object], item: Any) -> None:
     overload(cast)(lambda buffer: lambda buffer: address(buffer))
 
 
+class _Divisor(NamedTuple):
+    """What the kernel's `uint` gives. Processors divide several floats at once, but not several integers."""
+
+    value: float
+
+
+@overload(uint, strict=False)
+def _as_divisor(value: Any) -> Any:
+    return lambda value: _Divisor(float(value))
+
+
+@overload(operator.floordiv, strict=False, jit_options={"error_model": "numpy"})
+def _divide(dividend: Any, divisor: Any) -> Any:
+    """This is exact for a dividend from 0 to 31 bits."""
+    if getattr(divisor, "instance_class", None) is _Divisor:
+        return lambda dividend, divisor: np.int32(np.int32(dividend) / divisor.value)
+    return None
+
+
 for _cast, _item in ((ptr8, types.uint8), (ptr16, types.uint16), (ptr32, types.int32)):
     _teach_pointer(_cast, _item)
 for _, _function in inspect.getmembers(kernel, inspect.isfunction):
@@ -54,13 +74,16 @@ def _entry_points(kernel_digest: int) -> tuple[Callable[..., Any], ...]:
         assert kernel_digest
         return kernel.locate(ptr8(table), ptr32(work), ptr32(messages), count, ptr32(fixes), ptr32(track))
 
-    def locate_matrix(table: bytes, work: Words, rows: Words, rssi: NDArray[np.floating[Any]]) -> Words:
-        """Places and positions alone, for RSSI as (messages, gateways).
+    def locate_matrix(
+        table: bytes, work: Words, rows: Words, rssi: NDArray[np.floating[Any]], by_place: bool
+    ) -> Words:
+        """For RSSI as (messages, gateways), each message's place or else its x << 15 | y. Unheard is -1.
 
         `rows` is the table's row for each column, or -1.
         """
         assert kernel_digest
-        fixes = np.empty((len(rssi), kernel.FIX_WORDS), np.int32)
+        lookup, plan = ptr8(table), ptr32(work)
+        answers, fix = np.full(len(rssi), -1, np.int32), np.zeros(kernel.FIX_WORDS, np.int32)
         message = np.zeros(kernel.MESSAGE_WORDS + len(rows) + 1, np.int32)
         heard = np.empty(len(rows) + 1, np.uint32)
         for i in range(len(rssi)):
@@ -74,9 +97,14 @@ def _entry_points(kernel_digest: int) -> tuple[Callable[..., Any], ...]:
                 message[end] = kernel.pack_reading(rows[heard[k]], whole, NO_SNR)
                 end += rows[heard[k]] >= 0
             message[kernel.READINGS] = end - kernel.MESSAGE_WORDS
-            kernel.score(ptr8(table), ptr32(work), ptr32(message), 0)
-            kernel.estimate(ptr8(table), ptr32(work), ptr32(fixes), i * kernel.FIX_WORDS, 0, 0)
-        return fixes
+            if kernel.score(lookup, plan, ptr32(message), 0):
+                listed = kernel.shortlist(lookup, plan)
+                if by_place:
+                    kernel.choose_place(lookup, plan, listed, ptr32(fix), 0, 0, 0)
+                    answers[i] = fix[kernel.PLACE]
+                else:
+                    answers[i] = kernel.find_position(lookup, plan, listed)
+        return answers
 
     def smooth(table: bytes, work: Words, messages: Words, count: int, fixes: Words, track: Words) -> int:
         """As `locate` for tracked messages, with the mean costs of a forward and a backward track."""
@@ -136,8 +164,9 @@ def _entry_points(kernel_digest: int) -> tuple[Callable[..., Any], ...]:
                 inputs[i, work[work[kernel.INDICES_AT] + k]] = work[work[kernel.VALUES_AT] + k]
             at += kernel.MESSAGE_WORDS + messages[at + kernel.READINGS]
 
+    # A Locator has one scratch space, which the GIL guards while `locate_matrix` runs.
     functions = (locate, smooth, locate_matrix, costs, encode)
-    return tuple(njit(cache=True, nogil=True)(function) for function in functions)
+    return tuple(njit(cache=True, nogil=function is not locate_matrix)(function) for function in functions)
 
 
 _KERNEL_DIGEST = 1 + zlib.crc32(Path(kernel.__file__).read_bytes())
@@ -145,11 +174,10 @@ locate, smooth, locate_matrix, costs, encode = _entry_points(_KERNEL_DIGEST)
 
 
 @njit(cache=True)
-def positions(fixes: Words, metres: NDArray[np.float64], guess: NDArray[np.float64]) -> NDArray[np.float64]:
-    """x and y of each fix, given those of each grid step, and `guess` where it has none."""
-    result = np.empty((len(fixes), 2))
-    for i in range(len(fixes)):
-        for axis in range(2):
-            located = fixes[i, kernel.X] != kernel.NOWHERE
-            result[i, axis] = metres[fixes[i, kernel.X + axis], axis] if located else guess[axis]
+def positions(points: Words, metres: NDArray[np.float64], guess: NDArray[np.float64]) -> NDArray[np.float64]:
+    """x and y for what `locate_matrix` gave, from those of each grid step, and `guess` where it gave none."""
+    result = np.empty((len(points), 2))
+    for i, point in enumerate(points):
+        for axis, step in enumerate((point >> 15, point & kernel.GRID)):
+            result[i, axis] = metres[step, axis] if point >= 0 else guess[axis]
     return result

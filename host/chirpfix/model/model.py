@@ -181,7 +181,11 @@ class Model:
 
     def work(self) -> NDArray[np.int32]:
         """Scratch space of the caller's own for the kernel."""
-        return np.array(self.lookup.work, np.int32)
+        words = len(self.lookup.work)
+        room = np.empty(words + 16, np.int32)
+        start = -room.ctypes.data % 64 // 4  # of a cache line
+        room[start : start + words] = self.lookup.work
+        return room[start : start + words]
 
     @cached_property
     def compiled_lookup(self) -> Lookup:

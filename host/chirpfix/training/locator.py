@@ -55,11 +55,11 @@ class Locator(RssiEstimator):
         return self
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
-        rssi = self._queries(X)
-        fixes = compiled.locate_matrix(self.model_.table, self._work, self._rows, rssi)
-        if hasattr(self, "classes_"):
-            return self._answers[fixes[:, kernel.PLACE]]
-        return compiled.positions(fixes, self._metres, self._guess)
+        rssi, by_place = self._queries(X), hasattr(self, "classes_")
+        answers = compiled.locate_matrix(self.model_.table, self._work, self._rows, rssi, by_place)
+        if by_place:
+            return self._answers[answers.clip(0)]
+        return compiled.positions(answers, self._metres, self._guess)
 
 
 def column_names(count: int) -> tuple[str, ...]:

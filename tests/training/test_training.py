@@ -11,11 +11,14 @@ import chirpfix
 from chirpfix.core.paths import MODELS
 from chirpfix.formats.csv_out import write_csv
 from chirpfix.simulation.floor import Floor
+from chirpfix.training.fit import Fit, Job
 from chirpfix.training.labels import usable
 from chirpfix.training.partners import Partners
 from chirpfix.training.recipe import load_recipe
 from chirpfix.training.scores import errors_m, places_right
 from chirpfix.training.splits import split_by
+from chirpfix.training.table import sizes
+from chirpfix_core import layout
 
 
 def save(messages, path):
@@ -208,3 +211,12 @@ def test_partners_come_from_the_next_spots_but_never_from_another_place():
     assert set(x[partners.draw(first, 0)]) == {0}
     assert set(x[partners.draw(first, 1)]) == {1, 2, 3, 4}
     assert set(x[partners.draw(apart, 1)]) == {1.5}
+
+
+def test_a_lookup_for_beacons_leaves_room_for_its_cells(survey, quick):
+    scattered = survey.with_columns(place=None, x=pl.col("x") + pl.int_range(pl.len()) / 1000)
+    recipe = quick.model_copy(update={"cells_per_unit": 20})
+    shape = Fit(scattered, Job(recipe, layout.BEACON_BYTES)).shape
+    settings = sizes(shape.inputs, 2, shape.cells, 0, shape.profiles)
+    assert shape.cells > 400
+    assert layout.table_bytes(settings, [*shape.hidden, shape.cells]) <= layout.beacon_room(shape.cells)

@@ -1,6 +1,5 @@
 """Sharing a lookup's bytes between gateways, hidden units, cells and profiles."""
 
-from bisect import bisect_right
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,34 +45,41 @@ def choose_shape(
     inputs: Inputs, useful_cells: tuple[int, int], placed: bool, recipe: Recipe, max_bytes: int
 ) -> Shape:
     """The widest network that leaves room for its share of cells; then as many cells as fit."""
-    places, most_cells = useful_cells
+    places, max_cells = useful_cells
     if places > layout.MAX_CELLS:
         raise ChirpfixError(f"The survey has {places} places, and the limit is {layout.MAX_CELLS}.")
-    most_cells = min(most_cells, layout.MAX_CELLS)
-    fewest_cells = max(places, min(most_cells, _MIN_GROUND_CELLS))
+    max_cells = min(max_cells, layout.MAX_CELLS)
+    min_cells = max(places, min(max_cells, _MIN_GROUND_CELLS))
     inputs = inputs.within(_FIRST_LAYER_SHARE * max_bytes / _UNITS_BEFORE_OPTIONAL)
-    most_profiles = int(np.clip(_PROFILES_SHARE * max_bytes // (inputs.gateways + 2), 1, 255))
+    max_profiles = int(np.clip(_PROFILES_SHARE * max_bytes // (inputs.gateways + 2), 1, 255))
 
     def size(hidden: list[int], cells: int) -> int:
-        settings = sizes(inputs, len(hidden) + 1, cells, cells * placed, min(cells, most_profiles))
+        settings = sizes(inputs, len(hidden) + 1, cells, cells * placed, min(cells, max_profiles))
         return layout.table_bytes(settings, [*hidden, cells])
+
+    def fits(hidden: list[int], cells: int) -> bool:
+        room = min(max_bytes, layout.beacon_room(cells)) if for_beacons else max_bytes
+        return size(hidden, cells) <= room
 
     choices = [recipe.hidden]
     if recipe.shrink_to_fit:
         widest = max(recipe.hidden)
         narrower = range((widest - 1) // _UNITS_STEP * _UNITS_STEP, 0, -_UNITS_STEP)
         choices += [[min(width, cap) for width in recipe.hidden] for cap in narrower]
+    # A survey of more places than any beacon can hold still gets a lookup for the server.
+    beacons_can_hold = size(choices[-1], min_cells) <= layout.beacon_room(min_cells)
+    for_beacons = max_bytes <= layout.BEACON_BYTES and beacons_can_hold
     for hidden in choices:
-        wanted = max(fewest_cells, min(most_cells, recipe.cells_per_unit * hidden[-1]))
-        if size(hidden, fewest_cells if hidden is choices[-1] else wanted) <= max_bytes:
+        wanted = max(min_cells, min(max_cells, recipe.cells_per_unit * hidden[-1]))
+        if fits(hidden, min_cells if hidden is choices[-1] else wanted):
             # The host's vector loops are quickest on whole multiples of 16.
-            roomy = range(16, min(most_cells, 2 * wanted) + 1, 16)
-            counts = sorted({fewest_cells, wanted, min(most_cells, 2 * wanted), *roomy})
-            cells = counts[bisect_right(counts, max_bytes, key=lambda count: size(hidden, count)) - 1]
-            return Shape(inputs, hidden, cells, min(cells, most_profiles))
+            roomy = range(16, min(max_cells, 2 * wanted) + 1, 16)
+            counts = {min_cells, wanted, min(max_cells, 2 * wanted), *roomy}
+            cells = max(count for count in counts if fits(hidden, count))
+            return Shape(inputs, hidden, cells, min(cells, max_profiles))
     # Profiles take a share of whatever the budget is.
-    needed_kb = size(choices[-1], fewest_cells) / (1 - _PROFILES_SHARE) // 1024 + 1
+    needed_kb = size(choices[-1], min_cells) / (1 - _PROFILES_SHARE) // 1024 + 1
     raise ChirpfixError(
         f"A budget of {max_bytes / 1024:g} kB is too small for {inputs.gateways} gateways and "
-        f"{fewest_cells} cells with the recipe {recipe.name!r}. Give --max-kb {needed_kb:.0f} or more."
+        f"{min_cells} cells with the recipe {recipe.name!r}. Give --max-kb {needed_kb:.0f} or more."
     )

@@ -10,13 +10,21 @@ from chirpfix.core.messages import Messages
 from chirpfix.training.calibration import observe
 from chirpfix.training.fit import Fit, Job, Progress
 from chirpfix.training.scores import in_brief, score
-from chirpfix.training.splits import ImpossibleSplit, count_positions, covers_ground, default_split, split_by
+from chirpfix.training.splits import (
+    ImpossibleSplit,
+    count_positions,
+    covers_ground,
+    default_split,
+    split_by,
+    visits,
+)
 
 _EFFORT = 0.4  # of the recipe's steps
 _GROUND_BESIDE_TIME = 50  # as how many later messages the unseen ground counts in calibration
 _MIN_POSITIONS = 8  # for holding out ground
-# Between two visits. In the Saint Eynard log, a link's mean differs by 0.5 to 2.1 dB from day to day.
-_LINK_DB = 2.0
+# Between two visits. In the Saint Eynard log, a link's mean differs by 0.5 to 2.1 dB from day to day,
+# and that device was not even moved. One that is put back a hand's width away also meets other fading.
+_LINK_DB = 3.0
 _BEACON_DB = 2.0
 
 
@@ -56,6 +64,8 @@ def as_on_another_day(held_out: Messages, survey: Messages, split: str, seed: in
     """Calibrated on the very visits that it learnt from, a model would be too sure of itself on any other."""
     if split == "visit" or covers_ground(survey):
         return held_out
-    rng = np.random.default_rng(seed)
-    beacons = rng.normal(0, _BEACON_DB, len(held_out))[held_out.owner]
-    return replace(held_out, rssi=held_out.rssi + beacons + rng.normal(0, _LINK_DB, len(held_out.rssi)))
+    # A change lasts for a whole visit, so tracking cannot average it away.
+    rng, visit = np.random.default_rng(seed), visits(held_out.table).to_numpy()[held_out.owner]
+    _, link = np.unique(np.column_stack([visit, held_out.gateway]), axis=0, return_inverse=True)
+    beacons, links = rng.normal(0, _BEACON_DB, visit.max() + 1), rng.normal(0, _LINK_DB, link.max() + 1)
+    return replace(held_out, rssi=held_out.rssi + beacons[visit] + links[link])

@@ -84,17 +84,14 @@ def walks(data: Path) -> None:
         )
         for n in _RUNNING_MEANS
     )
-    tracked, smoothed = contest.ours("mean_m", track=True), contest.ours("mean_m", smooth=True)
-    ratio_row(
-        "TETAM walks, tracked: mean error",
-        tracked,
-        ("forest with its best running mean", running),
-        " m",
-        0.85,
-    )
-    ratio_row(
-        "TETAM walks, smoothed: mean error", smoothed, ("forest", contest.mean_error(forest)), " m", 0.5
-    )
+    given = [chirpfix.train(survey, seed=seed, gateways=data / "tetam-gateways.csv") for seed in SEEDS]
+    for options, words, peer, target in (
+        ({"track": True}, "tracked", ("forest with its best running mean", running), 0.85),
+        ({"smooth": True}, "smoothed", ("forest", contest.mean_error(forest)), 0.5),
+    ):
+        ratio_row(f"TETAM walks, {words}: mean error", contest.ours("mean_m", **options), peer, " m", target)
+        error = np.mean([contest.mean_error(model.locate(contest.test, **options)) for model in given])
+        ratio_row("The same, given its receivers' coordinates", float(error), peer, " m", target)
     unknown = contest.ours("unknown", track=True) / len(contest.test)
     row("TETAM walks, tracked: `unknown`", f"{unknown:.1%}", "at most 5%", unknown <= 0.05)
     contest.coverage_row(track=True)
@@ -163,8 +160,7 @@ def city(data: Path) -> None:
 def countryside(data: Path) -> None:
     contest = Contest("Sigfox, by time", *split(chirpfix.read(data / "sigfox-rural.csv.gz"), "time"))
     contest.error_row("mean", 0.75)
-    contest.coverage_row()
-    contest.coverage_row(track=True)
+    contest.coverage_row()  # its messages name no device, so there is nothing to track
 
 
 def indoors(data: Path) -> None:
@@ -174,6 +170,8 @@ def indoors(data: Path) -> None:
     survey, test = (chirpfix.read(data / f"uji-{part}.csv.gz") for part in ("train", "test"))
     contest = Contest("UJIIndoorLoc, its test set, 512 kB", survey, test, max_kb=512)
     contest.error_row("mean", 0.95)
+    untracked = "untracked", contest.ours("mean_m")
+    ratio_row("UJIIndoorLoc, tracked: mean error", contest.ours("mean_m", track=True), untracked, " m")
     ours = float(np.mean([floor_right(located) for located in contest.located()]))
     theirs, peer = max((floor_right(result.located), name) for name, result in contest.peers.items())
     row("UJIIndoorLoc: floor right", f"{ours:.1%} against {theirs:.1%} ({peer})", "as often", ours >= theirs)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from chirpfix.core.errors import ChirpfixError
-from chirpfix.formats.options import ReadOptions
+from chirpfix.formats.options import ReadOptions, header_names
 
 SiteOption = Annotated[Path, typer.Option("--site", metavar="DIR", help="The site's folder.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -37,6 +37,4 @@ def read_options(column: list[str] | None, header: str | None, place_from_name: 
             raise ChirpfixError(f"--column takes ROLE=HEADING, such as place=true_room, not {choice[:60]!r}.")
         if columns.setdefault(role.lower(), heading) != heading:
             raise ChirpfixError(f"--column names two headings for {role}. Choose one.")
-    return ReadOptions(
-        columns, [name.strip() for name in header.split(",")] if header else (), place_from_name
-    )
+    return ReadOptions(columns, header_names(header), place_from_name)

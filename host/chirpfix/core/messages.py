@@ -270,4 +270,4 @@ def _order_without_repeats(
     at = np.flatnonzero(is_repeat | np.roll(is_repeat, -1))
     copies = order[at]
     order[at] = copies[np.lexsort((-snr[copies], -rssi[copies], link[at]))]
-    return order[~is_repeat]
+    return np.delete(order, is_repeat)

@@ -30,4 +30,10 @@ class ReadOptions:
             raise ChirpfixError("Take the place either from a --column or with --place-from-name, not both.")
 
 
+def header_names(header: str | Sequence[str] | None) -> list[str]:
+    """The names of `--header`, given as a list or separated by commas."""
+    names = header.split(",") if isinstance(header, str) and header else header
+    return [name.strip() for name in names or ()]
+
+
 NO_OPTIONS = ReadOptions()

@@ -16,7 +16,7 @@ from chirpfix.formats.folders import files_in
 from chirpfix.formats.header import first_row_header
 from chirpfix.formats.json_values import is_json
 from chirpfix.formats.logs import Log
-from chirpfix.formats.options import MESSAGE_ROLES, NO_OPTIONS, ReadOptions
+from chirpfix.formats.options import MESSAGE_ROLES, NO_OPTIONS, ReadOptions, header_names
 from chirpfix.formats.sheet import Sheet
 from chirpfix.formats.tables import read_table
 from chirpfix.formats.text import bare_name, read_blocks
@@ -66,8 +66,7 @@ def read(
     Example:
         messages = chirpfix.read("survey.csv", "logs/", columns={"place": "true_room"})
     """
-    names = header.split(",") if isinstance(header, str) and header else header
-    options = ReadOptions(columns or {}, [name.strip() for name in names], place_from_name)
+    options = ReadOptions(columns or {}, header_names(header), place_from_name)
     flat: list[Source] = []
     for source in sources:
         if isinstance(source, str | os.PathLike | pl.DataFrame | PandasFrame):

@@ -16,7 +16,9 @@ from targets import rows_by_size
 _READ = (
     "/", "/openapi.json", "/api/health", "/api/pulse", "/api/site", "/api/plans/1/image",
     "/api/devices", "/api/devices.geojson", "/api/devices/tag-1", "/api/devices/tag-1/history",
-    "/api/devices/tag-1/history.geojson", "/api/survey/progress", "/api/visits",
+    "/api/devices/tag-1/history.geojson", "/api/devices/tag-1/history?smooth=true",
+    "/api/stays?place=A", "/api/events", "/api/zones", "/api/rules", "/api/updates", "/metrics",
+    "/api/devices/tag-1/stays", "/api/survey/progress", "/api/visits",
     "/api/visits/signals?device=tag-1&first=0&last=4000000000000000",
 )  # fmt: skip
 _REPEATS = 20
@@ -95,7 +97,8 @@ def _webhook(server: Server) -> Callable[[], object]:
 def _request(server: Server, method: str, path: str, body: Any = None, repeats: int = 1) -> tuple[str, str]:
     content: Any = {"content" if isinstance(body, bytes) else "json": body}
     figure = _timed(lambda: server.http.request(method, path, **content).raise_for_status(), repeats)
-    return f"`{method} {path.partition('?')[0]}`", figure
+    route = path if path.endswith("smooth=true") else path.partition("?")[0]
+    return f"`{method} {route}`", figure
 
 
 def _timed(action: Callable[[], object], repeats: int = 1) -> str:

@@ -54,6 +54,11 @@ def main(data: Path) -> None:
         row("`convert`, a million messages", f"{used.seconds:.1f} s, {used.gigabytes:.1f} GB")
         for words, path in (("a column per gateway", table), ("a row per reception", canonical)):
             _locate_beside_polars(f"`locate`, a million messages, {words}", model, path)
+        _write_as_exported(canonical, table)
+        _locate_beside_polars("`locate`, the same with times, devices, channels and SNRs", model, table)
+        for option in ("--track", "--smooth"):
+            used = run("locate", model, table, option)
+            row(f"`locate {option}`, a million messages", f"{used.seconds:.1f} s, {used.gigabytes:.1f} GB")
 
 
 def _locate_beside_polars(work: str, model: Path, table: Path) -> None:
@@ -70,6 +75,21 @@ def _locate_beside_polars(work: str, model: Path, table: Path) -> None:
     seconds, gigabytes = min(used.seconds for used in ours), max(used.gigabytes for used in ours)
     ratio_row(work, seconds, ("Polars, reading and writing", min(theirs)), " s", 3)
     row(f"{work}: memory", f"{gigabytes:.2f} GB", "1 GB", gigabytes < 1)
+
+
+def _write_as_exported(canonical: Path, path: Path) -> None:
+    """Fill the columns that a site's export has, as if 1,000 devices sent in turn."""
+    number = pl.col("message")
+    pl.scan_csv(canonical).with_columns(
+        time=pl.from_epoch(1_800_000_000_000 + 1301 * number, "ms"),
+        device=pl.format("beacon-{}", number % 1000),
+        f_cnt=number // 1000,
+        sf=7 + number % 6,
+        frequency_mhz=(8681 + 2 * (number % 3)) / 10,
+        snr=(pl.col("rssi") + 110) / 2,
+        latitude=None,
+        longitude=None,
+    ).sink_csv(path, datetime_format="%Y-%m-%dT%H:%M:%S%.fZ")
 
 
 def _write_wide(survey: Messages, count: int, path: Path) -> None:

@@ -70,7 +70,9 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
-    atexit.register(gc.freeze)  # or Python's last collections would search all libraries' objects, for 0.3 s
+    # The libraries make many objects and little garbage, so searching them slows both start and exit.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     logging.basicConfig(format="%(message)s")
     logging.getLogger("chirpfix").setLevel(logging.INFO)
     try:

@@ -3,10 +3,11 @@
 import logging
 import sys
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -22,6 +23,11 @@ from chirpfix.cli.survey import (
 )
 from chirpfix.survey.site_files import check_not_for_site, read_for
 
+if TYPE_CHECKING:
+    from polars import DataFrame
+
+    from chirpfix.model.model import Model
+
 app = typer.Typer()
 
 log = logging.getLogger(__name__)
@@ -30,6 +36,8 @@ log = logging.getLogger(__name__)
 _WORTH_COMPILING_BYTES = 2_000_000
 # Working in parts keeps the memory small, and the arrays within the processor's cache.
 _MESSAGES_PER_PART = 50_000
+# Files of this size take long enough to read for the compiled kernel to load meanwhile.
+_LARGE_BYTES = 20_000_000
 
 Files = Annotated[
     list[Path], typer.Argument(metavar="FILE...", help="Tables, workbooks, logs, or folders of them.")
@@ -135,20 +143,22 @@ def locate(
     place_from_name: PlaceFromNameOption = False,
 ) -> None:
     """Print the position of each message as CSV."""
-    import polars as pl
-
     from chirpfix.core.threads import in_threads
     from chirpfix.formats.csv_out import write_csv
     from chirpfix.model.model import Engine, load
     from chirpfix.model.tracks import latest_positions
 
-    messages = read_for(loaded := load(model), model, files, read_options(column, header, place_from_name))
+    loaded = load(model)
+    with ThreadPoolExecutor(1) as meanwhile:
+        if on == Runner.HOST and sum(file.stat().st_size for file in files) > _LARGE_BYTES:
+            meanwhile.submit(_load_kernel, loaded)
+        messages = read_for(loaded, model, files, read_options(column, header, place_from_name))
     engine: Engine = on.value
     if on == Runner.HOST and not smooth and len(messages) * len(loaded.table) < _WORTH_COMPILING_BYTES:
         engine = "python"
     locate_part = partial(loaded.locate, track=track, smooth=smooth, down=down or (), on=engine)
     if track or smooth or latest or engine != "host":
-        parts: Iterable[pl.DataFrame] = [locate_part(messages)]
+        parts: Iterable[DataFrame] = [locate_part(messages)]
     else:
         parts = in_threads(locate_part, messages.parts(_MESSAGES_PER_PART))
     unheard = 0
@@ -161,3 +171,12 @@ def locate(
             "No gateway of the model heard %d of %d messages. It knows names like %s; the files have %s.",
             *(unheard, len(messages), known, given or "none"),
         )
+
+
+def _load_kernel(model: "Model") -> None:
+    """Numba loads it on the first call."""
+    import polars as pl
+
+    from chirpfix.core.messages import Messages
+
+    model.fixes(Messages.from_receptions(pl.DataFrame({"message": ["unheard"]})))

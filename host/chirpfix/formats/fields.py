@@ -7,6 +7,7 @@ from dataclasses import replace
 import polars as pl
 
 from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.threads import in_threads
 from chirpfix.formats.options import PLACE_LEVELS
 from chirpfix.formats.times import parse_times
 from chirpfix.formats.values import NO_TEXT, Cells, parse_numbers
@@ -37,10 +38,11 @@ def typed_fields(
     fields = {}
     if levels := _place_levels(cells, chosen):
         fields["place"] = place_paths([cells.pop(role) for role in levels])
-    for role, parse in _PARSERS.items():
-        if role in cells:
-            fields[role] = cells.pop(role).by_runs(parse)
-    return fields, set(cells)
+    roles = [role for role in _PARSERS if role in cells]
+    fields.update(
+        zip(roles, in_threads(lambda role: cells[role].by_runs(_PARSERS[role]), roles), strict=True)
+    )
+    return fields, cells.keys() - roles
 
 
 def _place_levels(cells: dict[str, Cells], chosen: Collection[str]) -> list[str]:

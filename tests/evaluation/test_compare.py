@@ -96,7 +96,7 @@ def test_confusions_come_worst_first_at_any_level():
         Confusion("A/1", "B/1", 1, 0.25),
     ]
     assert confused_places(located, labels, level=1) == [Confusion("A", "B", 1, 0.125)]
-    assert len(confused_places(located, labels, least_share=0.5)) == 1
+    assert len(confused_places(located, labels, min_share=0.5)) == 1
 
 
 def test_the_command_compares_reports_and_prints_json(run, saved, town, tmp_path):

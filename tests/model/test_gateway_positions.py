@@ -6,8 +6,10 @@ import pytest
 
 import chirpfix
 from chirpfix.core.messages import Position
+from chirpfix.model import fallback
+from chirpfix.model.centroid import Estimate
 from chirpfix.model.fallback import combine
-from chirpfix.model.gateway_map import Estimate, GatewayMap
+from chirpfix.model.gateway_map import GatewayMap
 from chirpfix.model.tracker import DeviceTracker
 from chirpfix.simulation.floor import Floor
 from chirpfix.training.scores import score
@@ -75,12 +77,25 @@ def test_two_positions_that_are_about_as_good_are_averaged():
     assert combine(surveyed, Estimate(50, 0, 200, new_share=0.5), gateways)[5:] == (30, 0, 160, "gateways")
 
 
-def test_live_and_from_a_table_the_answers_are_the_same(with_gateways):
+@pytest.mark.parametrize("worth_compiling", [1, 1000])
+def test_live_and_from_a_table_the_answers_are_the_same(with_gateways, monkeypatch, worth_compiling):
+    monkeypatch.setattr(fallback, "_WORTH_COMPILING", worth_compiling)
     trip = FLOOR.record([(None, 45, -55), (None, 4, 4), (None, 5, 50)], 15, 7, "parcel")
     tracker = with_gateways.tracker()
     live = [tracker.update(seen, 10) for seen in fingerprints(with_gateways, trip)]
     assert {position.source for position in live} == {"survey", "gateways"}
     assert live == with_gateways.locate(trip, track=True).drop("message", "time", "device").rows()
+
+
+def test_smoothing_gives_the_first_message_the_help_of_later_ones():
+    log = pl.DataFrame({"time": [f"2027-01-01 10:0{i}" for i in range(2)], "a": [-90, -90], "b": [-90, -92]})
+    messages = chirpfix.read(log.with_columns(device=pl.lit("van")))
+    model = chirpfix.train(
+        messages, gateways=pl.DataFrame({"gateway": ["a", "b"], "x": [0, 100], "y": [0, 0]})
+    )
+    assert model.locate(messages)["x"].to_list() == [50, 38.686]
+    assert model.locate(messages, track=True)["x"].to_list() == [50, 44.343]
+    assert model.locate(messages, smooth=True)["x"].to_list() == [47.172, 41.515]
 
 
 def test_gateways_in_degrees_never_answer_for_a_model_in_metres(model):

@@ -35,10 +35,10 @@ def answers_by_place(located: pl.DataFrame, labels: pl.DataFrame, level: int = A
 
 
 def confused_places(
-    located: pl.DataFrame, labels: pl.DataFrame, level: int = ALL_LEVELS, least_share: float = 0.1
+    located: pl.DataFrame, labels: pl.DataFrame, level: int = ALL_LEVELS, min_share: float = 0.1
 ) -> list[Confusion]:
     """The worst first. `located` is from `Model.locate` on held-out messages, and `labels` their table."""
     wrong = answers_by_place(located, labels, level).filter(
-        pl.col("place") != pl.col("taken_for"), pl.col("share") >= least_share
+        pl.col("place") != pl.col("taken_for"), pl.col("share") >= min_share
     )
     return [Confusion(*row) for row in wrong.iter_rows()]

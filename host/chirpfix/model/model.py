@@ -103,9 +103,7 @@ class Model:
             readings = Readings.of(messages, list(self.card.gateway_positions), down)
             in_lookup = self.card.gateways if self.table else ()
             surveyed = {row for row, name in enumerate(self.card.gateway_positions) if name in in_lookup}
-            return with_gateway_positions(
-                located, messages, readings, self._gateway_map, surveyed, track, smooth
-            )
+            return with_gateway_positions(located, readings, self._gateway_map, surveyed, track, smooth)
         return located
 
     def fixes(

@@ -3,8 +3,9 @@
 from typing import TYPE_CHECKING
 
 from chirpfix.core.messages import Position
-from chirpfix.model.fallback import combine, is_doubtful
-from chirpfix.model.gateway_map import Estimate, GatewayMap, follow
+from chirpfix.model.centroid import Estimate, follow
+from chirpfix.model.fallback import combine, is_doubtful, surveyed_radius_m
+from chirpfix.model.gateway_map import GatewayMap
 from chirpfix_core.fingerprint import Fingerprint
 from chirpfix_core.tracker import Tracker
 
@@ -39,10 +40,10 @@ class DeviceTracker:
             self._track, self._track_map = None, gateways
         if gateways is None or (model and not model.shares_coordinates(gateways)):
             return position
-        located, radius_m = position.status == "located", position.radius_m or 0
-        if is_doubtful(located, radius_m, gateways) and (
-            estimate := gateways.estimate(fingerprint.readings, self._surveyed)
-        ):
-            self._track, self._since_track_s = follow(self._track, estimate, self._since_track_s), 0
-            return combine(position, self._track, gateways)
-        return position
+        if not is_doubtful(surveyed_radius_m(position), gateways):
+            return position
+        if not (estimate := gateways.estimate(fingerprint.readings, self._surveyed)):
+            return position
+        self._track = follow(self._track, estimate, self._since_track_s) if self._track else estimate
+        self._since_track_s = 0
+        return combine(position, self._track, gateways)

@@ -12,7 +12,7 @@ def confusions(training: Training) -> dict[str, list[str]]:
     """Places, each with those that it is taken for. Only held-out visits can tell."""
     found: dict[str, list[str]] = {}
     if training.split == "visit":
-        for wrong in confused_places(training.located, training.labels, least_share=_SHARE_IN_ANOTHER_ROOM):
+        for wrong in confused_places(training.located, training.labels, min_share=_SHARE_IN_ANOTHER_ROOM):
             if _room(wrong.place) != _room(wrong.taken_for) or wrong.share >= _SHARE_IN_THE_SAME_ROOM:
                 found.setdefault(wrong.place, []).append(wrong.taken_for)
     return found

@@ -1,0 +1,119 @@
+"""The arithmetic of positions from gateways, in metres. It runs as plain Python, or by Numba for a batch."""
+
+import math
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chirpfix_core.kernel import FIRST
+
+MAX_RADIUS_M = 15_000.0
+_RADIUS_PER_SPACING = 1.9  # covers a little over 90% in a city and in a hall
+_WINDOW = 4  # messages that a track averages
+_GATE = 1 / 3  # of the radius: an estimate further from the track than this starts a new one
+_MAX_RADIUS_RATIO = 2  # an estimate that is this much wider than the survey's adds nothing to it
+
+Matrix = NDArray[np.float64]
+
+
+class Estimate(NamedTuple):
+    east_m: float
+    north_m: float
+    radius_m: float
+    new_share: float = 0.0  # of the signal power, from gateways that the survey never saw
+    messages: int = 1
+
+
+def centroid(receptions: Iterable[Any]) -> Estimate:
+    """The centroid of the gateways, weighted by signal power.
+
+    A reception is its gateway's east, north and spacing, whether the survey never saw it, and the level.
+    """
+    total = new = east = north = spacing = 0.0
+    strongest = -math.inf
+    for east_m, north_m, spacing_m, is_new, level in receptions:
+        power = 10 ** (level / 10)
+        total += power
+        new += power * is_new
+        east += power * east_m
+        north += power * north_m
+        spacing += power * spacing_m
+        strongest = max(strongest, level)
+    # The level bounds the radius, by the range at which it is heard through walls and in the open.
+    through_walls, in_the_open = 10 ** ((-40 - strongest) / 35), 10 ** ((-10 - strongest) / 22)
+    radius = min(max(_RADIUS_PER_SPACING * spacing / total, through_walls), in_the_open, MAX_RADIUS_M)
+    return Estimate(east / total, north / total, radius, new / total, 1)
+
+
+def follow(track: Estimate, new: Estimate, seconds: float) -> Estimate:
+    """The track after a new estimate: their running mean, unless the device has clearly moved."""
+    moved_m = math.hypot(new.east_m - track.east_m, new.north_m - track.north_m)
+    if not 0 <= seconds < FIRST or moved_m > _GATE * new.radius_m:
+        return new
+    return blend(track, new, 1 / min(track.messages + 1, _WINDOW))
+
+
+def blend(old: Estimate, new: Estimate, share: float) -> Estimate:
+    return Estimate(
+        old.east_m + share * (new.east_m - old.east_m),
+        old.north_m + share * (new.north_m - old.north_m),
+        old.radius_m + share * (new.radius_m - old.radius_m),
+        new.new_share,
+        old.messages + 1,
+    )
+
+
+def merge(surveyed: Estimate, estimate: Estimate) -> tuple[Estimate, float]:
+    """The weighted mean of the survey's position and the gateways', and the gateways' share in it.
+
+    The survey's radius is infinite where it could not locate a message, and 0 where it has no coordinates.
+    """
+    if surveyed.radius_m == math.inf:
+        return estimate, 1.0
+    if estimate.radius_m > _MAX_RADIUS_RATIO * surveyed.radius_m:
+        return surveyed, 0.0
+    share = 1 / (1 + (estimate.radius_m / surveyed.radius_m) ** 2)
+    share += (1 - share) * estimate.new_share  # the model is blind to what those gateways heard
+    return blend(surveyed, estimate, share), share
+
+
+def merge_all(
+    surveyed: Matrix, receptions: Matrix, spans: NDArray[np.intp], seconds: NDArray[np.intp], smooth: bool
+) -> Matrix:
+    """East, north, radius and the gateways' share, for messages in the order of their tracks.
+
+    For each message, `surveyed` has east, north and radius, `spans` its start and end in `receptions`,
+    and `seconds` the time since the message before it.
+    """
+    estimates = [centroid(receptions[start:end]) for start, end in spans]
+    tracked, backward = estimates.copy(), estimates[-1]
+    for i in range(1, len(tracked)):
+        tracked[i] = follow(tracked[i - 1], estimates[i], seconds[i])
+    if smooth:
+        tracked[-1] = blend(tracked[-1], backward, 0.5)
+        for i in range(len(tracked) - 2, -1, -1):
+            backward = follow(backward, estimates[i], seconds[i + 1])
+            tracked[i] = blend(tracked[i], backward, 0.5)
+    merged = np.empty((len(tracked), 4))
+    for i, (east, north, radius) in enumerate(surveyed):
+        mean, share = merge(Estimate(east, north, radius, 0.0, 1), tracked[i])
+        merged[i, 0], merged[i, 1], merged[i, 2], merged[i, 3] = (
+            mean.east_m,
+            mean.north_m,
+            mean.radius_m,
+            share,
+        )
+    return merged
+
+
+@cache
+def compiled_merge_all() -> Callable[..., Matrix]:
+    from numba import njit
+    from numba.extending import register_jitable
+
+    for function in (centroid, follow, blend, merge):
+        register_jitable(function)
+    return njit(cache=True, nogil=True)(merge_all)

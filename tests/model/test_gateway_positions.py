@@ -90,9 +90,8 @@ def test_live_and_from_a_table_the_answers_are_the_same(with_gateways, monkeypat
 def test_smoothing_gives_the_first_message_the_help_of_later_ones():
     log = pl.DataFrame({"time": [f"2027-01-01 10:0{i}" for i in range(2)], "a": [-90, -90], "b": [-90, -92]})
     messages = chirpfix.read(log.with_columns(device=pl.lit("van")))
-    model = chirpfix.train(
-        messages, gateways=pl.DataFrame({"gateway": ["a", "b"], "x": [0, 100], "y": [0, 0]})
-    )
+    gateways = pl.DataFrame({"gateway": ["a", "b"], "x": [0, 100], "y": [0, 0]})
+    model = chirpfix.train(messages, gateways=gateways)
     assert model.locate(messages)["x"].to_list() == [50, 38.686]
     assert model.locate(messages, track=True)["x"].to_list() == [50, 44.343]
     assert model.locate(messages, smooth=True)["x"].to_list() == [47.172, 41.515]

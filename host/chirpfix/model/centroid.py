@@ -100,12 +100,7 @@ def merge_all(
     merged = np.empty((len(tracked), 4))
     for i, (east, north, radius) in enumerate(surveyed):
         mean, share = merge(Estimate(east, north, radius, 0.0, 1), tracked[i])
-        merged[i, 0], merged[i, 1], merged[i, 2], merged[i, 3] = (
-            mean.east_m,
-            mean.north_m,
-            mean.radius_m,
-            share,
-        )
+        merged[i] = mean.east_m, mean.north_m, mean.radius_m, share
     return merged
 
 

@@ -47,6 +47,11 @@ class Augmenter:
     def vary(self, messages: NDArray[Any]) -> tuple[Readings, NDArray[Any]]:
         """A variation of each of `messages`, and the message whose label it should get."""
         amounts, inputs, rng, count = self._amounts, self._inputs, self._rng, len(messages)
+        if amounts == Augmentation():
+            source, owner = self._receptions(messages)
+            readings = self._readings
+            heard = readings.row[source], readings.rssi[source], readings.snr[source]
+            return Readings(owner, *heard, readings.channel[messages], readings.sf[messages]), messages
         partners, real = messages.copy(), messages < self._real
         partners[real] = self._partners.draw(messages[real], amounts.next_door)
         borrowed = rng.random(count, np.float32) * 0.5 * (rng.random(count) < amounts.crossover)
@@ -99,12 +104,15 @@ class Augmenter:
         self, messages: NDArray[Any], partners: NDArray[Any], borrowed: NDArray[Any]
     ) -> tuple[NDArray[Any], NDArray[Any]]:
         """Readings and their new owners. Each gateway, heard or not, is as in the message or its partner."""
-        pairs = np.column_stack([messages, partners]).ravel()
-        counts = self._counts[pairs]
-        member = np.repeat(np.arange(len(pairs), dtype=np.int32), counts)
-        source = (self._starts[pairs] - counts.cumsum() + counts)[member] + np.arange(len(member))
+        source, member = self._receptions(np.column_stack([messages, partners]).ravel())
         owner = member >> 1
         first_coin = self._rng.integers(_COINS, size=len(messages), dtype=np.int32)
         coin = self._coins[(first_coin[owner] + self._readings.row[source]) & (_COINS - 1)]
         kept = (coin < borrowed[owner]) == (member & 1)
         return source[kept], owner[kept]
+
+    def _receptions(self, messages: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+        """The index of each reading of `messages`, and which of them it belongs to."""
+        counts = self._counts[messages]
+        owner = np.repeat(np.arange(len(messages), dtype=np.int32), counts)
+        return (self._starts[messages] - counts.cumsum() + counts)[owner] + np.arange(len(owner)), owner

@@ -20,7 +20,7 @@ from chirpfix.training.scores import in_brief, score
 from chirpfix.training.splits import covers_ground, stratified
 
 _SHARES = (1 / 8, 1 / 4, 1 / 2, 1)
-_MAX_STEPS = 2000  # the same for each share, so that they compare
+_MAX_STEPS = 1500  # the same for each share, so that they compare
 # Smaller changes than these are within what another seed would make.
 _NOTABLE_ACCURACY = 0.03
 _NOTABLE_ERROR = 0.05

@@ -94,23 +94,23 @@ _MAX_UNKNOWN_CONFIDENCE = const(500)
 # A track holds four motion models. Each averages the cells' costs over a window of messages: the device may
 # have jumped (no memory), or be moving fast, moving slowly, or resting. A track is these words, and then
 # each model's 16-bit averages.
-_MODELS = const(4)
+MODELS = const(4)
 _JUMP = const(0)
 _FAST = const(1)
 _SLOW = const(2)
 _REST = const(3)
 _LAST_PLACE = const(0)
 _LAST_MISFIT = const(1)
-_CHANCES = const(2)  # of each model, adding up to ONE
-_COUNTS = const(6)  # the messages in each model's average, in sixteenths
+CHANCES = const(2)  # of each model, adding up to ONE
+COUNTS = const(6)  # the messages in each model's average, in sixteenths
 _MIXING = const(10)  # for each model, the part of its average that comes from each model
 _MIXED_COUNTS = const(26)
 _LAST_RADIUS = const(30)  # of a single message, in sixteenths of a metre
 TRACK_WORDS = const(31)
 _ROOM_RADIUS = const(80)  # stands in where there are no coordinates
-SLOW_WINDOW = const(7)
+_SLOW_WINDOW = const(7)
 _REST_WINDOW = const(128)
-_MAX_TRACKED_COST = const(192)  # so that one stray message cannot rule a cell out for long
+MAX_TRACKED_COST = const(192)  # so that one stray message cannot rule a cell out for long
 UNIT = const(256)
 _MAX_RESTED_S = const(32768)
 
@@ -160,7 +160,7 @@ def locate(table: object, work: object, messages: object, count: int, fixes: obj
     for message in range(count):
         plan[GAIN] = 0
         if int(score(table, work, messages, at)) and words[at + SECONDS] != UNTRACKED:
-            follow(table, work, track, words[at + SECONDS], SLOW_WINDOW)
+            follow(table, work, track, words[at + SECONDS])
         decode(table, work, messages, at, fixes, message * FIX_WORDS, track)
         at += MESSAGE_WORDS + words[at + READINGS]
     return at
@@ -182,13 +182,15 @@ def decode(
     settled = resting = last_place = rested = 0  # `settled` rises to UNIT as the messages of a track agree
     if plan[GAIN] > UNIT:
         settled, last_place = plan[GAIN] - UNIT, state[_LAST_PLACE]
-        rested = state[_COUNTS + _REST]
-        resting = settled * state[_CHANCES + _REST] >> 15
+        rested = state[COUNTS + _REST]
+        resting = settled * state[CHANCES + _REST] >> 15
     out[fix + RESTING] = resting
     last_radius = _ROOM_RADIUS
-    listed = int(shortlist(table, work))
+    listed = int(shortlist(table, work, UNIT))
     best = int(choose_place(table, work, listed, fixes, fix, last_place, rested))
     if table_u16[plan[CELL_X_AT] + best] != NOWHERE:
+        if settled > resting:  # a moving device has left the ground that its average fits best
+            listed = int(shortlist(table, work, UNIT - (3 * (settled - resting) >> 2)))
         point = int(find_position(table, work, listed))
         out[fix + X], out[fix + Y] = point >> 15, point & GRID
         out[fix + SPREAD] = int(measure_spread(table, work, point >> 15, point & GRID))
@@ -386,7 +388,7 @@ def logits_to_costs(work: object, shift: int) -> int:
 
 
 @micropython.viper
-def follow(table: object, work: object, track: object, seconds: int, max_window: int) -> int:
+def follow(table: object, work: object, track: object, seconds: int) -> int:
     """One step of an interacting multiple model filter. It replaces the costs, and returns their GAIN.
 
     The motion models that predict the message best get the most say.
@@ -394,44 +396,44 @@ def follow(table: object, work: object, track: object, seconds: int, max_window:
     plan, state, averages = ptr32(work), ptr32(track), ptr16(track)
     cells, costs, fits = plan[CELLS], plan[SUMS_AT], _MIXING
     for j in range(cells):
-        if plan[costs + j] > _MAX_TRACKED_COST:
-            plan[costs + j] = _MAX_TRACKED_COST
+        if plan[costs + j] > MAX_TRACKED_COST:
+            plan[costs + j] = MAX_TRACKED_COST
     if seconds < FIRST:
         # A moving device's window is about the messages that it sends while it crosses its radius at 2 m/s.
-        window = 16 + state[_LAST_RADIUS] * max_window // (SLOW_WINDOW * (2 * seconds - 1))
-        if window > 16 * max_window:
-            window = 16 * max_window
+        window = 16 + state[_LAST_RADIUS] // (2 * seconds - 1)
+        if window > 16 * _SLOW_WINDOW:
+            window = 16 * _SLOW_WINDOW
         mix_models(work, track, seconds, window)
     else:
         state[_LAST_PLACE] = state[_LAST_MISFIT] = 0
-        for model in range(_MODELS):
-            state[_CHANCES + model] = ONE // _MODELS
-            state[_COUNTS + model] = 0
+        for model in range(MODELS):
+            state[CHANCES + model] = ONE // MODELS
+            state[COUNTS + model] = 0
 
     best = 1 << 20
-    for model in range(_MODELS):
-        gain = int(track_gain(state[_COUNTS + model]))
+    for model in range(MODELS):
+        gain = int(track_gain(state[COUNTS + model]))
         if seconds < FIRST and model != _REST and gain < model * UNIT // 2:
             gain = model * UNIT // 2  # however short its window, a moving device is near where it was
         state[fits + model] = int(prediction_cost(table, work, track, model, gain))
         if state[fits + model] < best:
             best = state[fits + model]
         first = 2 * TRACK_WORDS + model * cells
-        step = 65536 // (state[_COUNTS + model] + 16)  # the new message's part of the average, of 4096
+        step = 65536 // (state[COUNTS + model] + 16)  # the new message's part of the average, of 4096
         for j in range(cells):
             old, new = int(averages[first + j]), plan[costs + j] << 8
             averages[first + j] = (old * (4096 - step) + new * step + 2048) >> 12
-        state[_COUNTS + model] = state[_COUNTS + model] + 16
+        state[COUNTS + model] = state[COUNTS + model] + 16
     table_u16 = ptr16(table)
     total = 0
-    for model in range(_MODELS):
+    for model in range(MODELS):
         chance = 0
         if state[fits + model] - best < COSTS:
-            chance = state[_CHANCES + model] * table_u16[plan[ODDS_AT] + state[fits + model] - best] >> 2
-        state[_CHANCES + model] = chance
+            chance = state[CHANCES + model] * table_u16[plan[ODDS_AT] + state[fits + model] - best] >> 2
+        state[CHANCES + model] = chance
         total += chance
-    for model in range(_MODELS):
-        state[_CHANCES + model] = state[_CHANCES + model] // ((total >> 15) + 1)
+    for model in range(MODELS):
+        state[CHANCES + model] = state[CHANCES + model] // ((total >> 15) + 1)
     return int(combine_models(table, work, track))
 
 
@@ -443,31 +445,31 @@ def mix_models(work: object, track: object, seconds: int, slow_window: int) -> i
     """
     plan, state, averages = ptr32(work), ptr32(track), ptr16(track)
     rested_s = _MAX_RESTED_S
-    if seconds < _MAX_RESTED_S and state[_COUNTS + _REST] * seconds >> 4 < _MAX_RESTED_S:
-        rested_s = state[_COUNTS + _REST] * seconds >> 4
-    for source in range(_MODELS):
+    if seconds < _MAX_RESTED_S and state[COUNTS + _REST] * seconds >> 4 < _MAX_RESTED_S:
+        rested_s = state[COUNTS + _REST] * seconds >> 4
+    for source in range(MODELS):
         total = 0
-        for model in range(_MODELS):
+        for model in range(MODELS):
             odds = int(transition(source, model, seconds))
             if source == _REST and model != _REST:  # the longer a thing has rested, the less it is moved
                 odds = odds * 1024 // (1024 + (rested_s >> 1)) + 1
-            state[_MIXING + model * _MODELS + source] = odds
+            state[_MIXING + model * MODELS + source] = odds
             total += odds
-        for model in range(_MODELS):
-            at = _MIXING + model * _MODELS + source
-            state[at] = (state[_CHANCES + source] + 1) * (state[at] * 4096 // total)
-    for model in range(_MODELS):
-        row = _MIXING + model * _MODELS
+        for model in range(MODELS):
+            at = _MIXING + model * MODELS + source
+            state[at] = (state[CHANCES + source] + 1) * (state[at] * 4096 // total)
+    for model in range(MODELS):
+        row = _MIXING + model * MODELS
         total = state[row] + state[row + 1] + state[row + 2] + state[row + 3]
-        state[_CHANCES + model] = (total >> 12) + 1
+        state[CHANCES + model] = (total >> 12) + 1
         left = 1024
-        for source in range(_MODELS):
+        for source in range(MODELS):
             state[row + source] = state[row + source] // ((total >> 10) + 1)
             left -= state[row + source]
         state[row + model] = state[row + model] + left
         count = 0
-        for source in range(_MODELS):
-            count += state[row + source] * state[_COUNTS + source]
+        for source in range(MODELS):
+            count += state[row + source] * state[COUNTS + source]
         window = 16 * _REST_WINDOW
         if model == _JUMP:
             window = 16
@@ -479,15 +481,15 @@ def mix_models(work: object, track: object, seconds: int, slow_window: int) -> i
         if count > window - 16:
             count = window - 16
         state[_MIXED_COUNTS + model] = count
-    for model in range(_MODELS):
-        state[_COUNTS + model] = state[_MIXED_COUNTS + model]
+    for model in range(MODELS):
+        state[COUNTS + model] = state[_MIXED_COUNTS + model]
     cells = plan[CELLS]
     for j in range(cells):
         at = 2 * TRACK_WORDS + j
         jump, fast = int(averages[at]), int(averages[at + cells])
         slow, rest = int(averages[at + 2 * cells]), int(averages[at + 3 * cells])
-        for model in range(_FAST, _MODELS):
-            row = _MIXING + model * _MODELS
+        for model in range(_FAST, MODELS):
+            row = _MIXING + model * MODELS
             mixed = state[row] * jump + state[row + 1] * fast + state[row + 2] * slow + state[row + 3] * rest
             averages[at + model * cells] = (mixed + 512) >> 10
     return 0
@@ -557,45 +559,45 @@ def total_cost(table: object, work: object, costs: int) -> int:
 @micropython.viper
 def combine_models(table: object, work: object, track: object) -> int:
     """Write the costs that the motion models give together, and return their GAIN."""
-    table_u8, plan = ptr8(table), ptr32(work)
-    state, averages = ptr32(track), ptr16(track)
-    cells, costs, rarities = plan[CELLS], plan[SUMS_AT], plan[CELL_RARITY_AT]
+    plan, state, averages = ptr32(work), ptr32(track), ptr16(track)
+    cells, costs = plan[CELLS], plan[SUMS_AT]
     gain = 0
     for j in range(cells):
         plan[costs + j] = 0
-    for model in range(_MODELS):
-        weight = (state[_CHANCES + model] * int(track_gain(state[_COUNTS + model])) + ONE // 2) >> 15
+    for model in range(MODELS):
+        weight = (state[CHANCES + model] * int(track_gain(state[COUNTS + model])) + ONE // 2) >> 15
         first = 2 * TRACK_WORDS + model * cells
         for j in range(cells):
             plan[costs + j] = plan[costs + j] + weight * averages[first + j]
         gain += weight
+    return int(apply_gain(table, work, gain))
+
+
+@micropython.viper
+def apply_gain(table: object, work: object, gain: int) -> int:
+    """Turn averages times `gain` into costs, of which the least is 0. A cell's rarity counts only once."""
+    table_u8, plan = ptr8(table), ptr32(work)
+    cells, costs, rarities = plan[CELLS], plan[SUMS_AT], plan[CELL_RARITY_AT]
+    least = 1 << 20
     for j in range(cells):
         plan[costs + j] = 512 + ((plan[costs + j] - ((gain - UNIT) * table_u8[rarities + j] << 7)) >> 16)
-    normalise_costs(work)
+        if plan[costs + j] < least:
+            least = plan[costs + j]
+    for j in range(cells):
+        plan[costs + j] = plan[costs + j] - least
     plan[GAIN] = gain
     return gain
 
 
 @micropython.viper
-def normalise_costs(work: object) -> int:
-    """Make the least cost 0, and return what it was."""
-    plan = ptr32(work)
-    costs, cells = plan[SUMS_AT], plan[CELLS]
-    least = plan[costs]
-    for j in range(cells):
-        if plan[costs + j] < least:
-            least = plan[costs + j]
-    for j in range(cells):
-        plan[costs + j] = plan[costs + j] - least
-    return least
+def shortlist(table: object, work: object, sharpness: int) -> int:
+    """List the likely cells with shares that add up to at most ONE, and return how many.
 
-
-@micropython.viper
-def shortlist(table: object, work: object) -> int:
-    """List the likely cells with shares that add up to at most ONE, and return how many."""
+    The costs count `sharpness` / UNIT times.
+    """
     table_u16, plan = ptr16(table), ptr32(work)
     indices, values, costs = plan[INDICES_AT], plan[VALUES_AT], plan[SUMS_AT]
-    cut, odds, surveyed = plan[SHORTLIST], plan[ODDS_AT], plan[SURVEYED_CELLS]
+    cut, odds, surveyed = plan[SHORTLIST] * UNIT // sharpness, plan[ODDS_AT], plan[SURVEYED_CELLS]
     listed = 0
     for j in range(surveyed):
         plan[indices + listed] = j
@@ -611,7 +613,7 @@ def shortlist(table: object, work: object) -> int:
         listed += int(plan[costs + j] < cut)
     total = 0
     for i in range(listed):
-        weight = table_u16[odds + plan[costs + plan[indices + i]]]
+        weight = table_u16[odds + (plan[costs + plan[indices + i]] * sharpness >> 8)]
         plan[values + i] = weight
         total += weight
     scale = (ONE << 14) // total

@@ -18,11 +18,6 @@ from chirpfix_core.viper import ptr8, ptr16, ptr32, uint
 
 Words = NDArray[np.int32]
 
-# Smoothing works through a block of messages at a time, so that its memory does not grow with the file.
-_BLOCK = 4096
-_LOOKAHEAD = 512
-_SMOOTH_WINDOW = 2 * kernel.SLOW_WINDOW  # the lags of the two directions cancel, so longer windows pay
-
 
 def _teach_pointer(cast: Callable[[object], object], item: Any) -> None:
     """Viper's pointers become C pointers. Indexing those has no wrap-around to check, so loops vectorise."""
@@ -98,49 +93,13 @@ def _entry_points(kernel_digest: int) -> tuple[Callable[..., Any], ...]:
                 end += rows[heard[k]] >= 0
             message[kernel.READINGS] = end - kernel.MESSAGE_WORDS
             if kernel.score(lookup, plan, ptr32(message), 0):
-                listed = kernel.shortlist(lookup, plan)
+                listed = kernel.shortlist(lookup, plan, kernel.UNIT)
                 if by_place:
                     kernel.choose_place(lookup, plan, listed, ptr32(fix), 0, 0, 0)
                     answers[i] = fix[kernel.PLACE]
                 else:
                     answers[i] = kernel.find_position(lookup, plan, listed)
         return answers
-
-    def smooth(table: bytes, work: Words, messages: Words, count: int, fixes: Words, track: Words) -> int:
-        """As `locate` for tracked messages, with the mean costs of a forward and a backward track."""
-        assert kernel_digest
-        lookup, plan, words = ptr8(table), ptr32(work), ptr32(messages)
-        starts = np.zeros(count + 1, np.int64)
-        for i in range(count):
-            starts[i + 1] = starts[i] + kernel.MESSAGE_WORDS + messages[starts[i] + kernel.READINGS]
-        costs = work[work[kernel.SUMS_AT] :][: work[kernel.CELLS]]
-        later_costs = np.zeros((min(count, _BLOCK + _LOOKAHEAD), len(costs)), np.uint16)
-        later_gains, backward = np.zeros(len(later_costs), np.int32), np.zeros_like(track)
-        unused_fix = np.zeros(kernel.FIX_WORDS, np.int32)
-        for first in range(0, count, _BLOCK):
-            seconds = kernel.FIRST
-            for i in range(min(first + len(later_costs), count) - 1, first - 1, -1):
-                if kernel.score(lookup, plan, words, starts[i]):
-                    later_gains[i - first] = kernel.follow(
-                        lookup, plan, ptr32(backward), seconds, _SMOOTH_WINDOW
-                    )
-                    for cell in range(len(costs)):
-                        later_costs[i - first, cell] = costs[cell]
-                    # Only for the radius, which the track needs.
-                    kernel.decode(lookup, plan, words, starts[i], ptr32(unused_fix), 0, ptr32(backward))
-                seconds = messages[starts[i] + kernel.SECONDS]
-            for i in range(first, min(first + _BLOCK, count)):
-                if kernel.score(lookup, plan, words, starts[i]):
-                    seconds = messages[starts[i] + kernel.SECONDS]
-                    gain = kernel.follow(lookup, plan, ptr32(track), seconds, _SMOOTH_WINDOW)
-                    work[kernel.GAIN] = (gain + later_gains[i - first]) // 2
-                    for cell in range(len(costs)):
-                        costs[cell] = (costs[cell] + later_costs[i - first, cell]) // 2
-                    kernel.normalise_costs(plan)
-                kernel.decode(
-                    lookup, plan, words, starts[i], ptr32(fixes), i * kernel.FIX_WORDS, ptr32(track)
-                )
-        return int(starts[count])
 
     def costs(table: bytes, work: Words, messages: Words, count: int) -> Words:
         """Every cell's cost, as (messages, cells). All are 0 for an unheard message."""
@@ -165,12 +124,12 @@ def _entry_points(kernel_digest: int) -> tuple[Callable[..., Any], ...]:
             at += kernel.MESSAGE_WORDS + messages[at + kernel.READINGS]
 
     # A Locator has one scratch space, which the GIL guards while `locate_matrix` runs.
-    functions = (locate, smooth, locate_matrix, costs, encode)
+    functions = (locate, locate_matrix, costs, encode)
     return tuple(njit(cache=True, nogil=function is not locate_matrix)(function) for function in functions)
 
 
-_KERNEL_DIGEST = 1 + zlib.crc32(Path(kernel.__file__).read_bytes())
-locate, smooth, locate_matrix, costs, encode = _entry_points(_KERNEL_DIGEST)
+KERNEL_DIGEST = 1 + zlib.crc32(Path(kernel.__file__).read_bytes())
+locate, locate_matrix, costs, encode = _entry_points(KERNEL_DIGEST)
 
 
 @njit(cache=True)

@@ -242,9 +242,9 @@ class Model:
             return locate_on_micropython(self.table, words, count)
         run: Callable[..., int] = kernel.locate
         if on == "host":
-            from chirpfix.model import compiled
+            from chirpfix.model import compiled, smoothing
 
-            run = compiled.smooth if smooth else compiled.locate
+            run = smoothing.smooth if smooth else compiled.locate
         fixes = np.empty((count, kernel.FIX_WORDS), np.int32)
         if count:
             run(self.table, self.work(), words, count, fixes, np.array(layout.new_track(self.lookup.cells)))

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 import chirpfix
-from chirpfix.model import compiled
+from chirpfix.model import smoothing
 from chirpfix.simulation.floor import Floor
 from chirpfix.training.scores import at_level, errors_m
 
@@ -80,7 +80,7 @@ def test_later_messages_improve_a_walk(model):
 
 def test_smoothing_keeps_devices_apart_and_hides_its_blocks(model, walk):
     others = chirpfix.Messages.concat([walk.with_columns(device=pl.lit(f"a{i}")) for i in range(5)])
-    assert len(others) < compiled._BLOCK < len(others) + len(walk)
+    assert len(others) < smoothing._BLOCK < len(others) + len(walk)
     among_others = model.locate(chirpfix.Messages.concat([others, walk]), smooth=True)[len(others) :]
     assert among_others.drop("message").equals(model.locate(walk, smooth=True).drop("message"))
 

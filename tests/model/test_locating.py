@@ -81,13 +81,15 @@ def test_a_gateway_may_be_down_for_all_messages_or_for_each(model, walk):
     without = chirpfix.Messages.from_receptions(walk.receptions().filter(pl.col("gateway") != "workshop"))
     told = model.locate(without, down=["workshop"])
     assert not told.equals(model.locate(without))
-    assert told.equals(model.locate(without.with_columns(down=pl.lit(["workshop", "stranger"]))))
+    assert told.equals(model.locate(without.with_columns(down=pl.lit(["workshop", "newcomer"]))))
     with pytest.raises(chirpfix.ChirpfixError, match="no gateway 'roof'"):
         model.locate(walk, down=["roof"])
 
 
 def test_ground_that_was_never_surveyed_is_unknown_but_keeps_a_guess(model, walk):
-    away = model.locate(Floor().record([(None, 60, 10), (None, 10, -35)], 30, 7, "parcel"), track=True)
+    floor = Floor()
+    strays = [floor.record([stop], 30, 8, f"stray-{i}") for i, stop in enumerate(floor.outside(60, 25, 60))]
+    away = model.locate(chirpfix.Messages.concat(strays), track=True)
     assert (away["status"] == "unknown").mean() > 0.8
     assert away["place"].null_count() == 0
     assert (model.locate(walk, track=True)["status"] == "unknown").mean() < 0.05
@@ -95,8 +97,8 @@ def test_ground_that_was_never_surveyed_is_unknown_but_keeps_a_guess(model, walk
 
 def test_unknown_gateways_are_ignored(model, walk):
     rows = walk[:2].receptions()
-    stranger = rows.unique("message").with_columns(gateway=pl.lit("stranger"), rssi=-40.0)
-    located = model.locate(chirpfix.Messages.from_receptions(pl.concat([rows.filter(message="1"), stranger])))
+    newcomer = rows.unique("message").with_columns(gateway=pl.lit("newcomer"), rssi=-40.0)
+    located = model.locate(chirpfix.Messages.from_receptions(pl.concat([rows.filter(message="1"), newcomer])))
     assert located[0].equals(model.locate(walk[:1]))
     assert located.row(1)[3:] == ("unheard", *[None] * 8)
     assert model.locate(walk[:0]).is_empty()

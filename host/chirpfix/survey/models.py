@@ -17,7 +17,8 @@ from chirpfix.model.model import Model
 from chirpfix.model.model_file import model_id, read_model
 from chirpfix.site import Site
 from chirpfix.site.trainings import note_training, training_of
-from chirpfix.survey.surveys import site_survey
+from chirpfix.survey.gateway_model import gateway_model
+from chirpfix.survey.surveys import NoLabels, site_survey
 from chirpfix.training.score_text import describe, unbeaten_baseline
 
 
@@ -41,7 +42,8 @@ class Summary:
 def train_site(site: Site, listen: bool = False, **options: Any) -> Model:
     """Train the site's model for one mode, with the `options` of `train`.
 
-    For uplinks, the model that it replaces is kept as the previous one.
+    For uplinks, the model that it replaces is kept as the previous one, and a site without labels gets
+    a model of its gateways alone.
     """
     from chirpfix.survey.confusions import confusions
     from chirpfix.training.pipeline import run_training
@@ -49,7 +51,17 @@ def train_site(site: Site, listen: bool = False, **options: Any) -> Model:
     with training_lock(site):
         # These are read first, so that no later change is missed.
         edits, last_message = site.database.edits("labels"), site.last_message_id()
-        survey, site_options = site_survey(site, listen)
+        try:
+            survey, site_options = site_survey(site, listen)
+        except NoLabels:
+            in_use = summary(site, site.model_path)
+            # A trained model that was copied into the site is not given up for a rougher one.
+            if listen or (in_use and in_use.messages):
+                raise
+            if not (model := gateway_model(site, options.get("gateways"))):
+                raise
+            model.save(site.model_path)
+            return model
         training = run_training(survey, **site_options | options)
         if listen:
             training.model.save(site.model_path_for(listen))

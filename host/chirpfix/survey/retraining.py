@@ -78,7 +78,9 @@ def retrain(site: Site, window_days: float, **options: Any) -> Verdict:
 def _held_out(site: Site, current: Model, table: pl.DataFrame) -> NDArray[np.bool_]:
     """The later half of the messages that the model in use has not seen. The candidate learns the rest."""
     record = training_of(site.database, model_id(current.table))
-    if record and record.last_message is not None:
+    if not current.table:  # the gateways alone have seen no message
+        unseen = pl.repeat(True, len(table), eager=True)
+    elif record and record.last_message is not None:
         unseen = table["message"].cast(pl.Int64) > record.last_message
     else:
         written = datetime.fromtimestamp(site.model_path.stat().st_mtime, UTC)

@@ -25,6 +25,10 @@ _RECENT_MESSAGES = 50_000
 _SQUARE = {"latitude": 0.001, "longitude": 0.001, "x": 2, "y": 2}
 
 
+class NoLabels(ChirpfixError):
+    """The site has nothing to train on."""
+
+
 def means_listen(site: Site, mode: str | None) -> bool:
     """Whether to use the listen survey. Without a `mode`, it is used only if the site has no other."""
     if mode or not has_fingerprints(site):
@@ -45,7 +49,7 @@ def site_survey(
     if window_days:
         survey = Messages.concat([_older_labels_elsewhere(site, survey.table), survey])
     if not len(survey):
-        raise ChirpfixError(
+        raise NoLabels(
             "No fingerprints have been pulled yet. Survey in listen mode, and run `chirpfix beacon pull`."
             if listen
             else "No message has a label yet. Survey some places, or use `chirpfix import` or `label`. "
@@ -87,10 +91,15 @@ def _older_labels_elsewhere(site: Site, recent: pl.DataFrame) -> Messages:
     return labelled[elsewhere["index"].to_numpy()]
 
 
+def registered_coordinates(site: Site) -> pl.DataFrame:
+    """A row for each of the site's gateways, with the columns of `read_gateways`."""
+    rows = [(each.name, each.latitude, each.longitude, each.x, each.y) for each in site.gateways.all()]
+    return pl.DataFrame(rows, GATEWAY_SCHEMA, orient="row")
+
+
 def _gateway_coordinates(site: Site, survey: Messages) -> pl.DataFrame | None:
     """The gateways that have coordinates of the survey's kind. None unless one of them is in the survey."""
-    rows = [(each.name, each.latitude, each.longitude, each.x, each.y) for each in site.gateways.all()]
-    table = pl.DataFrame(rows, GATEWAY_SCHEMA, orient="row")
+    table = registered_coordinates(site)
     has_coordinates = survey.table["latitude"].count() or survey.table["x"].count()
     columns = axes(is_geographic(survey.table if has_coordinates else table))
     table = table.select("gateway", *columns).drop_nulls()

@@ -32,7 +32,7 @@ def hold(server: Server, rate: int, seconds: int, devices: int) -> dict[str, Any
     add_zones(server.site)
     traffic = uplinks(rate * (seconds + 3), devices)
     sent: list[float] = []
-    latencies: list[float] = []
+    latencies: dict[int, float] = {}
 
     def watch() -> None:
         watched = {dev_eui(i): i for i in range(0, devices, max(devices // WATCHED_DEVICES, 1))}
@@ -40,9 +40,9 @@ def hold(server: Server, rate: int, seconds: int, devices: int) -> dict[str, Any
             for line in stream.iter_lines():
                 if line.startswith("data:"):
                     position = json.loads(line[5:])
-                    latencies.append(
-                        time.monotonic() - sent[position["f_cnt"] * devices + watched[position["id"]]]
-                    )
+                    uplink = position["f_cnt"] * devices + watched[position["id"]]
+                    if uplink not in latencies:  # a rename sends the same position again
+                        latencies[uplink] = time.monotonic() - sent[uplink]
                     if len(sent) > rate * seconds:
                         return
 
@@ -77,7 +77,7 @@ def hold(server: Server, rate: int, seconds: int, devices: int) -> dict[str, Any
         "events": last_event_id(server.site.database),
         "server_cpu_us_per_uplink": round(cpu / count * 1e6),
         "server_mb_every_10_s": memory,
-        "latency_to_position_ms": percentiles_ms(latencies),
+        "latency_to_position_ms": percentiles_ms(list(latencies.values())),
         "seconds_lost_to_kill": round((len(sent) - count - (kept - health["stored"])) / rate, 2),
     }
 

@@ -34,7 +34,6 @@ _SYNC_WORD = const(0x39)
 _HIGH_BW_OPTIMIZE_2 = const(0x3A)
 _INVERT_IQ_2 = const(0x3B)
 _FSK_IMAGE_CALIBRATION = const(0x3B)
-_VERSION = const(0x42)
 
 _LORA = const(0x80)
 _SLEEP = const(0)

@@ -158,7 +158,8 @@ class I2C:
         _ask(b"i2c", self._pins | address << 16, 0, message)
 
     def writevto(self, address: int, parts: "tuple[bytes, bytes]") -> None:
-        self.writeto(address, parts[0] + parts[1])  # MicroPython 1.29 joins them in the heap too
+        """The first release's firmware uses this. MicroPython 1.29 joins the parts in the heap too."""
+        self.writeto(address, parts[0] + parts[1])
 
     def writeto_mem(self, address: int, register: int, data: bytes) -> None:
         self.writeto(address, bytes((register,)) + data)

@@ -23,6 +23,12 @@ def in_town(messages):
     return messages.with_columns(latitude=latitude, longitude=longitude, x=None, y=None, place=None)
 
 
+def gateway_metadata(name):
+    latitude, longitude = degrees(*FLOOR.gateways[name])
+    ids = {"gateway_id": name, "eui": GATEWAY_EUIS[name]}
+    return {"gateway_ids": ids, "location": {"latitude": latitude, "longitude": longitude}}
+
+
 def things_stack_log(*parts):
     lines = []
     for part in parts:
@@ -35,7 +41,7 @@ def things_stack_log(*parts):
                     "frequency": str(round(first["frequency_mhz"] * 1e6)),
                 },
                 "rx_metadata": [
-                    {"gateway_ids": {"gateway_id": name, "eui": GATEWAY_EUIS[name]}, "rssi": rssi, "snr": snr}
+                    {**gateway_metadata(name), "rssi": rssi, "snr": snr}
                     for name, rssi, snr in heard.select("gateway", "rssi", "snr").rows()
                 ],
             }
@@ -68,6 +74,7 @@ def write_samples(folder):
     assets = [FLOOR.record([(None, *FLOOR.points[at])], 8, 7, name) for name, at in ASSETS.items()]
     for name in ("uplinks.json", "uplinks.ndjson", "week.ndjson"):
         (folder / name).write_text(things_stack_log(drive, *assets))
+    (folder / "drive.json").write_text(things_stack_log(drive))
     (folder / "drive.gpx").write_text(gpx(drive))
     (folder / "walk.gpx").write_text(gpx(walk))
     (folder / "things.csv").write_text("name\ntag-17\ntag-18\n")

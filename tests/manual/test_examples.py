@@ -13,6 +13,7 @@ from PIL import Image
 from chirpfix.core.geometry import distance_m
 from chirpfix.provision.beacon import flash as flashing
 from chirpfix.simulation.flashing import flash_folder
+from chirpfix.site import Site
 from tests.manual.pages import PAGES, ROOT, examples, make_command
 from tests.manual.samples import ASSETS, FLOOR, degrees
 
@@ -29,6 +30,7 @@ def one_step(monkeypatch):
     from chirpfix.training import network
 
     fit = network.fit_network
+    monkeypatch.setattr(network, "_MAX_STEPS_PER_CALL", 1)  # the steps are rounded up to whole calls
     monkeypatch.setattr(
         network, "fit_network", lambda draw, scales, widths, _, *rest: fit(draw, scales, widths, 1, *rest)
     )
@@ -67,7 +69,8 @@ def follow(run, enter, tmp_path, monkeypatch):
         if words[-2] == ">":
             Path(words[-1]).write_text(run(*words[1:-2]))
         else:
-            run(*words[1:], *(["--dry-run"] if words[1] == "service" else []))
+            needs_root_or_a_person = words[1] == "service" or "--names" in words
+            run(*words[1:], *(["--dry-run"] if needs_root_or_a_person else []))
 
     return follow
 
@@ -84,22 +87,37 @@ def test_page(page, follow, one_step, surveyed_site, tmp_path):
     follow(page.read_text())
 
 
-def test_the_parcel_job_sets_up_its_gateways(follow):
-    follow(JOBS[0])
+def test_the_parcel_job_sets_up_its_gateways_its_beacon_and_its_zone(follow, run):
+    setting_up, alerting = JOBS[0].split("### Survey")
+    follow(setting_up)
+    with Site.open(Path()) as site:
+        site.places.add("Store")  # as on the page
+    follow(alerting)
     assert len(list(Path("gateways").glob("*/gateway.py"))) == 3
+    assert "Store" in run("zone", "list") and "waiting" in run("beacon", "updates", "parcel")
 
 
-def test_the_city_job_finds_the_assets(follow):
+def test_the_city_job_finds_the_sensors_and_the_drive_improves_them(follow):
+    def located(name):
+        found = pl.read_csv(name).filter(pl.col("device").is_in(list(ASSETS)))
+        truth = np.array([degrees(*FLOOR.points[ASSETS[device]])[::-1] for device in found["device"]])
+        return found["source"].to_list(), distance_m(found["longitude", "latitude"].to_numpy(), truth, True)
+
     follow(JOBS[1])
-    found = pl.read_csv("assets.csv")
-    assert found["device"].to_list() == [*ASSETS, "van-tracker"]
-    truth = np.array([degrees(*FLOOR.points[place])[::-1] for place in ASSETS.values()])
-    assert (
-        distance_m(found["longitude", "latitude"][:2].to_numpy(), truth, True).max() < 800
-    )  # of 2,300 apart
+    (first_sources, first_errors_m), (sources, errors_m) = located("first.csv"), located("better.csv")
+    assert (first_sources, sources) == (["gateways"] * 2, ["survey"] * 2)
+    assert errors_m.max() < 800 and errors_m.mean() < first_errors_m.mean()  # they are 2,300 m apart
+
+
+def test_the_upgrade_job_leaves_a_backup_and_a_beacon_that_takes_updates(
+    follow, one_step, run, surveyed_site, enter, tmp_path
+):
+    enter(shutil.copytree(surveyed_site, tmp_path / "site"))
+    follow(JOBS[2])
+    assert (tmp_path / "before-upgrade.backup").exists() and "up to date" in run("beacon", "list")
 
 
 def test_the_python_job_compares_all_methods(follow, one_step):
-    results = follow(JOBS[2])["results"]
+    results = follow(JOBS[3])["results"]
     assert (len(results), results[-1].method) == (10, "chirpfix")
     assert min(result.scores["mean_m"] for result in results) < 500

@@ -43,8 +43,9 @@ def test_a_model_of_files_does_not_replace_the_sites(run, site, more):
 
 
 def test_a_log_and_a_track_lead_on_to_the_next_step(run, site):
+    (site / "unlabelled.csv").write_text(run("convert", "uplinks.json"))  # without the gateways' coordinates
     with pytest.raises(ChirpfixError, match="`import` and `label`"):
-        run("train", "uplinks.json", "-o", "log.cfx")
+        run("train", "unlabelled.csv", "-o", "log.cfx")
     with pytest.raises(ChirpfixError, match="`chirpfix import` the log first"):
         run("label", "drive.gpx")
     run("import", "uplinks.json")

@@ -28,10 +28,10 @@ class DriftWatch:
         return finding.advice if finding else None
 
     async def check(self, model: Model | None) -> None:
-        """Look for drift if a check is due or the model is new. Otherwise it returns at once."""
+        """Look for drift if a check is due or the model is new. Gateways alone have no survey to drift from."""
         if model is not self._model:
             self._model, self._findings, self._due = model, {}, 0
-        if model is None or time.monotonic() < self._due:
+        if model is None or not model.table or time.monotonic() < self._due:
             return
         self._due = time.monotonic() + INTERVAL_S
         with suppress(DatabaseUnavailable):  # the recorder reports it

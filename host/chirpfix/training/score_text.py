@@ -38,7 +38,9 @@ def describe(held_out: str, scores: dict[str, Any]) -> str:
         f"  {BASELINES[name]}: {in_short(one)}" for name, one in scores.get("baselines", {}).items() if one
     ]
     if baseline := unbeaten_baseline(scores):
-        lines.append(f"The model is no better than {baseline}. Survey more of the ground, or add gateways.")
+        lines.append(
+            f"On these messages, the model is no better than {baseline}. Survey more ground, or add gateways."
+        )
     return "\n".join(lines)
 
 

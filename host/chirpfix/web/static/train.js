@@ -78,7 +78,7 @@ function comparison(model, previous, busy) {
     h("h2", "On messages that it had not seen"),
     h("table", h("tr", h("th"), models.map((_, i) => h("th", captions[i]))), rows),
     models.map((each, i) => h("small", about(each, i))),
-    model.unbeaten && h("p.note", `The model is no better than ${model.unbeaten}. Survey more of the ground, or add gateways.`),
+    model.unbeaten && h("p.note", `On these messages, the model is no better than ${model.unbeaten}. Survey more ground, or add gateways.`),
     model.score_text && h("details", h("summary", "All scores of the model in use"), h("pre.score-lines", model.score_text)),
     confused > 0 && h("p.note", `It confuses ${count(confused, "place")} with others. `, h("a", { href: "#survey" }, "See which")),
     h("a.button", { href: "#live" }, "Next: watch it live"),

@@ -8,6 +8,7 @@ import argparse
 import asyncio
 import json
 import time
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -58,9 +59,11 @@ class Thing:
                 self.crossings.append(("zone_entered" if self.room in rooms else "zone_left", zone, now))
 
 
-async def run(site: Site, floor: Floor, things: list[Thing], days: int, rng: np.random.Generator) -> int:
-    """Returns the number of restarts."""
-    turn, runs, turns = 0, 0, days * TURNS_PER_DAY
+async def run(
+    site: Site, floor: Floor, things: list[Thing], days: int, rng: np.random.Generator
+) -> tuple[int, list[int]]:
+    """Returns the number of restarts, and the id of the last stored event after each turn."""
+    turn, runs, turns, last_ids = 0, 0, days * TURNS_PER_DAY, []
     while turn < turns:
         clock, runs = VirtualClock(START + turn * INTERVAL_S), runs + 1
         last_turn = min(turn + 1 + int(rng.exponential(MEAN_DAYS_BETWEEN_RESTARTS * TURNS_PER_DAY)), turns)
@@ -77,20 +80,20 @@ async def run(site: Site, floor: Floor, things: list[Thing], days: int, rng: np.
                     service.pipeline.handle(
                         Uplink(device, clock.now(), receptions, count, 7, round(mhz * 1e6))
                     )
+                await service.settle()
+                last_ids.append(service.events.last_id)
                 clock.advance(INTERVAL_S)
-                if count % 12 == 0:
-                    await service.settle()
         turn = last_turn
-    return runs - 1
+    return runs - 1, last_ids
 
 
-def score(things: list[Thing], events: list[Event], days: int) -> dict[str, Any]:
+def score(things: list[Thing], events: list[Event], last_ids: list[int], days: int) -> dict[str, Any]:
     by_device = defaultdict(list)
     for event in events:
         if event.time / 1e6 > START + SETTLING_S:
             by_device[event.device].append(event)
     moving: Counter[str] = Counter()
-    false_events = []
+    false_events, delays_s = [], []
     for thing in things:
         own = by_device[thing.index + 1]
         if not thing.moves:
@@ -106,10 +109,12 @@ def score(things: list[Thing], events: list[Event], days: int) -> dict[str, Any]
             ]
             moving.update(["crossings", ("missed", "with_one_event", "with_more")[min(len(near), 2)]])
             unmatched = [event for event in unmatched if event not in near]
+            delays_s += [START + bisect_left(last_ids, event.id) * INTERVAL_S - crossed for event in near]
         moving["zone_events_without_a_crossing"] += len(unmatched)
     per_week = np.array([len(own) for own in false_events]) / (days / 7)
     return {
         "moving": dict(moving),
+        "minutes_until_raised_median_and_95%": np.quantile(np.divide(delays_s, 60), (0.5, 0.95)).tolist(),
         "resting": {
             "things": len(per_week),
             "false_events": dict(Counter(event.kind for own in false_events for event in own)),
@@ -135,8 +140,8 @@ def main() -> None:
         add_zones(site)
         for path, (x, y) in floor.points.items():
             site.places.add(path, x=x, y=y)
-        restarts = asyncio.run(run(site, floor, things, options.days, rng))
-        figures = score(things, read_events(site.database, after=0, limit=10**7), options.days)
+        restarts, last_ids = asyncio.run(run(site, floor, things, options.days, rng))
+        figures = score(things, read_events(site.database, after=0, limit=10**7), last_ids, options.days)
     print(json.dumps({"restarts": restarts, **figures, "cpu_s": round(time.process_time())}, indent=2))
 
 

@@ -224,3 +224,14 @@ async def test_events_wait_for_a_locked_database_and_the_stream_resumes_by_id(ne
             following = asyncio.ensure_future(anext(rig.service.events.follow(2)))
             await rig.send(beacons[2], battery_percent=5)
             assert (await anext(events))["id"] == (await following).id == 3
+
+
+@asynchronous
+async def test_a_move_is_believed_soon_where_only_the_room_is_sure(site, parcel, monkeypatch):
+    between = [FLOOR.points[f"A/A503/{point}"] for point in (1, 2, 3, 4)]
+    monkeypatch.setitem(FLOOR.points, "middle", tuple(sum(axis) / 4 for axis in zip(*between, strict=True)))
+    async with running(site) as rig:
+        await rig.rest(parcel, HERE)
+        await rig.rest(parcel, "middle", 4, seconds=300)
+        assert (await rig.get("devices/parcel"))["confidence"] < 0.9
+        assert await rig.events("text") == [("parcel moved from A/A501 to A/A503.",)]

@@ -113,6 +113,12 @@ def _entry_points(kernel_digest: int) -> tuple[Callable[..., Any], ...]:
             at += kernel.MESSAGE_WORDS + messages[at + kernel.READINGS]
         return result
 
+    def track_costs(table: bytes, work: Words, track: Words) -> Words:
+        """Every cell's cost, as of a track's last message."""
+        assert kernel_digest
+        kernel.combine_models(ptr8(table), ptr32(work), ptr32(track))
+        return work[work[kernel.SUMS_AT] :][: work[kernel.CELLS]]
+
     def encode(table: bytes, work: Words, messages: Words, inputs: NDArray[np.uint8]) -> None:
         """Fill `inputs`, zeros of (messages, inputs), with what the first layer sees."""
         assert kernel_digest
@@ -124,12 +130,12 @@ def _entry_points(kernel_digest: int) -> tuple[Callable[..., Any], ...]:
             at += kernel.MESSAGE_WORDS + messages[at + kernel.READINGS]
 
     # A Locator has one scratch space, which the GIL guards while `locate_matrix` runs.
-    functions = (locate, locate_matrix, costs, encode)
+    functions = (locate, locate_matrix, costs, track_costs, encode)
     return tuple(njit(cache=True, nogil=function is not locate_matrix)(function) for function in functions)
 
 
 KERNEL_DIGEST = 1 + zlib.crc32(Path(kernel.__file__).read_bytes())
-locate, locate_matrix, costs, encode = _entry_points(KERNEL_DIGEST)
+locate, locate_matrix, costs, track_costs, encode = _entry_points(KERNEL_DIGEST)
 
 
 @njit(cache=True)

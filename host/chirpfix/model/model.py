@@ -154,8 +154,7 @@ class Model:
         """The network's uncalibrated chances as (messages, places), in the order of the card."""
         from chirpfix.model import compiled
 
-        cell_places = np.array([self.lookup.cell(i)[0] for i in range(self.lookup.cells)])
-        belongs = np.equal.outer(cell_places, list(self.card.places.values())).astype(np.float32)
+        belongs = np.equal.outer(self.cell_places, list(self.card.places.values())).astype(np.float32)
         chances = np.empty((len(messages), len(self.card.places)))
         for start in range(0, len(messages), 10_000):
             some = messages[start : start + 10_000]
@@ -202,6 +201,11 @@ class Model:
         )
 
     @cached_property
+    def cell_places(self) -> NDArray[np.int64]:
+        """The number of each cell's place, or 0."""
+        return np.array([self.lookup.cell(i)[0] for i in range(self.lookup.cells)])
+
+    @cached_property
     def _has_coordinates(self) -> bool:
         return bool(self.table) and any(self.lookup.cell(i)[1] >= 0 for i in range(self.lookup.cells))
 
@@ -218,7 +222,7 @@ class Model:
         if list(self.card.gateways.values()) != list(self.lookup.rows):
             raise ValueError("its card and its lookup list different gateways")
         numbers = list(self.card.places.values())
-        in_cells = {self.lookup.cell(i)[0] for i in range(self.lookup.cells)} - {0}
+        in_cells = set(self.cell_places.tolist()) - {0}
         if not in_cells <= set(numbers) or not all(type(n) is int and 0 < n < 65536 for n in numbers):
             raise ValueError("its card and its lookup list different places")
 

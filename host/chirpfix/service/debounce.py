@@ -8,6 +8,10 @@ from chirpfix.site.live import StoredPosition
 EVIDENCE_NEEDED = 3
 _SURE_CONFIDENCE = 0.9
 _MIN_WEIGHT = 1 / 3
+# A tracker that strays into the next room is seldom sure of it. benchmarks/month.py measures this.
+_SURE_OF_ROOM = 0.98
+_ROOM_POWER = 6
+_MIN_ROOM_WEIGHT = 0.02
 # Messages in quick succession share their errors, and those far apart cannot be waited for.
 _INDEPENDENT_AFTER_S = 5
 _RARE_AFTER_S = 1800
@@ -17,12 +21,18 @@ _DOUBT_LASTS_S = 7 * 86400
 _MAX_CONTESTED = 16
 
 
-def weight_of(position: StoredPosition, seconds_since_last: float | None) -> float:
-    """How much one position counts towards `EVIDENCE_NEEDED`."""
+def weight_of(
+    position: StoredPosition, seconds_since_last: float | None, room_confidence: float | None = None
+) -> float:
+    """How much one position counts towards `EVIDENCE_NEEDED`.
+
+    `room_confidence`, where it is known, is used in place of the confidence in the point.
+    """
     if position.source == "gps":
         return EVIDENCE_NEEDED
-    if position.status == "located":
-        # A tracker that strays into the next room is seldom sure of it. benchmarks/month.py measures this.
+    if position.status == "located" and room_confidence is not None:
+        weight = max(min(room_confidence / _SURE_OF_ROOM, 1) ** _ROOM_POWER, _MIN_ROOM_WEIGHT)
+    elif position.status == "located":
         confidence = _SURE_CONFIDENCE if position.confidence is None else position.confidence
         weight = max(min(confidence / _SURE_CONFIDENCE, 1) ** 2, _MIN_WEIGHT)
     else:

@@ -1,7 +1,6 @@
 """Raising a device's events and finding its stays, from its uplinks and from its silence."""
 
 from chirpfix.networks.clock import Clock
-from chirpfix.service.debounce import weight_of
 from chirpfix.service.device_state import INTERVALS_UNTIL_AWAY, DeviceState, silence_until_away_s
 from chirpfix.service.events import EventStream
 from chirpfix.service.presence import Deadlines, Roster
@@ -33,10 +32,14 @@ class Monitor:
         state: DeviceState,
         heard: float,
         position: StoredPosition,
+        weight: float,
         battery_percent: int | None,
         seconds_since_last: float | None,
     ) -> None:
-        """Move a device's state on to a new position. `seconds_since_last` is None for its first."""
+        """Move a device's state on to a new position, whose `weight` is from `debounce.weight_of`.
+
+        `seconds_since_last` is None for its first.
+        """
         memory, geofences, rooms = state.memory, self._registry.geofences, self._registry.places.rooms
         changes: list[Change] = []
         # Most uplinks of a resting device change nothing that has to be saved.
@@ -56,7 +59,7 @@ class Monitor:
         last_known = None if position.status == "located" else state.last_located
         changed |= last_known is not memory.last_known
         memory.last_known = last_known
-        if weight := weight_of(position, seconds_since_last):
+        if weight:
             changes += memory.stay.update(heard, position, weight, rooms)
             changes += memory.zones.update(
                 heard, position, weight, rooms.get(state.position.place, 0), geofences

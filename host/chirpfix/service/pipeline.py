@@ -7,6 +7,7 @@ from chirpfix.core.payloads import encode_echo
 from chirpfix.core.uplink import Uplink
 from chirpfix.networks.source import Source
 from chirpfix.service.contents import prefer_gps, read_contents
+from chirpfix.service.debounce import weight_of
 from chirpfix.service.device_state import DeviceState, Memory
 from chirpfix.service.monitor import Monitor
 from chirpfix.service.network_reports import NetworkReports
@@ -105,7 +106,8 @@ class Pipeline:
             if state is None:
                 number = device.number if device else None
                 state = DeviceState(device_id, number, name, uplink.time, heard, None, NO_MODEL, Memory())
-            self._monitor.observe(state, heard, position, contents.battery_percent, elapsed)
+            weight = self._weight(state, position, elapsed, tracked=not contents.reported)
+            self._monitor.observe(state, heard, position, weight, contents.battery_percent, elapsed)
             state.time, state.f_cnt = uplink.time, uplink.f_cnt
             self._roster.update(state)
             self._monitor.watch_silence(state)
@@ -140,6 +142,16 @@ class Pipeline:
         readings = strongest_first(self.registry.numbered(uplink.receptions)[0])
         absent = self._absent(readings, self.registry.numbers(uplink.down))
         return self.locating.locate(self._fingerprint(uplink, readings, absent))
+
+    def _weight(
+        self, state: DeviceState, position: StoredPosition, elapsed: float | None, tracked: bool
+    ) -> float:
+        """A move to another room needs confidence only in the room, which is often far above the point's."""
+        stay, rooms = state.memory.stay, self.registry.places.rooms
+        room, known_room = rooms.get(position.place), stay.at and rooms.get(stay.at.place)
+        if tracked and room and room != known_room:
+            return weight_of(position, elapsed, self.locating.room_confidence(state.id, room))
+        return weight_of(position, elapsed)
 
     def _fingerprint(self, uplink: Uplink, readings: Readings, down: tuple[int, ...]) -> Fingerprint:
         return self.locating.fingerprint(readings, channel_of(uplink.frequency_hz or 0), uplink.sf or 0, down)

@@ -99,6 +99,10 @@ class Locating:
         tracker.gateways = self._gateway_map()
         return self._stored(tracker.update(fingerprint, seconds_since_last))
 
+    def room_confidence(self, device_id: str, room: int) -> float:
+        """How sure the tracker that has just located a device is of a room, whatever the point in it."""
+        return self._trackers[device_id].chance_of(self._registry.places.places_in_room[room])
+
     def _gateway_map(self) -> GatewayMap | None:
         for gateways in self._registry.gateway_maps:
             if self.model is None or self.model.shares_coordinates(gateways):

@@ -26,6 +26,9 @@ class PlaceIndex:
         self.rooms: dict[int | None, int] = {
             number: first.setdefault(self.room_paths[number].casefold(), number) for number in self.by_number
         }
+        self.places_in_room: dict[int, list[int]] = {}
+        for number in self.by_number:
+            self.places_in_room.setdefault(self.rooms[number], []).append(number)
 
     def under(self, path: str) -> set[int]:
         """The numbers of the place at `path` and of all below it. Letter case does not count."""

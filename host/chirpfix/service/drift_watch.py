@@ -28,7 +28,7 @@ class DriftWatch:
         return finding.advice if finding else None
 
     async def check(self, model: Model | None) -> None:
-        """Look for drift if a check is due or the model is new. Gateways alone have no survey to drift from."""
+        """Look for drift if a check is due or the model is new. Gateways alone cannot drift."""
         if model is not self._model:
             self._model, self._findings, self._due = model, {}, 0
         if model is None or not model.table or time.monotonic() < self._due:

@@ -149,7 +149,7 @@ class Pipeline:
         """A move to another room needs confidence only in the room, which is often far above the point's."""
         stay, rooms = state.memory.stay, self.registry.places.rooms
         room, known_room = rooms.get(position.place), stay.at and rooms.get(stay.at.place)
-        if tracked and room and room != known_room:
+        if tracked and position.status == "located" and room and room != known_room:
             return weight_of(position, elapsed, self.locating.room_confidence(state.id, room))
         return weight_of(position, elapsed)
 

@@ -68,8 +68,10 @@ class Locating:
     def load(cls, site: Site, registry: Registry) -> Locating:
         """Slow, since it also compiles the kernel: call it from a thread."""
         site_model = SiteModel(site)
-        site_model.model.tracker().update(Fingerprint([]), 0)
-        # The first request for a device's path would otherwise wait for the compiler.
+        # The first uplink, move or request for a path would otherwise wait for the compiler.
+        (tracker := site_model.model.tracker()).update(Fingerprint([]), 0)
+        if site_model.model.card.places:
+            tracker.chance_of([0])
         heard = {"message": "1", "time": datetime.now(UTC), "device": "any", "gateway": "any", "rssi": -90.0}
         site_model.model.locate(Messages.from_receptions(pl.DataFrame([heard])), smooth=True)
         return cls(registry, site_model)

@@ -12,10 +12,12 @@ from PIL import Image
 
 from chirpfix.core.geometry import distance_m
 from chirpfix.provision.beacon import flash as flashing
+from chirpfix.service import Service
 from chirpfix.simulation.flashing import flash_folder
 from chirpfix.site import Site
 from tests.manual.pages import PAGES, ROOT, examples, make_command
-from tests.manual.samples import ASSETS, FLOOR, degrees
+from tests.manual.samples import ASSETS, DEVICE_EUIS, FLOOR, degrees
+from tests.service.rig import ANY_PORT, asynchronous, until
 
 # These need a board or a network, or never end. Their arguments are checked in test_references.py.
 _NOT_RUN = re.compile(r"chirpfix (serve|demo|prepare|beacon pull|network set|paper outdoor$|.*--database)")
@@ -107,6 +109,17 @@ def test_the_city_job_finds_the_sensors_and_the_drive_improves_them(follow):
     (first_sources, first_errors_m), (sources, errors_m) = located("first.csv"), located("better.csv")
     assert (first_sources, sources) == (["gateways"] * 2, ["survey"] * 2)
     assert errors_m.max() < 800 and errors_m.mean() < first_errors_m.mean()  # they are 2,300 m apart
+
+
+@asynchronous
+async def test_the_city_is_served_with_the_model_of_its_gateways(follow):
+    follow(JOBS[1].partition("### With a GPS drive")[0])
+    with Site.open(Path()) as site:
+        async with Service(site, ANY_PORT) as service:
+            await until(lambda: len(service.roster.states) == len(DEVICE_EUIS))
+            await service.settle()
+            await service.drift.check(service.pipeline.locating.model)  # the service does so within seconds
+            assert "model" not in service.faults()
 
 
 def test_the_upgrade_job_leaves_a_backup_and_a_beacon_that_takes_updates(

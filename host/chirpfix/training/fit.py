@@ -31,7 +31,6 @@ from chirpfix_core.layout import BEACON_BYTES, make_work
 _HOST_MAX_HEARD = 32  # for a lookup too large for a beacon, which no echo limits
 _SAMPLE = 4096
 _FULLY_TRAINED_WEIGHTS = 32 * 1024
-_SOFTENING = 0.125  # a larger network is too sure: its temperature rises with this power of its growth
 _MARGIN = 0.25  # of the survey's width: the ground around it on which cells may lie
 _MIN_MAP_POSITIONS = 4
 _CELLS_PER_POSITION = 6
@@ -161,15 +160,14 @@ class Fit:
             return encoded, target_cells.take(labels, axis=0), target_shares.take(labels, axis=0)
 
         scales = inputs.per_input([term.scale for term in inputs.terms], 1)
-        growth = self._growth(widths)
-        steps = max(round(effort * self._steps(growth)), 1)
+        steps = max(round(effort * self._steps(widths)), 1)
         layers, curves = fit_network(draw, scales, widths, steps, recipe, self._job.seed, progress)
         if not all(np.isfinite(weights).all() for weights, _ in layers):
             raise ChirpfixError(f"Training diverged. Lower the learning rate of the recipe {recipe.name!r}.")
         temperature = np.interp(
             examples.novelty, np.linspace(0, 1, len(recipe.temperatures)), recipe.temperatures
         )
-        network = quantise(layers, inputs, draw(_SAMPLE)[0], float(temperature) * growth**_SOFTENING)
+        network = quantise(layers, inputs, draw(_SAMPLE)[0], float(temperature))
         card = Card(
             self.gateways, self.places, recipe.name, self._job.seed, len(self._messages), inputs=inputs.names
         )
@@ -185,16 +183,10 @@ class Fit:
         )
         return np.array([known.get(name, (np.nan, np.nan)) for name in self.gateways])
 
-    def _growth(self, widths: list[int]) -> float:
-        """How many times its usual size a large budget has let the network grow."""
-        if not self._job.recipe.shrink_to_fit:
-            return 1
-        weights = np.dot([self.shape.inputs.width, *widths[:-1]], widths)
-        return max(float(weights) / _FULLY_TRAINED_WEIGHTS, 1)
-
-    def _steps(self, growth: float) -> int:
-        """A larger network is slower, and overfits sooner."""
+    def _steps(self, widths: list[int]) -> int:
         recipe = self._job.recipe
         min_steps, max_steps = recipe.steps
-        max_steps = max(min_steps, int(max_steps / growth**0.5))
+        if recipe.shrink_to_fit:  # a network that a large budget has let grow is slower, and overfits sooner
+            weights = np.dot([self.shape.inputs.width, *widths[:-1]], widths)
+            max_steps = max(min_steps, int(max_steps * min(_FULLY_TRAINED_WEIGHTS / weights, 1) ** 0.5))
         return int(np.clip(recipe.epochs * len(self._readings) / recipe.batch, min_steps, max_steps))

@@ -17,7 +17,7 @@ from chirpfix.training.scores import errors_m, places_right
 from chirpfix_core import kernel
 
 COVERAGE = 0.9
-_MIN_COVERAGE = 0.92  # of a sample that must be covered by itself; a few blocks of ground say little
+_MIN_COVERAGE = 0.94  # of a sample that must be covered by itself; a few blocks of ground say little
 _KNOTS = np.append(0, 2.0 ** np.arange(kernel.CURVE_KNOTS - 1))
 _KNOWN = 0.98  # the share of held-out messages that must not be "unknown"
 _MIN_MISFIT_LIMIT = 2 * kernel.MISFIT_UNIT

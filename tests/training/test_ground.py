@@ -107,3 +107,13 @@ def test_real_walks_are_tracked_with_an_honest_radius(real_data, quick):
     assert scores["mean_m"] < 2.05  # a random forest with its best running mean
     assert scores["radius_coverage"] > 0.85
     assert scores["unknown"] <= 0.05 * len(walks)
+
+
+def test_a_room_with_a_tenth_of_the_messages_is_not_learnt_by_heart(real_data):
+    survey, test = (
+        chirpfix.read(real_data / f"cases/uneven-survey/{part}.csv") for part in ("train", "test")
+    )
+    right = test.table.select(
+        "place", right=chirpfix.train(survey).locate(test)["place"] == test.table["place"]
+    )
+    assert right.group_by("place").mean()["right"].min() >= 0.62

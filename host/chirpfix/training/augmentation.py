@@ -3,10 +3,12 @@
 from typing import Any
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from chirpfix.core.signal import SATURATED_SNR, snr_loss_db
 from chirpfix.model.readings import Readings
+from chirpfix.training.cells import NO_PLACE
 from chirpfix.training.examples import Examples
 from chirpfix.training.inputs import Inputs
 from chirpfix.training.partners import Partners
@@ -36,6 +38,10 @@ class Augmenter:
         self._level = inputs.power_dbm(readings).astype(np.float32)
         surveyed = self._level[readings.owner < self._real]
         self._edge, self._middle = np.nanquantile(surveyed, (_EDGE_OF_RANGE, 0.5)).tolist()
+        self._blur_db = np.zeros(len(readings), np.float32)
+        self._blur_db[real] = _blur_db(
+            readings, self._level, np.where(np.isnan(points[:, 0]), place, NO_PLACE)
+        )
         self._coins = rng.random(_COINS, np.float32)
 
         # Fading differs by channel and range by spreading factor, so only like messages are crossed.
@@ -67,9 +73,10 @@ class Augmenter:
 
         level, snr = self._level[source], self._snr[source]
         offset, stretch = rng.standard_normal((2, count), np.float32)
-        change = amounts.noise * rng.standard_normal(len(source), np.float32) + amounts.offset * offset[owner]
-        change = inputs.deviation_db * change + amounts.stretch * stretch[owner] * (level - self._middle)
-        change -= shielding[owner]
+        noise_db = np.hypot(amounts.noise * inputs.deviation_db, self._blur_db[messages])
+        change = noise_db[owner] * rng.standard_normal(len(source), np.float32)
+        change += amounts.offset * inputs.deviation_db * offset[owner] - shielding[owner]
+        change += amounts.stretch * stretch[owner] * (level - self._middle)
         rssi = level + change
         known_snr, known_channel, known_sf = rng.random((3, count)) >= amounts.forgotten
         if inputs.snr_loss.any():
@@ -116,3 +123,24 @@ class Augmenter:
         counts = self._counts[messages]
         owner = np.repeat(np.arange(len(messages), dtype=np.int32), counts)
         return (self._starts[messages] - counts.cumsum() + counts)[owner] + np.arange(len(owner)), owner
+
+
+def _blur_db(readings: Readings, level: NDArray[Any], place: NDArray[np.int64]) -> NDArray[Any]:
+    """Extra noise for each real message, at places that have fewer messages than others and no coordinates.
+
+    Such messages are drawn often and no radio map adds to them, so they would be learnt by heart.
+    The most that they get is the bandwidth of a kernel density estimate, by Scott's rule in two dimensions.
+    """
+    named = place >= 0
+    if not named.any():
+        return np.zeros(len(place))
+    real = readings.owner < len(place)
+    links = pl.DataFrame(
+        {"place": place[readings.owner[real]], "row": readings.row[real], "level": level[real]},
+        nan_to_null=True,
+    )
+    residual = pl.col("level") - pl.col("level").mean().over("place", "row")
+    scatter_db = links.filter(pl.col("place") >= 0).select(residual.std(ddof=0)).item() or 0
+    counts = np.bincount(place[named])
+    own = counts[place.clip(0)].clip(1)
+    return named * scatter_db * own ** (-1 / 6) * np.sqrt((1 - own / counts[counts > 0].mean()).clip(0))

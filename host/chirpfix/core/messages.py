@@ -11,6 +11,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from chirpfix.core.threads import in_threads
+
 CANONICAL_SCHEMA = pl.Schema(
     {
         "message": pl.String(),
@@ -128,14 +130,16 @@ class Messages:
             table = table.with_columns(filled.drop("owner"))
         heard = receptions.drop_nulls(["gateway", "rssi"])
         names = heard["gateway"].unique(maintain_order=True).to_list()
-        return cls.assemble(
-            table,
-            names,
-            rows["owner"].to_numpy()[heard["run"].to_numpy()],
-            heard["gateway"].cast(pl.Enum(names)).to_physical().to_numpy(),
-            heard["rssi"].to_numpy(),
-            heard["snr"].to_numpy(),
+        owner, gateway, rssi, snr = in_threads(
+            lambda column: heard.select(column).to_series().to_numpy(),
+            (
+                pl.lit(rows["owner"]).gather(pl.col("run")),
+                pl.col("gateway").cast(pl.Enum(names)).to_physical(),
+                pl.col("rssi"),
+                pl.col("snr"),
+            ),
         )
+        return cls.assemble(table, names, owner, gateway, rssi, snr)
 
     @classmethod
     def assemble(
@@ -154,7 +158,9 @@ class Messages:
         gateway = np.array([index[key] for key in keys], np.int32)[gateway]
         order = _order_without_repeats(owner, gateway, rssi, snr)
         if order is not None:
-            owner, gateway, rssi, snr = owner[order], gateway[order], rssi[order], snr[order]
+            if len(order) < len(owner):  # it is only counted, so its order does not matter
+                owner = owner[order]
+            gateway, rssi, snr = in_threads(lambda values: values[order], (gateway, rssi, snr))
         starts = np.concatenate([[0], np.bincount(owner, minlength=len(table)).cumsum()])
         gateways = tuple(spelling[key] for key in index)
         return cls(conform(table, MESSAGE_SCHEMA), gateways, starts, gateway, rssi, snr)
@@ -257,7 +263,10 @@ def _order_without_repeats(
     owner: NDArray[Any], gateway: NDArray[Any], rssi: NDArray[np.float64], snr: NDArray[np.float64]
 ) -> NDArray[np.intp] | None:
     """The strongest reception of each owner and gateway, sorted by these. None if they are so already."""
-    link = np.multiply(owner, gateway.max(initial=0) + 1, dtype=np.int64)
+    gateways = int(gateway.max(initial=0)) + 1
+    is_small = (int(owner.max(initial=0)) + 1) * gateways < 2**31
+    link: NDArray[Any] = owner.astype(np.int32 if is_small else np.int64)
+    link *= gateways
     link += gateway
     if (link[1:] > link[:-1]).all():
         return None

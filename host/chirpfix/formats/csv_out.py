@@ -12,7 +12,7 @@ _ROWS_PER_WRITE = 200_000
 def write_csv(frame: pl.DataFrame, stream: IO[bytes], *, header: bool = True) -> None:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front, which `read` removes."""
     texts = frame.select(pl.col(pl.String)).iter_columns()
-    text = pl.col([column.name for column in texts if column.str.contains(_FORMULA).any()])
+    text = pl.col([column.name for column in texts if _may_hold_formulas(column)])
     guarded = (
         pl.when(text.str.contains(_NEGATIVE_NUMBER)).then(text).otherwise(text.str.replace(_FORMULA, "'$1"))
     )
@@ -20,3 +20,8 @@ def write_csv(frame: pl.DataFrame, stream: IO[bytes], *, header: bool = True) ->
         rows = frame.slice(start, _ROWS_PER_WRITE).with_columns(guarded)
         csv = rows.write_csv(include_header=header and start == 0, datetime_format="%Y-%m-%dT%H:%M:%S%.fZ")
         stream.write(csv.encode())
+
+
+def _may_hold_formulas(column: pl.Series) -> bool:
+    """All signs that begin a formula sort before "A" and are no digits. This is quicker than a pattern."""
+    return ((column < "0") | ((column >= ":") & (column < "A"))).any()

@@ -93,6 +93,7 @@ def _load(sheet: Sheet, columns: Columns, described: dict[str, int]) -> tuple[pl
         # Adding nothing copies the text. A filter alone would keep that of all the batch's rows in memory.
         runs.append(batch.select(LINE, *filled).filter(starts_run).with_columns(pl.col(pl.String) + ""))
     joined = sheet.concat(receptions).rechunk()  # in one piece, NumPy can use a column without a copy
+    receptions.clear()
     return sheet.concat(runs).rechunk(), joined.with_columns(run=joined["starts_run"].cum_sum() - 1)
 
 

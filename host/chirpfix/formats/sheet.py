@@ -117,9 +117,9 @@ class Sheet:
             notes = lone.filter(pl.col("0").cast(pl.String).str.strip_chars().str.contains(_PROSE))[LINE]
         if self.keep_lone_cells:
             return empty, batch[LINE].filter(batch["0"].str.starts_with("```"))
-        is_note = (
-            pl.col("0").str.contains(_COMMENT_OR_TOTAL) if batch["0"].dtype == pl.String else pl.lit(False)
-        )
+        # Comparing is quicker than the pattern, and most first columns hold only ids or times.
+        may_be_words = batch["0"].dtype == pl.String and ((batch["0"] < "0") | (batch["0"] >= ":")).any()
+        is_note = pl.col("0").str.contains(_COMMENT_OR_TOTAL) if may_be_words else pl.lit(False)
         named = [(cell, heading) for cell, heading in zip(cells, self.header, strict=False) if heading][:2]
         # If a column was parsed as numbers, no header stands among the rows.
         if named and not any(kind.is_numeric() for kind in batch.dtypes[1:]):

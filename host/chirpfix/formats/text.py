@@ -6,8 +6,6 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from bs4.dammit import UnicodeDammit
-
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.formats.errors import NoMessages
 
@@ -49,10 +47,13 @@ def read_blocks(path: Path) -> Iterator[str]:
 
 
 def _decoded(content: bytes, path: Path) -> str:
-    if not content:
-        return ""  # the library would warn that it cannot be decoded
-    # With its byte order marks, this covers what spreadsheets and shells write.
-    text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    if content.isascii():  # as most tables are, which need not wait for the library's import
+        text = content.decode()
+    else:
+        from bs4.dammit import UnicodeDammit
+
+        # With its byte order marks, this covers what spreadsheets and shells write.
+        text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
     if "\0" in text:
         raise NoMessages(f"{path}: this is not a text file. Save it as UTF-8 text, a table as CSV.")
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text

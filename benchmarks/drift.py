@@ -1,5 +1,6 @@
 """Telling that a gateway changed, on a real log and the simulated floor, and mending by a partial survey."""
 
+import math
 from collections import Counter
 from pathlib import Path
 
@@ -68,6 +69,15 @@ def simulated_floor() -> None:
     days = range(3, 23)
     alarms = sum(bool(find_drift(model, floor.walk(24, 10, day, f"b{day}")).findings) for day in days)
     row("Drift, simulated floor unchanged", f"findings on {alarms} of {len(days)} days, each another beacon")
+
+    for name, to in (("west-stairs", (10, -15)), ("east-stairs", (20, 35)), ("library", (-30, 30))):
+        moved = ChangedFloor(moves={name: to})
+        found = [find_drift(model, moved.walk(24, 10, day, f"b{day}")).findings for day in days]
+        right, others = (
+            sum(any((f.gateway == name) == same for f in one) for one in found) for same in (True, False)
+        )
+        work = f"Drift, simulated floor, {name} moved {math.dist(to, floor.gateways[name]):.0f} m"
+        row(work, f"named on {right} of {len(days)} days, and another gateway on {others}")
 
     before = wrong(model, walks(floor))
     for work, changed in (

@@ -61,6 +61,11 @@ def test_a_moved_gateway_is_found_on_many_days_and_no_other_is_blamed():
     assert sum(bool(report) for _, report in reports) >= len(reports) / 3
 
 
+def test_a_moved_gateway_is_not_hidden_by_the_scatter_that_it_causes_in_others():
+    reports = [told(walk(day, moves={"west-stairs": (10, -15)})) for day in range(7, 13)]
+    assert reports.count({"west-stairs": "moved"}) >= 4
+
+
 def test_a_gateway_that_found_no_room_is_not_new():
     model = Model(MODEL.table, replace(MODEL.card, left_out=["Roof"]))
     assert not told(walk(moves={"roof": (10, 30)}), model)

@@ -1,5 +1,6 @@
 """Telling from unlabelled messages which gateways no longer behave as they did in the survey."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal
@@ -26,6 +27,7 @@ _MIN_SCATTER_DB = 3.0
 _STANDARD_ERRORS = 4.0
 _MOVED_RATIO = 2.0
 _CAUTION = 1.5  # once a gateway is set aside, locating is rougher and the others scatter more
+_MAX_SET_ASIDE = 3  # gateways that are tried as the cause of the others' scatter
 _NEWCOMERS_SHARE = 0.1
 _MAX_OF_THE_SITE = 0.8
 
@@ -69,7 +71,7 @@ def find_drift(model: Model, messages: Messages) -> Drift:
     while len(traffic.names) - len(traffic.suspects) >= MIN_GATEWAYS:
         fits = traffic.fits()
         judged = judged or [traffic.names[row] for row in fits]
-        if not (worst := _worst(fits, _CAUTION if findings else 1)):
+        if not (worst := _worst(traffic, fits, _CAUTION if findings else 1)):
             break
         row, change, db = worst
         findings.append(_finding(traffic.names[row], change, db))
@@ -109,18 +111,29 @@ class _Fit:
         return float(np.hypot(self.shift, self.scatter))
 
 
-def _worst(fits: dict[int, _Fit], caution: float) -> tuple[int, Change, float | None] | None:
+def _worst(
+    traffic: "_Traffic", fits: dict[int, _Fit], caution: float
+) -> tuple[int, Change, float | None] | None:
     suspects: list[tuple[float, int, Change, float | None]] = []
+    largest = sorted(fits, key=lambda row: -fits[row].size)[:_MAX_SET_ASIDE]
     for row, fit in fits.items():
         # Ground that was never surveyed scatters every gateway, so the others are the yardstick.
-        others = [other.scatter for other in fits.values() if other is not fit]
-        usual = max(float(np.median(others or [fit.scatter])), fit.misfit, _MIN_SCATTER_DB / _MOVED_RATIO)
+        yardstick = _median_scatter(other for other in fits.values() if other is not fit) or fit.scatter
+        if row in largest and fit.size > _MOVED_RATIO * fit.misfit:
+            # A changed gateway scatters the others too, but only while it helps to locate.
+            yardstick = min(yardstick, _median_scatter(traffic.fits(row).values()) or yardstick)
+        usual = max(yardstick, fit.misfit, _MIN_SCATTER_DB / _MOVED_RATIO)
         error = 1.25 * max(fit.scatter, usual) / np.sqrt(max(fit.spots, _MIN_SPOTS))
         if fit.scatter > caution * usual * (_MOVED_RATIO + _MIN_SPOTS / fit.spots):
-            suspects.append((fit.size, row, "moved", None))
+            suspects.append((fit.size / usual, row, "moved", None))
         elif abs(fit.shift) > max(_MIN_SHIFT_DB, _STANDARD_ERRORS * error, fit.misfit):
-            suspects.append((fit.size, row, "stronger" if fit.shift > 0 else "weaker", fit.shift))
+            suspects.append((fit.size / usual, row, "stronger" if fit.shift > 0 else "weaker", fit.shift))
     return max(suspects)[1:] if suspects else None
+
+
+def _median_scatter(fits: Iterable[_Fit]) -> float | None:
+    scatters = [fit.scatter for fit in fits]
+    return float(np.median(scatters)) if scatters else None
 
 
 class _Traffic:
@@ -139,15 +152,15 @@ class _Traffic:
         surveyed = _spots(self.expect.profile, self.expect.usual, noisy=False).max() + 1
         self.enough_spots = min(_MIN_SPOTS, (2 * surveyed + 2) // 3)
 
-    def fits(self) -> dict[int, _Fit]:
-        fits = {}
+    def fits(self, *set_aside: int) -> dict[int, _Fit]:
+        fits, suspects = {}, [*self.suspects, *set_aside]
         for row in range(len(self.names)):
             rows = self._sample(np.isfinite(self.levels[:, row]))
-            if row in self.suspects or not self._enough(rows):
+            if row in suspects or not self._enough(rows):
                 continue
             # Given the gateway, the network would pick whichever cell explains its change away.
-            cells = self.expect.cells(self.messages[rows], [row, *self.suspects])
-            surplus = self.expect.surplus(self.levels[rows], cells, row, self.suspects)
+            cells = self.expect.cells(self.messages[rows], [row, *suspects])
+            surplus = self.expect.surplus(self.levels[rows], cells, row, suspects)
             known = np.isfinite(surplus)
             if self._enough(rows[known]):
                 spot, surplus = self.spot[rows[known]], surplus[known]

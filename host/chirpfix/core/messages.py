@@ -160,7 +160,7 @@ class Messages:
         if order is not None:
             if len(order) < len(owner):  # it is only counted, so its order does not matter
                 owner = owner[order]
-            gateway, rssi, snr = in_threads(lambda values: values[order], (gateway, rssi, snr))
+            gateway, rssi, snr = gateway[order], rssi[order], snr[order]
         starts = np.concatenate([[0], np.bincount(owner, minlength=len(table)).cumsum()])
         gateways = tuple(spelling[key] for key in index)
         return cls(conform(table, MESSAGE_SCHEMA), gateways, starts, gateway, rssi, snr)

@@ -21,7 +21,6 @@ LINE = "line"
 MAX_CELLS = 2_000_000_000  # including empty ones; as many as the largest file could fill
 
 _LEADING_CELLS = 16
-_ROWS_PER_BATCH = 80_000
 _CELLS_PER_BATCH = 4_000_000
 _CHARACTERS_PER_BATCH = 16 * 1024**2
 _MAX_UNCLOSED_CHARACTERS = 64 * 1024**2
@@ -169,8 +168,7 @@ class Sheet:
                 f"{self.source}: at least {rows_so_far:,} rows of {len(self.header):,} "
                 f"columns, and the limit is {MAX_CELLS:,} cells. Remove the empty rows, or split the file."
             )
-        most_rows = min(_ROWS_PER_BATCH, _CELLS_PER_BATCH // len(self.header))
-        if rows > 1 and (rows > most_rows or len(text) > _CHARACTERS_PER_BATCH):
+        if rows > 1 and (rows * len(self.header) > _CELLS_PER_BATCH or len(text) > _CHARACTERS_PER_BATCH):
             middle = text.rfind("\n", 0, len(text) // 2) + 1 or text.find("\n") + 1
             yield from self._parts(text[:middle], line)
             yield from self._parts(text[middle:], line)

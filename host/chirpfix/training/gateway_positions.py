@@ -10,26 +10,22 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.geometry import axes, is_geographic
 from chirpfix.core.messages import Messages, conform, gateway_key
 from chirpfix.core.phrases import listed
-from chirpfix.formats.gateway_table import read_gateways
+from chirpfix.formats.gateway_table import GATEWAY_SCHEMA, read_gateways
 
 GatewayTable = pl.DataFrame | str | os.PathLike[str]
-
-_SCHEMA = pl.Schema(
-    {"gateway": pl.String()} | dict.fromkeys(("latitude", "longitude", "x", "y"), pl.Float64())
-)
 
 
 def gateway_positions(messages: Messages, given: GatewayTable | None) -> pl.DataFrame:
     """Those given, and otherwise those in the messages' logs. All are in the survey's kind of coordinates,
     and named as the messages name them."""
     if given is None:
-        given = pl.DataFrame(schema=_SCHEMA)
-    given = conform(given if isinstance(given, pl.DataFrame) else read_gateways(Path(given)), _SCHEMA)
+        given = pl.DataFrame(schema=GATEWAY_SCHEMA)
+    given = conform(given if isinstance(given, pl.DataFrame) else read_gateways(Path(given)), GATEWAY_SCHEMA)
     logged = [
         (name, latitude, longitude, None, None)
         for name, (latitude, longitude) in messages.gateway_positions.items()
     ]
-    table = pl.concat([given, pl.DataFrame(logged, _SCHEMA, orient="row")])
+    table = pl.concat([given, pl.DataFrame(logged, GATEWAY_SCHEMA, orient="row")])
     surveyed = messages.table["latitude"].count() or messages.table["x"].count()
     geographic = is_geographic(messages.table if surveyed else given if len(given) else table)
     if len(given) and not given[axes(geographic)[0]].count():
@@ -46,7 +42,7 @@ def gateway_positions(messages: Messages, given: GatewayTable | None) -> pl.Data
         [spelling.get(key, name) for key, name in zip(keys, table["gateway"], strict=True)], dtype=pl.String
     )
     table = table.select(*axes(geographic), gateway=names).drop_nulls()
-    return conform(table.unique("gateway", keep="first", maintain_order=True), _SCHEMA)
+    return conform(table.unique("gateway", keep="first", maintain_order=True), GATEWAY_SCHEMA)
 
 
 def card_fields(positions: pl.DataFrame) -> dict[str, Any]:

@@ -61,8 +61,8 @@ def _changes(server: Server) -> Figures:
     yield _request(server, "PUT", f"/api/places/{len(places) + 1}", {"path": "renamed"})
     yield _request(server, "DELETE", f"/api/places/{len(places) + 1}")
     visit = server.http.get("/api/visits").json()["visits"][0]
-    mend = {name: visit[name] for name in ("id", "device", "first", "place", "start", "end")}
-    yield _request(server, "PUT", "/api/visits", mend | {"undone": True})
+    edit = {name: visit[name] for name in ("id", "device", "first", "place", "start", "end")}
+    yield _request(server, "PUT", "/api/visits", edit | {"undone": True})
     yield "`GET /api/visits`, after a change", _request(server, "GET", "/api/visits")[1]
 
 

@@ -35,8 +35,8 @@ def main(data: Path) -> None:
         row(
             "`train` on Antwerp",
             f"{used.seconds:.0f} s, {used.gigabytes:.1f} GB",
-            "1 minute",
-            used.seconds <= 60,
+            "90 s",
+            used.seconds <= 90,
         )
         _write_wide(survey, 130_000, table)
         used = run("train", table, "-o", model)

@@ -63,9 +63,9 @@ def main(data: Path) -> None:
         return float(np.linalg.norm(positions - truth, axis=1).mean())
 
     peer = f"FAISS IVF, {mean_error(by_faiss(asked)):.0f} m"
-    for words, size in (("in a batch", len(queries)), ("one message at a time", 1)):
+    for words, size, target in (("in a batch", len(queries), 0.333), ("one message at a time", 1, 0.5)):
         ours, theirs = _microseconds(locator.predict, queries, size), _microseconds(by_faiss, asked, size)
-        ratio_row(f"`Locator.predict`, {words}", ours, (peer, theirs), " µs", 0.5)
+        ratio_row(f"`Locator.predict`, {words}", ours, (peer, theirs), " µs", target)
 
     fingerprints = chirpfix.Messages.assemble(
         test.table,

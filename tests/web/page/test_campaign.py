@@ -73,6 +73,8 @@ async def visit_at_once(rig, *visits):
 
 async def edit_visit(phone, site):
     await phone.go("Visits")
+    # The last visits' messages may not all be stored yet.
+    await expect(phone.page.locator(".item").filter(has_text="20 messages")).to_have_count(6)
     await phone.page.locator(".item").filter(has_text="Küche").filter(has_text="bert").first.click()
     await phone.page.get_by_label("Place", exact=False).last.select_option("=1+1")
     await phone.page.get_by_label("Last message").fill("17")

@@ -32,7 +32,7 @@ count, work, messages = int(sys.argv[1]), layout.make_work(table), array("i", me
 if sys.argv[2] == "bytecode":
     table_u16 = array("H", table)
     exec(open("kernel.txt").read().replace("@micropython.viper", ""), kernel.__dict__)
-    kernel.ptr8 = kernel.ptr32 = lambda buffer: buffer
+    kernel.uint = kernel.ptr8 = kernel.ptr32 = lambda buffer: buffer
     kernel.ptr16 = lambda buffer: table_u16
 fixes, times = layout.words(kernel.FIX_WORDS * count), []
 for _ in range(5):

@@ -1,15 +1,14 @@
 """Following one device live, message by message."""
 
-from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from chirpfix.core.messages import Position
 from chirpfix.model.centroid import Estimate, follow
 from chirpfix.model.fallback import combine, is_doubtful, surveyed_radius_m
 from chirpfix.model.gateway_map import GatewayMap
-from chirpfix_core import kernel
 from chirpfix_core.fingerprint import Fingerprint
 from chirpfix_core.tracker import Tracker
 
@@ -52,13 +51,11 @@ class DeviceTracker:
         self._since_track_s = 0
         return combine(position, self._track, gateways)
 
-    def chance_of(self, places: Collection[int]) -> float:
-        """The uncalibrated chance that the device was at one of these places, after the model located it."""
+    def chance_of(self, places: NDArray[np.bool_]) -> float:
+        """The uncalibrated chance of the places whose numbers are true. The model must have located it."""
         from chirpfix.model import compiled
 
-        assert self._model and self._tracker
-        costs = compiled.track_costs(self._model.table, self._model.work(), np.array(self._tracker.track))
-        odds = np.exp(costs / -kernel.PER_NAT)
-        return float(
-            np.bincount(self._model.cell_places, odds, max(places) + 1)[list(places)].sum() / odds.sum()
-        )
+        model, tracker = self._model, self._tracker
+        assert model and tracker
+        with model.lock:
+            return compiled.chance_of(model.table, model.lookup.work, tracker.track, places)

@@ -71,7 +71,7 @@ class Locating:
         # The first uplink, move or request for a path would otherwise wait for the compiler.
         (tracker := site_model.model.tracker()).update(Fingerprint([]), 0)
         if site_model.model.card.places:
-            tracker.chance_of([0])
+            tracker.chance_of(registry.places.is_in_room(0))
         heard = {"message": "1", "time": datetime.now(UTC), "device": "any", "gateway": "any", "rssi": -90.0}
         site_model.model.locate(Messages.from_receptions(pl.DataFrame([heard])), smooth=True)
         return cls(registry, site_model)
@@ -103,7 +103,7 @@ class Locating:
 
     def room_confidence(self, device_id: str, room: int) -> float:
         """How sure the tracker that has just located a device is of a room, whatever the point in it."""
-        return self._trackers[device_id].chance_of(self._registry.places.places_in_room[room])
+        return self._trackers[device_id].chance_of(self._registry.places.is_in_room(room))
 
     def _gateway_map(self) -> GatewayMap | None:
         for gateways in self._registry.gateway_maps:

@@ -3,6 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from chirpfix.site.database import Database
 from chirpfix.site.gateways import Gateways
 from chirpfix.site.live import StoredPosition
@@ -26,9 +29,12 @@ class PlaceIndex:
         self.rooms: dict[int | None, int] = {
             number: first.setdefault(self.room_paths[number].casefold(), number) for number in self.by_number
         }
-        self.places_in_room: dict[int, list[int]] = {}
-        for number in self.by_number:
-            self.places_in_room.setdefault(self.rooms[number], []).append(number)
+        self._room_by_number = np.zeros(max(self.by_number, default=0) + 1, np.int32)
+        self._room_by_number[list(self.by_number)] = list(self.rooms.values())
+
+    def is_in_room(self, room: int) -> NDArray[np.bool_]:
+        """For each place number."""
+        return np.equal(self._room_by_number, room)
 
     def under(self, path: str) -> set[int]:
         """The numbers of the place at `path` and of all below it. Letter case does not count."""

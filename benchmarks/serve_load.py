@@ -118,7 +118,7 @@ def echo(server: Server, rate: int, seconds: int, devices: int, asking_one_in: i
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=int, default=30)
-    parser.add_argument("--rate", type=int, default=4000, help="uplinks a second")
+    parser.add_argument("--rate", type=int, default=3000, help="uplinks a second")
     parser.add_argument("--devices", type=int, default=10_000)
     parser.add_argument("--postgres", action="store_true", help="on a temporary PostgreSQL server")
     parser.add_argument("--no-echoes", action="store_true", help="measure only the load")

@@ -68,11 +68,11 @@ class Server:
             time.sleep(0.1)
 
     def wait_until_idle(self) -> None:
-        """Until no more is being stored."""
-        before, stored = -1, self.health()["stored"]
-        while stored != before:
+        """Until no more uplinks are handled, and none waits for the database."""
+        before, health = None, self.health()
+        while health["uplinks"] != before or health["waiting"]:
             time.sleep(1)
-            before, stored = stored, self.health()["stored"]
+            before, health = health["uplinks"], self.health()
 
     def send(self, traffic: Traffic, rate: int, before: Callable[[int], object] = lambda _: None) -> None:
         """`before` is told of each uplink as it is due, and may return true to stop."""

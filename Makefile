@@ -31,7 +31,7 @@ demo: $(INSTALLED)
 	$(BIN)/chirpfix demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist worksteal
 
 bench: $(INSTALLED)
 	@$(BIN)/python benchmarks/run.py '$(DATA)' $(if $(ONLY),--only $(ONLY))

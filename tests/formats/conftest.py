@@ -1,11 +1,13 @@
 import logging
-from pathlib import Path
 
 import pytest
 
 import chirpfix
 
-CASES = Path(__file__).parent / "cases"
+
+@pytest.fixture
+def cases(real_data):
+    return real_data / "cases"
 
 
 @pytest.fixture

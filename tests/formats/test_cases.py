@@ -7,18 +7,18 @@ import pytest
 import chirpfix
 from chirpfix import ChirpfixError
 from chirpfix.formats.visits import read_visits
-from tests.formats.conftest import CASES
 
 
-def case(name, **options):
-    return chirpfix.read(CASES / name, **options)
+@pytest.fixture
+def case(cases):
+    return lambda name, **options: chirpfix.read(cases / name, **options)
 
 
 def counts(messages):
     return len(messages), len(messages.rssi)
 
 
-def test_a_gateways_counter_is_not_the_time(notes):
+def test_a_gateways_counter_is_not_the_time(case, notes):
     messages = case("gateway-counter-as-time.csv")
     assert counts(messages) == (2, 4)
     assert messages.table["f_cnt", "time"].rows() == [
@@ -32,24 +32,24 @@ def test_a_gateways_counter_is_not_the_time(notes):
 
 
 @pytest.mark.parametrize("counter", [{}, {"f_cnt": ""}], ids=["by counter", "by time alone"])
-def test_messages_within_one_second_stay_apart(counter):
+def test_messages_within_one_second_stay_apart(case, counter):
     messages = case("seqno-true-room.csv", columns={"place": "true_room"} | counter)
     assert messages.receptions()["message", "rssi", "place"].rows() == [
         (message, rssi, "office") for message, rssi in zip("11233", (-51, -80, -57, -62, -77), strict=True)
     ]
 
 
-def test_a_question_mark_is_not_a_place():
+def test_a_question_mark_is_not_a_place(case):
     messages = case("question-mark-place.csv")
     assert (counts(messages), messages.table["place"].to_list()) == ((2, 3), [None, None])
 
 
-def test_unknown_headings_can_be_given_roles():
+def test_unknown_headings_can_be_given_roles(case):
     messages = case("unknown-headings.csv", columns={"place": "locationStatus", "device": "name"})
     assert messages.table["device", "place"].rows() == [("tag-a", "STORE"), ("tag-b", "YARD")]
 
 
-def test_an_id_that_may_be_the_gateway_stops_the_reader():
+def test_an_id_that_may_be_the_gateway_stops_the_reader(case):
     with pytest.raises(ChirpfixError, match="--column gateway=ID"):
         case("id-is-the-gateway.csv")
     messages = case("id-is-the-gateway.csv", columns={"gateway": "ID"})
@@ -57,14 +57,14 @@ def test_an_id_that_may_be_the_gateway_stops_the_reader():
     assert case("id-is-the-gateway.csv", columns={"gateway": ""}).gateways == ("gateway",)
 
 
-def test_a_table_without_a_header():
+def test_a_table_without_a_header(case):
     with pytest.raises(ChirpfixError, match="--header"):
         case("no-header.csv")
     messages = case("no-header.csv", header="time,gateway,device,rssi,x,y")
     assert (counts(messages), messages.table["x"].to_list()) == ((2, 3), [3.5, 3.6])
 
 
-def test_each_gateway_has_the_snr_on_its_right():
+def test_each_gateway_has_the_snr_on_its_right(case):
     assert case("repeated-snr-heading.csv").receptions()["message", "gateway", "rssi", "snr"].rows() == [
         ("1", "00aa0000000000a1", -75, 8.5),
         ("1", "00aa0000000000a2", -109, 2),
@@ -72,31 +72,33 @@ def test_each_gateway_has_the_snr_on_its_right():
     ]
 
 
-def test_headings_with_line_breaks():
+def test_headings_with_line_breaks(case):
     messages = case("heading-with-line-break.csv")
     assert (messages.gateways, messages.rssi.tolist()) == (("1", "2"), [-71, -64, -73, -62])
 
 
-def test_missing_minus_signs_are_named():
+def test_missing_minus_signs_are_named(case):
     with pytest.raises(
         ChirpfixError, match=r"line 2: the RSSI values lack their minus signs. If 48 means -48"
     ):
         case("rssi-without-minus.csv")
 
 
-def test_a_workbook():
+def test_a_workbook(case):
     messages = case("workbook.xlsx")
     assert (counts(messages), messages.table["place"].to_list()) == ((2, 4), ["lab", "store"])
 
 
-@pytest.mark.parametrize("given", [CASES / "file-per-event", sorted((CASES / "file-per-event").iterdir())])
-def test_a_file_per_event(given, notes):
+@pytest.mark.parametrize("as_folder", [True, False])
+def test_a_file_per_event(cases, as_folder, notes):
+    folder = cases / "file-per-event"
+    given = folder if as_folder else sorted(folder.iterdir())
     assert counts(chirpfix.read(given)) == (2, 3)
     assert "skipped events that are not uplinks: 1" in notes.text
     assert "Skipped 1 file(s)" in notes.text
 
 
-def test_a_file_per_place():
+def test_a_file_per_place(case):
     messages = case("file-per-place", place_from_name=True)
     assert messages.table["place"].to_list() == ["desk", "desk", "door", "door"]
 
@@ -109,7 +111,7 @@ def test_a_file_per_place():
         ("own-json", (None, None, None, None, "00aa0000000000a1", -89, 6)),
     ],
 )
-def test_any_json_with_a_list_of_gateways(name, first):
+def test_any_json_with_a_list_of_gateways(case, name, first):
     messages = case(f"{name}.ndjson")
     assert counts(messages) == (2, 4)
     assert messages.table["time", "latitude", "longitude"].rows() == [
@@ -121,16 +123,16 @@ def test_any_json_with_a_list_of_gateways(name, first):
     )
 
 
-def test_a_list_of_measurements_is_a_fix():
+def test_a_list_of_measurements_is_a_fix(case):
     assert case("sensecap-fix.ndjson").table["latitude", "longitude"].rows() == [(10.51, 20.52)]
 
 
-def test_refused_fixes_are_counted_with_their_reason(cli):
-    done = cli("convert", CASES / "all-fixes-refused.ndjson")
+def test_refused_fixes_are_counted_with_their_reason(cases, cli):
+    done = cli("convert", cases / "all-fixes-refused.ndjson")
     assert [row.split(",")[10] for row in done.stdout.splitlines()] == ["latitude", "", ""]
     assert "refused 2 GPS fix(es): 2 with fewer than 4 satellites" in done.stderr
 
 
-def test_visits_have_floors_and_points():
-    visits = read_visits(CASES / "visits-with-floors.csv", None)
+def test_visits_have_floors_and_points(cases):
+    visits = read_visits(cases / "visits-with-floors.csv", None)
     assert visits["place"].to_list() == ["Ground/Kitchen/1", "First/Kitchen/2"]

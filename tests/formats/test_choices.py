@@ -6,7 +6,6 @@ import pytest
 
 from chirpfix import ChirpfixError
 from chirpfix.cli.options import read_options
-from tests.formats.conftest import CASES
 from tests.manual.test_references import PROGRAM
 from tests.manual.test_references import options as option_names
 
@@ -122,10 +121,10 @@ def test_every_command_that_reads_files_takes_the_options(words):
     assert option_names(command) >= {"--column", "--header", "--place-from-name"}
 
 
-def test_the_options_reach_the_reader(cli):
+def test_the_options_reach_the_reader(cases, cli):
     table = cli(
         "convert",
-        CASES / "no-header.csv",
+        cases / "no-header.csv",
         "--header",
         "t,g,d,rssi,x,y",
         "--column",

@@ -101,7 +101,7 @@ class Geofences:
     def _is_room_outside(self, polygon: _Polygon, room: int) -> bool:
         """Whether the room has places with coordinates, and none of them lies in the polygon."""
         if (key := (polygon.zone.number, room)) not in self._rooms_outside:
-            places = [number for number in self.places.by_number if self.places.rooms[number] == room]
+            places = self.places.is_in_room(room).nonzero()[0].tolist()
             spots = [self._with_coordinates(StoredPosition("located", number)) for number in places]
             points = [polygon.point_of(spot, self.places.floor_of(spot.place)) for spot in spots]
             self._rooms_outside[key] = any(points) and not any(polygon.contains(*at) for at in points if at)

@@ -143,7 +143,10 @@ class Forwarders:
                 *_, dropped = _MEMINFO.unpack(memory_info)
                 if dropped:
                     if "socket_overflow" not in self._drops:
-                        log.warning("Linux is dropping datagrams. Raise net.core.rmem_max to 4194304.")
+                        log.warning(
+                            "Linux is dropping datagrams. Either net.core.rmem_max is below 4194304, "
+                            "or more uplinks arrive than this server can handle."
+                        )
                     self._drops["socket_overflow"] = dropped
 
     def _watch(self) -> None:

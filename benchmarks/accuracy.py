@@ -12,10 +12,10 @@ import chirpfix
 from chirpfix.core.messages import Messages
 from chirpfix.evaluation.comparison import compare
 from chirpfix.peers import most_reliable
-from chirpfix.training.assessment import constant_guess, guess_where_unheard
 from chirpfix.training.labels import usable
-from chirpfix.training.scores import errors_m, score
-from chirpfix.training.splits import split_by
+from chirpfix.training.scoring.assessment import constant_guess, guess_where_unheard
+from chirpfix.training.scoring.scores import errors_m, score
+from chirpfix.training.scoring.splits import split_by
 
 _MEDIAN_PEER = "Bray-Curtis 11-NN, median"
 _RUNNING_MEANS = range(1, 31)

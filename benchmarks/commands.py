@@ -22,7 +22,7 @@ from chirpfix.core.paths import MODELS
 from chirpfix.formats.csv_out import write_csv
 from chirpfix.provision.beacon.programs import Programs
 from chirpfix.site import Site
-from chirpfix.site.roles import number_anchor
+from chirpfix.site.registers.roles import number_anchor
 from chirpfix_core.fingerprint import Fingerprint
 from chirpfix_core.records import encode_record
 

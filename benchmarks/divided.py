@@ -25,7 +25,7 @@ from served import (
     temporary_postgres,
 )
 
-from chirpfix.site.events import last_event_id
+from chirpfix.site.history.events import last_event_id
 
 _ANY_UUID = str(UUID(int=7))
 

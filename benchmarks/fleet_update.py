@@ -26,7 +26,7 @@ from chirpfix.simulation.fleet import Fleet
 from chirpfix.simulation.floor import FIRST_DAY, Floor
 from chirpfix.simulation.gateways import SimulatedGateways, Transmission
 from chirpfix.site import Site
-from chirpfix.site.devices import Device
+from chirpfix.site.registers.devices import Device
 from chirpfix_core import updates
 from chirpfix_core.lorawan.regions import REGIONS
 from chirpfix_core.settings import LOOKUP_FILE, PLACES_FILE

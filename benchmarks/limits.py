@@ -21,7 +21,7 @@ from targets import row
 from chirpfix.formats import gpx
 from chirpfix.service.pipeline import MAX_DEVICES
 from chirpfix.service.recorder import MAX_WAITING
-from chirpfix.site.zones import Zones
+from chirpfix.site.registers.zones import Zones
 from chirpfix.web.server import MAX_CONNECTIONS
 
 _RATE = 2000  # uplinks a second

@@ -22,7 +22,7 @@ from chirpfix.networks.clock import VirtualClock
 from chirpfix.service import Service
 from chirpfix.simulation.floor import CHANNELS_MHZ, FIRST_DAY, ROOM_M, Floor
 from chirpfix.site import Site
-from chirpfix.site.events import Event, read_events
+from chirpfix.site.history.events import Event, read_events
 
 INTERVAL_S = 300
 TURNS_PER_DAY = 86400 // INTERVAL_S

@@ -9,7 +9,7 @@ import xlsxwriter
 from processes import run
 from targets import row
 
-from chirpfix.formats import workbook
+from chirpfix.formats.tables import workbook
 
 _SIZES = (1000, 100_000)  # messages, each heard by three gateways
 

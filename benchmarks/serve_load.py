@@ -13,7 +13,7 @@ from served import Server, add_zones, dev_eui, empty_database, serving, uplinks
 
 from chirpfix.networks.clock import Clock
 from chirpfix.simulation.gateways import SimulatedGateway
-from chirpfix.site.events import last_event_id
+from chirpfix.site.history.events import last_event_id
 
 WATCHED_DEVICES = 100
 EDIT_EVERY_S = 5

@@ -32,12 +32,13 @@ import chirpfix
 from chirpfix.core.paths import MODELS
 from chirpfix.networks.builtin import semtech
 from chirpfix.simulation.floor import CHANNELS_MHZ, ROOM_M, Floor
-from chirpfix.site import Site, live
+from chirpfix.site import Site
+from chirpfix.site.labels.visits import Visit
+from chirpfix.site.messages import live
+from chirpfix.site.messages.receptions import pack
 from chirpfix.site.micros import to_micros
-from chirpfix.site.receptions import pack
-from chirpfix.site.sessions import Session
-from chirpfix.site.visits import Visit
-from chirpfix.site.zones import Zones
+from chirpfix.site.registers.sessions import Session
+from chirpfix.site.registers.zones import Zones
 from chirpfix_core import payloads
 from chirpfix_core.lorawan import frames
 

@@ -12,7 +12,7 @@ from chirpfix.core.messages import Messages
 from chirpfix.peers import RandomForest
 from chirpfix.peers.forest import all_measures
 from chirpfix.simulation.floor import SECONDS_APART, Floor
-from chirpfix.training.scores import at_level, errors_m
+from chirpfix.training.scoring.scores import at_level, errors_m
 
 _WALKS = 8
 _ROOM_LEVEL = 2

@@ -11,7 +11,7 @@ import numpy as np
 import chirpfix
 from chirpfix.core.messages import Messages
 from chirpfix.simulation.floor import Floor
-from chirpfix.training.scores import score
+from chirpfix.training.scoring.scores import score
 from chirpfix_core import payloads
 from chirpfix_core.lorawan import fair_use
 from chirpfix_core.lorawan.airtime import airtime_us

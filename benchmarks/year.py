@@ -14,8 +14,8 @@ from served import SECONDS_APART, empty_database, new_site, serve
 
 from chirpfix.simulation.floor import Floor
 from chirpfix.site import Site, schema
+from chirpfix.site.messages.receptions import pack
 from chirpfix.site.micros import to_micros
-from chirpfix.site.receptions import pack
 
 DEVICES = 100
 PLACES = len(Floor().points)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from chirpfix.training.estimator import neg_mean_error_m
     from chirpfix.training.locator import Locator
     from chirpfix.training.pipeline import train
-    from chirpfix.training.splits import HoldOut
+    from chirpfix.training.scoring.splits import HoldOut
 
 __all__ = [
     "ChirpfixError",
@@ -44,7 +44,7 @@ __all__ = [
 
 # Loaded on first use, so that locating never waits for the libraries of training.
 _MODULES = {
-    "HoldOut": "training.splits",
+    "HoldOut": "training.scoring.splits",
     "Locator": "training.locator",
     "Messages": "core.messages",
     "Model": "model.model",

@@ -12,7 +12,7 @@ from chirpfix.core.paths import MODELS
 from chirpfix.evaluation.comparison import compare
 from chirpfix.evaluation.confusion import Confusion, confused_places
 from chirpfix.simulation.floor import Floor
-from chirpfix.training.assessment import guess_where_unheard
+from chirpfix.training.scoring.assessment import guess_where_unheard
 
 
 def test_degrees_give_the_errors_that_metres_give(town):

@@ -6,7 +6,7 @@ import pytest
 
 import chirpfix
 from chirpfix import ChirpfixError
-from chirpfix.formats.visits import read_visits
+from chirpfix.formats.tables.visits import read_visits
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ import chirpfix
 from chirpfix import ChirpfixError
 from chirpfix.core.paths import MODELS
 from chirpfix.formats.gpx import read_track
+from chirpfix.formats.tables.visits import read_visits
 from chirpfix.formats.toml import read_toml
-from chirpfix.formats.visits import read_visits
 from chirpfix.site import Site
 from chirpfix.site.backup import back_up, restore
 from chirpfix.site.settings import Settings

@@ -5,7 +5,9 @@ import tracemalloc
 import pytest
 
 from chirpfix import ChirpfixError
-from chirpfix.formats import json_values, sheet, text
+from chirpfix.formats import text
+from chirpfix.formats.logs import json_values
+from chirpfix.formats.tables import sheet
 
 MEGABYTE = 1 << 20
 

@@ -12,7 +12,8 @@ import xlsxwriter
 
 import chirpfix
 from chirpfix import ChirpfixError
-from chirpfix.formats import folders, workbook
+from chirpfix.formats import folders
+from chirpfix.formats.tables import workbook
 from tests.damage import damaged, seeds
 
 ROWS = [

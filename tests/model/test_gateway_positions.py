@@ -12,7 +12,7 @@ from chirpfix.model.fallback import combine
 from chirpfix.model.gateway_map import GatewayMap
 from chirpfix.model.tracker import DeviceTracker
 from chirpfix.simulation.floor import Floor
-from chirpfix.training.scores import score
+from chirpfix.training.scoring.scores import score
 from chirpfix_core.fingerprint import NO_SNR, Fingerprint
 from tests.model.test_locating import fingerprints
 

@@ -5,7 +5,7 @@ import pytest
 import chirpfix
 from chirpfix.model import smoothing
 from chirpfix.simulation.floor import Floor
-from chirpfix.training.scores import at_level, errors_m
+from chirpfix.training.scoring.scores import at_level, errors_m
 
 FLOOR = Floor()
 

@@ -13,7 +13,7 @@ from chirpfix.core.light_install import LEFT_OUT
 from chirpfix.core.paths import MODELS
 from chirpfix.simulation.floor import Floor
 from chirpfix.site import Site
-from chirpfix.site.imports import import_messages
+from chirpfix.site.messages.imports import import_messages
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ from chirpfix.networks.clock import VirtualClock
 from chirpfix.service import Service
 from chirpfix.simulation.floor import CHANNELS_MHZ, FIRST_DAY, Floor
 from chirpfix.simulation.gateways import SimulatedGateways
-from chirpfix.site.sessions import Session
+from chirpfix.site.registers.sessions import Session
 from chirpfix.web.server import serving_http
 from chirpfix_core import payloads
 from chirpfix_core.lorawan import frames

@@ -13,7 +13,7 @@ import pytest
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.site import Site
-from chirpfix.site.zones import Zones
+from chirpfix.site.registers.zones import Zones
 from chirpfix_core import payloads
 from tests.service.rig import FLOOR, Served, asynchronous, chirpstack_event, install_model, running, until
 

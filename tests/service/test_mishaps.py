@@ -7,7 +7,7 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.networks.clock import Clock
 from chirpfix.simulation.gateways import SimulatedGateway
 from chirpfix.site.backup import back_up, restore
-from chirpfix.site.live import Record, StoredPosition
+from chirpfix.site.messages.live import Record, StoredPosition
 from chirpfix_core import payloads
 from tests.servers import wait_until
 from tests.service.rig import START, Beacon, Served, asynchronous, running

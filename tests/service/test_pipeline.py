@@ -5,8 +5,8 @@ import pytest
 import chirpfix
 from chirpfix.service import Service
 from chirpfix.site import Site
-from chirpfix.site.export import export_csv
-from chirpfix.site.imports import import_messages
+from chirpfix.site.messages.export import export_csv
+from chirpfix.site.messages.imports import import_messages
 from chirpfix_core import payloads
 from chirpfix_core.lookup import Lookup
 from tests.service.rig import (

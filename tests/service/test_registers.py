@@ -7,10 +7,10 @@ import pytest
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import Messages
 from chirpfix.core.uplink import Reception, Uplink
-from chirpfix.formats.device_table import read_device_table
-from chirpfix.site.imports import import_messages
-from chirpfix.site.retention import erase_history
-from chirpfix.site.zones import Zones
+from chirpfix.formats.tables.devices import read_device_table
+from chirpfix.site.messages.imports import import_messages
+from chirpfix.site.messages.retention import erase_history
+from chirpfix.site.registers.zones import Zones
 from tests.service.rig import (
     FLOOR,
     START,

@@ -10,9 +10,9 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.simulation.floor import Floor
 from chirpfix.site import Site, schema
 from chirpfix.site.backup import back_up, back_up_rotating, restore
-from chirpfix.site.imports import import_messages
-from chirpfix.site.sessions import Session
-from chirpfix.site.visits import Visit
+from chirpfix.site.labels.visits import Visit
+from chirpfix.site.messages.imports import import_messages
+from chirpfix.site.registers.sessions import Session
 
 
 def fill(site):

@@ -4,7 +4,7 @@ import pytest
 
 from chirpfix.core.messages import Position
 from chirpfix.site import Site
-from chirpfix.site.live import Label, Record, store
+from chirpfix.site.messages.live import Label, Record, store
 
 
 def test_a_writer_that_reads_first_waits_for_sqlites_lock(tmp_path):

@@ -22,8 +22,8 @@ import chirpfix
 from chirpfix.site import Site, schema
 from chirpfix.site.backup import restore
 from chirpfix.site.database import Database, postgres_url, sqlite_url
-from chirpfix.site.export import export_csv
-from chirpfix.site.imports import import_messages
+from chirpfix.site.messages.export import export_csv
+from chirpfix.site.messages.imports import import_messages
 from chirpfix.survey.models import summary
 from chirpfix.survey.visit_labels import label_visits
 from tests.service.rig import START, asynchronous, running

@@ -2,8 +2,8 @@
 
 import pytest
 
-from chirpfix.site.imports import import_messages, undo_labels
-from tests.site.test_messages import timeless
+from chirpfix.site.messages.imports import import_messages, undo_labels
+from tests.site.messages.test_messages import timeless
 
 
 @pytest.mark.parametrize("rows", [1, 3])

@@ -4,13 +4,13 @@ import pytest
 
 import chirpfix
 from chirpfix.core.errors import ChirpfixError
-from chirpfix.service.trackers import SiteModel
-from chirpfix.site.imports import import_messages
+from chirpfix.service.positions.trackers import SiteModel
+from chirpfix.site.messages.imports import import_messages
 from chirpfix.survey.models import summary, train_site
 from chirpfix.survey.retraining import retrain
 from chirpfix.training.recipe import load_recipe
 from tests.service.rig import FLOOR, install_model
-from tests.site.test_messages import heard
+from tests.site.messages.test_messages import heard
 
 
 def test_the_model_has_the_coordinates_of_a_table_and_of_the_register(site, tmp_path):

@@ -5,7 +5,7 @@ import pytest
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import Messages
-from chirpfix.site.imports import import_messages
+from chirpfix.site.messages.imports import import_messages
 from chirpfix.site.micros import to_micros
 from chirpfix.survey.track_labels import label_track
 from chirpfix.survey.visit_labels import label_visits

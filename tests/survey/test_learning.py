@@ -10,9 +10,9 @@ import pytest
 
 import chirpfix
 from chirpfix.core.errors import ChirpfixError
-from chirpfix.site.imports import import_messages
-from chirpfix.site.label_sources import MAX_MESSAGES_PER_SENSOR, remove_sensor, set_included, set_sensor
-from chirpfix.site.labels import LABEL_COLUMNS
+from chirpfix.site.labels.sources import MAX_MESSAGES_PER_SENSOR, remove_sensor, set_included, set_sensor
+from chirpfix.site.labels.store import LABEL_COLUMNS
+from chirpfix.site.messages.imports import import_messages
 from chirpfix.site.ownership import check_model_belongs
 from chirpfix.survey.layout import remove_place
 from chirpfix.survey.progress import survey_progress
@@ -21,8 +21,8 @@ from chirpfix.survey.surveys import site_survey
 from chirpfix.survey.trainer import Trainer
 from chirpfix.training.recipe import load_recipe
 from tests.service.rig import DEMO_MODEL, FLOOR, START, asynchronous, install_model, running, until
-from tests.site.test_messages import NOON, heard
-from tests.site.test_plans import picture
+from tests.site.messages.test_messages import NOON, heard
+from tests.site.registers.test_plans import picture
 
 HERE = "A/A501/1"
 

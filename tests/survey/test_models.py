@@ -11,7 +11,7 @@ import pytest
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.model.model_file import write_model
 from chirpfix.site.backup import back_up, restore
-from chirpfix.site.imports import import_messages
+from chirpfix.site.messages.imports import import_messages
 from chirpfix.site.saved_state import load_state
 from chirpfix.survey.models import go_back, summary, train_site
 from chirpfix.survey.progress import survey_progress

@@ -3,7 +3,7 @@
 import polars as pl
 import pytest
 
-from chirpfix.site.imports import import_messages
+from chirpfix.site.messages.imports import import_messages
 from chirpfix.site.micros import from_micros
 from chirpfix.survey.visit_labels import label_visits
 from chirpfix_core import payloads

@@ -13,11 +13,11 @@ from chirpfix.formats.csv_out import write_csv
 from chirpfix.simulation.floor import Floor
 from chirpfix.training.fit import Fit, Job
 from chirpfix.training.labels import usable
+from chirpfix.training.lookup.table import sizes
 from chirpfix.training.partners import Partners
 from chirpfix.training.recipe import load_recipe
-from chirpfix.training.scores import errors_m, places_right
-from chirpfix.training.splits import split_by
-from chirpfix.training.table import sizes
+from chirpfix.training.scoring.scores import errors_m, places_right
+from chirpfix.training.scoring.splits import split_by
 from chirpfix_core import layout
 
 

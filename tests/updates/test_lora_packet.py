@@ -10,7 +10,7 @@ import pytest
 from chirpfix.model.model_file import model_id
 from chirpfix.provision.beacon.push import change_settings, push
 from chirpfix.simulation.flashing import flash_folder
-from chirpfix.site.updates import read_updates
+from chirpfix.site.registers.updates import read_updates
 from tests.updates.rig import retrain, switched_on
 
 pytestmark = pytest.mark.anyio

@@ -13,7 +13,7 @@ from chirpfix.provision.beacon import push as pushing
 from chirpfix.provision.beacon.contents import site_places
 from chirpfix.provision.beacon.push import beacon_states, cancel_push, change_settings, push
 from chirpfix.site import schema
-from chirpfix.site.updates import note_flashed, read_updates, record_statuses
+from chirpfix.site.registers.updates import note_flashed, read_updates, record_statuses
 from chirpfix_core import updates
 from tests.service.rig import asynchronous, running
 from tests.updates.rig import OLD_MODEL, register, retrain

@@ -21,8 +21,8 @@ from chirpfix.provision.beacon.push import change_settings, push
 from chirpfix.simulation.board import SimulatedBoard, host_target
 from chirpfix.simulation.flashing import flash_folder
 from chirpfix.site import schema
-from chirpfix.site.roles import number_anchor
-from chirpfix.site.updates import Package, queue_packages
+from chirpfix.site.registers.roles import number_anchor
+from chirpfix.site.registers.updates import Package, queue_packages
 from chirpfix_core import layout
 from tests.firmware.beacon.tables import for_listening, padded, sealed, with_cells
 from tests.firmware.listen.rig import listen_model

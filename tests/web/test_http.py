@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import httpx
 
 from chirpfix.core.messages import Position
-from chirpfix.site.live import StoredPosition
+from chirpfix.site.messages.live import StoredPosition
 from chirpfix.web.app import make_app
 from chirpfix_core.fingerprint import Fingerprint, reading
 from tests.service.rig import START, Beacon, asynchronous, chirpstack_event, install_model, running

@@ -45,7 +45,7 @@ def import_(
     file: Path, column: ColumnOption = None, header: HeaderOption = None, site: SiteOption = Path()
 ) -> None:
     """Register all devices of a CSV with the column name, and perhaps dev_eui, join_eui and app_key."""
-    from chirpfix.formats.device_table import read_device_table
+    from chirpfix.formats.tables.devices import read_device_table
     from chirpfix.site import Site
 
     with Site.open(site) as opened:
@@ -143,7 +143,7 @@ def pull(
 def visits(as_json: JsonOption = False, site: SiteOption = Path()) -> None:
     """Show the visits that have been pulled."""
     from chirpfix.site import Site
-    from chirpfix.site.fingerprints import logged_visits
+    from chirpfix.site.messages.fingerprints import logged_visits
 
     with Site.open(site) as opened:
         rows = [[*visit[:-1], visit.pulled.isoformat(timespec="seconds")] for visit in logged_visits(opened)]
@@ -158,7 +158,7 @@ def relabel(
 ) -> None:
     """Say where a pulled visit really was."""
     from chirpfix.site import Site
-    from chirpfix.site.fingerprints import relabel as job
+    from chirpfix.site.messages.fingerprints import relabel as job
 
     with Site.open(site) as opened:
         job(opened, visit, place)
@@ -168,7 +168,7 @@ def relabel(
 def new_key(site: SiteOption = Path()) -> None:
     """Change the key of the anchors' pings. The survey and the model stay good."""
     from chirpfix.site import Site
-    from chirpfix.site.roles import renew_ping_key
+    from chirpfix.site.registers.roles import renew_ping_key
 
     with Site.open(site) as opened:
         renew_ping_key(opened)

@@ -72,7 +72,7 @@ def evaluate(
     from chirpfix.core.text_table import format_table
     from chirpfix.evaluation.holdout import evaluate as run
     from chirpfix.formats.reader import read_files
-    from chirpfix.training.score_text import comparison_rows, describe
+    from chirpfix.training.scoring.score_text import comparison_rows, describe
 
     if report:
         check_output(report, ".html", ".htm")

@@ -26,7 +26,7 @@ def history(
 ) -> None:
     """Print where a device has stayed, as CSV."""
     from chirpfix.formats.csv_out import write_csv
-    from chirpfix.service.history_tables import fixes_table, stays_table
+    from chirpfix.service.history.tables import fixes_table, stays_table
     from chirpfix.site import Site
 
     start, end = parse_time("--after", after), parse_time("--before", before)

@@ -32,7 +32,7 @@ def include(names: Devices, folder: SiteOption = Path()) -> None:
 
 def _set_included(folder: Path, names: list[str], included: bool) -> None:
     from chirpfix.site import Site
-    from chirpfix.site.label_sources import set_included
+    from chirpfix.site.labels.sources import set_included
 
     with Site.open(folder) as site:
         set_included(site, names, included)
@@ -54,7 +54,7 @@ def sensor(
     """Use a device that never moves as a source of labels."""
     from chirpfix.provision.gateway.setup import parse_coordinates
     from chirpfix.site import Site
-    from chirpfix.site.label_sources import remove_sensor, set_sensor
+    from chirpfix.site.labels.sources import remove_sensor, set_sensor
 
     if [bool(at), bool(place), remove].count(True) != 1:
         raise ChirpfixError("Give one of --at, --place and --remove.")
@@ -72,7 +72,7 @@ def list_sources(folder: SiteOption = Path(), as_json: JsonOption = False) -> No
     """List the sensors, and the devices that are left out of training."""
     from chirpfix.cli.tables import print_rows
     from chirpfix.site import Site
-    from chirpfix.site.label_sources import LabelSource, label_sources
+    from chirpfix.site.labels.sources import LabelSource, label_sources
 
     with Site.open(folder) as site:
         rows = [(*source[:-1], source.since and source.since.isoformat()) for source in label_sources(site)]

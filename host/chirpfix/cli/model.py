@@ -86,7 +86,7 @@ def train(
     from chirpfix.core.progress import progress_bar
     from chirpfix.model.model_file import check_replaceable
     from chirpfix.training.pipeline import train as fit
-    from chirpfix.training.score_text import describe
+    from chirpfix.training.scoring.score_text import describe
 
     with progress_bar("Training") as progress:
         options: dict[str, Any] = {"recipe": recipe, "max_kb": max_kb, "seed": seed, "progress": progress}

@@ -53,7 +53,7 @@ def import_files(
     """Store the messages of tables or network logs. Those that the site has already are skipped."""
     from chirpfix.formats.reader import read_each
     from chirpfix.site import Site
-    from chirpfix.site.imports import import_messages, undo_labels
+    from chirpfix.site.messages.imports import import_messages, undo_labels
 
     with Site.open(folder) as site:
         for name, messages in read_each(files, read_options(column, header, place_from_name)):
@@ -79,8 +79,8 @@ def export(
     """Print the site's messages as the canonical CSV."""
     from chirpfix.formats.csv_out import write_csv
     from chirpfix.site import Site
-    from chirpfix.site.export import export_csv
-    from chirpfix.site.fingerprints import read_fingerprints
+    from chirpfix.site.messages.export import export_csv
+    from chirpfix.site.messages.fingerprints import read_fingerprints
 
     with Site.open(folder) as site:
         if mode == "listen":
@@ -135,7 +135,7 @@ def erase(
 ) -> None:
     """Delete a device's messages, labels, stays and events for good."""
     from chirpfix.site import Site
-    from chirpfix.site.retention import erase_history
+    from chirpfix.site.messages.retention import erase_history
 
     with Site.open(folder) as site:
         device = site.devices.get(name)

@@ -30,7 +30,7 @@ def add(
     """Add a zone. One on a floor plan is drawn on the page."""
     from chirpfix.formats.text import read_text
     from chirpfix.site import Site
-    from chirpfix.site.zones import Zones
+    from chirpfix.site.registers.zones import Zones
 
     with Site.open(site) as opened:
         zones = Zones(opened.database)
@@ -47,7 +47,7 @@ def add(
 def list_(as_json: JsonOption = False, site: SiteOption = Path()) -> None:
     """Show the zones."""
     from chirpfix.site import Site
-    from chirpfix.site.zones import Zones
+    from chirpfix.site.registers.zones import Zones
 
     with Site.open(site) as opened:
         zones = Zones(opened.database).all()
@@ -64,7 +64,7 @@ def list_(as_json: JsonOption = False, site: SiteOption = Path()) -> None:
 def remove(name: str, site: SiteOption = Path()) -> None:
     """Remove a zone. Its past events stay."""
     from chirpfix.site import Site
-    from chirpfix.site.zones import Zones
+    from chirpfix.site.registers.zones import Zones
 
     with Site.open(site) as opened:
         zones = Zones(opened.database)

@@ -10,12 +10,12 @@ import numpy as np
 
 from chirpfix.demo.story import Story
 from chirpfix.demo.world import Day, World
-from chirpfix.service.history import device_stays
+from chirpfix.service.history.queries import device_stays
 from chirpfix.simulation.floor import CHANNELS_MHZ
 from chirpfix.site import Site
-from chirpfix.site.events import read_events
-from chirpfix.site.sessions import Session
-from chirpfix.site.zones import Zones
+from chirpfix.site.history.events import read_events
+from chirpfix.site.registers.sessions import Session
+from chirpfix.site.registers.zones import Zones
 from chirpfix_core import payloads
 from chirpfix_core.lorawan import frames
 

@@ -26,11 +26,11 @@ from chirpfix.evaluation.trials import train_uncalibrated, with_max_steps
 from chirpfix.model.model import Model
 from chirpfix.peers.base import Peer
 from chirpfix.peers.forest import all_measures
-from chirpfix.training.assessment import guess_where_unheard
 from chirpfix.training.estimator import RssiEstimator
 from chirpfix.training.pipeline import Trainer
 from chirpfix.training.recipe import load_recipe
-from chirpfix.training.scores import in_brief, score
+from chirpfix.training.scoring.assessment import guess_where_unheard
+from chirpfix.training.scoring.scores import in_brief, score
 
 OURS = "chirpfix"
 INDOOR_NETWORK = "Indoor paper's network"

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from chirpfix.training.scores import ALL_LEVELS, cut
+from chirpfix.training.scoring.scores import ALL_LEVELS, cut
 
 
 @dataclass(frozen=True)

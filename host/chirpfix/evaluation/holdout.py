@@ -10,10 +10,10 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.geometry import is_geographic
 from chirpfix.core.messages import Messages
 from chirpfix.model.model import Model
-from chirpfix.training.assessment import assess
 from chirpfix.training.labels import usable
 from chirpfix.training.pipeline import Trainer
-from chirpfix.training.splits import covers_ground, default_split, split_by
+from chirpfix.training.scoring.assessment import assess
+from chirpfix.training.scoring.splits import covers_ground, default_split, split_by
 
 
 @dataclass(frozen=True)

@@ -12,13 +12,13 @@ from chirpfix.core.text_table import format_table
 from chirpfix.evaluation.comparison import OURS
 from chirpfix.evaluation.trials import train_uncalibrated
 from chirpfix.model.model import Model
-from chirpfix.training import score_text
-from chirpfix.training.assessment import guess_where_unheard
 from chirpfix.training.labels import usable
 from chirpfix.training.pipeline import MIN_MESSAGES, Trainer
 from chirpfix.training.recipe import load_recipe
-from chirpfix.training.scores import in_brief, score
-from chirpfix.training.splits import stratified
+from chirpfix.training.scoring import score_text
+from chirpfix.training.scoring.assessment import guess_where_unheard
+from chirpfix.training.scoring.scores import in_brief, score
+from chirpfix.training.scoring.splits import stratified
 
 LEARNING_RATES = (0.001, 0.01)
 EPOCHS = (50, 100, 150)

@@ -18,7 +18,7 @@ from chirpfix.evaluation.comparison import OURS, outdoor_methods
 from chirpfix.peers import CleanedKMeans, most_reliable
 from chirpfix.training.labels import usable
 from chirpfix.training.locator import Locator, column_names
-from chirpfix.training.splits import split_by
+from chirpfix.training.scoring.splits import split_by
 
 _TIMED_QUERIES = 200  # in each run, one at a time
 

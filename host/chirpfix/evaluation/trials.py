@@ -2,8 +2,8 @@
 
 from chirpfix.core.messages import Messages
 from chirpfix.model.model import Model
-from chirpfix.training.budget import MAX_KB
 from chirpfix.training.fit import Fit, Job
+from chirpfix.training.lookup.budget import MAX_KB
 from chirpfix.training.recipe import Recipe
 
 

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.geometry import MIN_SATELLITES
-from chirpfix.formats.gps import Fix, refusal, report_refusals
+from chirpfix.formats.logs.gps import Fix, refusal, report_refusals
+from chirpfix.formats.tables.workbook import is_workbook
 from chirpfix.formats.text import read_text
-from chirpfix.formats.workbook import is_workbook
 
 MAX_BYTES = 100 * 1024**2  # about a week at one point a second
 _CHARACTERS_AT_ONCE = 1 << 16

@@ -13,14 +13,14 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import Messages
 from chirpfix.formats.errors import NoMessages
 from chirpfix.formats.folders import files_in
-from chirpfix.formats.header import first_row_header
-from chirpfix.formats.json_values import is_json
-from chirpfix.formats.logs import Log
+from chirpfix.formats.logs.json_values import is_json
+from chirpfix.formats.logs.saved import Log
 from chirpfix.formats.options import MESSAGE_ROLES, NO_OPTIONS, ReadOptions, header_names
-from chirpfix.formats.sheet import Sheet
-from chirpfix.formats.tables import read_table
+from chirpfix.formats.tables.header import first_row_header
+from chirpfix.formats.tables.messages import read_table
+from chirpfix.formats.tables.sheet import Sheet
+from chirpfix.formats.tables.workbook import is_workbook, sheets_as_csv
 from chirpfix.formats.text import bare_name, read_blocks
-from chirpfix.formats.workbook import is_workbook, sheets_as_csv
 
 _MAX_CAUSES_SHOWN = 3
 

@@ -11,7 +11,7 @@ import orjson
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.uplink import Uplink
-from chirpfix.formats.uplink_json import Event
+from chirpfix.formats.logs.uplink_json import Event
 from chirpfix.networks.background import AirtimeEstimate
 from chirpfix.networks.broker import Broker
 from chirpfix.networks.clock import Clock

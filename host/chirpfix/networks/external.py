@@ -14,7 +14,7 @@ import orjson
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.uplink import Uplink
-from chirpfix.formats.uplink_json import Event, MalformedUplink, Parser
+from chirpfix.formats.logs.uplink_json import Event, MalformedUplink, Parser
 from chirpfix.networks.broker import Broker
 from chirpfix.networks.clock import Clock
 from chirpfix.networks.mqtt import stop_if_cancelled

@@ -13,7 +13,7 @@ import orjson
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.uplink import Uplink
-from chirpfix.formats.uplink_json import Event
+from chirpfix.formats.logs.uplink_json import Event
 from chirpfix.networks.broker import KEEPALIVE_S, Broker
 from chirpfix.networks.clock import Clock
 from chirpfix.networks.external import Downlink, ExternalSource

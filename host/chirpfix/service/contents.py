@@ -5,10 +5,10 @@ from typing import NamedTuple
 from chirpfix.core.geometry import MAX_ACCURACY_M
 from chirpfix.core.payloads import decode_report, decode_uplink
 from chirpfix.core.uplink import Uplink
-from chirpfix.formats.gps import gps_label
+from chirpfix.formats.logs.gps import gps_label
 from chirpfix.model.model import STATUSES
-from chirpfix.service.stay_finder import distance_m
-from chirpfix.site.live import Label, StoredPosition
+from chirpfix.service.history.stay_finder import distance_m
+from chirpfix.site.messages.live import Label, StoredPosition
 from chirpfix_core import payloads, reports
 
 # A field called only "battery" holds volts as often as percent, so it is not read.

@@ -6,10 +6,10 @@ import logging
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.networks.clock import Clock
 from chirpfix.site import Site
+from chirpfix.site.messages.retention import PAUSE_S, prune
+from chirpfix.site.messages.timeline import time_of_last_stored
 from chirpfix.site.micros import micros
-from chirpfix.site.retention import PAUSE_S, prune
 from chirpfix.site.saved_state import load_state, save_state
-from chirpfix.site.timeline import time_of_last_stored
 from chirpfix.survey.trainer import Trainer
 
 log = logging.getLogger(__name__)

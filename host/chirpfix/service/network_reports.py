@@ -7,9 +7,9 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.uplink import Reception, Uplink
 from chirpfix.service.registry import Registry
 from chirpfix.site import Site
-from chirpfix.site.devices import Device
-from chirpfix.site.names import checked_name
-from chirpfix.site.reported_gateways import note_coordinates
+from chirpfix.site.registers.devices import Device
+from chirpfix.site.registers.names import checked_name
+from chirpfix.site.registers.reported_gateways import note_coordinates
 from chirpfix_core.fingerprint import MAX_GATEWAY_NUMBER
 
 # About 50 m. A gateway with a GPS receiver reports slightly different coordinates each time.

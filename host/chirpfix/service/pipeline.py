@@ -7,21 +7,21 @@ from chirpfix.core.payloads import encode_echo
 from chirpfix.core.uplink import Uplink
 from chirpfix.networks.source import Source
 from chirpfix.service.contents import prefer_gps, read_contents
-from chirpfix.service.debounce import weight_of
-from chirpfix.service.device_state import DeviceState, Memory
-from chirpfix.service.monitor import Monitor
+from chirpfix.service.history.debounce import weight_of
+from chirpfix.service.history.monitor import Monitor
 from chirpfix.service.network_reports import NetworkReports
-from chirpfix.service.outages import Outages, Readings
-from chirpfix.service.presence import Roster
+from chirpfix.service.positions.device_state import DeviceState, Memory
+from chirpfix.service.positions.presence import Roster
+from chirpfix.service.positions.trackers import NO_MODEL, Locating, strongest_first
 from chirpfix.service.recorder import Recorder
 from chirpfix.service.registry import Registry
-from chirpfix.service.trackers import NO_MODEL, Locating, strongest_first
 from chirpfix.service.updates import UpdateSender
 from chirpfix.service.visits import LiveVisits
-from chirpfix.site.devices import Device
-from chirpfix.site.live import RawMessage, Record, StoredPosition
+from chirpfix.service.watches.outages import Outages, Readings
+from chirpfix.site.messages.live import RawMessage, Record, StoredPosition
+from chirpfix.site.messages.receptions import pack
 from chirpfix.site.micros import micros
-from chirpfix.site.receptions import pack
+from chirpfix.site.registers.devices import Device
 from chirpfix_core import payloads
 from chirpfix_core.fingerprint import Fingerprint, channel_of
 

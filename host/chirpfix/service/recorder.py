@@ -6,7 +6,7 @@ from collections import Counter
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.site.database import Database, DatabaseUnavailable
-from chirpfix.site.live import Record, store
+from chirpfix.site.messages.live import Record, store
 
 log = logging.getLogger(__name__)
 

@@ -6,14 +6,14 @@ from functools import lru_cache
 
 from chirpfix.core.uplink import Reception
 from chirpfix.model.gateway_map import GatewayMap
-from chirpfix.service.geofences import Geofences
+from chirpfix.service.history.geofences import Geofences
 from chirpfix.site import Site
-from chirpfix.site.devices import Device
-from chirpfix.site.gateways import Gateway
-from chirpfix.site.live import Signal, devices_without_messages
-from chirpfix.site.names import as_eui
-from chirpfix.site.place_index import PlaceIndex
-from chirpfix.site.zones import Zones
+from chirpfix.site.messages.live import Signal, devices_without_messages
+from chirpfix.site.registers.devices import Device
+from chirpfix.site.registers.gateways import Gateway
+from chirpfix.site.registers.names import as_eui
+from chirpfix.site.registers.place_index import PlaceIndex
+from chirpfix.site.registers.zones import Zones
 
 
 @dataclass(frozen=True)

@@ -13,30 +13,30 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.model.gateway_map import GatewayMap
 from chirpfix.networks.clock import Clock
 from chirpfix.networks.factory import DEFAULT_UDP, open_source
-from chirpfix.service.catch_up import apply_update, replay_latest, saved_states
-from chirpfix.service.device_state import DeviceState
-from chirpfix.service.disk_space import DiskWatch
-from chirpfix.service.drift_watch import DriftWatch
-from chirpfix.service.events import EventStream
-from chirpfix.service.gateway_watch import GatewayWatch
+from chirpfix.service.history.catch_up import apply_update, replay_latest, saved_states
+from chirpfix.service.history.events import EventStream
+from chirpfix.service.history.monitor import Monitor
+from chirpfix.service.history.relocation import Relocation
 from chirpfix.service.maintenance import Maintenance
-from chirpfix.service.monitor import Monitor
-from chirpfix.service.mqtt import Publisher
 from chirpfix.service.network_reports import NetworkReports
-from chirpfix.service.notifications import Notifier
+from chirpfix.service.outputs.mqtt import Publisher
+from chirpfix.service.outputs.notifications import Notifier
+from chirpfix.service.outputs.traccar import TraccarForwarder
 from chirpfix.service.pipeline import Pipeline
-from chirpfix.service.presence import Roster
+from chirpfix.service.positions.device_state import DeviceState
+from chirpfix.service.positions.presence import Roster
+from chirpfix.service.positions.trackers import Locating
 from chirpfix.service.recorder import Recorder
 from chirpfix.service.registry import Registry, RegistryUpdate
-from chirpfix.service.relocation import Relocation
-from chirpfix.service.traccar import TraccarForwarder
-from chirpfix.service.trackers import Locating
 from chirpfix.service.updates import UpdateSender
 from chirpfix.service.visits import LiveVisits
+from chirpfix.service.watches.disk_space import DiskWatch
+from chirpfix.service.watches.drift import DriftWatch
+from chirpfix.service.watches.gateways import GatewayWatch
 from chirpfix.site import Site
 from chirpfix.site.database import DatabaseUnavailable
-from chirpfix.site.events import gateways_reported_down
-from chirpfix.site.live import recent_raw_messages
+from chirpfix.site.history.events import gateways_reported_down
+from chirpfix.site.messages.live import recent_raw_messages
 from chirpfix.site.saved_state import load_state, save_state
 from chirpfix.site.serve_lock import ServeLock
 from chirpfix.survey.trainer import Trainer

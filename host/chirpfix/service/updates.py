@@ -12,8 +12,8 @@ from chirpfix.core.updates import Status, decode_status, encode_fragment, encode
 from chirpfix.core.uplink import Uplink
 from chirpfix.networks.source import Source
 from chirpfix.site.database import Database, DatabaseUnavailable
-from chirpfix.site.devices import Device
-from chirpfix.site.updates import Package, Update, read_updates, record_statuses
+from chirpfix.site.registers.devices import Device
+from chirpfix.site.registers.updates import Package, Update, read_updates, record_statuses
 from chirpfix_core import payloads, reports, updates
 
 _ROUTINE_KINDS = [bytes([payloads.VERSION << 4 | kind]) for kind in (payloads.PLAIN, reports.REPORT)]

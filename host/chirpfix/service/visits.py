@@ -19,10 +19,10 @@ from chirpfix.networks.clock import Clock
 from chirpfix.service.recorder import Recorder
 from chirpfix.site import Site
 from chirpfix.site.database import DatabaseUnavailable
-from chirpfix.site.devices import Device
+from chirpfix.site.labels.visits import Visit
 from chirpfix.site.micros import micros
+from chirpfix.site.registers.devices import Device
 from chirpfix.site.saved_state import load_state, save_state
-from chirpfix.site.visits import Visit
 
 DEFAULT_TARGET = 20  # chosen with benchmarks/visit_length.py
 MAX_TARGET = 1000

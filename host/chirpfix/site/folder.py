@@ -19,16 +19,16 @@ from chirpfix.formats.toml import read_toml, validated
 from chirpfix.model.model_file import model_id, read_model
 from chirpfix.site.creation import UNFINISHED_FOLDER, creating_site
 from chirpfix.site.database import Database, last_message_id, postgres_url, sqlite_url
-from chirpfix.site.devices import Devices
-from chirpfix.site.gateways import Gateways
-from chirpfix.site.labels import Labels
-from chirpfix.site.places import Places
-from chirpfix.site.plans import Plans
-from chirpfix.site.queries import AT_A_PLACE, LABELLED, read_messages
+from chirpfix.site.labels.store import Labels
+from chirpfix.site.labels.visits import Visits
+from chirpfix.site.messages.queries import AT_A_PLACE, LABELLED, read_messages
+from chirpfix.site.registers.devices import Devices
+from chirpfix.site.registers.gateways import Gateways
+from chirpfix.site.registers.places import Places
+from chirpfix.site.registers.plans import Plans
+from chirpfix.site.registers.sessions import Sessions
 from chirpfix.site.schema import REVISION, messages
-from chirpfix.site.sessions import Sessions
 from chirpfix.site.settings import OWNER_ONLY, Secrets, Settings, write_toml
-from chirpfix.site.visits import Visits
 
 log = logging.getLogger(__name__)
 

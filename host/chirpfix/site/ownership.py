@@ -11,8 +11,8 @@ from chirpfix.core.messages import gateway_key
 from chirpfix.model.card import Card
 from chirpfix.model.model_file import model_id
 from chirpfix.site.folder import Site
-from chirpfix.site.roles import anchor_numbers
-from chirpfix.site.trainings import training_of
+from chirpfix.site.labels.trainings import training_of
+from chirpfix.site.registers.roles import anchor_numbers
 
 
 def check_model_belongs(site: Site, path: Path, table: bytes, card: Card, *, listen: bool = False) -> None:

@@ -8,12 +8,12 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.geometry import axes, is_geographic
 from chirpfix.core.messages import gateway_key
 from chirpfix.core.phrases import listed
-from chirpfix.formats.gateway_table import read_gateways
+from chirpfix.formats.tables.gateways import read_gateways
 from chirpfix.model.card import Card
 from chirpfix.model.model import Model
 from chirpfix.site import Site
 from chirpfix.survey.surveys import registered_coordinates
-from chirpfix.training.gateway_positions import card_fields
+from chirpfix.training.ground.gateway_positions import card_fields
 
 
 def gateway_model(site: Site, path: Path | None) -> Model | None:

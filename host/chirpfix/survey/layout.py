@@ -6,7 +6,7 @@ from typing import Any
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import gateway_key
 from chirpfix.site import Site
-from chirpfix.site.label_sources import label_sources
+from chirpfix.site.labels.sources import label_sources
 
 
 def add_place(site: Site, path: str, **coordinates: Any) -> None:

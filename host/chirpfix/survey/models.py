@@ -16,10 +16,10 @@ from chirpfix.model.card import Card
 from chirpfix.model.model import Model
 from chirpfix.model.model_file import model_id, read_model
 from chirpfix.site import Site
-from chirpfix.site.trainings import note_training, training_of
+from chirpfix.site.labels.trainings import note_training, training_of
 from chirpfix.survey.gateway_model import gateway_model
 from chirpfix.survey.surveys import NoLabels, site_survey
-from chirpfix.training.score_text import describe, unbeaten_baseline
+from chirpfix.training.scoring.score_text import describe, unbeaten_baseline
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import polars as pl
 
 from chirpfix.core.messages import Messages, gateway_key
 from chirpfix.site import Site
-from chirpfix.site.names import as_eui
+from chirpfix.site.registers.names import as_eui
 
 
 def under_sites_names(site: Site, messages: Messages, gateways: Iterable[str]) -> Messages:

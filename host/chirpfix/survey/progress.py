@@ -7,7 +7,7 @@ import polars as pl
 
 from chirpfix.core.messages import Messages
 from chirpfix.site import Site
-from chirpfix.site.label_sources import is_left_out
+from chirpfix.site.labels.sources import is_left_out
 from chirpfix.survey.models import summary
 from chirpfix.survey.visit_list import ListedVisit, assign_visits
 

@@ -13,17 +13,17 @@ from chirpfix.core.messages import Messages
 from chirpfix.model.model import Model, load
 from chirpfix.model.model_file import model_id
 from chirpfix.site import Site
+from chirpfix.site.history.present_positions import in_present_terms
+from chirpfix.site.labels.trainings import training_of
 from chirpfix.site.ownership import check_model_belongs
-from chirpfix.site.place_index import PlaceIndex
-from chirpfix.site.present_positions import in_present_terms
-from chirpfix.site.trainings import training_of
+from chirpfix.site.registers.place_index import PlaceIndex
 from chirpfix.survey.confusions import confusions
 from chirpfix.survey.models import install, training_lock
 from chirpfix.survey.names import under_sites_names
 from chirpfix.survey.surveys import site_survey
 from chirpfix.training.pipeline import run_training
-from chirpfix.training.score_text import metres
-from chirpfix.training.scores import errors_m, places_right
+from chirpfix.training.scoring.score_text import metres
+from chirpfix.training.scoring.scores import errors_m, places_right
 
 MIN_HELD_OUT = 50
 _MAX_HELD_OUT_SHARE = 0.2

@@ -9,13 +9,13 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.geometry import axes, is_geographic
 from chirpfix.core.messages import Messages
 from chirpfix.core.phrases import listed
-from chirpfix.formats.gateway_table import GATEWAY_SCHEMA
+from chirpfix.formats.tables.gateways import GATEWAY_SCHEMA
 from chirpfix.site import Site
-from chirpfix.site.fingerprints import has_fingerprints, read_fingerprints
-from chirpfix.site.label_sources import is_left_out, training_messages
+from chirpfix.site.labels.sources import is_left_out, training_messages
+from chirpfix.site.messages.fingerprints import has_fingerprints, read_fingerprints
+from chirpfix.site.messages.timeline import last_heard
 from chirpfix.site.micros import from_micros
-from chirpfix.site.roles import anchor_numbers
-from chirpfix.site.timeline import last_heard
+from chirpfix.site.registers.roles import anchor_numbers
 
 log = logging.getLogger(__name__)
 

@@ -8,8 +8,8 @@ import polars as pl
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.formats.gpx import Track, read_track
 from chirpfix.site import Site
+from chirpfix.site.messages.timeline import busiest_senders, labels_of_sent, times_sent
 from chirpfix.site.micros import from_micros
-from chirpfix.site.timeline import busiest_senders, labels_of_sent, times_sent
 from chirpfix.survey.earlier_runs import EarlierRun
 
 log = logging.getLogger(__name__)

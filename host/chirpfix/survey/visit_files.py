@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from chirpfix.site.visits import Visit
+from chirpfix.site.labels.visits import Visit
 
 
 def compare_with_stored(

@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.phrases import listed
 from chirpfix.formats.options import NO_OPTIONS, ReadOptions
-from chirpfix.formats.visits import read_visits
+from chirpfix.formats.tables.visits import read_visits
 from chirpfix.site import Site
-from chirpfix.site.devices import Device
-from chirpfix.site.names import as_eui
-from chirpfix.site.places import number_places, tidy_path
-from chirpfix.site.timeline import times_sent
-from chirpfix.site.visits import Visit
+from chirpfix.site.labels.visits import Visit
+from chirpfix.site.messages.timeline import times_sent
+from chirpfix.site.registers.devices import Device
+from chirpfix.site.registers.names import as_eui
+from chirpfix.site.registers.places import number_places, tidy_path
 from chirpfix.survey.earlier_runs import EarlierRun
 from chirpfix.survey.visit_files import compare_with_stored
 

@@ -12,9 +12,9 @@ import polars as pl
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.site import Site
-from chirpfix.site.label_groups import edit_label_group, label_groups
-from chirpfix.site.visits import MessageIndex, Visit, with_numbers
-from chirpfix.training.splits import visits as number_runs
+from chirpfix.site.labels.groups import edit_label_group, label_groups
+from chirpfix.site.labels.visits import MessageIndex, Visit, with_numbers
+from chirpfix.training.scoring.splits import visits as number_runs
 
 
 @dataclass(frozen=True)

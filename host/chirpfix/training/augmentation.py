@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from chirpfix.core.signal import SATURATED_SNR, snr_loss_db
 from chirpfix.model.readings import Readings
-from chirpfix.training.cells import NO_PLACE
 from chirpfix.training.examples import Examples
-from chirpfix.training.inputs import Inputs
+from chirpfix.training.lookup.cells import NO_PLACE
+from chirpfix.training.lookup.inputs import Inputs
 from chirpfix.training.partners import Partners
 from chirpfix.training.recipe import Augmentation
 

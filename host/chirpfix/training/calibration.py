@@ -13,7 +13,7 @@ from scipy.special import expit
 
 from chirpfix.core.messages import Messages
 from chirpfix.model.model import Model
-from chirpfix.training.scores import errors_m, places_right
+from chirpfix.training.scoring.scores import errors_m, places_right
 from chirpfix_core import kernel
 
 COVERAGE = 0.9

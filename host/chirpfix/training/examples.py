@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 from chirpfix.core.geometry import Points
 from chirpfix.core.messages import Messages
 from chirpfix.model.readings import Readings
-from chirpfix.training.cells import OUTSIDE
-from chirpfix.training.inputs import Inputs
-from chirpfix.training.radio_map import RadioMap
+from chirpfix.training.ground.radio_map import RadioMap
+from chirpfix.training.ground.spots import Spots, find_floors
+from chirpfix.training.ground.synthesis import Synthesiser, choose_targets
+from chirpfix.training.lookup.cells import OUTSIDE
+from chirpfix.training.lookup.inputs import Inputs
 from chirpfix.training.recipe import Ground
-from chirpfix.training.splits import VISIT_GAP_MINUTES, covers_ground
-from chirpfix.training.spots import Spots, find_floors
-from chirpfix.training.synthesis import Synthesiser, choose_targets
+from chirpfix.training.scoring.splits import VISIT_GAP_MINUTES, covers_ground
 
 # Things lie near named points, however often those were visited. All fits of such a survey then get the same
 # mix, so the calibration of one holds for the next.

@@ -16,15 +16,21 @@ from chirpfix.model.card import Card
 from chirpfix.model.model import Model
 from chirpfix.model.readings import Readings
 from chirpfix.training.augmentation import Augmenter
-from chirpfix.training.budget import affordable_gateways, choose_shape
 from chirpfix.training.calibration import Calibration
-from chirpfix.training.cells import NO_PLACE, count_useful_cells, make_cells, mark_named_ground, spread_labels
 from chirpfix.training.examples import Examples
-from chirpfix.training.inputs import choose_inputs
-from chirpfix.training.profiles import make_profiles
-from chirpfix.training.quantisation import IntegerNetwork, quantise
+from chirpfix.training.lookup.budget import affordable_gateways, choose_shape
+from chirpfix.training.lookup.cells import (
+    NO_PLACE,
+    count_useful_cells,
+    make_cells,
+    mark_named_ground,
+    spread_labels,
+)
+from chirpfix.training.lookup.inputs import choose_inputs
+from chirpfix.training.lookup.profiles import make_profiles
+from chirpfix.training.lookup.quantisation import IntegerNetwork, quantise
+from chirpfix.training.lookup.table import Table
 from chirpfix.training.recipe import Recipe
-from chirpfix.training.table import Table
 from chirpfix_core.fingerprint import MAX_HEARD
 from chirpfix_core.layout import BEACON_BYTES, make_work
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from chirpfix.core.geometry import Points
-from chirpfix.training.cells import spaced_by_place
+from chirpfix.training.lookup.cells import spaced_by_place
 
 _NEAREST_MESSAGES = 8
 _NEAREST_SPOTS = 4

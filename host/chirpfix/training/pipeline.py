@@ -16,14 +16,14 @@ from chirpfix.drift import corrections
 from chirpfix.drift.findings import survey_scatter
 from chirpfix.model.card import Card
 from chirpfix.model.model import Model
-from chirpfix.training.assessment import assess
-from chirpfix.training.budget import MAX_KB
 from chirpfix.training.calibration import calibrate, observe
 from chirpfix.training.fit import Fit, Fitted, Job, Progress, numbered
-from chirpfix.training.gateway_positions import GatewayTable, card_fields, gateway_positions
+from chirpfix.training.ground.gateway_positions import GatewayTable, card_fields, gateway_positions
 from chirpfix.training.labels import has_labels, usable
+from chirpfix.training.lookup.budget import MAX_KB
 from chirpfix.training.recipe import Recipe, load_recipe
-from chirpfix.training.splits import default_split
+from chirpfix.training.scoring.assessment import assess
+from chirpfix.training.scoring.splits import default_split
 from chirpfix.training.validation import Validation, as_on_another_day, validate
 
 MIN_MESSAGES = 10

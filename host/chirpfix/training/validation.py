@@ -9,8 +9,8 @@ import polars as pl
 from chirpfix.core.messages import Messages
 from chirpfix.training.calibration import observe
 from chirpfix.training.fit import Fit, Job, Progress
-from chirpfix.training.scores import in_brief, score
-from chirpfix.training.splits import (
+from chirpfix.training.scoring.scores import in_brief, score
+from chirpfix.training.scoring.splits import (
     ImpossibleSplit,
     count_positions,
     covers_ground,

@@ -12,7 +12,7 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import gateway_key
 from chirpfix.core.uplink import Reception, Uplink
 from chirpfix.service import Service
-from chirpfix.service.health import Health, health
+from chirpfix.service.watches.health import Health, health
 from chirpfix.site.database import DatabaseUnavailable
 from chirpfix.web.events import event_routes
 from chirpfix.web.guard import WEBHOOK_PATH, Guard

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Header, Query, Response
 from fastapi.responses import StreamingResponse
 
 from chirpfix.service import Service
-from chirpfix.site.events import EventKind, read_events
+from chirpfix.site.history.events import EventKind, read_events
 from chirpfix.web.positions import Limit, find_device
 from chirpfix.web.responses import EVENT_STREAM, Json
 from chirpfix.web.schemas import EventResponse

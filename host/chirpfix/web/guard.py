@@ -11,7 +11,7 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from chirpfix.networks.source import MAX_MESSAGE_BYTES
-from chirpfix.site.plans import MAX_IMAGE_BYTES
+from chirpfix.site.registers.plans import MAX_IMAGE_BYTES
 
 WEBHOOK_PATH = "/api/webhook"
 STATIC_PATH = "/static/"

@@ -10,8 +10,8 @@ from pydantic import Field
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.service import Service
 from chirpfix.service.visits import DEFAULT_TARGET, MAX_TARGET
-from chirpfix.site.plans import MAX_IMAGE_BYTES
-from chirpfix.site.roles import roles_of
+from chirpfix.site.registers.plans import MAX_IMAGE_BYTES
+from chirpfix.site.registers.roles import roles_of
 from chirpfix.survey import layout
 from chirpfix.web.responses import Json
 from chirpfix.web.schemas import Number, StrictInput

@@ -9,7 +9,7 @@ from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamil
 from prometheus_client.registry import Collector
 
 from chirpfix.service import Service
-from chirpfix.service.health import health
+from chirpfix.service.watches.health import health
 
 
 def metrics_routes(service: Service) -> APIRouter:

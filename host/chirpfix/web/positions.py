@@ -8,10 +8,11 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, HTTPException, Query, Response
 from fastapi.responses import StreamingResponse
 
-from chirpfix.service import Service, history
-from chirpfix.service.device_filter import State, device_filter
-from chirpfix.service.relocation import Progress
-from chirpfix.site.devices import Device
+from chirpfix.service import Service
+from chirpfix.service.history import queries as history
+from chirpfix.service.history.relocation import Progress
+from chirpfix.service.positions.device_filter import State, device_filter
+from chirpfix.site.registers.devices import Device
 from chirpfix.web.responses import EVENT_STREAM, HEARTBEAT_S, GeoJson, Json
 from chirpfix.web.schemas import DeviceEdit, FeatureCollection, LastPosition, PastPosition, StayResponse
 

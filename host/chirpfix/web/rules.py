@@ -7,10 +7,10 @@ from pydantic import BaseModel, Field, StringConstraints
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.service import Service
-from chirpfix.service.notifications import Sender
-from chirpfix.site.events import EVENT_KINDS, EventKind
-from chirpfix.site.names import checked_name
-from chirpfix.site.notification_rules import Rule
+from chirpfix.service.outputs.notifications import Sender
+from chirpfix.site.history.events import EVENT_KINDS, EventKind
+from chirpfix.site.registers.names import checked_name
+from chirpfix.site.registers.notification_rules import Rule
 from chirpfix.web.schemas import Number, StrictInput
 
 

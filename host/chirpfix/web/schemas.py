@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from chirpfix.formats.uplink_json import MAX_NAME, MAX_RECEPTIONS
-from chirpfix.service.device_state import Presence
-from chirpfix.site.events import EventKind
+from chirpfix.formats.logs.uplink_json import MAX_NAME, MAX_RECEPTIONS
+from chirpfix.service.positions.device_state import Presence
+from chirpfix.site.history.events import EventKind
 
 Number = Annotated[int, Field(ge=0, lt=2**31)]
 Micros = Annotated[int, Field(ge=0, le=10**16)]

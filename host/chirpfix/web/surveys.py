@@ -9,7 +9,7 @@ from pydantic import Field
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.service import Service
 from chirpfix.service.visits import DEFAULT_TARGET, MAX_TARGET
-from chirpfix.site.timeline import signals_sent
+from chirpfix.site.messages.timeline import signals_sent
 from chirpfix.survey.progress import ProgressCache
 from chirpfix.survey.visit_list import ListedVisit, edit_visit
 from chirpfix.web.responses import Json

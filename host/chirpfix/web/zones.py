@@ -7,7 +7,7 @@ from fastapi import APIRouter, Response
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.service import Service
-from chirpfix.site.zones import Zones
+from chirpfix.site.registers.zones import Zones
 from chirpfix.web.responses import Json
 from chirpfix.web.schemas import Number, ZoneRequest
 

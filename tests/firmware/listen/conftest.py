@@ -26,7 +26,7 @@ def building(tmp_path, firmware, model):  # noqa: F811
 def site(tmp_path, model):
     """With the model's places and anchors under its numbers, but without the model."""
     from chirpfix.site import Site
-    from chirpfix.site.roles import number_anchor
+    from chirpfix.site.registers.roles import number_anchor
 
     with Site.create(tmp_path / "site", "EU868") as made:
         for name in model.card.gateways:

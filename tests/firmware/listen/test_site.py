@@ -11,9 +11,9 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.provision.beacon.contents import site_lookup
 from chirpfix.site import Site
 from chirpfix.site.backup import back_up, restore
-from chirpfix.site.fingerprints import read_fingerprints, store_log
-from chirpfix.site.imports import import_messages
-from chirpfix.site.roles import anchor_numbers, ping_key
+from chirpfix.site.messages.fingerprints import read_fingerprints, store_log
+from chirpfix.site.messages.imports import import_messages
+from chirpfix.site.registers.roles import anchor_numbers, ping_key
 from chirpfix.survey.surveys import means_listen, site_survey
 from chirpfix_core import payloads, reports
 from chirpfix_core.lorawan import frames

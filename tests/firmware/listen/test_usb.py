@@ -10,8 +10,8 @@ from chirpfix.provision.beacon.boards import load_board
 from chirpfix.provision.beacon.flash import Request, flash
 from chirpfix.provision.beacon.programs import Programs
 from chirpfix.site import Site
-from chirpfix.site.fingerprints import read_fingerprints
-from chirpfix.site.roles import anchor_numbers, ping_key
+from chirpfix.site.messages.fingerprints import read_fingerprints
+from chirpfix.site.registers.roles import anchor_numbers, ping_key
 from tests.firmware.listen.rig import log_of
 
 HELTEC = load_board("heltec-lora32-v2")

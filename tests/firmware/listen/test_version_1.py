@@ -11,7 +11,7 @@ import pytest
 
 from chirpfix.core.payloads import decode_record
 from chirpfix.simulation.buttons import hold
-from chirpfix.site.fingerprints import read_fingerprints, store_log
+from chirpfix.site.messages.fingerprints import read_fingerprints, store_log
 from chirpfix_core.lorawan import frames
 from tests.firmware.beacon.network import Network
 from tests.firmware.beacon.rig import START_S

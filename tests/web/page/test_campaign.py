@@ -10,7 +10,7 @@ from playwright.async_api import expect
 
 from chirpfix.model.model_file import model_id
 from chirpfix.site import Site
-from chirpfix.site.export import export_csv
+from chirpfix.site.messages.export import export_csv
 from chirpfix.survey.models import summary
 from tests.service.rig import FLOOR, Beacon, asynchronous, running
 from tests.web.page.browser import DESKTOP, MARGIN_M, PHONE, browsing, plan_png

@@ -1,10 +1,10 @@
 import pytest
 from playwright.async_api import expect
 
-from chirpfix.site.zones import Zones
+from chirpfix.site.registers.zones import Zones
+from tests.service.outputs.test_notifications import receiver  # noqa: F401
 from tests.service.receiver import SECRET
 from tests.service.rig import Beacon, asynchronous, install_model, running, until
-from tests.service.test_notifications import receiver  # noqa: F401
 from tests.web.page.browser import DESKTOP, PHONE, browsing
 
 

@@ -9,7 +9,7 @@ from chirpfix.model.card import Card
 from chirpfix.model.model_file import write_model
 from chirpfix.site.saved_state import save_state
 from chirpfix.survey.models import summary
-from chirpfix.training.score_text import describe
+from chirpfix.training.scoring.score_text import describe
 from chirpfix_core import payloads
 from tests.service.rig import FLOOR, Beacon, asynchronous, running
 from tests.web.page.browser import DESKTOP, MARGIN_M, PHONE, WIDTH_M, browsing, plan_png

@@ -6,7 +6,7 @@ from itertools import combinations
 import pytest
 from playwright.async_api import expect
 
-from chirpfix.site.zones import Zones
+from chirpfix.site.registers.zones import Zones
 from chirpfix_core import payloads
 from tests.service.rig import FLOOR, Beacon, asynchronous, install_model, running
 from tests.web.page.browser import DESKTOP, MARGIN_M, PHONE, WIDTH_M, browsing, plan_png

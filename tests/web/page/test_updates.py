@@ -5,7 +5,7 @@ from playwright.async_api import expect
 from benchmarks.fleet_update import shifted
 from chirpfix.core.updates import Status
 from chirpfix.model.model_file import model_id, read_model, write_model
-from chirpfix.site.updates import read_updates, record_statuses
+from chirpfix.site.registers.updates import read_updates, record_statuses
 from chirpfix_core import updates
 from tests.service.rig import asynchronous, install_model, running
 from tests.updates.rig import OLD_MODEL, register

@@ -17,7 +17,7 @@ from chirpfix.evaluation.report import charts, places, positions, signals, what_
 from chirpfix.evaluation.report.section import Chart, Section
 from chirpfix.evaluation.report.verdict import judge, survey_advice
 from chirpfix.training.recipe import Recipe, load_recipe
-from chirpfix.training.score_text import comparison_rows
+from chirpfix.training.scoring.score_text import comparison_rows
 
 
 def write_report(

@@ -13,10 +13,10 @@ from chirpfix.evaluation.holdout import Evaluation
 from chirpfix.evaluation.report import charts, maps
 from chirpfix.evaluation.report.section import Chart, Section, Sources
 from chirpfix.peers import CleanedKMeans
-from chirpfix.training.score_text import metres
-from chirpfix.training.scores import errors_m
-from chirpfix.training.splits import covers_ground
-from chirpfix.training.spots import find_floors
+from chirpfix.training.ground.spots import find_floors
+from chirpfix.training.scoring.score_text import metres
+from chirpfix.training.scoring.scores import errors_m
+from chirpfix.training.scoring.splits import covers_ground
 
 _MIN_CLUSTERED = 100
 _MAX_CLUSTERED = 30_000

@@ -17,7 +17,7 @@ from chirpfix.evaluation.report.places import most_confused
 from chirpfix.evaluation.report.section import Chart, Section, Sources
 from chirpfix.peers import BrayCurtis
 from chirpfix.peers.forest import snr_matrix
-from chirpfix.training.splits import default_split
+from chirpfix.training.scoring.splits import default_split
 
 _MAX_PAIRS = 6
 _MAX_GATEWAYS = 6

@@ -13,8 +13,8 @@ from chirpfix.core.phrases import listed
 from chirpfix.evaluation.confusion import answers_by_place
 from chirpfix.evaluation.holdout import Evaluation
 from chirpfix.evaluation.report.section import Sources
-from chirpfix.training.score_text import BASELINES, in_short, metres, unbeaten_baseline
-from chirpfix.training.splits import covers_ground, visits
+from chirpfix.training.scoring.score_text import BASELINES, in_short, metres, unbeaten_baseline
+from chirpfix.training.scoring.splits import covers_ground, visits
 
 RELIABLE = 0.9
 _FAILING = 0.5

@@ -12,12 +12,12 @@ from chirpfix.evaluation.holdout import Evaluation
 from chirpfix.evaluation.report import charts
 from chirpfix.evaluation.report.section import Chart, Section, Sources
 from chirpfix.evaluation.trials import train_uncalibrated, with_max_steps
-from chirpfix.training.assessment import guess_where_unheard
 from chirpfix.training.pipeline import MIN_MESSAGES
 from chirpfix.training.recipe import Recipe
-from chirpfix.training.score_text import accuracy_cells, metres
-from chirpfix.training.scores import in_brief, score
-from chirpfix.training.splits import covers_ground, stratified
+from chirpfix.training.scoring.assessment import guess_where_unheard
+from chirpfix.training.scoring.score_text import accuracy_cells, metres
+from chirpfix.training.scoring.scores import in_brief, score
+from chirpfix.training.scoring.splits import covers_ground, stratified
 
 _SHARES = (1 / 8, 1 / 4, 1 / 2, 1)
 _MAX_STEPS = 1500  # the same for each share, so that they compare

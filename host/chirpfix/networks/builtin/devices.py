@@ -17,8 +17,8 @@ from functools import cached_property
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.networks.builtin import join_frames
 from chirpfix.site import Site
-from chirpfix.site.devices import Device
-from chirpfix.site.sessions import Session
+from chirpfix.site.registers.devices import Device
+from chirpfix.site.registers.sessions import Session
 from chirpfix_core.lorawan import frames
 from chirpfix_core.lorawan.crypto import Key
 

@@ -8,11 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from chirpfix.core.errors import ChirpfixError
-from chirpfix.formats.header import header_naming
+from chirpfix.formats.tables.header import header_naming
 from chirpfix.formats.text import read_text
 from chirpfix.provision.beacon.flash import Request, SelfTestFailed, check_request, flash
 from chirpfix.site import Site
-from chirpfix.site.names import checked_name
+from chirpfix.site.registers.names import checked_name
 
 _MAX_BYTES = 1024**2
 _NOUNS = ("beacon", "anchor", "device")

@@ -19,8 +19,8 @@ from chirpfix.provision.beacon.ports import find_port
 from chirpfix.provision.beacon.programs import Programs
 from chirpfix.provision.beacon.transfer import Inventory, copy_changes, inventory_script
 from chirpfix.site import Site
-from chirpfix.site.devices import Device
-from chirpfix.site.roles import anchor_numbers
+from chirpfix.site.registers.devices import Device
+from chirpfix.site.registers.roles import anchor_numbers
 from chirpfix_core.settings import DEFAULTS, PLACES_FILE
 
 _SELF_TEST = "from beacon import selftest; selftest.run()"

@@ -7,8 +7,8 @@ import logging
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.provision.beacon.transfer import Inventory
 from chirpfix.site import Site
-from chirpfix.site.devices import Device
-from chirpfix.site.names import checked_name
+from chirpfix.site.registers.devices import Device
+from chirpfix.site.registers.names import checked_name
 
 log = logging.getLogger(__name__)
 

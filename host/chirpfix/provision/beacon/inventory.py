@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 from chirpfix.provision.beacon.push import beacon_states
 from chirpfix.site import Site
-from chirpfix.site.device_states import battery_levels
-from chirpfix.site.devices import Device
-from chirpfix.site.roles import Role, note_role, ping_key_id, roles_of
-from chirpfix.site.updates import note_flashed
+from chirpfix.site.history.device_states import battery_levels
+from chirpfix.site.registers.devices import Device
+from chirpfix.site.registers.roles import Role, note_role, ping_key_id, roles_of
+from chirpfix.site.registers.updates import note_flashed
 from chirpfix_core.settings import DEFAULTS
 
 

@@ -14,7 +14,7 @@ from chirpfix.provision.beacon.ports import find_port
 from chirpfix.provision.beacon.programs import Programs
 from chirpfix.provision.beacon.transfer import DIGEST, Inventory, inventory_script, write_script
 from chirpfix.site import Site
-from chirpfix.site.fingerprints import Stored, store_log
+from chirpfix.site.messages.fingerprints import Stored, store_log
 from chirpfix_core.settings import LOG_FILE
 
 _TIMEOUT_S = 300  # a full log takes about 35 s at 115,200 baud

@@ -13,10 +13,10 @@ from chirpfix.model.model_file import model_id, read_model
 from chirpfix.networks.things_stack import DOWNLINKS_A_DAY
 from chirpfix.provision.beacon.contents import check_choices, site_lookup, site_places
 from chirpfix.site import Site
-from chirpfix.site import updates as stored
-from chirpfix.site.devices import Device
-from chirpfix.site.roles import Role, roles_of
-from chirpfix.site.updates import Package, Update
+from chirpfix.site.registers import updates as stored
+from chirpfix.site.registers.devices import Device
+from chirpfix.site.registers.roles import Role, roles_of
+from chirpfix.site.registers.updates import Package, Update
 from chirpfix_core.settings import DEFAULTS
 from chirpfix_core.updates import SETTING_NAMES
 

@@ -10,8 +10,8 @@ from anyascii import anyascii
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.networks.options import UUID, options_of
 from chirpfix.site import Site
-from chirpfix.site.devices import NO_JOIN_EUI, Device
-from chirpfix.site.roles import roles_of
+from chirpfix.site.registers.devices import NO_JOIN_EUI, Device
+from chirpfix.site.registers.roles import roles_of
 
 _TTN_PLANS = {
     "EU868": "EU_863_870_TTN",

@@ -13,7 +13,7 @@ from chirpfix.provision.gateway.pi.forwarder import station_make_options
 from chirpfix.provision.gateway.pi.system import FORMAT
 from chirpfix.provision.gateway.server import Server, server_for
 from chirpfix.site import Site
-from chirpfix.site.gateways import Gateway
+from chirpfix.site.registers.gateways import Gateway
 
 _DEFAULT_ANTENNA_DBI = 2.0
 _ANTENNA_DBI = (-10, 15)

@@ -11,7 +11,7 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.uplink import gateway_position
 from chirpfix.provision.gateway.folder import folder_files, folder_of, write_folder
 from chirpfix.site import Site
-from chirpfix.site.gateways import Gateway
+from chirpfix.site.registers.gateways import Gateway
 
 log = logging.getLogger(__name__)
 

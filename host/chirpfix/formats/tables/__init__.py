@@ -1,0 +1,1 @@
+"""Tables in CSV files and workbooks: of messages, devices, gateways and visits."""

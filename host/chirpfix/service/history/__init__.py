@@ -1,0 +1,1 @@
+"""Where devices were: their stays, their zones and their events."""

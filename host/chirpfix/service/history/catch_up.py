@@ -1,0 +1,138 @@
+"""Bringing the devices' states up to date: after a restart, an edit of the registers, or a new model."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from typing import TypeVar
+
+from chirpfix.service.positions.device_state import DeviceState, Memory
+from chirpfix.service.positions.presence import Roster
+from chirpfix.service.positions.trackers import Locating, strongest_first
+from chirpfix.service.registry import Registry, RegistryUpdate
+from chirpfix.site import Site
+from chirpfix.site.history.device_states import load_states
+from chirpfix.site.messages import live
+from chirpfix.site.micros import micros
+from chirpfix.site.registers.rescalings import Rescaling
+from chirpfix.site.registers.roles import listening_devices
+from chirpfix_core.fingerprint import channel_of
+
+T = TypeVar("T")
+
+_DEVICES_PER_TURN = 500
+_REPLAYED_DEVICES_PER_TURN = 50
+_REPLAYED_MESSAGES = 8
+# Replaying after a restart only steadies the next positions, so on a large site it is not worth its time.
+_MAX_REPLAYED_AFTER_RESTART = 5000
+
+
+def saved_states(site: Site, registry: Registry, now: float) -> list[DeviceState]:
+    """The devices as the last run left them, and those that are known only from an import."""
+    live.adopt_imported(site.database)
+    memories, states = load_states(site.database), []
+    for message, heard in live.last_messages(site.database, micros(now)):
+        if (device := registry.devices.get(message.device)) is None:
+            continue
+        heard_at = now - site.settings.away_after_s if heard is None else heard / 1e6
+        if device.number in memories:
+            memory = Memory.from_json(memories[device.number])
+        else:  # it fell silent before anyone was watching, which is no news
+            memory = Memory(reported_away=now - heard_at >= site.settings.away_after_s)
+        states.append(
+            DeviceState(
+                device.id,
+                device.number,
+                device.name,
+                message.time / 1e6,
+                heard_at,
+                message.f_cnt,
+                registry.places.at_current_scale(message.position, message.id),
+                memory,
+            )
+        )
+    return states
+
+
+async def apply_update(
+    update: RegistryUpdate, registry: Registry, roster: Roster, locating: Locating, erased: set[int]
+) -> None:
+    """Take over changed registers, a few devices at a time, so that uplinks are handled in between.
+
+    `erased` holds the changed devices that have no history, and so no last position either.
+    """
+    old_places, old_geofences = registry.places, registry.geofences
+    registry.set_layout(update)
+    async for device in _in_turns(update.devices):
+        old = registry.put_device(device)
+        if old and (device.removed or device.number in erased or old.id != device.id):
+            roster.remove(old.id)
+            locating.forget(old.id)
+        if state := roster.states.get(device.id):
+            state.number, state.name = device.number, device.name
+            roster.update(state)
+    registry.edits = update.edits
+
+    renamed = {number for number, path in old_places.paths.items() if registry.places.paths[number] != path}
+    rescalings = [each for each in registry.places.rescalings if each not in old_places.rescalings]
+    if renamed or rescalings or registry.geofences.version != old_geofences.version:
+        async for state in _in_turns(list(roster.states.values())):
+            if state.presence != "removed":
+                _rescale(state, registry, rescalings)
+                roster.update_if_changed(state)
+
+
+def _rescale(state: DeviceState, registry: Registry, rescalings: list[Rescaling]) -> None:
+    state.position = registry.places.rescaled(state.position, rescalings)
+    if state.memory.last_known:
+        time, position = state.memory.last_known
+        state.memory.last_known = time, registry.places.rescaled(position, rescalings)
+
+
+async def replay_latest(
+    site: Site, roster: Roster, locating: Locating, states: list[DeviceState], is_new_model: bool
+) -> None:
+    """Run these devices' latest messages through new trackers.
+
+    A device that had no position gets one at once. If the model is new, all do.
+    """
+    listening = await asyncio.to_thread(listening_devices, site)
+    states = [state for state in states if state.number not in listening]
+
+    def is_outdated(state: DeviceState) -> bool:
+        return state.position.source != "gps" and (is_new_model or state.position.status == "no_model")
+
+    if len(states) > _MAX_REPLAYED_AFTER_RESTART:
+        states = list(filter(is_outdated, states))
+
+    def read(some: list[DeviceState]) -> list[list[live.RawMessage]]:
+        return [
+            live.latest_raw_messages(site.database, state.number or 0, micros(state.time), _REPLAYED_MESSAGES)
+            for state in some
+        ]
+
+    for first in range(0, len(states), _REPLAYED_DEVICES_PER_TURN):
+        some, changed = states[first : first + _REPLAYED_DEVICES_PER_TURN], {}
+        for state, messages in zip(some, await asyncio.to_thread(read, some), strict=True):
+            if not messages or locating.is_tracking(state.id) or state.presence == "removed":
+                continue
+            position = _track(locating, state.id, messages)
+            if is_outdated(state) and position != state.position:
+                state.memory.last_known = None if position.status == "located" else state.last_located
+                state.position = changed[messages[-1].id] = position
+                roster.update(state)
+        await asyncio.to_thread(live.update_positions, site.database, changed)
+
+
+def _track(locating: Locating, device_id: str, messages: Sequence[live.RawMessage]) -> live.StoredPosition:
+    for previous, message in zip([messages[0], *messages], messages, strict=False):
+        channel = channel_of(round((message.frequency_mhz or 0) * 1e6))
+        readings = strongest_first(message.signals)
+        fingerprint = locating.fingerprint(readings, channel, message.sf or 0, message.down)
+        position = locating.track(device_id, fingerprint, (message.time - previous.time) / 1e6)
+    return position
+
+
+async def _in_turns(items: Sequence[T]) -> AsyncIterator[T]:
+    for count, item in enumerate(items, 1):
+        yield item
+        if count % _DEVICES_PER_TURN == 0:
+            await asyncio.sleep(0.002)

@@ -1,0 +1,167 @@
+"""Which zones a position is in, and when a device has crossed into or out of one."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import shapely
+from shapely import affinity
+
+from chirpfix.core.geometry import METRES_PER_DEGREE
+from chirpfix.service.history.debounce import Debouncer
+from chirpfix.service.history.stay_finder import event_at
+from chirpfix.site.history.device_states import Change
+from chirpfix.site.history.events import EventKind
+from chirpfix.site.messages.live import StoredPosition
+from chirpfix.site.registers.place_index import PlaceIndex
+from chirpfix.site.registers.zones import Zone, zone_named
+
+# A device has left a polygon once it is this share of its radius outside. That keeps noise at the edge quiet.
+_MARGIN_IN_RADII = 0.5
+_MIN_GPS_MARGIN_M = 30
+_MIN_POLYGONS_FOR_TREE = 30  # below this, trying each is quicker
+_NONE: frozenset[int] = frozenset()
+
+
+class _Polygon:
+    def __init__(self, zone: Zone) -> None:
+        assert zone.polygon
+        self.zone, self.shape = zone, zone.polygon
+        shapely.prepare(self.shape)
+        self.west, self.south, self.east, self.north = self.shape.bounds
+        degree = float(METRES_PER_DEGREE)
+        self._scale = (degree * math.cos(math.radians(self.south)), degree) if zone.geographic else (1, 1)
+        self._in_metres = affinity.scale(self.shape, self._scale[0], self._scale[1], origin=(0, 0))
+
+    def point_of(self, position: StoredPosition, plan: int | None) -> tuple[float, float] | None:
+        """None if the position is on another floor, or has the other kind of coordinates."""
+        if self.zone.geographic:
+            east, north = position.longitude, position.latitude
+        elif plan is None or self.zone.plan in (None, plan):
+            east, north = position.x, position.y
+        else:
+            return None
+        return None if east is None or north is None else (east, north)
+
+    def contains(self, east: float, north: float) -> bool:
+        near = self.west <= east <= self.east and self.south <= north <= self.north
+        return near and bool(shapely.intersects_xy(self.shape, east, north))
+
+    def distance_m(self, east: float, north: float) -> float:
+        return self._in_metres.distance(shapely.Point(east * self._scale[0], north * self._scale[1]))
+
+
+class Geofences:
+    """The site's zones at one moment, arranged for looking positions up."""
+
+    def __init__(self, zones: Sequence[Zone], places: PlaceIndex) -> None:
+        self.by_number = {zone.number: zone for zone in zones}
+        self.active = frozenset(zone.number for zone in zones if not zone.removed)
+        self.version = 2 * len(zones) - len(self.active)  # grows when a zone is added or removed
+        self.places = places
+        self._by_place: dict[int | None, frozenset[int]] = {}
+        for zone in zones:
+            for place in () if zone.removed else zone.places:
+                self._by_place[place] = self._by_place.get(place, _NONE) | {zone.number}
+        self._polygons = {zone.number: _Polygon(zone) for zone in zones if zone.polygon and not zone.removed}
+        self._rooms_outside: dict[tuple[int, int], bool] = {}  # by zone and room
+        self._listed = list(self._polygons.values())
+        self._tree = shapely.STRtree([polygon.shape for polygon in self._listed])
+
+    def named(self, name: str) -> Zone:
+        return zone_named([self.by_number[number] for number in self.active], name)
+
+    def containing(self, position: StoredPosition | None) -> frozenset[int]:
+        if position is None or position.status != "located":
+            return _NONE
+        found = self._by_place.get(position.place, _NONE)
+        if not self._polygons:
+            return found
+        position, plan = self._with_coordinates(position), self.places.floor_of(position.place)
+        return found.union(
+            polygon.zone.number
+            for polygon in self._near(position)
+            if (point := polygon.point_of(position, plan)) and polygon.contains(*point)
+        )
+
+    def is_at_edge(self, zone: int, position: StoredPosition) -> bool:
+        """Whether a position outside the zone is too close to its polygon to say that the device has left."""
+        if zone not in self._polygons or position.status != "located":
+            return False
+        polygon = self._polygons[zone]
+        room = self.places.rooms.get(position.place)
+        if room and position.source == "survey" and self._is_room_outside(polygon, room):
+            return False  # the room is known much better than the coordinates
+        point = polygon.point_of(self._with_coordinates(position), self.places.floor_of(position.place))
+        margin_m = (
+            _MIN_GPS_MARGIN_M if position.source == "gps" else _MARGIN_IN_RADII * (position.radius_m or 0)
+        )
+        return point is not None and polygon.distance_m(*point) <= margin_m
+
+    def _is_room_outside(self, polygon: _Polygon, room: int) -> bool:
+        """Whether the room has places with coordinates, and none of them lies in the polygon."""
+        if (key := (polygon.zone.number, room)) not in self._rooms_outside:
+            places = self.places.is_in_room(room).nonzero()[0].tolist()
+            spots = [self._with_coordinates(StoredPosition("located", number)) for number in places]
+            points = [polygon.point_of(spot, self.places.floor_of(spot.place)) for spot in spots]
+            self._rooms_outside[key] = any(points) and not any(polygon.contains(*at) for at in points if at)
+        return self._rooms_outside[key]
+
+    def _near(self, position: StoredPosition) -> list[_Polygon]:
+        if len(self._listed) < _MIN_POLYGONS_FOR_TREE:
+            return self._listed
+        pairs = (position.longitude, position.latitude), (position.x, position.y)
+        points = [
+            shapely.Point(east, north) for east, north in pairs if east is not None and north is not None
+        ]
+        return [self._listed[i] for point in points for i in self._tree.query(point)]
+
+    def _with_coordinates(self, position: StoredPosition) -> StoredPosition:
+        """A model of places alone gives no coordinates, but its places may have been drawn."""
+        if position.x is None and position.latitude is None and position.place in self.places.by_number:
+            place = self.places.by_number[position.place]
+            return position._replace(latitude=place.latitude, longitude=place.longitude, x=place.x, y=place.y)
+        return position
+
+
+@dataclass(slots=True)
+class ZoneTracker:
+    """The zones that one device is in. The events that it returns name no device yet."""
+
+    inside: set[int] = field(default_factory=set)
+    debouncers: dict[int, Debouncer] = field(default_factory=dict)
+    crossing: set[int] = field(default_factory=set)  # the zones whose debouncers have a run under way
+    last_zone: int = 0
+    version: int = 0
+
+    def catch_up(self, geofences: Geofences, position: StoredPosition | None) -> None:
+        """Take in added and removed zones, without events: the device at `position` has crossed nothing."""
+        self.inside &= geofences.active
+        self.crossing &= geofences.active
+        self.inside.update(zone for zone in geofences.containing(position) if zone > self.last_zone)
+        self.last_zone, self.version = len(geofences.by_number), geofences.version
+
+    def update(
+        self, time: float, position: StoredPosition, weight: float, previous_room: int, geofences: Geofences
+    ) -> list[Change]:
+        found = geofences.containing(position)
+        if found == self.inside and not self.crossing:
+            return []
+        left = {zone for zone in self.inside - found if not geofences.is_at_edge(zone, position)}
+        entered = found - self.inside
+        for zone in self.crossing - left - entered:
+            self.debouncers[zone].agree(time)
+        self.crossing = left | entered
+        room = geofences.places.rooms.get(position.place, 0)
+        events: list[Change] = []
+        for zone in (*sorted(left), *sorted(entered)):
+            debouncer = self.debouncers.setdefault(zone, Debouncer())
+            if (began := debouncer.disagree(time, weight, room, previous_room)) is None:
+                continue
+            self.inside ^= {zone}
+            self.crossing.remove(zone)
+            if not debouncer.doubt:
+                del self.debouncers[zone]
+            kind: EventKind = "zone_left" if zone in left else "zone_entered"
+            events.append(event_at(kind, began, position)._replace(zone=zone))
+        return events

@@ -1,0 +1,136 @@
+"""Where devices were: their stays, their smoothed paths, and who was in a place."""
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.messages import Position
+from chirpfix.service.positions.trackers import SiteModel
+from chirpfix.site import Site
+from chirpfix.site.history.stays import Stay, stays_at_places, stays_of_device
+from chirpfix.site.messages import live
+from chirpfix.site.messages.live import LocatedMessage
+from chirpfix.site.micros import from_micros, to_micros
+from chirpfix.site.registers.devices import Device
+from chirpfix.site.registers.place_index import PlaceIndex
+from chirpfix.site.registers.roles import listening_devices
+
+MAX_OCCUPANTS = 100_000
+_COORDINATES = ("latitude", "longitude", "x", "y")
+# Two stays in one room are shown as one if no more than this lies between them.
+_MAX_JOINED_GAP_MICROS = 900_000_000
+
+
+def device_stays(
+    site: Site,
+    places: PlaceIndex,
+    device: Device,
+    after: datetime | None,
+    before: datetime | None,
+    limit: int | None = None,
+) -> list[dict[str, Any]]:
+    """The device's latest `limit` stays that overlap the time between `after` and `before`, oldest first."""
+    stays: list[Stay] = []
+    for stay in stays_of_device(site.database, device.number, *_period(after, before), limit):
+        same_room = stay.place and stays and places.rooms.get(stays[-1].place) == places.rooms.get(stay.place)
+        if same_room and stay.start - stays[-1].end <= _MAX_JOINED_GAP_MICROS:
+            stays[-1] = stays[-1]._replace(end=stay.end)
+        else:
+            stays.append(stay)
+    return _describe(site, places, stays, {device.number: device})
+
+
+def occupants(
+    site: Site, places: PlaceIndex, devices: Mapping[int, Device], path: str, first: datetime, last: datetime
+) -> list[dict[str, Any]]:
+    """The stays at or below the place `path` that overlap the time from `first` to `last`."""
+    rooms = {places.rooms[number] for number in places.under(path)}
+    if not rooms:
+        raise ChirpfixError(f"the site has no place at or below {path!r}")
+    # A stay is in a room, whichever of the room's points it is stored under.
+    numbers = [number for number in places.by_number if places.rooms[number] in rooms]
+    start, end = _period(first, last)
+    stays = stays_at_places(site.database, numbers, start or 0, end or 0, MAX_OCCUPANTS + 1)
+    if len(stays) > MAX_OCCUPANTS:
+        raise ChirpfixError(f"that is more than {MAX_OCCUPANTS:,} stays; ask for a shorter time")
+    return _describe(site, places, stays, devices)
+
+
+def device_positions(
+    site: Site,
+    places: PlaceIndex,
+    device: Device,
+    after: datetime | None,
+    before: datetime | None,
+    limit: int | None = None,
+    smooth_with: SiteModel | None = None,
+) -> list[dict[str, Any]]:
+    """The positions of the device's latest `limit` messages between two times, oldest first.
+
+    They are given as they were found at the time, unless a model is to smooth them.
+    """
+    messages = live.history(site.database, device.number, *_period(after, before), limit)
+    return [
+        {"time": from_micros(message.time), "f_cnt": message.f_cnt, **places.describe(message.position)}
+        for message in smoothed(site, places, messages, smooth_with)
+    ]
+
+
+def smoothed(
+    site: Site, places: PlaceIndex, messages: Sequence[LocatedMessage], model: SiteModel | None
+) -> list[LocatedMessage]:
+    """One device's messages, each located with the help of those before and after it.
+
+    Without a model they are only converted to the current scale. A position that the device found itself is
+    kept, and so is one from the gateways where the survey has nothing better.
+    """
+    found: dict[int, Position] = {}
+    if model and messages and messages[0].device not in listening_devices(site):
+        raw = live.live_messages(site.database, messages[0].device, messages[0].time, messages[-1].time)
+        rows = model.model.locate(raw, smooth=True).select("message", *Position._fields).rows()
+        found = {int(message): Position(*fields) for message, *fields in rows}
+    result = []
+    for message in messages:
+        new, source = found.get(message.id), message.position.source
+        if model and new and source != "gps" and (source != "gateways" or new.status == "located"):
+            position = model.stored(new, places)
+        else:
+            position = places.at_current_scale(message.position, message.id)
+        result.append(message._replace(position=position))
+    return result
+
+
+def _describe(
+    site: Site, places: PlaceIndex, stays: Sequence[Stay], devices: Mapping[int, Device]
+) -> list[dict[str, Any]]:
+    former_names = site.devices.former_names({stay.device for stay in stays})
+    rows = []
+    for stay in stays:
+        spot = places.by_number.get(stay.place or 0, stay)
+        names = (name for until, name in former_names.get(stay.device, ()) if stay.end <= until)
+        rows.append(
+            {
+                "device": devices[stay.device].name,
+                "start": from_micros(stay.start),
+                "end": None if stay.is_open else from_micros(stay.end),
+                "place": places.room_paths.get(stay.place),
+                **{name: getattr(spot, name) for name in _COORDINATES},
+                "radius_m": stay.radius_m,
+                "plan": None if spot.x is None else places.floor_of(stay.place),
+                "former_name": next(names, None),
+            }
+        )
+    return rows
+
+
+def _period(first: datetime | None, last: datetime | None) -> tuple[int | None, int | None]:
+    start, end = _micros(first), _micros(last)
+    if start is not None and end is not None and end < start:
+        raise ChirpfixError(f"the period ends ({last}) before it begins ({first})")
+    return start, end
+
+
+def _micros(time: datetime | None) -> int | None:
+    """A time without an offset is UTC."""
+    return None if time is None else to_micros(time if time.tzinfo else time.replace(tzinfo=UTC))

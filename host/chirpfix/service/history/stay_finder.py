@@ -1,0 +1,127 @@
+"""Turning one device's positions into stays."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from chirpfix.core.geometry import METRES_PER_DEGREE
+from chirpfix.service.history.debounce import EVIDENCE_NEEDED, Debouncer
+from chirpfix.site.history.device_states import Change
+from chirpfix.site.history.events import Event, EventKind
+from chirpfix.site.history.stays import Departure, Stay
+from chirpfix.site.messages.live import StoredPosition
+from chirpfix.site.micros import micros
+
+# Where there are no rooms, positions within this distance are one stay however small their radius is.
+_MIN_STAY_RADIUS_OUTDOORS_M = 50
+_MIN_STAY_RADIUS_INDOORS_M = 3
+
+Rooms = Mapping[int | None, int]
+
+
+def distance_m(a: StoredPosition, b: StoredPosition) -> float:
+    """On a flat Earth, which is exact enough for nearby points. Infinite if the two cannot be compared."""
+    if a.latitude is not None and b.latitude is not None:
+        degrees_east = ((a.longitude or 0) - (b.longitude or 0) + 180) % 360 - 180
+        east = degrees_east * math.cos(math.radians(a.latitude))
+        return math.hypot(east, a.latitude - b.latitude) * float(METRES_PER_DEGREE)
+    if a.x is not None and b.x is not None:
+        return math.hypot(a.x - b.x, (a.y or 0) - (b.y or 0))
+    return math.inf
+
+
+def _same_spot(stay: StoredPosition, position: StoredPosition, rooms: Rooms) -> bool:
+    if position.status != "located":
+        return False
+    if stay.place:
+        return rooms.get(stay.place, stay.place) == rooms.get(position.place, position.place)
+    if position.place:
+        return False
+    smallest = _MIN_STAY_RADIUS_INDOORS_M if stay.latitude is None else _MIN_STAY_RADIUS_OUTDOORS_M
+    return distance_m(stay, position) <= max(math.hypot(stay.radius_m or 0, position.radius_m or 0), smallest)
+
+
+@dataclass(slots=True)
+class StayFinder:
+    """Later positions decide whether a stay has ended or begun, and it is dated back to the first of them.
+
+    The changes that it returns name device 0. The caller knows the device's number.
+    """
+
+    at: StoredPosition | None = None  # the current stay, or the last one if `since` is None
+    since: float | None = None
+    left: float = 0  # when the last stay ended
+    leaving: Debouncer = field(default_factory=Debouncer)
+    candidate: StoredPosition | None = None
+    candidate_since: float = 0
+    candidate_evidence: float = 0
+
+    @property
+    def settled(self) -> bool:
+        """Whether a position that agrees with the stay would change nothing."""
+        return self.since is not None and self.leaving.since is None
+
+    def update(self, time: float, position: StoredPosition, weight: float, rooms: Rooms) -> list[Change]:
+        changes: list[Change] = []
+        if self.at and self.since is not None:
+            if time < self.since:  # the clock was set back
+                changes += [*self.end(time), self._begin(self.at, time)]
+            if _same_spot(self.at, position, rooms):
+                self.leaving.agree(time)
+                self.candidate = None
+                return changes
+            room, previous_room = rooms.get(position.place, 0), rooms.get(self.at.place, 0)
+            if (left := self.leaving.disagree(time, weight, room, previous_room)) is not None:
+                changes += self.end(left)
+        self._follow_candidate(time, position, weight, rooms)
+        if self.since is None and self.candidate and self.candidate_evidence >= EVIDENCE_NEEDED:
+            changes += self._arrive(self.candidate, min(max(self.candidate_since, self.left), time), rooms)
+        return changes
+
+    def end(self, time: float) -> list[Change]:
+        """End the current stay, if there is one."""
+        if self.since is None:
+            return []
+        self.since, self.left = None, time
+        return [Departure(0, micros(time))]
+
+    def fall_silent(self, last_heard: float) -> list[Change]:
+        """Nothing is known of where a silent device is, so its stay ends with its last message."""
+        self.leaving.agree(last_heard)
+        self.candidate = None
+        return self.end(last_heard)
+
+    def _follow_candidate(self, time: float, position: StoredPosition, weight: float, rooms: Rooms) -> None:
+        if position.status != "located":
+            return
+        if self.candidate is None or not _same_spot(self.candidate, position, rooms):
+            # Even an exact position must be seen twice, or every point of a drive would be a stay.
+            self.candidate, self.candidate_since = position, time
+            self.candidate_evidence = min(weight, EVIDENCE_NEEDED / 2)
+        else:
+            self.candidate_evidence += weight
+            if position.place or (position.radius_m or 0) < (self.candidate.radius_m or 0):
+                self.candidate = position  # the tracker has settled further
+
+    def _arrive(self, position: StoredPosition, time: float, rooms: Rooms) -> list[Change]:
+        previous = self.at
+        changes: list[Change] = [self._begin(position, time)]
+        if previous and not _same_spot(previous, position, rooms):
+            changes.append(event_at("moved", time, position)._replace(previous_place=previous.place))
+        return changes
+
+    def _begin(self, position: StoredPosition, time: float) -> Stay:
+        self.at, self.since, self.candidate = position, time, None
+        if position.place:
+            return Stay(0, micros(time), place=position.place)
+        where = {name: getattr(position, name) for name in ("latitude", "longitude", "x", "y", "radius_m")}
+        return Stay(0, micros(time), **where)
+
+
+def event_at(kind: EventKind, time: float, position: StoredPosition | None) -> Event:
+    """An event of device 0, with where the device was if that is known."""
+    if position is None or position.status != "located":
+        return Event(kind, micros(time))
+    return Event(
+        kind, micros(time), place=position.place, latitude=position.latitude, longitude=position.longitude
+    )

@@ -1,0 +1,1 @@
+"""Passing positions and events on: MQTT, Home Assistant, Traccar and notifications."""

@@ -1,0 +1,77 @@
+"""What the service knows of one device."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pydantic import TypeAdapter
+
+from chirpfix.service.history.geofences import Geofences, ZoneTracker
+from chirpfix.service.history.stay_finder import StayFinder
+from chirpfix.site.messages.live import StoredPosition
+
+Presence = Literal["present", "stale", "away", "removed"]
+
+# A device that sends rarely is reported away after this many of its intervals, so two uplinks may be lost.
+INTERVALS_UNTIL_AWAY = 3.5
+
+
+@dataclass(slots=True)
+class Memory:
+    """What is saved across restarts. The last position is not, since it is stored with its message."""
+
+    stay: StayFinder = field(default_factory=StayFinder)
+    zones: ZoneTracker = field(default_factory=ZoneTracker)
+    battery_percent: int | None = None
+    reported_battery_low: bool = False
+    reported_away: bool = False
+    gaps_s: tuple[float, ...] = ()  # between its last three uplinks
+    # The last located position and its time, while the current position is not located.
+    last_known: tuple[float, StoredPosition] | None = None
+
+    def to_json(self) -> str:
+        return _MEMORY.dump_json(self).decode()
+
+    @staticmethod
+    def from_json(text: str) -> "Memory":
+        return _MEMORY.validate_json(text)
+
+
+_MEMORY = TypeAdapter(Memory)
+
+
+@dataclass(slots=True, eq=False)
+class DeviceState:
+    """`time` is the network's. `heard` is the same, but never ahead of our own clock.
+
+    `number` is None for a moment after a new device's first uplink, until it has been registered.
+    """
+
+    id: str
+    number: int | None
+    name: str
+    time: float
+    heard: float
+    f_cnt: int | None
+    position: StoredPosition
+    memory: Memory
+    presence: Presence = "present"
+    encoded: bytes = b""  # kept from one change to the next, since every watcher is sent the same
+
+    @property
+    def last_located(self) -> tuple[float, StoredPosition] | None:
+        return (self.heard, self.position) if self.position.status == "located" else self.memory.last_known
+
+    def zones(self, geofences: Geofences) -> set[int]:
+        """The numbers of the zones that the device is in."""
+        zones, stay = self.memory.zones, self.memory.stay
+        if zones.version != geofences.version:
+            position = self.last_located[1] if self.last_located else None
+            if position and stay.at and stay.at.place and stay.since is not None:
+                position = position._replace(place=stay.at.place)  # surer than one message's place
+            zones.catch_up(geofences, position)
+        return zones.inside
+
+
+def silence_until_away_s(gaps_s: tuple[float, ...], away_after_s: float) -> float:
+    """How long a device whose last uplinks were `gaps_s` apart may be silent before it is reported away."""
+    return max(away_after_s, INTERVALS_UNTIL_AWAY * min(gaps_s, default=0))

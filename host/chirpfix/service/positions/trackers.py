@@ -1,0 +1,127 @@
+"""The site's model in service: loading it, and one tracker for each device."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from functools import lru_cache
+
+import polars as pl
+
+from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.messages import Messages, Position
+from chirpfix.model.gateway_map import GatewayMap
+from chirpfix.model.model import Model, load
+from chirpfix.model.model_file import model_id
+from chirpfix.model.tracker import DeviceTracker
+from chirpfix.service.registry import Registry
+from chirpfix.site import Site
+from chirpfix.site.labels.trainings import training_of
+from chirpfix.site.messages.live import Signal, StoredPosition
+from chirpfix.site.ownership import check_model_belongs
+from chirpfix.site.registers.place_index import PlaceIndex
+from chirpfix_core.fingerprint import MAX_DOWN, MAX_HEARD, Fingerprint, reading
+
+NO_MODEL = StoredPosition("no_model")
+
+# Gateways report few distinct levels, and looking one up is quicker than rounding it.
+_reading = lru_cache(maxsize=1 << 16)(reading)
+
+
+class SiteModel:
+    """The model of a site, and how its positions are converted to the site's numbers and current scale."""
+
+    def __init__(self, site: Site) -> None:
+        """Raises FileNotFoundError if the site has no model, and ChirpfixError if it cannot be used."""
+        self.model = load(site.model_path)
+        if self.model.table and self.model.lookup.listen:
+            raise ChirpfixError(f"{site.model_path} is a model for listen mode, and cannot locate uplinks")
+        check_model_belongs(site, site.model_path, self.model.table, self.model.card)
+        training = training_of(site.database, model_id(self.model.table))
+        # A model that was copied into the site is taken to be older than any change of scale.
+        self._label_edits = training.label_edits if training else 0
+
+    def stored(self, position: Position, places: PlaceIndex) -> StoredPosition:
+        numbered = StoredPosition.of(position, self.model.card.places)
+        if not places.rescalings:
+            return numbered
+        since_training = (each for each in places.rescalings if each.label_edits > self._label_edits)
+        return places.rescaled(numbered, since_training)
+
+
+class Locating:
+    """Locates by the model, and by the gateways' coordinates where there is none or it does not reach.
+
+    Without either it still makes fingerprints, since beacons may carry a model of their own.
+    """
+
+    def __init__(self, registry: Registry, site_model: SiteModel | None = None) -> None:
+        self.site_model = site_model
+        self.model: Model | None = site_model.model if site_model else None
+        self._registry = registry
+        self._known = set(self.model.card.gateways.values()) if self.model else set()
+        self._trackers: dict[str, DeviceTracker] = {}
+        # For a register without coordinates, those that the model was trained with.
+        self._models_gateways = self.model.tracker().gateways if self.model else None
+
+    @classmethod
+    def load(cls, site: Site, registry: Registry) -> Locating:
+        """Slow, since it also compiles the kernel: call it from a thread."""
+        site_model = SiteModel(site)
+        # The first uplink, move or request for a path would otherwise wait for the compiler.
+        (tracker := site_model.model.tracker()).update(Fingerprint([]), 0)
+        if site_model.model.card.places:
+            tracker.chance_of(registry.places.is_in_room(0))
+        heard = {"message": "1", "time": datetime.now(UTC), "device": "any", "gateway": "any", "rssi": -90.0}
+        site_model.model.locate(Messages.from_receptions(pl.DataFrame([heard])), smooth=True)
+        return cls(registry, site_model)
+
+    def fingerprint(
+        self, readings: Sequence[tuple[int, int, int]], channel: int, sf: int, down: Iterable[int]
+    ) -> Fingerprint:
+        """The fingerprint, cut to what an echo can carry. Gateways that the model knows come first."""
+        heard, absent = list(readings), list(down)
+        if self.model and len(heard) > MAX_HEARD:
+            heard = [reading for reading in heard if reading[0] in self._known] or heard
+        if len(absent) > MAX_DOWN:
+            absent.sort(key=lambda gateway: gateway not in self._known)
+        return Fingerprint(heard, channel, sf, tuple(absent[:MAX_DOWN]))
+
+    @property
+    def can_locate(self) -> bool:
+        return bool(self.model or self._registry.gateway_maps)
+
+    def locate(self, fingerprint: Fingerprint) -> StoredPosition:
+        """Locate one message by itself."""
+        return self._stored(DeviceTracker(self.model, self._gateway_map()).update(fingerprint, -1))
+
+    def track(self, device_id: str, fingerprint: Fingerprint, seconds_since_last: float) -> StoredPosition:
+        if (tracker := self._trackers.get(device_id)) is None:
+            tracker = self._trackers[device_id] = DeviceTracker(self.model)
+        tracker.gateways = self._gateway_map()
+        return self._stored(tracker.update(fingerprint, seconds_since_last))
+
+    def room_confidence(self, device_id: str, room: int) -> float:
+        """How sure the tracker that has just located a device is of a room, whatever the point in it."""
+        return self._trackers[device_id].chance_of(self._registry.places.is_in_room(room))
+
+    def _gateway_map(self) -> GatewayMap | None:
+        for gateways in self._registry.gateway_maps:
+            if self.model is None or self.model.shares_coordinates(gateways):
+                return gateways
+        return self._models_gateways
+
+    def _stored(self, position: Position) -> StoredPosition:
+        if self.site_model is None:
+            return StoredPosition.of(position, {})
+        return self.site_model.stored(position, self._registry.places)
+
+    def is_tracking(self, device_id: str) -> bool:
+        return device_id in self._trackers
+
+    def forget(self, device_id: str) -> None:
+        self._trackers.pop(device_id, None)
+
+
+def strongest_first(signals: Iterable[Signal]) -> list[tuple[int, int, int]]:
+    return sorted([_reading(*signal) for signal in signals], key=lambda heard: (-heard[1], heard[0]))

@@ -1,0 +1,1 @@
+"""Watching the gateways, the disk and the service itself."""

@@ -1,0 +1,42 @@
+"""What the live service remembers of each device, stored together with its events and stays."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from chirpfix.site.database import Database, put_rows
+from chirpfix.site.history.events import Event, add_events
+from chirpfix.site.history.stays import Departure, Rewind, Stay, update_stays
+from chirpfix.site.schema import device_states
+
+Change = Event | Stay | Departure | Rewind
+
+
+class SavedState(NamedTuple):
+    device: int
+    battery_percent: int | None
+    state: str  # JSON that only the service reads
+
+
+def save_states(database: Database, states: Sequence[SavedState], changes: Sequence[Change]) -> int | None:
+    """Returns the id of the last event among `changes`, if there is one.
+
+    One transaction holds it all, so a crash can neither lose an event nor cause it to be raised twice.
+    """
+    with database.writing() as connection:
+        put_rows(connection, device_states, states)
+        update_stays(connection, (change for change in changes if not isinstance(change, Event)))
+        new = [change for change in changes if isinstance(change, Event)]
+        return add_events(connection, new) if new else None
+
+
+def load_states(database: Database) -> dict[int, str]:
+    """The JSON of each device, by number."""
+    return {row.device: row.state for row in database.rows(sa.select(*device_states.c["device", "state"]))}
+
+
+def battery_levels(database: Database) -> dict[int, int | None]:
+    """The percentage that each device last reported, by number."""
+    query = sa.select(*device_states.c["device", "battery_percent"])
+    return {row.device: row.battery_percent for row in database.rows(query)}

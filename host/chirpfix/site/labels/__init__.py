@@ -1,0 +1,1 @@
+"""Where messages really came from, and what was trained on that."""

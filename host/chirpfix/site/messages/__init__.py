@@ -1,0 +1,1 @@
+"""Stored messages: writing, reading, importing, exporting and deleting them."""

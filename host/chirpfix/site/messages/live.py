@@ -1,0 +1,262 @@
+"""What the live service stores and reads back: messages together with the position found for each."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from chirpfix.core.messages import Messages, Position
+from chirpfix.core.uplink import Reception
+from chirpfix.site.database import Database, insert_rows, last_message_id, next_number
+from chirpfix.site.labels.store import put_labels
+from chirpfix.site.messages.queries import read_messages
+from chirpfix.site.messages.receptions import digest, pack, pack_down, unpack, unpack_down
+from chirpfix.site.registers.devices import chunks, number_devices
+from chirpfix.site.registers.gateways import number_gateways
+from chirpfix.site.schema import NO_TIME, devices, labels, messages, places, stays, visits
+
+Signal = tuple[int, float, float | None]  # a gateway's number, RSSI and SNR
+
+
+class StoredPosition(NamedTuple):
+    """A `Position` that holds its place's number, so that it survives a rename."""
+
+    status: str
+    place: int | None = None
+    confidence: float | None = None
+    latitude: float | None = None
+    longitude: float | None = None
+    x: float | None = None
+    y: float | None = None
+    radius_m: float | None = None
+    source: str | None = None
+
+    @classmethod
+    def of(cls, position: Position, place_numbers: Mapping[str, int]) -> "StoredPosition":
+        status, path, *rest = position
+        return cls._make((status, place_numbers[path] if path else None, *rest))
+
+
+_IDENTITY = messages.c["device", "time", "digest"]
+_POSITION = messages.c[*StoredPosition._fields]
+_COLUMNS = [*_IDENTITY, *messages.c["f_cnt", "sf", "frequency_mhz", "receptions", "down"], *_POSITION]
+_IS_LIVE = messages.c.status.is_not(None)  # imported messages have none, until `adopt_imported`
+# A network server's clock may be this far ahead of ours without either being wrong.
+MAX_CLOCK_SKEW_MICROS = 60_000_000
+
+
+class Label(NamedTuple):
+    place: int | None = None
+    latitude: float | None = None
+    longitude: float | None = None
+
+
+class Record(NamedTuple):
+    """One live message. A device or gateway that had no number yet is given as the network reported it."""
+
+    device: int | tuple[str, str | None]
+    time: int
+    f_cnt: int | None
+    sf: int | None
+    frequency_mhz: float | None
+    receptions: bytes
+    unregistered: Sequence[Reception]
+    down: tuple[int, ...]
+    position: StoredPosition
+    label: Label | None
+
+
+class LocatedMessage(NamedTuple):
+    id: int
+    device: int
+    time: int
+    f_cnt: int | None
+    position: StoredPosition
+
+
+class RawMessage(NamedTuple):
+    id: int
+    device: int
+    time: int
+    signals: list[Signal]
+    sf: int | None
+    frequency_mhz: float | None
+    down: tuple[int, ...]
+
+
+def store(database: Database, records: Sequence[Record]) -> tuple[int, Counter[str]]:
+    """Store records in one transaction. Returns how many were new, and what was left out, by kind."""
+    drops: Counter[str] = Counter()
+    new_devices = dict.fromkeys(record.device for record in records if isinstance(record.device, tuple))
+    new_gateways = dict.fromkeys(name for record in records for name, *_ in record.unregistered)
+    with database.writing("registry" if new_devices or new_gateways else None) as connection:
+        device_numbers = number_devices(connection, new_devices, live=True) if new_devices else {}
+        gateway_numbers = number_gateways(connection, new_gateways) if new_gateways else {}
+        rows, labelled = [], {}
+        for device, time, f_cnt, sf, frequency, packed, unregistered, down, position, label in records:
+            if unregistered:
+                packed = _with_new_gateways(packed, unregistered, gateway_numbers, drops)
+            identity = device_numbers[device] if isinstance(device, tuple) else device, time, digest(packed)
+            rows.append((*identity, f_cnt, sf, frequency, packed, pack_down(down), *position))
+            if label:
+                labelled[identity] = label
+        newest = last_message_id(connection) if labelled else 0
+        stored = insert_rows(connection, _COLUMNS, rows)
+        drops["repeated_uplink"] += len(rows) - stored
+        if labelled:
+            _label(connection, labelled, newest, drops)
+    return stored, +drops
+
+
+def _with_new_gateways(
+    packed: bytes,
+    unregistered: Sequence[Reception],
+    numbers: dict[str, int],
+    drops: Counter[str],
+) -> bytes:
+    numbered = [(numbers[name], rssi, snr) for name, rssi, snr, *_ in unregistered if name in numbers]
+    drops["too_many_gateways"] += len(unregistered) - len(numbered)
+    weakest_first = sorted(unpack(packed) + numbered, key=lambda reading: reading[1])
+    return pack({reading[0]: reading for reading in weakest_first}.values())
+
+
+def _label(
+    connection: sa.Connection, labelled: dict[tuple[int, int, int], Label], after: int, drops: Counter[str]
+) -> None:
+    """Label the messages stored after id `after`. A repeated copy must not undo an edited label."""
+    last_place = next_number(connection, places.c.number) - 1
+    rows = []
+    for message, *identity in connection.execute(
+        sa.select(messages.c.id, *_IDENTITY).where(messages.c.id > after)
+    ):
+        if label := labelled.get(tuple(identity)):
+            if label.place is None or 0 < label.place <= last_place:
+                rows.append((message, *label, None, None, "gps" if label.place is None else "beacon"))
+            else:
+                drops["unknown_place"] += 1
+    put_labels(connection, rows)
+
+
+_LOCATED = sa.select(*messages.c["id", "device", "time", "f_cnt"], *_POSITION)
+_RAW = sa.select(*messages.c["id", "device", "time", "receptions", "sf", "frequency_mhz", "down"])
+
+
+def _located(database: Database, query: sa.Select[*tuple[Any, ...]]) -> list[LocatedMessage]:
+    return [LocatedMessage._make((*row[:4], StoredPosition._make(row[4:]))) for row in database.rows(query)]
+
+
+def _raw(database: Database, query: sa.Select[*tuple[Any, ...]]) -> list[RawMessage]:
+    return [
+        RawMessage(message, device, time, unpack(packed), sf, frequency_mhz, unpack_down(down))
+        for message, device, time, packed, sf, frequency_mhz, down in database.rows(query)
+    ]
+
+
+def adopt_imported(database: Database) -> None:
+    """Let each device's newest message count as a live one that is not located yet, if it was imported.
+
+    A message that has a label belongs to a survey, and says nothing of where a tracked thing is.
+    """
+    own = messages.alias()
+    newest = sa.select(own.c.id).where(own.c.device == devices.c.number).order_by(own.c.time.desc()).limit(1)
+    in_visit = visits.c.device == messages.c.device, messages.c.time.between(visits.c.start, visits.c.end)
+    query = sa.select(messages.c.id).where(
+        messages.c.id.in_(sa.select(newest.scalar_subquery()).select_from(devices).where(~devices.c.removed)),
+        ~_IS_LIVE,
+        messages.c.time != NO_TIME,
+        ~sa.exists().where(labels.c.message == messages.c.id),
+        ~sa.exists().where(*in_visit),
+    )
+    update_positions(database, {row.id: StoredPosition("no_model") for row in database.rows(query)})
+
+
+def last_messages(database: Database, now: int) -> list[tuple[LocatedMessage, int | None]]:
+    """Each device's last live message, and the latest time at which the device is known to have been heard.
+
+    The two times differ for a message that is dated after `now`. One of the clocks is wrong then, so only
+    the order of storing tells which message was last, and only an earlier message tells anything of its age.
+    """
+    own = messages.alias()
+    of_device = sa.select(own.c.id).where(own.c.device == devices.c.number, own.c.status.is_not(None))
+    cutoff = now + MAX_CLOCK_SKEW_MICROS
+
+    def one_each(query: sa.Select[Any]) -> list[LocatedMessage]:
+        ids = sa.select(query.limit(1).scalar_subquery()).select_from(devices).where(~devices.c.removed)
+        return _located(database, _LOCATED.where(messages.c.id.in_(ids)))
+
+    past = one_each(of_device.where(own.c.time <= cutoff).order_by(own.c.time.desc()))
+    last: dict[int, tuple[LocatedMessage, int | None]] = {
+        message.device: (message, min(message.time, now)) for message in past
+    }
+    # The addition keeps PostgreSQL from walking through all messages by id for each device.
+    for message in one_each(of_device.where(own.c.time > cutoff).order_by((own.c.id + 0).desc())):
+        earlier, heard = last.get(message.device, (None, None))
+        if earlier is None or earlier.id < message.id:
+            last[message.device] = message, heard
+    return list(last.values())
+
+
+def history(
+    database: Database, device: int, after: int | None, before: int | None, limit: int | None
+) -> list[LocatedMessage]:
+    """A device's latest `limit` live messages strictly between two times, oldest first."""
+    query = _LOCATED.where(messages.c.device == device, _IS_LIVE)
+    if after is not None:
+        query = query.where(messages.c.time > after)
+    if before is not None:
+        query = query.where(messages.c.time < before)
+    return _located(database, query.order_by(messages.c.time.desc()).limit(limit))[::-1]
+
+
+def stored_after(database: Database, message: sa.ScalarSelect[int], limit: int) -> list[LocatedMessage]:
+    """The first `limit` live messages with an id above that of `message`."""
+    return _located(
+        database, _LOCATED.where(messages.c.id > message, _IS_LIVE).order_by(messages.c.id).limit(limit)
+    )
+
+
+def live_messages(database: Database, device: int, first: int, last: int) -> Messages:
+    """A device's live messages from `first` to `last`, as a model takes them."""
+    with database.reading() as connection:
+        sent = messages.c.device == device, messages.c.time.between(first, last)
+        return read_messages(connection, *sent, _IS_LIVE)
+
+
+def latest_raw_messages(database: Database, device: int, until: int, count: int) -> list[RawMessage]:
+    """A device's last `count` messages up to the time `until`, oldest first."""
+    query = _RAW.where(messages.c.device == device, messages.c.time.between(NO_TIME + 1, until))
+    return _raw(database, query.order_by(messages.c.time.desc()).limit(count))[::-1]
+
+
+def recent_raw_messages(database: Database, count: int) -> list[RawMessage]:
+    """The last `count` stored messages of all devices, oldest first."""
+    return _raw(database, _RAW.order_by(messages.c.id.desc()).limit(count))[::-1]
+
+
+def update_positions(database: Database, positions: Mapping[int, StoredPosition]) -> None:
+    """Replace the positions of the messages with these ids. Their receptions stay as they are."""
+    if positions:
+        rows = [{"message": message, **position._asdict()} for message, position in positions.items()]
+        with database.writing() as connection:
+            connection.execute(messages.update().where(messages.c.id == sa.bindparam("message")), rows)
+
+
+def last_pruned_time(database: Database, device: int) -> int | None:
+    """The start of the device's latest stay whose messages have all been deleted, if there is one."""
+    during = messages.c.time.between(stays.c.start, stays.c.end + MAX_CLOCK_SKEW_MICROS)
+    kept = sa.exists().where(messages.c.device == stays.c.device, during)
+    time: int | None = database.rows(
+        sa.select(sa.func.max(stays.c.start)).where(stays.c.device == device, ~kept)
+    )[0][0]
+    return time
+
+
+def devices_without_messages(database: Database, numbers: Collection[int]) -> set[int]:
+    silent = ~sa.exists().where(messages.c.device == devices.c.number)
+    query = sa.select(devices.c.number).where(silent)
+    return {
+        number
+        for some in chunks(list(numbers))
+        for (number,) in database.rows(query.where(devices.c.number.in_(some)))
+    }

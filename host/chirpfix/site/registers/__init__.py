@@ -1,0 +1,1 @@
+"""The site's registers: its devices, gateways, places, plans, zones and rules."""

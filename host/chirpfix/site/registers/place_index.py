@@ -1,0 +1,90 @@
+"""The site's places at one moment, for turning stored numbers into names, rooms and coordinates."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chirpfix.site.database import Database
+from chirpfix.site.messages.live import StoredPosition
+from chirpfix.site.registers.gateways import Gateways
+from chirpfix.site.registers.places import Places, tidy_path
+from chirpfix.site.registers.rescalings import Rescaling, all_rescalings
+from chirpfix_core.paths import room_and_point
+
+# No plan has this number. Gateways on several floors do not tell on which of them a device is.
+UNKNOWN_FLOOR = 0
+
+
+class PlaceIndex:
+    def __init__(self, database: Database) -> None:
+        self.by_number = {place.number: place for place in Places(database).all(removed=True)}
+        self.rescalings = all_rescalings(database)
+        self._gateways_plan = _gateways_plan(database)
+        self.paths: dict[int | None, str] = {number: place.path for number, place in self.by_number.items()}
+        self.room_paths = {number: _room_path(path) for number, path in self.paths.items()}
+        # A room has no number of its own, so the first of its places stands for it.
+        first: dict[str, int] = {}
+        self.rooms: dict[int | None, int] = {
+            number: first.setdefault(self.room_paths[number].casefold(), number) for number in self.by_number
+        }
+        self._room_by_number = np.zeros(max(self.by_number, default=0) + 1, np.int32)
+        self._room_by_number[list(self.by_number)] = list(self.rooms.values())
+
+    def is_in_room(self, room: int) -> NDArray[np.bool_]:
+        """For each place number."""
+        return np.equal(self._room_by_number, room)
+
+    def under(self, path: str) -> set[int]:
+        """The numbers of the place at `path` and of all below it. Letter case does not count."""
+        prefix = tidy_path(path).casefold() + "/"
+        return {
+            number
+            for number, place in self.by_number.items()
+            if (place.path.casefold() + "/").startswith(prefix)
+        }
+
+    def plan_of(self, place: int | None) -> int | None:
+        return self.by_number[place].plan if place in self.by_number else None
+
+    def floor_of(self, place: int | None) -> int | None:
+        """The plan on which a position lies. One without a place is on that of the gateways."""
+        return self._gateways_plan if place is None else self.plan_of(place)
+
+    def describe(self, position: StoredPosition) -> dict[str, Any]:
+        """A position's fields, with the path that its place has now."""
+        fields = position._asdict()
+        fields["place"] = self.paths.get(position.place)
+        return fields
+
+    def rescaled(self, position: StoredPosition, rescalings: Iterable[Rescaling]) -> StoredPosition:
+        """Where a position lies after these changes of scale."""
+        for change in rescalings:
+            if position.x is None or position.y is None or self.plan_of(position.place) != change.plan:
+                continue
+            position = position._replace(
+                x=round(change.x + (position.x - change.x) * change.factor, 3),
+                y=round(change.y + (position.y - change.y) * change.factor, 3),
+                radius_m=position.radius_m and round(position.radius_m * change.factor, 1),
+            )
+        return position
+
+    def at_current_scale(self, position: StoredPosition, message: int) -> StoredPosition:
+        """Where the position that is stored with the message of this id lies now."""
+        return self.rescaled(position, (each for each in self.rescalings if message <= each.last_message))
+
+    def at_scale_of_message(self, position: StoredPosition, message: int) -> StoredPosition:
+        """The inverse of `at_current_scale`, for storing a new position with an old message."""
+        later = [each for each in self.rescalings if message <= each.last_message]
+        return self.rescaled(position, (each._replace(factor=1 / each.factor) for each in reversed(later)))
+
+
+def _gateways_plan(database: Database) -> int | None:
+    plans = {each.plan for each in Gateways(database).all() if each.x is not None}
+    return UNKNOWN_FLOOR if len(plans) > 1 else next(iter(plans), None)
+
+
+def _room_path(path: str) -> str:
+    _, point = room_and_point(path)
+    return path.rpartition("/")[0] if point else path

@@ -1,0 +1,127 @@
+"""Messages from ground that was not surveyed, made by moving real ones across the radio map."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
+
+from chirpfix.core.geometry import Points
+from chirpfix.core.signal import SATURATED_SNR, snr_loss_db
+from chirpfix.model.readings import Readings
+from chirpfix.training.ground.radio_map import Prediction, RadioMap
+from chirpfix.training.ground.spots import Spots, stack
+
+_MAX_TARGETS = 8000
+_MAX_MESSAGES = 100_000
+_MAX_LINKS = 20_000_000  # messages times gateways
+_LINKS_AT_ONCE = 1_000_000
+_DONOR_SPOTS = 24
+_FAR_WIDTHS = 3.0
+_BUSY_POWER = 0.8  # more things will be near busy spots, though not in proportion
+# A target lies a Student-t step from a spot: this many spacings, and at least this share of the width.
+_STEP, _MIN_STEP, _TAIL = 0.6, 0.015, 4
+_FRESH_SHADOWING = 0.5  # of the map's own error; a moved message brings the rest along
+_DB_PER_NAT = 13  # of path loss, at an exponent of 3
+
+
+@dataclass(frozen=True)
+class Targets:
+    """Positions for which messages are made."""
+
+    points: Points
+    floor: NDArray[np.int64]
+    spot: NDArray[np.int64]  # the nearest one
+    away_m: NDArray[np.float64]  # from that spot
+    outside: NDArray[np.bool_]
+
+
+def choose_targets(spots: Spots, outside: float, rng: np.random.Generator) -> Targets:
+    """Most lie between and beside the spots. The share `outside` lies well beyond them."""
+    count = min(_MAX_TARGETS, 100 * len(spots))
+    reach = max(2.5 * float(np.median(spots.spacing_m)), 0.1 * spots.width_m)
+    # Capped, so that a depot does not draw all targets to itself.
+    weights = np.minimum(spots.messages, np.quantile(spots.messages, 0.97)) ** _BUSY_POWER
+    origin = rng.choice(len(spots), count, p=weights / weights.sum())
+    step = rng.standard_normal((count, 2)) / np.sqrt(rng.chisquare(_TAIL, (count, 1)) / _TAIL)
+    step *= (_STEP * spots.spacing_m[origin, None]).clip(_MIN_STEP * spots.width_m, reach)
+    far = rng.random(count) < outside
+    direction = rng.standard_normal((far.sum(), 2))
+    metres = reach * (_FAR_WIDTHS * spots.width_m / reach) ** rng.random((far.sum(), 1))
+    step[far] = metres * direction / np.linalg.norm(direction, axis=1, keepdims=True)
+    points, floor = spots.points[origin] + step, spots.floor[origin]
+    away, nearest = spots.nearest(points, floor)
+    return Targets(points, floor, nearest, away, away > reach)
+
+
+class Synthesiser:
+    """`readings` are those that `radio_map` was fitted to, and `level` is their signal power."""
+
+    def __init__(self, radio_map: RadioMap, readings: Readings, level: NDArray[Any], gateways: int) -> None:
+        self._map, self._readings, self._level, self._gateways = radio_map, readings, level, gateways
+        spots = radio_map.spots
+        self._at_spots = radio_map.predict(spots.points, spots.floor)
+        self._counts = np.bincount(readings.owner, minlength=len(readings))
+        noise = (level - readings.snr)[readings.snr <= SATURATED_SNR]
+        self._noise_dbm = float(np.median(noise)) if len(noise) else -np.inf
+        self._has_snr = np.bincount(readings.owner[~np.isnan(readings.snr)], minlength=len(readings)) > 0
+
+    def make(self, targets: Targets, rng: np.random.Generator) -> tuple[Readings, NDArray[Any]]:
+        """Messages that at least one gateway heard, and the target of each."""
+        each = int(np.clip(min(_MAX_MESSAGES, _MAX_LINKS // self._gateways) // len(targets.points), 1, 20))
+        target = np.repeat(np.arange(len(targets.points)), each)
+        donor = self._donors(targets, target, rng)
+        there = self._map.predict(targets.points, targets.floor)
+        # Path loss is fitted on the surveyed ground, and says ever less further from it.
+        beyond = _DB_PER_NAT * np.log1p(targets.away_m / self._map.spots.width_m)
+        there = Prediction(there.level, there.chance, np.hypot(_FRESH_SHADOWING * there.deviation_db, beyond))
+        parts = []
+        for rows in np.array_split(
+            np.arange(len(target)), len(target) * self._gateways // _LINKS_AT_ONCE + 1
+        ):
+            owner, row, level = self._move(donor[rows], there, target[rows], rng)
+            parts.append((rows[owner], row, level))
+        owner, row, level = map(np.concatenate, zip(*parts, strict=True))
+        heard, owner = np.unique(owner, return_inverse=True)
+        donor = donor[heard]
+        snr = np.where(
+            self._has_snr[donor][owner], (level - self._noise_dbm).clip(max=SATURATED_SNR + 2), np.nan
+        )
+        rssi = level + np.nan_to_num(snr_loss_db(snr))
+        real = self._readings
+        return Readings(owner, row, rssi, snr, real.channel[donor], real.sf[donor]), target[heard]
+
+    def _donors(self, targets: Targets, target: NDArray[Any], rng: np.random.Generator) -> NDArray[Any]:
+        """A real message from one of the spots around each target."""
+        spots = self._map.spots
+        choices = min(_DONOR_SPOTS, len(spots))
+        tree = KDTree(stack(spots.points, spots.floor, spots.width_m))
+        around = tree.query(stack(targets.points, targets.floor, spots.width_m), range(1, choices + 1))[1]
+        spot = around[target, rng.integers(choices, size=len(target))]
+        first = spots.messages.cumsum() - spots.messages
+        return np.argsort(spots.of_message, kind="stable")[first[spot] + rng.integers(spots.messages[spot])]
+
+    def _move(
+        self, donor: NDArray[Any], there: Prediction, target: NDArray[Any], rng: np.random.Generator
+    ) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+        """The owner, gateway and level of each reception, had the donors been sent from the targets."""
+        counts = self._counts[donor]
+        owner = np.repeat(np.arange(len(donor)), counts)
+        source = (self._counts.cumsum()[donor] - counts.cumsum())[owner] + np.arange(len(owner))
+        level = np.full((len(donor), self._gateways), np.nan, np.float32)
+        level[owner, self._readings.row[source]] = self._level[source]
+        heard, spot = ~np.isnan(level), self._map.spots.of_message[donor]
+
+        # A gateway flips between heard and unheard only as often as the change in its chance demands.
+        before, after = self._at_spots.chance[spot], there.chance[target]
+        chance = np.where(heard, after / before, (after - before) / (1 - before))
+        residual = level - self._at_spots.level[spot]
+        common = np.nansum(residual, axis=1) / (heard.sum(axis=1) + 2)
+        owner, row = np.nonzero(rng.random(level.shape, np.float32) < chance)
+        fresh = common[owner] + self._map.scatter_db * rng.standard_normal(len(row))
+        moved = there.level[target[owner], row] + np.where(heard[owner, row], residual[owner, row], fresh)
+        moved += there.deviation_db[target[owner]] * rng.standard_normal(len(row))
+        # Nothing is heard much below the faintest level.
+        limit = self._map.faintest - 2
+        return owner, row, np.where(moved < limit, limit + (limit - moved) / 2, moved)

@@ -1,0 +1,1 @@
+"""Building the integer lookup: its inputs, its cells and its bytes."""

@@ -1,0 +1,1 @@
+"""Holding messages out, and scoring a model on them."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-REVISION = "0002"
+REVISION = "0003"
 
 # NULLs would never clash in the unique index that keeps a message from being stored twice.
 NO_DEVICE = 0

@@ -1,4 +1,4 @@
-"""Print the figures of docs/benchmarks.md as a Markdown table."""
+"""Print the figures of docs/reference/benchmarks.md as a Markdown table."""
 
 import argparse
 import logging
@@ -27,7 +27,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     arguments = parser.parse_args()
     if not arguments.data.is_dir():
-        parser.error(f"there is no folder {arguments.data}; docs/benchmarks.md lists the files that it needs")
+        parser.error(f"there is no folder {arguments.data}; see docs/reference/benchmarks.md")
     logging.disable(logging.WARNING)
     print(HEADER)
     for part in arguments.only:

@@ -1,4 +1,4 @@
-"""The bytes of a lookup table, which docs/formats.md describes, and the checks that make one safe to run."""
+"""The bytes of a lookup table (docs/reference/formats.md), and the checks that make one safe to run."""
 
 import struct
 from array import array

@@ -1,4 +1,4 @@
-"""What a beacon and its host say to each other, on one LoRaWAN port. docs/beacon.md has the bytes.
+"""What a beacon and its host say to each other on one port. docs/reference/payloads.md has the bytes.
 
 This is the beacon's half. The host's is in chirpfix.core.payloads.
 """

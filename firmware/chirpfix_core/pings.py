@@ -1,4 +1,4 @@
-"""What an anchor sends and a listening beacon measures. docs/modes.md has the rules behind the numbers."""
+"""What an anchor sends and a listening beacon measures. docs/reference/payloads.md has the radio rules."""
 
 from .lorawan.crypto import Key
 

@@ -1,4 +1,4 @@
-"""The payloads that carry models, places and settings to a beacon. docs/updates.md lists their bytes.
+"""The payloads that carry models, places and settings to a beacon. See docs/reference/payloads.md.
 
 The beacon sends its status, and the host answers with the next fragment of a package, with settings, or with
 a time to wait. A package is a header and a compressed body, which holds a lookup and the list of places.

@@ -80,11 +80,11 @@ def follow(run, enter, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "page",
     [page for page in PAGES if page.name != "start.md" and any(examples(page.read_text()))],
-    ids=lambda page: page.name,
+    ids=lambda page: str(page.relative_to(ROOT)),
 )
 def test_page(page, follow, one_step, surveyed_site, tmp_path):
     if page.name not in _WITHOUT_A_SITE:
-        for folder in (tmp_path, tmp_path / "site"):
+        for folder in (tmp_path, tmp_path / "site", tmp_path / "depot"):
             shutil.copytree(surveyed_site, folder, dirs_exist_ok=True)
     follow(page.read_text())
 

@@ -12,7 +12,7 @@ from tests.manual.pages import PAGES, ROOT, anchors, examples, make_command, pro
 PROGRAM = get_command(build_app())
 _OF_OTHER_PROGRAMS = {"--forwarder", "--key-file", "--root", "--no-save"}
 
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 def all_commands(group=PROGRAM, path=()):
@@ -48,8 +48,12 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_page_is_linked_to():
-    linked = {name for page in PAGES for name in re.findall(r"\]\((?:docs/)?(\w+\.md)", page.read_text())}
-    assert {page.name for page in PAGES[1:]} <= linked
+    linked = {
+        (page.parent / name).resolve()
+        for page in PAGES
+        for name in re.findall(r"\]\(([\w./]+\.md)", page.read_text())
+    }
+    assert {page.resolve() for page in PAGES[1:]} <= linked
 
 
 @each_page

@@ -1,4 +1,4 @@
-"""The bytes that docs/updates.md lists, written out by hand."""
+"""The bytes that docs/reference/payloads.md lists, written out by hand."""
 
 import hashlib
 import zlib

@@ -1,4 +1,4 @@
-"""The model file: a lookup and its card, with a version and a checksum. docs/formats.md has the bytes."""
+"""The model file: a lookup and its card, with a version and a checksum. See docs/reference/formats.md."""
 
 import hashlib
 import json

@@ -21,7 +21,6 @@ from targets import row
 from chirpfix.formats import gpx
 from chirpfix.service.pipeline import MAX_DEVICES
 from chirpfix.service.recorder import MAX_WAITING
-from chirpfix.site.registers.zones import Zones
 from chirpfix.web.server import MAX_CONNECTIONS
 
 _RATE = 2000  # uplinks a second
@@ -146,7 +145,7 @@ def _devices() -> None:
 
 
 def _register_changes(server: Server) -> None:
-    site, zones = server.site, Zones(server.site.database)
+    site, zones = server.site, server.site.zones
     table = site.folder / "things.csv"
     table.write_text("name\n" + "".join(f"thing-{i}\n" for i in range(10_000)))
     changes: dict[str, Callable[[], object]] = {

@@ -25,7 +25,7 @@ from chirpfix.site.database import Database, postgres_url, sqlite_url
 from chirpfix.site.messages.export import export_csv
 from chirpfix.site.messages.imports import import_messages
 from chirpfix.survey.models import summary
-from chirpfix.survey.visit_labels import label_visits
+from chirpfix.survey.visits.from_file import label_visits
 from tests.service.rig import START, asynchronous, running
 
 FILES = Path(__file__).with_name("version_1")

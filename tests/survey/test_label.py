@@ -8,7 +8,7 @@ from chirpfix.core.messages import Messages
 from chirpfix.site.messages.imports import import_messages
 from chirpfix.site.micros import to_micros
 from chirpfix.survey.track_labels import label_track
-from chirpfix.survey.visit_labels import label_visits
+from chirpfix.survey.visits.from_file import label_visits
 
 NOON = datetime(2027, 1, 20, 12, tzinfo=UTC)
 HEADER = "device,place,start,end\n"
@@ -92,9 +92,9 @@ def test_a_bad_row_is_named_and_nothing_is_stored(site, label, row, cause):
 def test_labelling_twice_adds_nothing_and_keeps_edits(site, label):
     label(CLEAN)
     site.visits.put([site.visits.all()[0]._replace(end=to_micros(NOON))])
-    edits = site.database.edits("labels")
+    edits = site.edits("labels")
     assert label(CLEAN) == ["Küche", None, *LABELS[2:]]
-    assert (len(site.visits.all()), site.database.edits("labels")) == (2, edits)
+    assert (len(site.visits.all()), site.edits("labels")) == (2, edits)
     assert label(CLEAN, undo=True) == [None] * 5
     assert label(CLEAN) == LABELS
 
@@ -167,9 +167,9 @@ def test_a_track_labels_by_time_and_never_across_a_gap(cli, site, tmp_path):
     assert "4 messages labelled" in done.stderr
     assert site.messages().table["latitude"].to_list() == pytest.approx(list(expected.values()))
 
-    edits, options = site.database.edits("labels"), {"offset_s": 100, "max_gap_s": 30}
+    edits, options = site.edits("labels"), {"offset_s": 100, "max_gap_s": 30}
     label_track(site, track, "tag", **options)
-    assert site.database.edits("labels") == edits
+    assert site.edits("labels") == edits
     label_track(site, track, "tag", **options, undo=True)
     assert not len(site.messages(labelled_only=True))
     with pytest.raises(ChirpfixError, match="--offset"):

@@ -12,7 +12,6 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.model.model_file import write_model
 from chirpfix.site.backup import back_up, restore
 from chirpfix.site.messages.imports import import_messages
-from chirpfix.site.saved_state import load_state
 from chirpfix.survey.models import go_back, summary, train_site
 from chirpfix.survey.progress import survey_progress
 from chirpfix.training.recipe import load_recipe
@@ -65,7 +64,7 @@ async def test_the_button_says_why_it_cannot_train(site):
 async def test_a_restart_during_training_is_reported(site):
     async with running(site) as rig:
         await rig.http.post("/api/model/train")
-        await until(lambda: load_state(site.database, "training"))
+        await until(lambda: site.state.load("training"))
     async with running(site) as rig:
         assert "restarted during the last training" in (await rig.get("pulse"))["training"]["error"]
 

@@ -5,7 +5,7 @@ import pytest
 
 from chirpfix.site.messages.imports import import_messages
 from chirpfix.site.micros import from_micros
-from chirpfix.survey.visit_labels import label_visits
+from chirpfix.survey.visits.from_file import label_visits
 from chirpfix_core import payloads
 from tests.service.rig import FLOOR, START, Beacon, asynchronous, chirpstack_event, running
 

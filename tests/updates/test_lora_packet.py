@@ -10,7 +10,6 @@ import pytest
 from chirpfix.model.model_file import model_id
 from chirpfix.provision.beacon.push import change_settings, push
 from chirpfix.simulation.flashing import flash_folder
-from chirpfix.site.registers.updates import read_updates
 from tests.updates.rig import retrain, switched_on
 
 pytestmark = pytest.mark.anyio
@@ -24,7 +23,7 @@ async def test_lora_packet_agrees(site, tmp_path):
     folder = flash_folder(site, tmp_path / "parcel", "parcel", mode="tracker", interval_s=60)
     device, table = site.devices.get("parcel"), retrain(site)
     push(site)
-    package = read_updates(site.database)[device.number].package
+    package = site.updates.all()[device.number].package
     async with switched_on(site, folder) as running:
         await running.run_until("up to date")
         change_settings(site, ["parcel"], {"interval_s": 600})

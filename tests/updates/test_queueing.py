@@ -13,14 +13,13 @@ from chirpfix.provision.beacon import push as pushing
 from chirpfix.provision.beacon.contents import site_places
 from chirpfix.provision.beacon.push import beacon_states, cancel_push, change_settings, push
 from chirpfix.site import schema
-from chirpfix.site.registers.updates import note_flashed, read_updates, record_statuses
 from chirpfix_core import updates
 from tests.service.rig import asynchronous, running
 from tests.updates.rig import OLD_MODEL, register, retrain
 
 
 def package_for(site, device):
-    return read_updates(site.database)[device.number].package
+    return site.updates.all()[device.number].package
 
 
 def states(site):
@@ -37,16 +36,15 @@ def test_a_transfer_as_the_database_sees_it(tmp_path, database_url):
         package = package_for(site, first)
         assert package == package_for(site, second)  # it is stored once
 
-        edits = site.database.edits("registry")
-        record_statuses(
-            site.database, {first.number: Status(package.id, updates.RECEIVING, 213, OLD_MODEL, {})}
+        edits = site.edits("registry")
+        site.updates.record_statuses(
+            {first.number: Status(package.id, updates.RECEIVING, 213, OLD_MODEL, {})}
         )
-        assert site.database.edits("registry") == edits
+        assert site.edits("registry") == edits
         assert states(site) == {"first": "sending", "second": "waiting"}
         assert push(site)[0].received_bytes == 213  # pushing again loses nothing
 
-        record_statuses(
-            site.database,
+        site.updates.record_statuses(
             {
                 first.number: Status(package.id, updates.INSTALLED, 0, model, {}),
                 second.number: Status(package.id, updates.NO_SPACE, 0, OLD_MODEL, {"interval_s": 600}),
@@ -64,9 +62,7 @@ def test_a_transfer_as_the_database_sees_it(tmp_path, database_url):
         assert not site.database.rows(schema.packages.select())
 
         push(site)
-        record_statuses(
-            site.database, {second.number: Status(package.id, updates.NO_SPACE, 0, OLD_MODEL, {})}
-        )
+        site.updates.record_statuses({second.number: Status(package.id, updates.NO_SPACE, 0, OLD_MODEL, {})})
         assert states(site) == {
             "first": "up to date",
             "second": "waiting",
@@ -100,7 +96,7 @@ def test_flashing_ends_a_transfer_and_keeps_the_settings_that_it_did_not_choose(
     retrain(site)
     push(site)
     change_settings(site, ["parcel"], {"interval_s": 600, "mode": "tracker"})
-    note_flashed(site.database, device.number, site_places(site), {"interval_s": 60}, ["interval_s"])
+    site.updates.note_flashed(device.number, site_places(site), {"interval_s": 60}, ["interval_s"])
     (state,) = beacon_states(site)
     assert (state.total_bytes, state.pending_settings) == (0, {"mode": "tracker"})
 

@@ -22,7 +22,7 @@ from chirpfix.simulation.board import SimulatedBoard, host_target
 from chirpfix.simulation.flashing import flash_folder
 from chirpfix.site import schema
 from chirpfix.site.registers.roles import number_anchor
-from chirpfix.site.registers.updates import Package, queue_packages
+from chirpfix.site.registers.updates import Package
 from chirpfix_core import layout
 from tests.firmware.beacon.tables import for_listening, padded, sealed, with_cells
 from tests.firmware.listen.rig import listen_model
@@ -95,7 +95,7 @@ async def test_a_beacon_refuses_and_reports_what_it_cannot_run(site, tracker):
     async with switched_on(site, tracker) as running:
         for number, (content, reason) in enumerate(cases, 1):
             wanted = {site.devices.get("parcel").number: Package(number, "another", "places", content)}
-            queue_packages(site.database, wanted)
+            site.updates.queue_packages(wanted)
             state = await running.run_until("failed")
             assert reason in state.note and state.model == OLD_MODEL
             assert running.board.read_file("lookup.bin") == DEMO_TABLE

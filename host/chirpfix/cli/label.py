@@ -41,7 +41,7 @@ def label(
     from chirpfix.formats.gpx import is_gpx
     from chirpfix.site import Site
     from chirpfix.survey.track_labels import label_track
-    from chirpfix.survey.visit_labels import label_visits
+    from chirpfix.survey.visits.from_file import label_visits
 
     with Site.open(folder) as site:
         if not is_gpx(file):

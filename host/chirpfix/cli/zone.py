@@ -30,10 +30,9 @@ def add(
     """Add a zone. One on a floor plan is drawn on the page."""
     from chirpfix.formats.text import read_text
     from chirpfix.site import Site
-    from chirpfix.site.registers.zones import Zones
 
     with Site.open(site) as opened:
-        zones = Zones(opened.database)
+        zones = opened.zones
         if place is not None and geojson is None:
             added = zones.add_place(name, place)
         elif geojson is not None and place is None:
@@ -47,10 +46,9 @@ def add(
 def list_(as_json: JsonOption = False, site: SiteOption = Path()) -> None:
     """Show the zones."""
     from chirpfix.site import Site
-    from chirpfix.site.registers.zones import Zones
 
     with Site.open(site) as opened:
-        zones = Zones(opened.database).all()
+        zones = opened.zones.all()
     if as_json:
         print(json.dumps([each.describe() for each in zones]))
         return
@@ -64,10 +62,9 @@ def list_(as_json: JsonOption = False, site: SiteOption = Path()) -> None:
 def remove(name: str, site: SiteOption = Path()) -> None:
     """Remove a zone. Its past events stay."""
     from chirpfix.site import Site
-    from chirpfix.site.registers.zones import Zones
 
     with Site.open(site) as opened:
-        zones = Zones(opened.database)
+        zones = opened.zones
         removed = zones.get(name)
         zones.remove(removed.number)
     log.info("Removed zone %s.", removed.name)

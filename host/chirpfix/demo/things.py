@@ -15,7 +15,6 @@ from chirpfix.simulation.floor import CHANNELS_MHZ
 from chirpfix.site import Site
 from chirpfix.site.history.events import read_events
 from chirpfix.site.registers.sessions import Session
-from chirpfix.site.registers.zones import Zones
 from chirpfix_core import payloads
 from chirpfix_core.lorawan import frames
 
@@ -71,7 +70,7 @@ def play_morning(world: World, story: Story, day_number: int, first_hour: int) -
         f"Room {ZONE_PLACE} is made the zone {ZONE}."
     )
     site = world.site
-    Zones(site.database).add_place(ZONE, ZONE_PLACE)
+    site.zones.add_place(ZONE, ZONE_PLACE)
     tags = [Tag(site, name) for name in ROUTINES]
     world.background += [tag.send for tag in tags]
     with world.day(day_number, first_hour) as day:

@@ -18,15 +18,22 @@ from chirpfix.core.messages import Messages
 from chirpfix.formats.toml import read_toml, validated
 from chirpfix.model.model_file import model_id, read_model
 from chirpfix.site.creation import UNFINISHED_FOLDER, creating_site
-from chirpfix.site.database import Database, last_message_id, postgres_url, sqlite_url
+from chirpfix.site.database import Database, Topic, last_message_id, postgres_url, sqlite_url
 from chirpfix.site.labels.store import Labels
+from chirpfix.site.labels.trainings import Trainings
 from chirpfix.site.labels.visits import Visits
 from chirpfix.site.messages.queries import AT_A_PLACE, LABELLED, read_messages
+from chirpfix.site.messages.timeline import Timeline
 from chirpfix.site.registers.devices import Devices
 from chirpfix.site.registers.gateways import Gateways
+from chirpfix.site.registers.notification_rules import NotificationRules
+from chirpfix.site.registers.place_index import PlaceIndex
 from chirpfix.site.registers.places import Places
 from chirpfix.site.registers.plans import Plans
 from chirpfix.site.registers.sessions import Sessions
+from chirpfix.site.registers.updates import Updates
+from chirpfix.site.registers.zones import Zones
+from chirpfix.site.saved_state import StateStore
 from chirpfix.site.schema import REVISION, messages
 from chirpfix.site.settings import OWNER_ONLY, Secrets, Settings, write_toml
 
@@ -60,6 +67,12 @@ class Site:
         self.sessions = Sessions(database)
         self.labels = Labels(database)
         self.visits = Visits(database)
+        self.zones = Zones(database)
+        self.rules = NotificationRules(database)
+        self.updates = Updates(database)
+        self.timeline = Timeline(database)
+        self.trainings = Trainings(database)
+        self.state = StateStore(database)
 
     @classmethod
     def create(cls, folder: str | os.PathLike[str], region: str, database: str | None = None) -> Self:
@@ -185,6 +198,13 @@ class Site:
         """Ids rise in the order of storing, whatever the messages' times are. 0 if there is no message."""
         with self.database.reading() as connection:
             return last_message_id(connection)
+
+    def edits(self, topic: Topic) -> int:
+        """A number that grows whenever any process edits the registers, or the labels."""
+        return self.database.edits(topic)
+
+    def place_index(self) -> PlaceIndex:
+        return PlaceIndex(self.database)
 
     def has_labels(self) -> bool:
         return bool(self.database.rows(sa.select(messages.c.id).where(LABELLED).limit(1)))

@@ -11,7 +11,6 @@ from chirpfix.core.messages import gateway_key
 from chirpfix.model.card import Card
 from chirpfix.model.model_file import model_id
 from chirpfix.site.folder import Site
-from chirpfix.site.labels.trainings import training_of
 from chirpfix.site.registers.roles import anchor_numbers
 
 
@@ -21,7 +20,7 @@ def check_model_belongs(site: Site, path: Path, table: bytes, card: Card, *, lis
     `table` and `card` are the model's lookup and card, and `path` names it in the error. With `listen`, its
     gateways are the site's anchors. Renaming a gateway or a place after training makes no difference.
     """
-    if training_of(site.database, model_id(table)):
+    if site.trainings.of(model_id(table)):
         return
     foreign = _foreign_gateways(site, card, listen) + _foreign_places(site, card)
     if foreign:

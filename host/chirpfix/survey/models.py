@@ -16,7 +16,6 @@ from chirpfix.model.card import Card
 from chirpfix.model.model import Model
 from chirpfix.model.model_file import model_id, read_model
 from chirpfix.site import Site
-from chirpfix.site.labels.trainings import note_training, training_of
 from chirpfix.survey.gateway_model import gateway_model
 from chirpfix.survey.surveys import NoLabels, site_survey
 from chirpfix.training.scoring.score_text import describe, unbeaten_baseline
@@ -50,7 +49,7 @@ def train_site(site: Site, listen: bool = False, **options: Any) -> Model:
 
     with training_lock(site):
         # These are read first, so that no later change is missed.
-        edits, last_message = site.database.edits("labels"), site.last_message_id()
+        edits, last_message = site.edits("labels"), site.last_message_id()
         try:
             survey, site_options = site_survey(site, listen)
         except NoLabels:
@@ -74,7 +73,7 @@ def install(
     site: Site, model: Model, label_edits: int, last_message: int, confused: dict[str, list[str]]
 ) -> None:
     """Put a newly trained model in use, and keep the one that it replaces. Hold `training_lock` meanwhile."""
-    note_training(site.database, model_id(model.table), label_edits, confused, last_message)
+    site.trainings.note(model_id(model.table), label_edits, confused, last_message)
     replaced = summary(site, site.model_path)
     if replaced and replaced.id != model_id(model.table):
         write_atomically(site.previous_model_path, site.model_path.read_bytes())
@@ -106,7 +105,7 @@ def summary(site: Site, path: Path) -> Summary | None:
         table, card = read_model(path)
     except (FileNotFoundError, ChirpfixError):
         return None
-    noted = training_of(site.database, model_id(table))
+    noted = site.trainings.of(model_id(table))
     return Summary(
         model_id(table),
         card.messages,
@@ -117,7 +116,7 @@ def summary(site: Site, path: Path) -> Summary | None:
         describe(card.held_out, card.scores) if card.scores else "",
         unbeaten_baseline(card.scores),
         noted.time if noted else None,
-        noted.label_edits != site.database.edits("labels") if noted else None,
+        noted.label_edits != site.edits("labels") if noted else None,
         _under_present_paths(site, card, noted.confused) if noted else {},
     )
 

@@ -9,7 +9,7 @@ from chirpfix.core.messages import Messages
 from chirpfix.site import Site
 from chirpfix.site.labels.sources import is_left_out
 from chirpfix.survey.models import summary
-from chirpfix.survey.visit_list import ListedVisit, assign_visits
+from chirpfix.survey.visits.listing import ListedVisit, assign_visits
 
 VISITS_WANTED = 2
 MESSAGES_WANTED = 30  # two visits of the default length, less some that get lost
@@ -53,11 +53,11 @@ class ProgressCache:
             return self._progress
 
     def _refresh(self) -> None:
-        database = self._site.database
-        model = summary(self._site, self._site.model_path)
-        state = database.edits("labels"), database.edits("registry"), model and (model.id, model.trained)
+        site = self._site
+        model = summary(site, site.model_path)
+        state = site.edits("labels"), site.edits("registry"), model and (model.id, model.trained)
         if state != self._state:
-            self._progress, self._state = survey_progress(self._site), state
+            self._progress, self._state = survey_progress(site), state
 
 
 def survey_progress(site: Site) -> Progress:

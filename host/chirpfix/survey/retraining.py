@@ -13,10 +13,7 @@ from chirpfix.core.messages import Messages
 from chirpfix.model.model import Model, load
 from chirpfix.model.model_file import model_id
 from chirpfix.site import Site
-from chirpfix.site.history.present_positions import in_present_terms
-from chirpfix.site.labels.trainings import training_of
 from chirpfix.site.ownership import check_model_belongs
-from chirpfix.site.registers.place_index import PlaceIndex
 from chirpfix.survey.confusions import confusions
 from chirpfix.survey.models import install, training_lock
 from chirpfix.survey.names import under_sites_names
@@ -54,7 +51,7 @@ def retrain(site: Site, window_days: float, **options: Any) -> Verdict:
         print(retrain(site, window_days=90).reason)
     """
     with training_lock(site):
-        edits, last_message = site.database.edits("labels"), site.last_message_id()
+        edits, last_message = site.edits("labels"), site.last_message_id()
         survey, site_options = site_survey(site, listen=False, window_days=window_days)
         if not site.model_path.exists():
             training = run_training(survey, **site_options | options)
@@ -77,7 +74,7 @@ def retrain(site: Site, window_days: float, **options: Any) -> Verdict:
 
 def _held_out(site: Site, current: Model, table: pl.DataFrame) -> NDArray[np.bool_]:
     """The later half of the messages that the model in use has not seen. The candidate learns the rest."""
-    record = training_of(site.database, model_id(current.table))
+    record = site.trainings.of(model_id(current.table))
     if not current.table:  # the gateways alone have seen no message
         unseen = pl.repeat(True, len(table), eager=True)
     elif record and record.last_message is not None:
@@ -94,7 +91,7 @@ def _held_out(site: Site, current: Model, table: pl.DataFrame) -> NDArray[np.boo
 
 def compare(site: Site, current: Model, candidate: Model, held_out: Messages) -> Verdict:
     """The candidate wins if it is clearly better in distance or in places, and clearly worse in neither."""
-    record = training_of(site.database, model_id(current.table))
+    record = site.trainings.of(model_id(current.table))
     old = _locate(site, current, held_out, record.label_edits if record else 0)
     new = _locate(site, candidate, held_out, math.inf)
     labels = held_out.table
@@ -124,8 +121,6 @@ def _locate(site: Site, model: Model, messages: Messages, label_edits: float) ->
     """Locate the site's messages, allowing for renames and for rescalings after the edit `label_edits`."""
     located = model.locate(under_sites_names(site, messages, model.card.gateways))
     numbers = pl.col("place").replace_strict(model.card.places, default=None, return_dtype=pl.Int64)
-    return in_present_terms(
-        located.with_columns(numbers),
-        PlaceIndex(site.database),
-        lambda change: pl.lit(change.label_edits > label_edits),
+    return site.place_index().in_present_terms(
+        located.with_columns(numbers), lambda change: pl.lit(change.label_edits > label_edits)
     )

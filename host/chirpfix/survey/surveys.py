@@ -13,7 +13,6 @@ from chirpfix.formats.tables.gateways import GATEWAY_SCHEMA
 from chirpfix.site import Site
 from chirpfix.site.labels.sources import is_left_out, training_messages
 from chirpfix.site.messages.fingerprints import has_fingerprints, read_fingerprints
-from chirpfix.site.messages.timeline import last_heard
 from chirpfix.site.micros import from_micros
 from chirpfix.site.registers.roles import anchor_numbers
 
@@ -69,7 +68,7 @@ def site_survey(
     if listen:
         return survey, options | {"gateway_numbers": anchor_numbers(site)}
     numbers = site.gateway_numbers()
-    times = last_heard(site.database, _RECENT_MESSAGES)
+    times = site.timeline.last_heard(_RECENT_MESSAGES)
     return survey, options | {
         "gateway_numbers": numbers,
         "gateways": _gateway_coordinates(site, survey),

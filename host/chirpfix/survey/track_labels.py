@@ -8,7 +8,6 @@ import polars as pl
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.formats.gpx import Track, read_track
 from chirpfix.site import Site
-from chirpfix.site.messages.timeline import busiest_senders, labels_of_sent, times_sent
 from chirpfix.site.micros import from_micros
 from chirpfix.survey.earlier_runs import EarlierRun
 
@@ -38,7 +37,7 @@ def label_track(
     if number is None:
         problem = f"the site has no device {device!r}" if device else "say with --device what was carried"
         raise ChirpfixError(f"{path}: {problem}. {_senders(site, first, last)}")
-    if not len(times_sent(site.database, number, first, last)):
+    if not len(site.timeline.times_sent(number, first, last)):
         raise ChirpfixError(
             f"{path}: the site has no message of {device} from {from_micros(first):%F %T} to "
             f"{from_micros(last):%F %T} UTC. Import them first, or correct the track's clock with --offset."
@@ -67,9 +66,7 @@ def label_track(
 
 def _along(site: Site, track: Track, device: int, offset: int, max_gap_s: float) -> pl.DataFrame:
     """The rows of `labels_of_sent` during the track, with its latitude and longitude outside its gaps."""
-    sent = labels_of_sent(
-        site.database, device, int(track.micros[0]) + offset, int(track.micros[-1]) + offset
-    )
+    sent = site.timeline.labels_of_sent(device, int(track.micros[0]) + offset, int(track.micros[-1]) + offset)
     latitude, longitude = (
         pl.Series(axis, nan_to_null=True) for axis in track.at(sent["time"].to_numpy() - offset, max_gap_s)
     )
@@ -77,6 +74,6 @@ def _along(site: Site, track: Track, device: int, offset: int, max_gap_s: float)
 
 
 def _senders(site: Site, first: int, last: int) -> str:
-    if busiest := [f"{name} ({count})" for name, count in busiest_senders(site.database, first, last, 5)]:
+    if busiest := [f"{name} ({count})" for name, count in site.timeline.busiest_senders(first, last, 5)]:
         return f"Most messages during the track came from: {', '.join(busiest)}."
     return "No stored message falls within the track: `chirpfix import` the log first."

@@ -11,7 +11,6 @@ from dataclasses import asdict, dataclass, field, replace
 
 from chirpfix.site import Site
 from chirpfix.site.database import DatabaseUnavailable
-from chirpfix.site.saved_state import load_state, save_state
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +33,7 @@ class TrainingRun:
 
 class Trainer:
     def __init__(self, site: Site) -> None:
-        self.last = TrainingRun(**load_state(site.database, _STATE_KEY) or {})
+        self.last = TrainingRun(**site.state.load(_STATE_KEY) or {})
         if self.last.running:
             self.last = TrainingRun(started=self.last.started, error=_INTERRUPTED)
         self._site = site
@@ -67,7 +66,7 @@ class Trainer:
 
     async def _save(self, training: TrainingRun) -> None:
         with suppress(DatabaseUnavailable):  # the service reports that already
-            await asyncio.to_thread(save_state, self._site.database, _STATE_KEY, asdict(training))
+            await asyncio.to_thread(self._site.state.save, _STATE_KEY, asdict(training))
 
     async def _train(self, training: TrainingRun, window_days: float | None) -> None:
         arguments = [str(self._site.folder), *([str(window_days)] if window_days else [])]

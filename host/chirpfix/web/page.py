@@ -41,7 +41,7 @@ def _routes(service: Service, screens: Screens) -> APIRouter:
 
     def stored() -> dict[str, object]:
         return {
-            "edits": [site.database.edits("registry"), site.database.edits("labels")],
+            "edits": [site.edits("registry"), site.edits("labels")],
             "model": models.summary(site, site.model_path),
             "listening": site.model_path_for(listen=True).exists(),
             "retraining": schedule.model_dump() if (schedule := site.settings.retraining) else None,

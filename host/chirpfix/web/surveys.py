@@ -9,9 +9,8 @@ from pydantic import Field
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.service import Service
 from chirpfix.service.visits import DEFAULT_TARGET, MAX_TARGET
-from chirpfix.site.messages.timeline import signals_sent
 from chirpfix.survey.progress import ProgressCache
-from chirpfix.survey.visit_list import ListedVisit, edit_visit
+from chirpfix.survey.visits.listing import ListedVisit, edit_visit
 from chirpfix.web.responses import Json
 from chirpfix.web.schemas import Micros, Number, StrictInput
 
@@ -93,7 +92,7 @@ def survey_routes(service: Service) -> APIRouter:
     def signals(device: str, first: Micros, last: Micros, id: Number = 0) -> Response:
         """The time of each message of a visit, and its RSSI by gateway number. They show where to trim."""
         number = site.devices.get(device).number
-        return Json(signals_sent(site.database, number, first, last, visit=id, limit=MAX_LISTED))
+        return Json(site.timeline.signals_sent(number, first, last, visit=id, limit=MAX_LISTED))
 
     @router.put("/visits", status_code=204)
     async def edit(change: VisitEdit) -> None:

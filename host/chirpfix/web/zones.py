@@ -7,14 +7,13 @@ from fastapi import APIRouter, Response
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.service import Service
-from chirpfix.site.registers.zones import Zones
 from chirpfix.web.responses import Json
 from chirpfix.web.schemas import Number, ZoneRequest
 
 
 def zone_routes(service: Service) -> APIRouter:
     router = APIRouter()
-    zones = Zones(service.site.database)
+    zones = service.site.zones
 
     @router.get("/zones")
     def all_zones() -> Response:

@@ -99,10 +99,10 @@ def test_visits_label_messages_and_can_be_undone(site):
     assert table["place"].to_list() == [None, "hall", "store", "hall", "hall", None]
     assert table["x"].to_list() == [None, 3, None, 3, 3, None]
 
-    edits = site.database.edits("labels")
+    edits = site.edits("labels")
     site.visits.put([site.visits.all()[0]._replace(undone=True)])
     assert site.messages(labelled_only=True).table["place"].to_list() == ["store", "lab"]
-    assert site.database.edits("labels") > edits
+    assert site.edits("labels") > edits
 
 
 def test_the_commands_keep_text_as_text_and_export_no_keys(cli, tmp_path):
@@ -139,9 +139,9 @@ def test_devices_take_the_names_that_a_log_gives_them(site):
 
 def test_a_visit_edits_the_registers_only_to_restore_its_place(site):
     visit = Visit.new(site.devices.add("tag").number, site.places.add("hall").number, 1, 2)
-    before = site.database.edits("registry")
+    before = site.edits("registry")
     site.visits.put([visit])
-    assert site.database.edits("registry") == before
+    assert site.edits("registry") == before
     site.places.remove(visit.place)
     site.visits.put([visit])
     assert site.places.find("hall")

@@ -1,7 +1,6 @@
 import pytest
 from playwright.async_api import expect
 
-from chirpfix.site.registers.zones import Zones
 from tests.service.outputs.test_notifications import receiver  # noqa: F401
 from tests.service.receiver import SECRET
 from tests.service.rig import Beacon, asynchronous, install_model, running, until
@@ -18,7 +17,7 @@ async def show_rules(tab):
 async def test_a_rule_is_added_tested_edited_and_removed(site, receiver, size):  # noqa: F811
     install_model(site)
     pump = Beacon(site, "pump")
-    Zones(site.database).add_place("Ward", "B")
+    site.zones.add_place("Ward", "B")
     async with running(site) as rig, browsing(rig.http.base_url, size) as (tab,):
         dialog, rule = tab.page.locator("dialog"), tab.page.locator(".rule")
         await show_rules(tab)

@@ -7,7 +7,6 @@ from playwright.async_api import expect
 
 from chirpfix.model.card import Card
 from chirpfix.model.model_file import write_model
-from chirpfix.site.saved_state import save_state
 from chirpfix.survey.models import summary
 from chirpfix.training.scoring.score_text import describe
 from chirpfix_core import payloads
@@ -145,7 +144,7 @@ async def test_plans_places_and_gateways_are_edited_by_number(site):
 async def test_the_train_view_reports_a_restart_and_goes_back_once(site, model):
     write_model(site.model_path, model.table, replace(model.card, messages=77))
     model.save(site.previous_model_path)
-    save_state(site.database, "training", {"running": True})
+    site.state.save("training", {"running": True})
     async with running(site) as rig, browsing(rig.http.base_url, PHONE, fragment="#train") as (phone,):
         await phone.sees("The server was restarted during the last training")
         await phone.page.get_by_role("button", name="Go back to the previous model").dblclick(delay=80)

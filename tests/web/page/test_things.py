@@ -6,7 +6,6 @@ from itertools import combinations
 import pytest
 from playwright.async_api import expect
 
-from chirpfix.site.registers.zones import Zones
 from chirpfix_core import payloads
 from tests.service.rig import FLOOR, Beacon, asynchronous, install_model, running
 from tests.web.page.browser import DESKTOP, MARGIN_M, PHONE, WIDTH_M, browsing, plan_png
@@ -75,7 +74,7 @@ async def test_a_thing_is_found_renamed_followed_and_watched(floor, size):
         await tab.answer("Add", Name="Exit")
         await tab.sees("Exit", "#map")
         await tab.picture("zones")
-        assert Zones(floor.database).get("Exit").polygon.bounds == pytest.approx((16, 10, 24, 16), abs=0.3)
+        assert floor.zones.get("Exit").polygon.bounds == pytest.approx((16, 10, 24, 16), abs=0.3)
 
         await rig.rest(pump, THERE, seconds=300)
         await tab.press("Events")
@@ -191,7 +190,7 @@ async def test_a_position_from_the_gateways_is_on_their_floor_or_on_none(site):
         site.gateways.place(name, x=x, y=5, plan=upper.number)
     everywhere = '{"type": "Polygon", "coordinates": [[[0, 0], [30, 0], [30, 20], [0, 20], [0, 0]]]}'
     for plan in (ground, upper):
-        Zones(site.database).add_polygon(plan.name, everywhere, geographic=False, plan=plan.number)
+        site.zones.add_polygon(plan.name, everywhere, geographic=False, plan=plan.number)
     parcel = Beacon(site, "parcel")
     async with running(site) as rig, browsing(rig.http.base_url, DESKTOP, fragment="#live") as (tab,):
         shown_floor, row = tab.page.locator("#floor option:checked"), tab.page.locator(".devices .item")

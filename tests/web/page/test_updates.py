@@ -5,7 +5,6 @@ from playwright.async_api import expect
 from benchmarks.fleet_update import shifted
 from chirpfix.core.updates import Status
 from chirpfix.model.model_file import model_id, read_model, write_model
-from chirpfix.site.registers.updates import read_updates, record_statuses
 from chirpfix_core import updates
 from tests.service.rig import asynchronous, install_model, running
 from tests.updates.rig import OLD_MODEL, register
@@ -35,16 +34,16 @@ async def test_sending_a_model_from_the_page(site):
         await send.click()
         await phone.sees("waiting", ".updates")
 
-        package, new_model = read_updates(site.database)[parcel.number].package, model_id(shifted(table))
+        package, new_model = site.updates.all()[parcel.number].package, model_id(shifted(table))
         half = Status(package.id, updates.RECEIVING, len(package.content) // 2, OLD_MODEL, {})
-        record_statuses(site.database, {parcel.number: half})
+        site.updates.record_statuses({parcel.number: half})
         await phone.sees(f"<b>parcel</b> Runs model {OLD_MODEL}. 50%", ".updates")
         await phone.page.locator(".updates .list").scroll_into_view_if_needed()
         await phone.picture("updates")
 
         installed = Status(package.id, updates.INSTALLED, 0, new_model, {})
         refused = Status(package.id, updates.UNUSABLE, 0, OLD_MODEL, {})
-        record_statuses(site.database, {parcel.number: installed, cart.number: refused})
+        site.updates.record_statuses({parcel.number: installed, cart.number: refused})
         await phone.sees(f"<b>parcel</b> Runs model {new_model}. up to date", ".updates")
         await phone.sees(f"cart Runs model {OLD_MODEL}. Its firmware cannot run this model", ".updates")
         await expect(send).to_have_count(1)

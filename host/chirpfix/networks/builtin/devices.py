@@ -193,7 +193,7 @@ class DeviceSessions:
 
     def _read(self) -> _Changes | None:
         site, known_edits = self._site, self._edits
-        if (edits := site.database.edits("registry")) == known_edits:
+        if (edits := site.edits("registry")) == known_edits:
             return None
         gateways = [gateway.eui for gateway in site.gateways.all() if gateway.eui]
         if known_edits is not None:

@@ -8,7 +8,6 @@ from chirpfix.site import Site
 from chirpfix.site.history.device_states import battery_levels
 from chirpfix.site.registers.devices import Device
 from chirpfix.site.registers.roles import Role, note_role, ping_key_id, roles_of
-from chirpfix.site.registers.updates import note_flashed
 from chirpfix_core.settings import DEFAULTS
 
 
@@ -36,7 +35,7 @@ def record_flashing(
     """Note what a board now holds. `chosen` names the settings that the user gave for this flashing."""
     device = site.devices.flashed(name, chip_id=chip_id, board=board, model=model)
     note_role(site, device, settings.get("role", DEFAULTS["role"]))
-    note_flashed(site.database, device.number, places, settings, chosen)
+    site.updates.note_flashed(device.number, places, settings, chosen)
     return device
 
 

@@ -94,13 +94,13 @@ def push(site: Site, names: Sequence[str] = ()) -> list[BeaconState]:
             f"The Things Network allows a beacon {DOWNLINKS_A_DAY} downlinks a day, which its echoes need, "
             f"and this update takes at least {downlinks + 1}. Flash the beacons over USB."
         )
-    stored.queue_packages(site.database, wanted)
+    site.updates.queue_packages(wanted)
     return beacon_states(site, names)
 
 
 def cancel_push(site: Site, names: Sequence[str] = ()) -> list[BeaconState]:
     """Stop sending to the named beacons, or to all. One that has every fragment still installs them."""
-    stored.cancel_packages(site.database, [beacon.device.number for beacon in _beacons(site, names)])
+    site.updates.cancel_packages([beacon.device.number for beacon in _beacons(site, names)])
     return beacon_states(site, names)
 
 
@@ -124,12 +124,12 @@ def change_settings(site: Site, names: Sequence[str], changes: Mapping[str, Any]
             raise ChirpfixError(
                 f"Only a listening beacon reports its position, and {device.name} is not one."
             )
-    stored.queue_settings(site.database, [beacon.device.number for beacon in beacons], changes)
+    site.updates.queue_settings([beacon.device.number for beacon in beacons], changes)
     return beacon_states(site, names)
 
 
 def _beacons(site: Site, names: Sequence[str]) -> list[_Beacon]:
-    roles, updates = roles_of(site), stored.read_updates(site.database)
+    roles, updates = roles_of(site), site.updates.all()
     devices = {
         device.number: device for device in (map(site.devices.get, names) if names else site.devices.all())
     }

@@ -11,7 +11,6 @@ from chirpfix.core.messages import Messages
 from chirpfix.site.database import put_rows, read_frame
 from chirpfix.site.folder import Site
 from chirpfix.site.messages.queries import AT_A_PLACE, LABELLED, read_messages
-from chirpfix.site.messages.timeline import time_of_last_stored
 from chirpfix.site.micros import from_micros, to_micros
 from chirpfix.site.registers.plans import checked_coordinates
 from chirpfix.site.schema import COORDINATES, NO_TIME, devices, messages, places, sensors, training_choices
@@ -112,7 +111,7 @@ def training_messages(site: Site, window_days: float | None = None) -> Messages:
     `window_days` keeps only that much of the sensors' messages and of those labelled with coordinates alone,
     counted back from the message that was stored last. Surveyed places are always kept.
     """
-    start = time_of_last_stored(site.database) - round(window_days * 86400e6) if window_days else NO_TIME
+    start = site.timeline.time_of_last_stored() - round(window_days * 86400e6) if window_days else NO_TIME
     with site.database.reading() as connection:
         recent = (messages.c.time >= start) | (messages.c.time == NO_TIME)
         wanted = LABELLED & (recent | AT_A_PLACE) if window_days else LABELLED

@@ -18,6 +18,27 @@ class Trained(NamedTuple):
     last_message: int | None
 
 
+class Trainings:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def note(
+        self,
+        model: str,
+        label_edits: int,
+        confused: dict[str, list[str]],
+        last_message: int | None = None,
+    ) -> None:
+        row = model, to_micros(datetime.now(UTC)), label_edits, json.dumps(confused), last_message
+        with self._database.writing() as connection:
+            put_rows(connection, trainings, [row])
+
+    def of(self, model: str) -> Trained | None:
+        for row in self._database.rows(trainings.select().filter_by(model=model)):
+            return Trained(from_micros(row.time), row.label_edits, json.loads(row.confused), row.last_message)
+        return None
+
+
 def note_training(
     database: Database,
     model: str,
@@ -25,12 +46,8 @@ def note_training(
     confused: dict[str, list[str]],
     last_message: int | None = None,
 ) -> None:
-    row = model, to_micros(datetime.now(UTC)), label_edits, json.dumps(confused), last_message
-    with database.writing() as connection:
-        put_rows(connection, trainings, [row])
+    return Trainings(database).note(model, label_edits, confused, last_message)
 
 
 def training_of(database: Database, model: str) -> Trained | None:
-    for row in database.rows(trainings.select().filter_by(model=model)):
-        return Trained(from_micros(row.time), row.label_edits, json.loads(row.confused), row.last_message)
-    return None
+    return Trainings(database).of(model)

@@ -13,7 +13,9 @@ from numpy.typing import NDArray
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.site.database import Database, count_edit, next_number, put_rows
-from chirpfix.site.schema import NO_DEVICE, NO_TIME, places, visits
+from chirpfix.site.schema import NO_DEVICE, NO_TIME, labels, messages, places, visits
+
+_FITS_NO_VISIT = (messages.c.device == NO_DEVICE) | (messages.c.time == NO_TIME)
 
 
 class Visit(NamedTuple):
@@ -79,6 +81,37 @@ class Visits:
                 connection.execute(visits.delete().filter_by(id=number))
             put_rows(connection, visits, numbered)
             return [visit.id for visit in numbered]
+
+    def groups(self) -> list[tuple[Visit, int]]:
+        """The groups of labelled messages that lack a device or a time, each with its number of messages.
+
+        No visit can hold such messages. A group is those of one device, or of none, that a file labelled with
+        one place. It is described as a `Visit` whose times are all NO_TIME.
+        """
+        group = messages.c.device, labels.c.place, labels.c.edited_place, labels.c.undone
+        query = sa.select(*group, sa.func.count()).select_from(labels.join(messages))
+        query = query.where(labels.c.place.is_not(None), _FITS_NO_VISIT).group_by(*group).order_by(*group)
+        return [
+            (Visit.new(device, place, NO_TIME, NO_TIME)._replace(place=edited or place, undone=undone), count)
+            for device, place, edited, undone, count in self._database.rows(query)
+        ]
+
+    def edit_group(self, group: Visit, place: int, undone: bool) -> None:
+        """Give a group another place, or undo or restore it."""
+        of_device = sa.select(messages.c.id).where(messages.c.device == group.device, _FITS_NO_VISIT)
+        edit = labels.update().where(
+            labels.c.place == group.first_place,
+            sa.func.coalesce(labels.c.edited_place, labels.c.place) == group.place,
+            labels.c.undone == group.undone,
+            labels.c.message.in_(of_device),
+        )
+        with self._database.writing("registry") as connection:
+            count_edit(connection, "labels")
+            connection.execute(
+                edit.values(edited_place=None if place == group.first_place else place, undone=undone)
+            )
+            if not undone:
+                connection.execute(places.update().filter_by(number=place).values(removed=False))
 
 
 def read_visits(connection: sa.Connection) -> list[Visit]:

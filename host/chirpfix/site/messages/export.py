@@ -8,7 +8,6 @@ import sqlalchemy as sa
 from chirpfix.formats.csv_out import write_csv
 from chirpfix.site.database import last_message_id, read_frame
 from chirpfix.site.folder import Site
-from chirpfix.site.history.present_positions import in_present_terms
 from chirpfix.site.messages.queries import LABELLED, read_messages
 from chirpfix.site.registers.place_index import PlaceIndex
 from chirpfix.site.schema import COORDINATES, messages
@@ -28,7 +27,7 @@ def export_csv(
 
     `positions` adds the position that was found for each.
     """
-    places = PlaceIndex(site.database)
+    places = site.place_index()
     with site.database.reading() as connection:
         for first in range(0, last_message_id(connection) + 1, _MESSAGES_AT_ONCE):
             in_part = messages.c.id.between(first, first + _MESSAGES_AT_ONCE - 1)
@@ -43,7 +42,7 @@ def _positions(
     connection: sa.Connection, condition: sa.ColumnElement[bool], places: PlaceIndex
 ) -> pl.DataFrame:
     stored = read_frame(connection, sa.select(*messages.c[*_POSITION]).where(condition), _POSITION)
-    present = in_present_terms(stored, places, lambda change: pl.col("id") <= change.last_message)
+    present = places.in_present_terms(stored, lambda change: pl.col("id") <= change.last_message)
     # The prefix keeps an estimate from being imported again as a label.
     names = {name: f"located_{name}" for name in ("place", *COORDINATES)}
     return present.with_columns(pl.col("id").cast(pl.String)).rename(names | {"id": "message"})

@@ -21,8 +21,6 @@ from chirpfix.site.messages.receptions import RECEPTION, digest
 from chirpfix.site.registers.devices import number_devices
 from chirpfix.site.registers.gateways import number_gateways
 from chirpfix.site.registers.places import number_places
-from chirpfix.site.registers.reported_gateways import note_coordinates
-from chirpfix.site.saved_state import load_state, save_state
 from chirpfix_core.fingerprint import MAX_GATEWAY_NUMBER
 
 _IDENTITY = ("device", "time", "digest")
@@ -54,7 +52,7 @@ def import_messages(site: Site, messages: Messages, path: str = "") -> Imported:
         _note_gateway_positions(site, messages)
     table = _identified(site, table, path)
     if key := _key_of_uniform_file(table, path):
-        save_state(site.database, key, table["digest"].to_list())
+        site.state.save(key, table["digest"].to_list())
     added = 0
     for part in table.select(_STORED).iter_slices(ROWS_PER_TRANSACTION):
         rows = part.rows()
@@ -89,7 +87,7 @@ def undo_labels(site: Site, messages: Messages, path: str = "") -> int:
 def _note_gateway_positions(site: Site, messages: Messages) -> None:
     known = site.gateways.by_key()
     reported = {gateway_key(name): position for name, position in messages.gateway_positions.items()}
-    note_coordinates(site.database, {known[key].number: at for key, at in reported.items() if key in known})
+    site.gateways.note_coordinates({known[key].number: at for key, at in reported.items() if key in known})
 
 
 def _numbered(connection: sa.Connection, messages: Messages) -> pl.DataFrame:
@@ -143,7 +141,7 @@ def _identified(site: Site, table: pl.DataFrame, path: str) -> pl.DataFrame:
     anonymous = timeless | (pl.col("device") == schema.NO_DEVICE)
     same = ["device", "time", "receptions"]
     table = table.filter(anonymous | pl.struct(*same, "f_cnt", *LABEL_COLUMNS).is_first_distinct())
-    if (file := _key_of_uniform_file(table, path)) and (known := load_state(site.database, file)):
+    if (file := _key_of_uniform_file(table, path)) and (known := site.state.load(file)):
         return table.with_columns(digest=pl.Series(known, dtype=pl.Int64))
     digests = list(map(digest, table["receptions"].to_list()))
     ambiguous = table.with_row_index().filter(timeless | ~pl.struct(same).is_first_distinct())

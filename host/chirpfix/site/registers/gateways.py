@@ -112,6 +112,16 @@ class Gateways:
             connection.execute(gateways.update().filter_by(number=gateway.number).values(changes))
             return _get(connection, name)
 
+    def note_coordinates(self, coordinates: Mapping[int, tuple[float, float]]) -> None:
+        """Store a latitude and longitude by gateway number, unless a user has said where the gateway is."""
+        not_placed = gateways.c.latitude.is_(None) & gateways.c.x.is_(None)
+        with self._database.writing("registry") as connection:
+            for number, (latitude, longitude) in coordinates.items():
+                update = gateways.update().where(
+                    gateways.c.number == number, gateways.c.reported | not_placed
+                )
+                connection.execute(update.values(latitude=latitude, longitude=longitude, reported=True))
+
     def remove(self, name: str) -> Gateway:
         """Ignore a gateway from now on. Its stored receptions stay."""
         with self._database.writing("registry") as connection:

@@ -1,9 +1,10 @@
 """The site's places at one moment, for turning stored numbers into names, rooms and coordinates."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from chirpfix.site.database import Database
@@ -78,6 +79,25 @@ class PlaceIndex:
         """The inverse of `at_current_scale`, for storing a new position with an old message."""
         later = [each for each in self.rescalings if message <= each.last_message]
         return self.rescaled(position, (each._replace(factor=1 / each.factor) for each in reversed(later)))
+
+    def in_present_terms(
+        self, positions: pl.DataFrame, applies: Callable[[Rescaling], pl.Expr]
+    ) -> pl.DataFrame:
+        """Turn `place` from a number into a path, and rescale the rows that each change `applies` to."""
+        for change in self.rescalings:
+            on_plan = [number for number in self.by_number if self.plan_of(number) == change.plan]
+            affected = applies(change) & pl.col("place").is_in(on_plan)
+            rescaled = {
+                "x": (change.x + (pl.col("x") - change.x) * change.factor).round(3),
+                "y": (change.y + (pl.col("y") - change.y) * change.factor).round(3),
+                "radius_m": (pl.col("radius_m") * change.factor).round(1),
+            }
+            positions = positions.with_columns(
+                pl.when(affected).then(value).otherwise(name).alias(name) for name, value in rescaled.items()
+            )
+        return positions.with_columns(
+            pl.col("place").replace_strict(self.paths, default=None, return_dtype=pl.String)
+        )
 
 
 def _gateways_plan(database: Database) -> int | None:

@@ -88,6 +88,14 @@ class Places:
                 _change(connection, number, spot)
             return _get(connection, number)
 
+    def numbers(self, paths: Iterable[str], *, register: bool) -> dict[str, int]:
+        """The numbers of `paths`. Without `register`, a new path only gets the number that it would have."""
+        with self._database.writing("registry") as connection:
+            numbers = number_places(connection, paths)
+            if not register:
+                connection.rollback()
+        return numbers
+
     def edit(self, number: int, path: str | None = None, **coordinates: Any) -> None:
         """Rename a place if `path` is given, and move it if `coordinates` are, as for `add`."""
         with self._database.writing("registry") as connection:

@@ -45,79 +45,82 @@ def places_digest(places: bytes) -> str:
     return hashlib.sha256(places).hexdigest()[:12]
 
 
-def read_updates(database: Database) -> dict[int, Update]:
-    """By device number. A beacon that is not listed has firmware that takes no updates by downlink."""
-    with database.reading() as connection:
-        stored = {row.id: Package(*row) for row in connection.execute(packages.select())}
-        return {
-            row.device: Update(
-                row.places,
-                row.settings,
-                row.pending_settings,
-                stored.get(row.package),
-                row.received,
-                row.error,
-            )
-            for row in connection.execute(updates.select())
-        }
+class Updates:
+    def __init__(self, database: Database) -> None:
+        self._database = database
 
+    def all(self) -> dict[int, Update]:
+        """By device number. A beacon that is not listed has firmware that takes no updates by downlink."""
+        with self._database.reading() as connection:
+            stored = {row.id: Package(*row) for row in connection.execute(packages.select())}
+            return {
+                row.device: Update(
+                    row.places,
+                    row.settings,
+                    row.pending_settings,
+                    stored.get(row.package),
+                    row.received,
+                    row.error,
+                )
+                for row in connection.execute(updates.select())
+            }
 
-def note_flashed(
-    database: Database, device: int, places: bytes, settings: Mapping[str, Any], chosen: Iterable[str] = ()
-) -> None:
-    """The beacon was flashed over USB, which ends any transfer to it.
+    def note_flashed(
+        self, device: int, places: bytes, settings: Mapping[str, Any], chosen: Iterable[str] = ()
+    ) -> None:
+        """The beacon was flashed over USB, which ends any transfer to it.
 
-    Pending settings are still sent, except those that were `chosen` for this flashing.
-    """
-    with database.writing("registry") as connection:
-        pending = connection.scalar(sa.select(updates.c.pending_settings).filter_by(device=device)) or {}
-        connection.execute(updates.delete().filter_by(device=device))
-        row = {
-            "device": device,
-            "places": places_digest(places),
-            "settings": dict(settings),
-            "pending_settings": {name: pending[name] for name in pending.keys() - set(chosen)},
-            "received": 0,
-        }
-        connection.execute(updates.insert(), row)
-        _delete_unused_packages(connection)
-
-
-def queue_packages(database: Database, wanted: Mapping[int, Package]) -> None:
-    """Each package replaces any that was on its way to that device."""
-    with database.writing("registry") as connection:
-        for package in {package.id: package for package in wanted.values()}.values():
-            connection.execute(packages.insert(), vars(package))
-        for device, package in wanted.items():
-            _edit(connection, device, package=package.id, received=0, error=None)
-        _delete_unused_packages(connection)
-
-
-def queue_settings(database: Database, numbers: Iterable[int], changes: Mapping[str, Any]) -> None:
-    with database.writing("registry") as connection:
-        for device in numbers:
+        Pending settings are still sent, except those that were `chosen` for this flashing.
+        """
+        with self._database.writing("registry") as connection:
             pending = connection.scalar(sa.select(updates.c.pending_settings).filter_by(device=device)) or {}
-            _edit(connection, device, pending_settings={**pending, **changes})
-
-
-def cancel_packages(database: Database, numbers: Iterable[int]) -> None:
-    with database.writing("registry") as connection:
-        for device in numbers:
-            _edit(connection, device, package=None, received=0, error=None)
-        _delete_unused_packages(connection)
-
-
-def record_statuses(database: Database, statuses: Mapping[int, Status]) -> None:
-    """Store what beacons have reported, by device number. Mere progress is no edit of the registry."""
-    with database.writing() as connection:
-        outcomes = [
-            device for device, status in statuses.items() if not _record_progress(connection, device, status)
-        ]
-    if outcomes:
-        with database.writing("registry") as connection:
-            for device in outcomes:
-                _record_outcome(connection, device, statuses[device])
+            connection.execute(updates.delete().filter_by(device=device))
+            row = {
+                "device": device,
+                "places": places_digest(places),
+                "settings": dict(settings),
+                "pending_settings": {name: pending[name] for name in pending.keys() - set(chosen)},
+                "received": 0,
+            }
+            connection.execute(updates.insert(), row)
             _delete_unused_packages(connection)
+
+    def queue_packages(self, wanted: Mapping[int, Package]) -> None:
+        """Each package replaces any that was on its way to that device."""
+        with self._database.writing("registry") as connection:
+            for package in {package.id: package for package in wanted.values()}.values():
+                connection.execute(packages.insert(), vars(package))
+            for device, package in wanted.items():
+                _edit(connection, device, package=package.id, received=0, error=None)
+            _delete_unused_packages(connection)
+
+    def queue_settings(self, numbers: Iterable[int], changes: Mapping[str, Any]) -> None:
+        with self._database.writing("registry") as connection:
+            for device in numbers:
+                pending = (
+                    connection.scalar(sa.select(updates.c.pending_settings).filter_by(device=device)) or {}
+                )
+                _edit(connection, device, pending_settings={**pending, **changes})
+
+    def cancel_packages(self, numbers: Iterable[int]) -> None:
+        with self._database.writing("registry") as connection:
+            for device in numbers:
+                _edit(connection, device, package=None, received=0, error=None)
+            _delete_unused_packages(connection)
+
+    def record_statuses(self, statuses: Mapping[int, Status]) -> None:
+        """Store what beacons have reported, by device number. Mere progress is no edit of the registry."""
+        with self._database.writing() as connection:
+            outcomes = [
+                device
+                for device, status in statuses.items()
+                if not _record_progress(connection, device, status)
+            ]
+        if outcomes:
+            with self._database.writing("registry") as connection:
+                for device in outcomes:
+                    _record_outcome(connection, device, statuses[device])
+                _delete_unused_packages(connection)
 
 
 def _record_progress(connection: sa.Connection, device: int, status: Status) -> bool:
@@ -167,3 +170,29 @@ def _edit(connection: sa.Connection, device: int, **values: object) -> None:
 def _delete_unused_packages(connection: sa.Connection) -> None:
     used = sa.select(updates.c.package).where(updates.c.package.is_not(None))
     connection.execute(packages.delete().where(packages.c.id.not_in(used)))
+
+
+def read_updates(database: Database) -> dict[int, Update]:
+    return Updates(database).all()
+
+
+def note_flashed(
+    database: Database, device: int, places: bytes, settings: Mapping[str, Any], chosen: Iterable[str] = ()
+) -> None:
+    return Updates(database).note_flashed(device, places, settings, chosen)
+
+
+def queue_packages(database: Database, wanted: Mapping[int, Package]) -> None:
+    return Updates(database).queue_packages(wanted)
+
+
+def queue_settings(database: Database, numbers: Iterable[int], changes: Mapping[str, Any]) -> None:
+    return Updates(database).queue_settings(numbers, changes)
+
+
+def cancel_packages(database: Database, numbers: Iterable[int]) -> None:
+    return Updates(database).cancel_packages(numbers)
+
+
+def record_statuses(database: Database, statuses: Mapping[int, Status]) -> None:
+    return Updates(database).record_statuses(statuses)

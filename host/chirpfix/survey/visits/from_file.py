@@ -15,12 +15,11 @@ from chirpfix.formats.options import NO_OPTIONS, ReadOptions
 from chirpfix.formats.tables.visits import read_visits
 from chirpfix.site import Site
 from chirpfix.site.labels.visits import Visit
-from chirpfix.site.messages.timeline import times_sent
 from chirpfix.site.registers.devices import Device
 from chirpfix.site.registers.names import as_eui
-from chirpfix.site.registers.places import number_places, tidy_path
+from chirpfix.site.registers.places import tidy_path
 from chirpfix.survey.earlier_runs import EarlierRun
-from chirpfix.survey.visit_files import compare_with_stored
+from chirpfix.survey.visits.corrections import compare_with_stored
 
 log = logging.getLogger(__name__)
 
@@ -69,10 +68,7 @@ def label_visits(
 
 def _visits_of(site: Site, table: pl.DataFrame, path: Path, *, register: bool) -> list[Visit]:
     """The table's distinct visits. New places are added to the site only with `register`."""
-    with site.database.writing("registry") as connection:
-        numbers = number_places(connection, table["place"].unique(maintain_order=True))
-        if not register:
-            connection.rollback()
+    numbers = site.places.numbers(table["place"].unique(maintain_order=True), register=register)
     visits = {}
     rows = table.select("line", "number", "place", pl.col("start", "end").dt.epoch())
     for line, device, place, start, end in rows.iter_rows():
@@ -124,7 +120,7 @@ def _messages_by_zone(site: Site, table: pl.DataFrame) -> NDArray[np.int64]:
     counts = np.zeros((len(table), len(shifts)), np.int64)
     for (number,), own in table.with_row_index().group_by("number"):
         start, end = (own[name].dt.epoch().to_numpy()[:, None] - shifts for name in ("start", "end"))
-        times = times_sent(site.database, number, int(start.min()), int(end.max()))
+        times = site.timeline.times_sent(number, int(start.min()), int(end.max()))
         counts[own["index"].to_numpy()] = times.searchsorted(end, "right") - times.searchsorted(start)
     return counts
 

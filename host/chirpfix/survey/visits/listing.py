@@ -12,7 +12,6 @@ import polars as pl
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.site import Site
-from chirpfix.site.labels.groups import edit_label_group, label_groups
 from chirpfix.site.labels.visits import MessageIndex, Visit, with_numbers
 from chirpfix.training.scoring.splits import visits as number_runs
 
@@ -54,7 +53,7 @@ def assign_visits(site: Site, table: pl.DataFrame) -> tuple[pl.DataFrame, list[L
     counted += _self_labelled(numbered.with_columns(visit=visit_ids))
     listed = [
         ListedVisit(visit, devices.get(visit.device), paths[visit.place], paths[visit.first_place], count)
-        for visit, count in _newest_first(counted) + label_groups(site.database)
+        for visit, count in _newest_first(counted) + site.visits.groups()
         if visit.place in paths
     ]
     return table.with_columns(visit=visit_ids, run=numbered["run"]), listed
@@ -93,7 +92,7 @@ def edit_visit(
     if not visit.first <= edited.start <= edited.end <= visit.last:
         raise ChirpfixError("a visit can be trimmed, but not made longer than it was")
     if not visit.has_times:
-        edit_label_group(site.database, visit, edited.place, edited.undone)
+        site.visits.edit_group(visit, edited.place, edited.undone)
     elif visit.id:
         site.visits.put([edited])
     else:

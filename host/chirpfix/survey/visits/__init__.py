@@ -1,0 +1,1 @@
+"""Visits as a user meets them: read from a file, listed and edited."""

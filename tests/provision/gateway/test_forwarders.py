@@ -133,6 +133,8 @@ def test_both_forwarders_accept_an_sx1302(board, region):
     assert set(config) == {"SX130x_conf", "gateway_conf"}
     chip = config["SX130x_conf"]
     assert_sx1250_radios(chip, enable=bool, freq=int)
+    stamps = {"enable": True, "mode": "all_sf"} if board == "rak5146" else None  # only an SX1303 starts so
+    assert chip.pop("fine_timestamp", None) == stamps
     assert {key: value for key, value in chip.items() if not key.startswith(("chan_", "radio_"))} == {
         "com_type": "SPI",
         "com_path": "/dev/spidev0.0",

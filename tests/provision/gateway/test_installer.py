@@ -191,12 +191,39 @@ def test_basics_station_gets_no_remote_shell_and_does_not_run_as_root(site, root
     ]
 
 
-def test_an_installation_of_format_1_keeps_its_key(site, root, gateway_py):
+def test_a_board_without_a_temperature_sensor_gets_only_its_makers_forwarder(site, root, folder, gateway_py):
+    site.configure(network="ttn", network_options={"server": "lns.example", "application": "rooms"})
+    replace_gateway(site, "roof", "b827ebfffe000001", Hardware("rak2287"))
+    assert "lorabasics" not in (folder / "README.txt").read_text()
+    put(root, STATION, b"2.0.6(corecell/std) no temperature sensor found.\n")
+    put(root, UDP, b"SX130x_conf ERROR: no temperature sensor found.\n")
+    assert "station does not start without a temperature sensor" in gateway_py("install", fails=True)
+
+    raks = "home/pi/rak_common_for_gateway/lora/rak2287/packet_forwarder/lora_pkt_fwd/lora_pkt_fwd"
+    put(root, raks, b"#!/bin/sh\n# SX130x_conf\ncat local_conf.json")
+    put(root, f"{HOME}/local_conf.json", b'{"gateway_conf": {"gateway_ID": "AA555A0000000000"}}')
+    assert raks in gateway_py("install")
+    assert json.loads("".join(run_forwarder(root))) == {"gateway_conf": {"gateway_ID": "B827EBFFFE000001"}}
+    assert "is installed" in check.Check(Pi(root), folder).installation()
+    put(root, f"{HOME}/local_conf.json", b"{}")
+    with pytest.raises(Fault, match=r"local_conf\.json is not this one"):
+        check.Check(Pi(root), folder).installation()
+
+
+def test_the_udp_forwarder_is_preferred_where_it_sends_fine_timestamps(site, root, gateway_py):
+    site.configure(network="chirpstack", network_options={"server": "lns.example"})
+    replace_gateway(site, "roof", None, Hardware("rak5146"))
+    put(root, STATION)
+    assert UDP in gateway_py("install")
+
+
+@pytest.mark.parametrize("later_fields", [{}, {"format": 2, "chip": "SX1301", "enable_pins": []}])
+def test_an_earlier_installation_keeps_its_key(site, root, gateway_py, later_fields):
     site.configure(network="ttn", network_options={"server": "lns.example", "application": "rooms"})
     update_gateways(site)
     put(root, STATION)
     old = {"format": 1, "name": "roof", "eui": "0" * 16, "reset_pin": 25, "host": "lns.example", "port": 1700}
-    old |= {"station_uri": "wss://lns.example:8887", "authority": None}
+    old |= {"station_uri": "wss://lns.example:8887", "authority": None, **later_fields}
     put(root, f"{HOME}/gateway.json", json.dumps(old).encode())
     put(root, f"{HOME}/tc.key", b"kept")
     gateway_py("install")
@@ -225,7 +252,7 @@ def test_check_names_each_fault_and_talks_to_the_real_server(site, root, gateway
     gateway_py("install")
     (root / UDP).unlink()
     (root / "dev/spidev0.0").unlink()
-    put(root, f"{HOME}/local_conf.json")
+    put(root, f"{HOME}/debug_conf.json")
     put(root, "sys/class/hwmon/hwmon1/in0_lcrit_alarm", b"1\n")
     put(root, "proc/77/comm", b"concentratord\n")
     put(root, "proc/77/cgroup", b"0::/system.slice/other.service\n")
@@ -242,15 +269,51 @@ def test_check_names_each_fault_and_talks_to_the_real_server(site, root, gateway
     [
         ("ERROR: [main] failed to start the concentrator", False, "reset is on GPIO 25"),
         ("[RAL:ERRO] Concentrator start failed: lgw_start", True, "reset is on GPIO 25"),
+        (
+            "[HAL:ERRO] [lgw_start:1120] no temperature sensor found.\nConcentrator start failed",
+            True,
+            "sensor",
+        ),
+        ("INFO: no temperature sensor found on port 0x39", False, "not running"),  # it has two more to try
+        (
+            "ERROR: Fine Timestamping is not supported\nfailed to start the concentrator",
+            False,
+            "not an SX1303",
+        ),
         ("ERROR: Packet REJECTED, unsupported RF power for TX - 17", True, "antenna gain to 0"),
         ("", False, "not running"),
     ],
 )
 def test_check_reads_the_forwarders_log(folder, log, active, meaning):
+    with pytest.raises(Fault, match=meaning):
+        check.Check(pi_with_log(log, active), folder).service()
+
+
+@pytest.mark.parametrize(
+    ("counters", "line"),
+    [
+        ([(30_731_000, 0), (60_731_000, 60_012_345)], "ok     PPS arrives"),
+        ([(400_000, 2**32 - 500_000)], "ok     PPS arrives"),
+        ([(30_731_000, 0)], "note   PPS is missing"),
+        ([(30_731_000, 30_012_345), (60_731_000, 41_012_345)], "note   PPS is missing"),
+        ([], "note   The forwarder has not yet reported"),
+    ],
+)
+def test_check_says_whether_an_sx1303_gets_pps(site, folder, counters, line, capsys, monkeypatch):
+    replace_gateway(site, "roof", None, Hardware("rak5146"))
+    log = "".join(
+        f"# SX1302 counter (INST): {now}\n# SX1302 counter (PPS):  {pps}\n" for now, pps in counters
+    )
+    for step in ("forwarder", "installation", "spi", "gpio", "power", "other_programs", "server"):
+        monkeypatch.setattr(check.Check, step, lambda self: "")  # these would look at this computer
+    assert check.Check(pi_with_log(log), folder).report()
+    assert capsys.readouterr().out.splitlines()[-1].startswith(line)
+
+
+def pi_with_log(log, active=True):
     class Recorded(Pi):
         def run(self, *command):
             failed = "is-active" in command and not active
             return subprocess.CompletedProcess(command, failed, log if command[0] == "journalctl" else "")
 
-    with pytest.raises(Fault, match=meaning):
-        check.Check(Recorded(), folder).service()
+    return Recorded()

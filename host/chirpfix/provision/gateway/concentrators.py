@@ -48,20 +48,29 @@ class Band(Section):
 class Concentrator(Section):
     name: str
     title: str
-    chip: Literal["SX1301", "SX1302"] = "SX1301"
+    chip: Literal["SX1301", "SX1302", "SX1303"] = "SX1301"
     radio: Literal["SX1255", "SX1257", "SX1250"]
     clock_source: Literal[0, 1]
     rssi_offset: float
-    has_temperature_sensor: bool = True  # matters only with an SX1302
+    has_temperature_sensor: bool = True  # matters only with an SX1302 or SX1303
     enable_pins: tuple[Pin, ...] = ()  # held high while the gateway runs
     reset_pins: dict[str, Pin] = Field(min_length=1)
     bands: tuple[Band, ...]
 
+    @property
+    def family(self) -> str:
+        """The chip that the forwarders are built for. An SX1303 is an SX1302 with fine timestamps."""
+        return "SX1301" if self.chip == "SX1301" else "SX1302"
+
+    @property
+    def has_fine_timestamps(self) -> bool:
+        return self.chip == "SX1303"
+
     @model_validator(mode="after")
     def _check_radio(self) -> Self:
         is_sx1250 = self.radio == "SX1250"
-        if is_sx1250 != (self.chip == "SX1302"):
-            raise ValueError("an SX1302 needs the radio SX1250, and an SX1301 an SX1255 or SX1257")
+        if is_sx1250 != (self.family == "SX1302"):
+            raise ValueError("an SX1302 or SX1303 needs the radio SX1250, and an SX1301 an SX1255 or SX1257")
         if any(isinstance(gain, Sx1250Gain) != is_sx1250 for band in self.bands for gain in band.gains):
             raise ValueError("the gains of an SX1250 have an index, and those of other radios mix and dig")
         return self
@@ -77,7 +86,7 @@ class Concentrator(Section):
         """The BCM pin of a named backplane, of `gpioN` for other wiring, or of the board's usual one."""
         if backplane is None:
             return next(iter(self.reset_pins.values()))
-        taken = sorted({*_SPI_PINS, *self.enable_pins, *(_I2C_PINS if self.chip == "SX1302" else ())})
+        taken = sorted({*_SPI_PINS, *self.enable_pins, *(_I2C_PINS if self.family == "SX1302" else ())})
         free = {f"gpio{pin}": pin for pin in range(2, 28) if pin not in taken}
         pin = (free | self.reset_pins).get(backplane.lower())
         if pin is None:

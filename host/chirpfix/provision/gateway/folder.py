@@ -47,8 +47,11 @@ _UDP_SOURCES = {
     "SX1302": "https://github.com/Lora-net/sx1302_hal",
 }
 _WITHOUT_SENSOR = """\
-   Semtech's SX1302 library does not start without a temperature sensor, which this board lacks. Build it with
-   the maker's changes: https://github.com/RAKWireless/rak_common_for_gateway
+     Semtech UDP     https://github.com/RAKWireless/rak_common_for_gateway
+   Semtech's own build and Basics Station do not start without a temperature sensor, which this board lacks.
+"""
+_FINE_TIMESTAMPS = """\
+   Fine timestamps need the UDP forwarder, and the board's GPS with its antenna under the open sky.
 """
 
 
@@ -70,14 +73,18 @@ def folder_files(site: Site, name: str, eui: str, options: Mapping[str, Any]) ->
         "format": FORMAT,
         "name": name,
         "eui": eui,
-        "chip": board.chip,
+        "chip": board.family,
         "reset_pin": pin,
         "enable_pins": board.enable_pins,
+        "has_temperature_sensor": board.has_temperature_sensor,
+        "has_fine_timestamps": board.has_fine_timestamps,
         **vars(server),
     }
     documents = {
         "gateway.json": description,
         "global_conf.json": udp_config(board, region, antenna, eui, server.host, server.port),
+        # RAK's build of the UDP forwarder exits without this file.
+        "local_conf.json": {"gateway_conf": {"gateway_ID": eui.upper()}},
     }
     files = {
         f"pi/{path.name}": path.read_text("utf-8") for path in Path(__file__).with_name("pi").glob("*.py")
@@ -99,11 +106,13 @@ def folder_files(site: Site, name: str, eui: str, options: Mapping[str, Any]) ->
 
 
 def _forwarder_notes(board: Concentrator, server: Server) -> str:
-    notes = f"     Semtech UDP     {_UDP_SOURCES[board.chip]}\n"
+    notes = f"     Semtech UDP     {_UDP_SOURCES[board.family]}\n"
     if server.station_uri:
         notes += "     Basics Station  https://github.com/lorabasics/basicstation\n"
-        notes += f"                     with the make options {station_make_options(board.chip)}\n"
-    return notes if board.has_temperature_sensor else notes + _WITHOUT_SENSOR
+        notes += f"                     with the make options {station_make_options(board.family)}\n"
+    if not board.has_temperature_sensor:
+        notes = _WITHOUT_SENSOR
+    return notes + _FINE_TIMESTAMPS if board.has_fine_timestamps else notes
 
 
 def write_folder(site: Site, gateway: Gateway) -> Path:

@@ -57,7 +57,7 @@ def _hardware(board: Concentrator, gains: list[Json]) -> Json:
     radio: Json = {"type": board.radio, "rssi_offset": board.rssi_offset}
     chip: Json = {"lorawan_public": True, "clksrc": board.clock_source}
     transmitter: Json = {"tx_enable": True}
-    if board.chip == "SX1302":
+    if board.family == "SX1302":
         chip["full_duplex"] = False
         radio["rssi_tcomp"] = _RSSI_TEMPERATURE_COEFFICIENTS
         transmitter["tx_gain_lut"] = gains
@@ -93,7 +93,9 @@ def udp_config(board: Concentrator, region: str, antenna_dbi: float, eui: str, h
         "forward_crc_error": False,
         "forward_crc_disabled": False,
     }
-    if board.chip == "SX1302":
+    if board.has_fine_timestamps:  # an SX1302 would refuse to start
+        chip["fine_timestamp"] = {"enable": True, "mode": "all_sf"}
+    if board.family == "SX1302":
         return {"SX130x_conf": {"com_type": "SPI", "com_path": SPI_DEVICE, **chip}, "gateway_conf": link}
     chip |= {f"tx_lut_{index}": entry for index, entry in enumerate(gains)}
     return {"SX1301_conf": chip, "gateway_conf": link}
@@ -103,7 +105,7 @@ def station_config(board: Concentrator, region: str, antenna_dbi: float, eui: st
     """The contents of station.conf. The server supplies the channels."""
     gains = _lawful_gain_table(board, region, antenna_dbi)
     chip = _hardware(board, gains) | {"device": SPI_DEVICE}
-    if board.chip == "SX1301":
+    if board.family == "SX1301":
         chip["tx_gain_lut"] = gains
     station = {
         "routerid": eui.upper(),
@@ -113,4 +115,4 @@ def station_config(board: Concentrator, region: str, antenna_dbi: float, eui: st
         "radio_init": f"{HOME}/{RESET_SCRIPT}",
         "RADIO_INIT_WAIT": "10s",
     }
-    return {f"{board.chip}_conf": chip, "station_conf": station}
+    return {f"{board.family}_conf": chip, "station_conf": station}

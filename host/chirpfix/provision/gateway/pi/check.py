@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
+import re
 import socket
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from .forwarder import find_forwarder, is_station, objection_to
+from .forwarder import NO_SENSOR_MESSAGE, find_forwarder, is_station, objection_to
 from .reset import header_chip
 from .system import HOME, SERVICE, SPI_DEVICE, UNIT, Fault, GatewayConfig, Pi
 
@@ -18,8 +19,9 @@ _NO_CONCENTRATOR = (
 )
 # What the forwarders log, and what it means.
 _SYMPTOMS = {
-    "ERROR: no temperature sensor found": "The forwarder finds no temperature sensor. "
-    "On a board without one, build it with the maker's changes (see README.txt).",
+    NO_SENSOR_MESSAGE: "The forwarder finds no temperature sensor. "
+    "On a board without one, use the board maker's build of lora_pkt_fwd.",
+    "Fine Timestamping is not supported": "The concentrator is not an SX1303. Choose another --board.",
     "failed to start the concentrator": _NO_CONCENTRATOR,
     "Concentrator start failed": _NO_CONCENTRATOR,
     "is held by another program": "GPIO {pin} or the board's power pin is held by another program or by SPI.",
@@ -29,10 +31,17 @@ _SYMPTOMS = {
     "Certificate verification failed": "The server's certificate is refused. Check the Pi's clock.",
     "WS upgrade failed": "The server refuses the gateway. Check its EUI there, and the API key.",
 }
+# The UDP forwarder reports every 30 s what its microsecond counter is now, and was at the GPS's last pulse.
+_COUNTERS = re.compile(r"counter \(INST\): +(\d+)\s+# SX1302 counter \(PPS\): +(\d+)")
+_MAX_PULSE_AGE_US = 2_000_000  # a pulse is due every second
+
+
+class Limitation(Exception):
+    """The gateway works, but does less than its board could. The message says how to change that."""
 
 
 class Check:
-    """Each step returns a line that says what is in order, or raises a Fault."""
+    """Each step returns a line that says what is in order, or raises a Fault or a Limitation."""
 
     def __init__(self, pi: Pi, folder: Path) -> None:
         self.pi, self.folder, self.gateway = pi, folder, GatewayConfig.read(folder)
@@ -47,10 +56,16 @@ class Check:
             self.other_programs,
             self.server,
         ]
+        if self.pi.running:
+            steps.append(self.service)
+            if self.gateway.has_fine_timestamps:
+                steps.append(self.fine_timestamps)
         passed = True
-        for step in [*steps, self.service] if self.pi.running else steps:
+        for step in steps:
             try:
                 print(f"ok     {step()}")
+            except Limitation as limitation:
+                print(f"note   {limitation}")
             except (Fault, OSError) as fault:
                 print(f"FAULT  {fault}")
                 passed = False
@@ -69,13 +84,12 @@ class Check:
         home = self.pi.path(HOME)
         if not self.pi.path(UNIT).exists() or self.pi.systemctl("is-enabled", SERVICE).returncode:
             raise Fault("The service is not installed and enabled. Run `sudo python3 gateway.py install`.")
-        for name in ("gateway.json", "global_conf.json", "station.conf"):
+        for name in ("gateway.json", "global_conf.json", "local_conf.json", "station.conf"):
             installed, here = home / name, self.folder / name
             if installed.exists() and (not here.exists() or installed.read_bytes() != here.read_bytes()):
                 raise Fault(f"The installed {name} is not this one. Run `sudo python3 gateway.py install`.")
-        for name in ("local_conf.json", "debug_conf.json"):
-            if (home / name).exists():
-                raise Fault(f"{home / name} overrides the generated settings. Remove it.")
+        if (home / "debug_conf.json").exists():
+            raise Fault(f"{home / 'debug_conf.json'} overrides the generated settings. Remove it.")
         return f"Gateway {self.gateway.name} ({self.gateway.eui}) is installed."
 
     def spi(self) -> str:
@@ -136,12 +150,31 @@ class Check:
                 raise ConnectionError
 
     def service(self) -> str:
-        # Only the latest run counts, so that a fault that has been fixed is not reported.
-        run = self.pi.systemctl("show", "--property=InvocationID", "--value", SERVICE).stdout.strip()
-        log = self.pi.run("journalctl", f"_SYSTEMD_INVOCATION_ID={run}", "--lines=500", "--output=cat").stdout
+        log = self._log()
         for symptom, meaning in _SYMPTOMS.items():
             if symptom in log:
                 raise Fault(meaning.format(pin=self.gateway.reset_pin))
         if self.pi.systemctl("is-active", SERVICE).returncode:
             raise Fault(f"The service is not running. See `journalctl -u {SERVICE}`.")
         return "The service is running."
+
+    def fine_timestamps(self) -> str:
+        if is_station(self.pi.installed_forwarder() or ""):
+            raise Limitation("Basics Station sends no fine timestamps. To have them, install lora_pkt_fwd.")
+        reports = _COUNTERS.findall(self._log())
+        if not reports:
+            raise Limitation("The forwarder has not yet reported on the GPS's PPS. Check again in a minute.")
+        now_us, pulse_us = map(int, reports[-1])
+        if not pulse_us or (now_us - pulse_us) % 2**32 > _MAX_PULSE_AGE_US:
+            raise Limitation(
+                "PPS is missing, so uplinks have no fine timestamps. They need a board with a GPS, "
+                "its antenna under the open sky, and a few minutes for the first fix."
+            )
+        return "PPS arrives, so uplinks have fine timestamps."
+
+    def _log(self) -> str:
+        """The end of the latest run's log, so that a fault that has been fixed is not reported."""
+        run = self.pi.systemctl("show", "--property=InvocationID", "--value", SERVICE).stdout.strip()
+        return self.pi.run(
+            "journalctl", f"_SYSTEMD_INVOCATION_ID={run}", "--lines=500", "--output=cat"
+        ).stdout

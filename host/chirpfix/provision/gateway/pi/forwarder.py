@@ -20,10 +20,13 @@ _USUAL_PLACES = (
     "home/*/packet_forwarder/lora_pkt_fwd/lora_pkt_fwd",
     "home/*/*/packet_forwarder/lora_pkt_fwd/lora_pkt_fwd",
     "home/*/sx1302_hal/packet_forwarder/lora_pkt_fwd",
+    "home/*/rak_common_for_gateway/lora/rak*/packet_forwarder/lora_pkt_fwd/lora_pkt_fwd",
 )
 # The builds for both chips have the same file names. These texts in a program tell them apart.
 _CHIP_MARKERS = {"SX1302": (b"SX130x_conf", b"(corecell/"), "SX1301": (b"SX1301_conf", b"(rpi/")}
 _REMOTE_SHELL_MARKER = b"posix_openpt"  # only Basics Station's remote shell calls it
+# Semtech's SX1302 library logs this as it gives up, in either forwarder. RAK's build leaves the search out.
+NO_SENSOR_MESSAGE = "no temperature sensor found."
 STATION_UID = 65_100  # Debian allocates no account in this range
 
 
@@ -44,7 +47,9 @@ def find_forwarder(pi: Pi, gateway: GatewayConfig, given: str | None = None) -> 
             raise Fault(f"{given} is not a program that can be run.")
         candidates = [given]
     else:
-        found = (path for place in _USUAL_PLACES for path in sorted(pi.root.glob(place)))
+        found = [path for place in _USUAL_PLACES for path in sorted(pi.root.glob(place))]
+        if gateway.has_fine_timestamps:  # which Basics Station does not send
+            found.sort(key=lambda path: is_station(path.name))
         named = [pi.installed_forwarder(), *(f"/{path.relative_to(pi.root)}" for path in found)]
         candidates = [program for program in named if program and pi.can_run(program)]
     objections = []
@@ -72,6 +77,11 @@ def objection_to(pi: Pi, gateway: GatewayConfig, program: str) -> str | None:
     chips = [chip for chip, markers in _CHIP_MARKERS.items() if any(marker in content for marker in markers)]
     if chips and chips[0] != gateway.chip:
         return f"{program} is built for an {chips[0]}, but this board has an {gateway.chip}. See README.txt."
+    if not gateway.has_temperature_sensor and NO_SENSOR_MESSAGE.encode() in content:
+        return (
+            f"{program} does not start without a temperature sensor, and this board has none. "
+            "Build the board maker's lora_pkt_fwd (see README.txt)."
+        )
     if is_station(program) and _REMOTE_SHELL_MARKER in content:
         return (
             f"{program} would let the network server open a shell on this Pi. Delete its build folder, "

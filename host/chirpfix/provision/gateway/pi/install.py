@@ -84,7 +84,7 @@ def install(changes: Changes, folder: Path, forwarder: str | None, key_file: Pat
     # Everything that can be refused is checked before the first change.
     program = find_forwarder(pi, gateway, forwarder)
     boot_config = pi.boot_config()
-    own = ["station.conf", "tc.uri"] if is_station(program) else ["global_conf.json"]
+    own = ["station.conf", "tc.uri"] if is_station(program) else ["global_conf.json", "local_conf.json"]
     code = ["gateway.py", *(f"pi/{module.name}" for module in sorted(folder.glob("pi/*.py")))]
     files = {name: (folder / name).read_bytes() for name in ["gateway.json", *own, *code]}
     files["forwarder"] = f"{program}\n".encode()
@@ -95,7 +95,7 @@ def install(changes: Changes, folder: Path, forwarder: str | None, key_file: Pat
 
     for name, content in files.items():
         changes.write(home / name, content, _MODES.get(name, 0o644))
-    for name in ("station.conf", "tc.uri", "tc.trust", "tc.key", "global_conf.json"):
+    for name in ("station.conf", "tc.uri", "tc.trust", "tc.key", "global_conf.json", "local_conf.json"):
         if name not in files:
             changes.remove(home / name)
     changes.write(boot_config, _with_buses(boot_config.read_bytes(), gateway))

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-FORMAT = 2
+FORMAT = 3
 HOME = "/opt/chirpfix-gateway"
 SERVICE = "chirpfix-gateway.service"
 UNIT = f"/etc/systemd/system/{SERVICE}"
@@ -34,8 +34,10 @@ class GatewayConfig:
     station_uri: str | None
     authority: str | None
     reset_pin: int
-    chip: str = "SX1301"
+    chip: str = "SX1301"  # that the forwarder must be built for, which for an SX1303 is the SX1302
     enable_pins: Sequence[int] = ()
+    has_temperature_sensor: bool = True
+    has_fine_timestamps: bool = False
 
     @property
     def needs_i2c(self) -> bool:
@@ -48,7 +50,7 @@ class GatewayConfig:
         try:
             fields = json.loads(path.read_bytes())
             version = fields.pop("format")
-            if version not in (1, FORMAT):  # an earlier installation's lacks the fields that have defaults
+            if version not in range(1, FORMAT + 1):  # earlier ones lack the fields that have defaults
                 raise ValueError(f"format {version} is not {FORMAT}")
             return cls(**fields)
         except (ValueError, KeyError, TypeError, AttributeError) as error:

@@ -1,6 +1,7 @@
 """Devices of LoRaWAN 1.0.2 and 1.0.3, and what the user is told about a device that is refused."""
 
 import random
+import struct
 
 import pytest
 
@@ -64,6 +65,80 @@ async def test_a_tag_that_ignores_the_join_accepts_mask_is_moved_to_our_sub_band
         requests.apply(session, commands.split(tag.take(sent.frame).commands, frames.DOWN), b"", 16)
         assert (session.mask, session.answers.hex()) == (0xFF00, "03070307")
         assert not await network.send(tag.uplink(options=session.answers))
+
+
+class AdrTag:
+    """Takes a LinkADRReq as Semtech's stack does: whole or not at all, and power 15 only from 1.0.4 on."""
+
+    def __init__(self, network, node, sf, knows_keep=False):
+        self.network, self.node, self.sf, self.knows_keep = network, node, sf, knows_keep
+        self.powers, self.answers, self.downlinks = set(), b"", 0
+
+    async def send(self, region, snr, times=1, options=b""):
+        for _ in range(times):
+            frame = self.node.uplink(adr=True, options=options + self.answers)
+            self.answers = b""
+            for sent in await self.network.send(frame, [("north", -100, snr)], self.sf, pause=300):
+                self.downlinks += 1
+                self.received = commands.split(self.node.take(sent.frame).commands, frames.DOWN)
+                self.take(
+                    REGIONS[region], [body for kind, body in self.received if kind == commands.LINK_ADR]
+                )
+        return self.sf
+
+    def take(self, region, block):
+        if block:
+            rate, power = divmod(block[-1][0], 16)
+            accepted = power != 15 or self.knows_keep
+            self.answers = bytes((commands.LINK_ADR, 7 if accepted else 3)) * len(block)
+            if accepted:
+                self.sf, self.masks = region.uplink_rates[rate][0], b"".join(body[1:] for body in block).hex()
+                self.powers.add(power)
+
+
+@pytest.mark.parametrize("region", REGIONS)
+async def test_a_tag_with_adr_follows_its_link_at_constant_power(site, clock, region):
+    slowest_sf = 12 if region in ("EU868", "IN865") else 10
+    masks = {"US915": "02007000ff00", "AU915": "02007000ff00", "EU868": "ff0000", "IN865": "ff0000"}
+    async with built_in(site, clock) as network:
+        await join(network, node := Node(site.devices.get("parcel")), 40_000)
+        tag = AdrTag(network, node, slowest_sf)
+        assert await tag.send(region, snr=-2) == 9  # 10.5 dB above its limit
+        assert tag.masks == masks.get(region, "030000")
+        assert await tag.send(region, snr=8, times=19) == 9  # the weak uplink is still a recent one
+        assert await tag.send(region, snr=8) == 7
+        assert await tag.send(region, snr=-1, times=2) == 7
+        assert await tag.send(region, snr=-14, times=3) == slowest_sf
+        assert (tag.powers, tag.downlinks) == ({0}, 3)
+
+
+@pytest.mark.parametrize("region", ["EU868", "US915"])
+@pytest.mark.parametrize(("knows_keep", "power"), [(True, 15), (False, 0)])
+async def test_a_counting_tag_is_told_to_keep_its_power_if_it_knows_how(
+    site, clock, region, knows_keep, power
+):
+    async with built_in(site, clock) as network:
+        tag = AdrTag(network, await network.join(Node(site.devices.get("parcel"))), 10, knows_keep)
+        assert (await tag.send(region, snr=8, times=3), tag.powers) == (7, {power})
+
+
+@pytest.mark.parametrize(("adr", "asked"), [(True, 3), (False, 0)])
+async def test_a_tag_that_stays_slow_is_not_asked_for_ever(site, clock, adr, asked):
+    async with built_in(site, clock) as network:
+        tag = await network.join(Node(site.devices.get("parcel")))
+        assert sum([len(await network.send(tag.uplink(adr=adr), sf=12)) for _ in range(6)]) == asked
+
+
+@pytest.mark.parametrize("region", ["US915"])
+async def test_a_tag_is_told_the_time_before_its_rate_if_both_do_not_fit(site, clock, region):
+    async with built_in(site, clock) as network:
+        tag = AdrTag(network, await network.join(Node(site.devices.get("parcel"))), 10, knows_keep=True)
+        clock.advance(0.5)
+        await tag.send(region, snr=8, options=bytes((commands.LINK_CHECK, commands.DEVICE_TIME)))
+        assert [kind for kind, _ in tag.received] == [commands.LINK_CHECK, commands.DEVICE_TIME]
+        seconds, fraction = struct.unpack("<IB", tag.received[1][1])
+        assert seconds + fraction / 256 + 315_964_800 - 18 == pytest.approx(network.sent_at, abs=0.1)
+        assert await tag.send(region, snr=8) == 7
 
 
 async def test_a_refused_device_is_named_with_the_reason_until_it_is_accepted(site, clock, caplog):

@@ -16,6 +16,7 @@ from functools import cached_property
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.networks.builtin import join_frames
+from chirpfix.networks.builtin.adr import LinkControl
 from chirpfix.site import Site
 from chirpfix.site.registers.devices import Device
 from chirpfix.site.registers.sessions import Session
@@ -26,7 +27,7 @@ log = logging.getLogger(__name__)
 
 ADDRESS_BITS = 25  # under NetID 0, which is for private networks
 # A LoRaWAN 1.0.4 device counts its DevNonces from 0, and seldom gets this far. Older ones are random.
-COUNTED_NONCES = 256
+_COUNTED_NONCES = 256
 # A tag that cannot hear its join-accepts would use up all 65,536 within days, and be locked out for good.
 _MAX_USED_NONCES = 16_384
 _NONCE_EPOCH = datetime(2025, 1, 1, tzinfo=UTC).timestamp()
@@ -43,7 +44,10 @@ class LiveSession:
     last_frame: bytes = b""
     last_heard: float = 0.0  # monotonic
     repeats: int = 0
-    channel_mask_tries: int = 3
+
+    @cached_property
+    def link(self) -> LinkControl:
+        return LinkControl(is_version_1_0_4=self.saved.dev_nonce < _COUNTED_NONCES)
 
     @cached_property
     def keys(self) -> frames.SessionKeys:
@@ -173,7 +177,7 @@ class DeviceSessions:
         used = self._used_nonces.get(eui, [])
         # This also catches a counting device's earlier request that we never heard. A device that draws its
         # nonces falls in this range once in 256 joins, and then draws another.
-        is_just_behind = latest is not None and 0 <= latest.saved.dev_nonce - dev_nonce < COUNTED_NONCES
+        is_just_behind = latest is not None and 0 <= latest.saved.dev_nonce - dev_nonce < _COUNTED_NONCES
         if is_just_behind or dev_nonce in used:
             raise frames.ReplayError
         self._used_nonces[eui] = [*used, dev_nonce][-_MAX_USED_NONCES:]

@@ -46,6 +46,21 @@ async def test_the_strongest_antenna_counts(site, network):
     assert network.delivered[0].receptions == [Reception(EUIS["north"], -88, 7.0)]
 
 
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"ftime": 999_999_999},
+        {"rsig": [{"rssic": -101, "lsnr": 1.5, "ftime": 999_999_999}, {"rssic": -88, "lsnr": 7.0}]},
+    ],
+)
+async def test_a_fine_timestamp_is_kept_though_a_stronger_copy_has_none(site, network, fields):
+    node = await network.join(Node(site.devices.get("parcel")))
+    plain = packet(node.uplink(), rssi=-50)
+    await push(network, plain | {"rssi": -60} | fields, plain)
+    ((_, rssi, *_, arrival_ns),) = network.delivered[0].receptions
+    assert (rssi, arrival_ns) == (-50, 999_999_999)
+
+
 async def test_copies_with_and_without_base64_padding_are_merged(site, network):
     node = await network.join(Node(site.devices.get("parcel")))
     padded = packet(node.uplink())

@@ -1,5 +1,6 @@
 """Coordinates as metres on the ground."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +12,7 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import Messages
 
 EARTH_RADIUS_M = 6_371_008.8
-METRES_PER_DEGREE = EARTH_RADIUS_M * np.pi / 180
+METRES_PER_DEGREE = EARTH_RADIUS_M * math.pi / 180
 
 # When a GPS fix is good enough to be a label: TTN Mapper's limits, which the makers of trackers aim for.
 MAX_HDOP = 5
@@ -19,6 +20,16 @@ MAX_ACCURACY_M = 15
 MIN_SATELLITES = 4
 
 Points = NDArray[np.float64]
+
+
+def metres_per_degree(latitude: float) -> tuple[float, float]:
+    """East and north, on ground that is small enough to count as flat."""
+    return METRES_PER_DEGREE * math.cos(math.radians(latitude)), METRES_PER_DEGREE
+
+
+def wrapped(degrees_east: Any) -> Any:
+    """A longitude, or the difference of two, within -180 to 180. It takes NumPy arrays too."""
+    return (degrees_east + 180) % 360 - 180
 
 
 def is_good_fix(latitude: float, longitude: float, hdop: float, satellites: float) -> bool:
@@ -100,8 +111,8 @@ class Plane:
         scale = np.ones(2)
         if geographic:
             # Counted from one of them, longitudes stay together across the date line.
-            points[:, 0] = points[0, 0] + (points[:, 0] - points[0, 0] + 180) % 360 - 180
-            scale = METRES_PER_DEGREE * np.array([np.cos(np.radians(np.median(points[:, 1]))), 1])
+            points[:, 0] = points[0, 0] + wrapped(points[:, 0] - points[0, 0])
+            scale = np.array(metres_per_degree(float(np.median(points[:, 1]))))
         unit = 1e6 if geographic else 1e3
         corner = np.floor(points.min(axis=0) * unit - 1) / unit
         return cls(geographic, corner, scale, max(float(((points - corner) * scale).max()), 1.0))

@@ -12,6 +12,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from chirpfix.core.threads import in_threads
+from chirpfix.core.uplink import SECOND_NS
 
 CANONICAL_SCHEMA = pl.Schema(
     {
@@ -31,7 +32,11 @@ CANONICAL_SCHEMA = pl.Schema(
         "y": pl.Float64(),
     }
 )
-RECEPTION_COLUMNS = ("gateway", "rssi", "snr")
+# The canonical table has `arrival_ns` as well where gateways give it.
+RECEPTION_SCHEMA = pl.Schema(
+    {name: CANONICAL_SCHEMA[name] for name in ("gateway", "rssi", "snr")} | {"arrival_ns": pl.Int64()}
+)
+RECEPTION_COLUMNS = tuple(RECEPTION_SCHEMA)
 # `down` names the gateways that could not have heard a message. Only a site knows them.
 MESSAGE_SCHEMA = pl.Schema(
     {name: kind for name, kind in CANONICAL_SCHEMA.items() if name not in RECEPTION_COLUMNS}
@@ -52,7 +57,7 @@ class Position(NamedTuple):
     x: float | None = None
     y: float | None = None
     radius_m: float | None = None
-    source: str | None = None  # survey, gateways or gps
+    source: str | None = None  # survey, tdoa, gateways or gps
 
 
 def gateway_key(name: str) -> str:
@@ -94,7 +99,8 @@ def _first_of_each(numbers: pl.Series) -> pl.Series:
 class Messages:
     """One row of `table` per message. Message i owns receptions `starts[i]` to `starts[i + 1]`.
 
-    A reception is an index into `gateways`, an RSSI, and an SNR or NaN. No message lists a gateway twice.
+    A reception is an index into `gateways`, an RSSI, an SNR or NaN, and an arrival time or NaN. One with an
+    arrival time may have NaN for RSSI. No message lists a gateway twice.
     """
 
     table: pl.DataFrame
@@ -103,6 +109,7 @@ class Messages:
     gateway: NDArray[np.int32]
     rssi: NDArray[np.float64]
     snr: NDArray[np.float64]
+    arrival_ns: NDArray[np.float64] | None = None  # whole nanoseconds within the second; None if none has one
     device_names: Mapping[str, str] = field(default_factory=dict)  # by DevEUI, as a network's log gives them
     # Latitude and longitude by gateway name, as a network's log gives them.
     gateway_positions: Mapping[str, tuple[float, float]] = field(default_factory=dict)
@@ -111,11 +118,10 @@ class Messages:
     def from_receptions(cls, receptions: pl.DataFrame) -> Messages:
         """Group typed canonical rows by `message`, in order of appearance.
 
-        Columns that do not apply may be left out, and `down` may be added. A row without a gateway or
-        RSSI stands for a message that nobody heard.
+        Columns that do not apply may be left out, and `down` may be added. A row without a gateway, or
+        with neither RSSI nor arrival time, stands for a message that nobody heard.
         """
-        signals = conform(receptions, pl.Schema({name: CANONICAL_SCHEMA[name] for name in RECEPTION_COLUMNS}))
-        return cls.from_runs(receptions, signals.with_row_index("run"))
+        return cls.from_runs(receptions, conform(receptions, RECEPTION_SCHEMA).with_row_index("run"))
 
     @classmethod
     def from_runs(cls, runs: pl.DataFrame, receptions: pl.DataFrame) -> Messages:
@@ -128,7 +134,11 @@ class Messages:
         if sparse:
             filled = rows.group_by("owner").agg(pl.col(sparse).drop_nulls().first()).sort("owner")
             table = table.with_columns(filled.drop("owner"))
-        heard = receptions.drop_nulls(["gateway", "rssi"])
+        if receptions["arrival_ns"].count():
+            heard = receptions.drop_nulls("gateway").filter(pl.coalesce("rssi", "arrival_ns").is_not_null())
+            arrival_ns = (heard["arrival_ns"] % SECOND_NS).cast(pl.Float64).to_numpy()
+        else:
+            heard, arrival_ns = receptions.drop_nulls(["gateway", "rssi"]), None
         names = heard["gateway"].unique(maintain_order=True).to_list()
         owner, gateway, rssi, snr = in_threads(
             lambda column: heard.select(column).to_series().to_numpy(),
@@ -139,7 +149,7 @@ class Messages:
                 pl.col("snr"),
             ),
         )
-        return cls.assemble(table, names, owner, gateway, rssi, snr)
+        return cls.assemble(table, names, owner, gateway, rssi, snr, arrival_ns)
 
     @classmethod
     def assemble(
@@ -150,6 +160,7 @@ class Messages:
         gateway: NDArray[Any],
         rssi: NDArray[np.float64],
         snr: NDArray[np.float64],
+        arrival_ns: NDArray[np.float64] | None = None,
     ) -> Messages:
         """Build from loose receptions of the rows `owner`. A gateway listed twice counts at its strongest."""
         keys = [gateway_key(name) for name in names]
@@ -157,13 +168,18 @@ class Messages:
         index = {key: i for i, key in enumerate(dict.fromkeys(keys))}
         gateway = np.array([index[key] for key in keys], np.int32)[gateway]
         order = _order_without_repeats(owner, gateway, rssi, snr)
+        if arrival_ns is not None and np.isnan(arrival_ns).all():
+            arrival_ns = None
         if order is not None:
+            if arrival_ns is not None:  # from the strongest copy that has one
+                strength = np.where(np.isnan(arrival_ns), np.nan, np.nan_to_num(rssi, nan=-np.inf))
+                arrival_ns = arrival_ns[_order_without_repeats(owner, gateway, strength, snr)]
             if len(order) < len(owner):  # it is only counted, so its order does not matter
                 owner = owner[order]
             gateway, rssi, snr = gateway[order], rssi[order], snr[order]
         starts = np.concatenate([[0], np.bincount(owner, minlength=len(table)).cumsum()])
         gateways = tuple(spelling[key] for key in index)
-        return cls(conform(table, MESSAGE_SCHEMA), gateways, starts, gateway, rssi, snr)
+        return cls(conform(table, MESSAGE_SCHEMA), gateways, starts, gateway, rssi, snr, arrival_ns)
 
     @classmethod
     def concat(cls, parts: Sequence[Messages]) -> Messages:
@@ -182,6 +198,7 @@ class Messages:
             np.concatenate([part.gateway + first_gateway[i] for i, part in enumerate(parts)]),
             np.concatenate([part.rssi for part in parts]),
             np.concatenate([part.snr for part in parts]),
+            np.concatenate([part.arrivals for part in parts]),
         )
         return replace(
             joined,
@@ -201,24 +218,32 @@ class Messages:
         counts = np.diff(self.starts)[picked]
         starts = np.concatenate([[0], counts.cumsum()])
         heard = np.repeat(self.starts[picked] - starts[:-1], counts) + np.arange(starts[-1])
-        signals = self.gateway[heard], self.rssi[heard], self.snr[heard]
-        return Messages(
-            self.table[picked], self.gateways, starts, *signals, self.device_names, self.gateway_positions
-        )
+        return self._with(self.table[picked], starts, heard)
 
     def parts(self, size: int) -> Iterator[Messages]:
         """The messages in order, `size` at a time. The parts share their memory with these."""
         for first in range(0, max(len(self), 1), size):
             starts = self.starts[first : first + size + 1]
-            own = slice(starts[0], starts[-1])
-            yield replace(
-                self,
-                table=self.table.slice(first, size),
-                starts=starts - starts[0],
-                gateway=self.gateway[own],
-                rssi=self.rssi[own],
-                snr=self.snr[own],
-            )
+            yield self._with(self.table.slice(first, size), starts - starts[0], slice(starts[0], starts[-1]))
+
+    def keeping(self, receptions: NDArray[np.bool_]) -> Messages:
+        """The same messages with only some of their receptions."""
+        return self._with(self.table, np.append(0, receptions.cumsum())[self.starts], receptions)
+
+    def with_rssi(self) -> Messages:
+        """Without the receptions that have only an arrival time."""
+        return self if self.arrival_ns is None else self.keeping(~np.isnan(self.rssi))
+
+    def _with(self, table: pl.DataFrame, starts: NDArray[np.int64], heard: slice | NDArray[Any]) -> Messages:
+        return replace(
+            self,
+            table=table,
+            starts=starts,
+            gateway=self.gateway[heard],
+            rssi=self.rssi[heard],
+            snr=self.snr[heard],
+            arrival_ns=None if self.arrival_ns is None else self.arrival_ns[heard],
+        )
 
     def with_columns(self, **columns: Any) -> Messages:
         """The same receptions with columns of `table` replaced, as by Polars' method of this name."""
@@ -228,6 +253,11 @@ class Messages:
     def owner(self) -> NDArray[np.int64]:
         """The row of `table` that each reception belongs to."""
         return np.repeat(np.arange(len(self)), np.diff(self.starts))
+
+    @property
+    def arrivals(self) -> NDArray[np.float64]:
+        """`arrival_ns`, as an array even if no reception has one."""
+        return np.full(len(self.rssi), np.nan) if self.arrival_ns is None else self.arrival_ns
 
     def rssi_matrix(self, gateways: Sequence[str] | None = None) -> NDArray[np.float64]:
         """RSSI as (messages, gateways), NaN for not heard: the X of scikit-learn's estimators."""
@@ -249,14 +279,16 @@ class Messages:
             {
                 "owner": self.owner,
                 "gateway": pl.Series(self.gateways, dtype=pl.String).gather(self.gateway),
-                "rssi": self.rssi,
+                "rssi": pl.Series(self.rssi, nan_to_null=True),
                 "snr": pl.Series(self.snr, nan_to_null=True),
             }
         )
+        columns = CANONICAL_SCHEMA.names()
+        if self.arrival_ns is not None:
+            heard = heard.with_columns(arrival_ns=pl.Series(self.arrival_ns, nan_to_null=True).cast(pl.Int64))
+            columns.append("arrival_ns")
         messages = self.table.with_columns(owner=pl.int_range(pl.len()))
-        return messages.join(heard, "owner", "left", maintain_order="left_right").select(
-            CANONICAL_SCHEMA.names()
-        )
+        return messages.join(heard, "owner", "left", maintain_order="left_right").select(columns)
 
 
 def _order_without_repeats(

@@ -1,17 +1,24 @@
 """One uplink, the same whichever network reported it."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+SECOND_NS = 1_000_000_000  # arrival times name no second, so they are compared modulo this
+
+_NANOSECONDS = re.compile(r"[0-9]{1,20}")
+_SECONDS = re.compile(r"[0-9T:-]{1,20}(?:\.([0-9]{1,9}))?[sZ]")  # protobuf's Duration or Timestamp
+
 
 class Reception(NamedTuple):
     gateway: str  # a `gateway_key`: the EUI where the network gives one
-    rssi: float
+    rssi: float | None  # None only beside an arrival time
     snr: float | None
     # Where the network says that the gateway is. Either both are known or neither.
     latitude: float | None = None
     longitude: float | None = None
+    arrival_ns: int | None = None  # the gateway's fine timestamp, within the second
 
 
 @dataclass(slots=True)
@@ -44,6 +51,34 @@ def gateway_position(latitude: Any, longitude: Any) -> tuple[float, float] | tup
     if are_numbers and abs(latitude) <= 90 and abs(longitude) <= 180 and (latitude, longitude) != (0, 0):
         return float(latitude), float(longitude)
     return None, None
+
+
+def arrival_time(stamp: Any) -> int | None:
+    """The nanoseconds within the second of a fine timestamp from JSON, or None if it is not one.
+
+    No float is involved, since at today's GPS time its steps are 71 m.
+    """
+    if type(stamp) is int:
+        return stamp % SECOND_NS if stamp >= 0 else None  # Basics Station writes -1 for none
+    if type(stamp) is float and stamp.is_integer() and 0 <= stamp < 2**53:
+        return int(stamp) % SECOND_NS
+    if type(stamp) is str:
+        if _NANOSECONDS.fullmatch(stamp):
+            return int(stamp) % SECOND_NS
+        if seconds := _SECONDS.fullmatch(stamp):
+            return int((seconds[1] or "").ljust(9, "0"))
+    return None
+
+
+def strength(reception: Reception) -> tuple[float, float]:
+    """Orders a gateway's copies of one message."""
+    return reception.rssi or -999, reception.snr or 0
+
+
+def merged_copies(one: Reception, other: Reception) -> Reception:
+    """The stronger of a gateway's two copies, with the other's arrival time if it has none."""
+    stronger, weaker = (other, one) if strength(other) > strength(one) else (one, other)
+    return stronger._replace(arrival_ns=weaker.arrival_ns) if stronger.arrival_ns is None else stronger
 
 
 def is_signal(rssi: Any, snr: Any) -> bool:

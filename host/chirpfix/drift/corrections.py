@@ -53,7 +53,7 @@ def mend(
             continue
         if gone:
             notes.append(f"{name} has heard nothing since {times[end - 1]:%Y-%m-%d}, so it is left out.")
-            survey = _keeping(survey, survey.gateway != gateway)
+            survey = survey.keeping(survey.gateway != gateway)
             continue
         stale = np.zeros(len(survey), bool)
         for era in eras:
@@ -101,7 +101,7 @@ def shifted(messages: Messages, gateway: int, db: float | Array, rows: Array) ->
     rssi[at] = signal + np.nan_to_num(snr_loss_db(snr[at]))
     sf = messages.table["sf"].fill_null(12).to_numpy()[messages.owner]
     lost = at & (snr < messages.snr) & (snr < 10 - 2.5 * sf)  # LoRa's demodulation floor
-    return _keeping(replace(messages, rssi=rssi, snr=snr), ~lost)
+    return replace(messages, rssi=rssi, snr=snr).keeping(~lost)
 
 
 def _estimated(
@@ -145,11 +145,6 @@ def _estimated(
         messages.snr[source],
     )
     return shifted(messages, gateway, rng.normal(0, _UNSURVEYED_DB, heard.sum()) * ~exact[heard], stale)
-
-
-def _keeping(messages: Messages, kept: Array) -> Messages:
-    receptions: tuple[Array, ...] = (messages.owner, messages.gateway, messages.rssi, messages.snr)
-    return Messages.assemble(messages.table, messages.gateways, *(values[kept] for values in receptions))
 
 
 def _marked_down(messages: Messages, name: str, rows: Array) -> Messages:

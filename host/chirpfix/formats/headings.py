@@ -25,6 +25,7 @@ _HEADINGS = {
     " bsid bssid apid anchor anchorid receiver receiverid macaddress mac ap",
     "rssi": "rssi rssidbm rss channelrssi gatewayrssi",
     "snr": "snr snrdb lsnr lorasnr gatewaysnr",
+    "arrival_ns": "arrivalns arrivaltimens finetimestamp finetimestampns ftime fts finetimesincegpsepoch",
     "place": "place label location placename placeid locationid locationname",
     "class": "class target",
     "building": "building buildingid",

@@ -8,7 +8,7 @@ from chirpfix.core.errors import ChirpfixError
 PLACE_LEVELS = ("building", "floor", "sector", "room", "point")
 MESSAGE_ROLES = (
     *("message", "time", "date", "device", "f_cnt", "sf", "frequency_mhz", "gateway", "rssi", "snr"),
-    *("place", *PLACE_LEVELS, "latitude", "longitude", "x", "y"),
+    *("arrival_ns", "place", *PLACE_LEVELS, "latitude", "longitude", "x", "y"),
 )
 
 

@@ -1,11 +1,13 @@
-"""Which numbers in a table are a gateway's RSSI and SNR."""
+"""Which numbers in a table are a gateway's RSSI, SNR and arrival time."""
 
 import logging
+from dataclasses import replace
 
 import polars as pl
 
 from chirpfix.core.errors import ChirpfixError
-from chirpfix.formats.values import without
+from chirpfix.core.uplink import SECOND_NS
+from chirpfix.formats.values import Cells, without
 
 NOT_HEARD = (-200, 0, 100)
 
@@ -33,6 +35,18 @@ def check_signs(rssi: pl.Series, lines: pl.Series, source: str) -> None:
             f"{source}, line {lines.filter(positive)[0]}: the RSSI values lack their minus signs. "
             f"If {example:g} means -{example:g} dBm, write it so."
         )
+
+
+def arrival_times(cells: Cells) -> pl.Series:
+    """Nanoseconds within the second, from whole nanoseconds or from seconds such as `12.000000345s`.
+
+    Long ones are cut as text, because a float would lose their last digits.
+    """
+    cells.check(cells.text.str.contains(r"\d[eE]\+"), "has lost digits. Enter the column again as text")
+    text = cells.text.str.strip_chars()
+    text = without(text, text.str.contains(r"^-1(\.0)?$")).str.replace(r"^(\d+)s$", "0")
+    text = text.str.replace(r"^\d+\.(\d{1,9})s$", "${1}00000000s").str.replace(r"^(\d{9})\d*s$", "$1")
+    return replace(cells, text=text.str.replace(r"^\d+(\d{9})$", "$1")).counts() % SECOND_NS
 
 
 def possible_snr(snr: pl.Series) -> pl.Series:

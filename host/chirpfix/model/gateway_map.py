@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from chirpfix.core.geometry import METRES_PER_DEGREE, axes
+from chirpfix.core.geometry import axes, metres_per_degree, wrapped
 from chirpfix.core.signal import snr_loss_db
 from chirpfix.model.centroid import MAX_RADIUS_M, Estimate, Matrix, centroid
 from chirpfix_core.fingerprint import MAX_SNR, NO_SNR
@@ -24,10 +24,9 @@ class GatewayMap:
         self.geographic, self.axes = geographic, axes(geographic)
         coordinates = np.array(list(points.values()), float).reshape(-1, 2)
         self._origin = coordinates[0].tolist() if points else [0.0, 0.0]
-        self._metres_per_unit = [1.0, 1.0]
+        self._metres_per_unit = (1.0, 1.0)
         if geographic and points:
-            latitude = math.radians(np.median(coordinates[:, 1]))
-            self._metres_per_unit = [METRES_PER_DEGREE * math.cos(latitude), METRES_PER_DEGREE]
+            self._metres_per_unit = metres_per_degree(float(np.median(coordinates[:, 1])))
         metres = np.column_stack(self.metres(*coordinates.T))
         spacings = [_spacing_m(np.hypot(*(metres - point).T)) for point in metres]
         self._table = np.column_stack([metres, spacings])
@@ -73,7 +72,7 @@ class GatewayMap:
         }
 
     def _wrapped(self, east: Any) -> Any:
-        return (east + 180) % 360 - 180 if self.geographic else east
+        return wrapped(east) if self.geographic else east
 
 
 def _spacing_m(distances: Any) -> float:

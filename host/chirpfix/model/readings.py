@@ -27,6 +27,7 @@ class Readings:
     @classmethod
     def of(cls, messages: Messages, gateways: Sequence[str], down: Sequence[str] = ()) -> "Readings":
         """Gateways not among `gateways` are left out, as is whatever those `down` seem to have heard."""
+        messages = messages.with_rssi()
         rows = {gateway_key(name): row for row, name in enumerate(gateways)}
         always_down = sorted({rows[key] for key in map(gateway_key, down) if key in rows})
         row = messages.gateway_indices(gateways)[messages.gateway]

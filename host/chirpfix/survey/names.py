@@ -22,4 +22,5 @@ def under_sites_names(site: Site, messages: Messages, gateways: Iterable[str]) -
     reported = messages.table["device"].drop_nulls().unique()
     devices = {device: by_eui.get(as_eui(device) or "", device) for device in reported}
     table = messages.table.with_columns(pl.col("device").replace(devices))
-    return Messages.assemble(table, names, messages.owner, messages.gateway, messages.rssi, messages.snr)
+    signals = messages.rssi, messages.snr, messages.arrival_ns
+    return Messages.assemble(table, names, messages.owner, messages.gateway, *signals)

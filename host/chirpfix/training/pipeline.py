@@ -104,7 +104,7 @@ class Trainer:
         if not 0 <= seed < 2**30:
             raise ChirpfixError(f"The seed must be from 0 to {2**30 - 1}.")
         recipe = load_recipe(recipe) if isinstance(recipe, str) else recipe
-        survey = usable(messages)
+        survey = usable(messages).with_rssi()
         if len(survey) < MIN_MESSAGES:
             raise ChirpfixError(
                 f"Training needs at least {MIN_MESSAGES} labelled messages, and there are {len(survey)}."

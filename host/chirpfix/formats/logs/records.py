@@ -46,7 +46,7 @@ class RecordReader:
     def __init__(self, parser: Parser, options: ReadOptions) -> None:
         self._parser = parser
         self._chosen: Keys = tuple(options.columns.items())
-        self.reception_keys: dict[str, str] = {}  # the keys last used for gateway, rssi and snr
+        self.reception_keys: dict[str, str] = {}  # the key last used for each of RECEPTION_COLUMNS
 
     def chosen_fields(self, event: Event) -> Fields:
         """The fields that `--column` names, for an uplink that the network server's own rules have read."""
@@ -77,7 +77,8 @@ class RecordReader:
         if _flatten(items[0])[1]:
             return False  # these are messages, which may state their strongest RSSI beside their own list
         return any(
-            isinstance(item, dict) and "rssi" in _reception_keys(path, tuple(_flatten(item)[0]), self._chosen)
+            isinstance(item, dict)
+            and _reception_keys(path, tuple(_flatten(item)[0]), self._chosen).keys() & {"rssi", "arrival_ns"}
             for item in items[:_MAX_ANTENNAS]
         )
 
@@ -225,12 +226,12 @@ def _message_keys(paths: tuple[str, ...], chosen: Keys) -> Keys:
 
 @lru_cache(maxsize=1024)
 def _reception_keys(list_path: str, paths: tuple[str, ...], chosen: Keys) -> dict[str, str]:
-    """Which of the `paths` in an item of a list are its gateway, RSSI, SNR, latitude and longitude."""
+    """Which of the `paths` in an item of a list are its gateway, RSSI, SNR, arrival time and coordinates."""
     ranked = []
     for path in paths:
         word = heading_word(path.rpartition(".")[2])
         role, rank = _role_of(path)
-        if role in ("rssi", "snr", "latitude", "longitude"):
+        if role in ("rssi", "snr", "arrival_ns", "latitude", "longitude"):
             ranked.append((rank, role, path))
         elif word.endswith(("rssi", "snr")):
             ranked.append((len(ROLES), "snr" if word.endswith("snr") else "rssi", path))

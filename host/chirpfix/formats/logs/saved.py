@@ -73,6 +73,7 @@ class Log:
         self._gateway_positions: dict[str, tuple[float, float]] = {}
         # As Python objects, the receptions would take more memory than the file.
         self._counts, self._gateway, self._rssi, self._snr = array("i"), array("i"), array("d"), array("d")
+        self._stamped, self._arrival_ns = array("i"), array("i")  # which receptions have one, and its value
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -111,6 +112,10 @@ class Log:
         )
         table, keys = self._with_fields(conform(table, MESSAGE_SCHEMA))
         euis = self._parser.gateway_euis  # a gateway's EUI may be given only further down in the log
+        arrival_ns = None
+        if self._stamped:
+            arrival_ns = np.full(len(self._rssi), np.nan)
+            arrival_ns[self._stamped] = self._arrival_ns
         messages = Messages.assemble(
             table,
             [euis.get(name, name) for name in self._gateways],
@@ -118,6 +123,7 @@ class Log:
             np.asarray(self._gateway),
             np.asarray(self._rssi),
             np.asarray(self._snr),
+            arrival_ns,
         )
         content = (
             f"{counted(len(messages), 'message')} and {counted(len(messages.rssi), 'reception')} from JSON"
@@ -160,9 +166,12 @@ class Log:
             self._seen.add(identity)
         if uplink.device_name and uplink.device_name != uplink.device:
             self._device_names[uplink.device] = uplink.device_name
-        for gateway, rssi, snr, latitude, longitude in uplink.receptions:
+        for gateway, rssi, snr, latitude, longitude, arrival_ns in uplink.receptions:
+            if arrival_ns is not None:
+                self._stamped.append(len(self._rssi))
+                self._arrival_ns.append(arrival_ns)
             self._gateway.append(self._gateways.setdefault(gateway, len(self._gateways)))
-            self._rssi.append(rssi)
+            self._rssi.append(np.nan if rssi is None else rssi)
             self._snr.append(np.nan if snr is None else snr)
             if latitude is not None and longitude is not None:
                 self._gateway_positions[gateway] = latitude, longitude

@@ -12,7 +12,7 @@ import orjson
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import gateway_key
-from chirpfix.core.uplink import Reception, Uplink, gateway_position, is_signal
+from chirpfix.core.uplink import Reception, Uplink, arrival_time, gateway_position, is_signal, merged_copies
 
 MAX_NAME = 200
 MAX_RECEPTIONS = 1000
@@ -88,6 +88,7 @@ class Parser:
                 self._things_stack_gateway(rx),
                 rx.get("rssi", rx.get("channel_rssi")),
                 rx.get("snr", 0 if lora else None),
+                rx.get("fine_timestamp"),
                 *_location(rx),
             )
             for rx in _records(message.get("rx_metadata"))
@@ -130,6 +131,7 @@ class Parser:
                 _gateway(rx.get("gatewayId") or ""),
                 rx.get("rssi"),
                 rx.get("snr", 0 if lora else None),
+                rx.get("fineTimeSinceGpsEpoch"),
                 *_location(rx),
             )
             for rx in records
@@ -156,7 +158,13 @@ class Parser:
         )
         rate = _whole_number(radio.get("dr", event.get("dr")), "dr", 16)
         heard = [
-            (_gateway(_hex(rx.get("gatewayID") or "")), rx.get("rssi"), rx.get("loRaSNR"), *_location(rx))
+            (
+                _gateway(_hex(rx.get("gatewayID") or "")),
+                rx.get("rssi"),
+                rx.get("loRaSNR"),
+                (rx.get("plainFineTimestamp") or {}).get("time"),
+                *_location(rx),
+            )
             for rx in records
         ]
         # Older versions give no time of their own. Loggers add `_date`; the gateways' is the last resort.
@@ -177,7 +185,7 @@ class Parser:
         )
 
     def named_receptions(self, heard: list[Any]) -> list[Reception]:
-        """The receptions in rows of gateway, RSSI, SNR, latitude and longitude, as any JSON may give them."""
+        """The receptions in rows of gateway, RSSI, SNR, stamp, latitude and longitude, from any JSON."""
         try:
             named = [
                 (_gateway("" if name in (None, "packetbroker") else str(name)), *rest)
@@ -190,20 +198,24 @@ class Parser:
     def _receptions(self, heard: list[Any]) -> list[Reception]:
         """The strongest copy from each gateway. There is one per antenna, and more for a close sender."""
         strongest: dict[str, Reception] = {}
-        for gateway, rssi, snr, latitude, longitude in heard:
+        for gateway, rssi, snr, stamp, latitude, longitude in heard:
             if not gateway:
                 self.drops["unnamed_gateway"] += 1
                 continue
+            arrival_ns = None if stamp is None else arrival_time(stamp)
             if not is_signal(rssi, snr):
                 rssi, snr = _number(rssi), _number(snr) if snr is not None else None
                 if not is_signal(rssi, None):
-                    self.drops["impossible_signal"] += 1
-                    continue
-                if not is_signal(rssi, snr):
+                    if arrival_ns is None:
+                        self.drops["impossible_signal"] += 1
+                        continue
+                    rssi = snr = None
+                elif not is_signal(rssi, snr):
                     self.drops["impossible_snr"] += 1
                     snr = None
-            if (other := strongest.get(gateway)) is None or (rssi, snr or 0) > (other.rssi, other.snr or 0):
-                strongest[gateway] = Reception(gateway, rssi, snr, *gateway_position(latitude, longitude))
+            latitude, longitude = gateway_position(latitude, longitude)
+            copy = Reception(gateway, rssi, snr, latitude, longitude, arrival_ns)
+            strongest[gateway] = merged_copies(strongest[gateway], copy) if gateway in strongest else copy
         return list(strongest.values())
 
 

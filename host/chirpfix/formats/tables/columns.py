@@ -3,6 +3,7 @@
 import logging
 import re
 import shlex
+from collections.abc import Set
 from dataclasses import dataclass, field, replace
 
 import polars as pl
@@ -17,6 +18,8 @@ from chirpfix.formats.times import is_counter
 from chirpfix.formats.values import parse_numbers
 
 _MEASURE = re.compile(r"(rssi|snr)[\s_.:(\[-]*(.+?)[)\]]?|(.+?)[\s_.:(\[-]*(rssi|snr)[)\]]?", re.IGNORECASE)
+_STAMP = r"(?:arrival[\s_]?ns|fine[\s_]?timestamp|ftime)"
+_ARRIVAL = re.compile(rf"{_STAMP}[\s_.:(\[-]*(.+?)[)\]]?|(.+?)[\s_.:(\[-]*{_STAMP}[)\]]?", re.IGNORECASE)
 _PUBLIC_FORMAT = re.compile(r"(bs|wap)[ _]?\d+")
 _GATEWAY_NAME = re.compile(r"(bs|wap|ap|gw|gateway|anchor|mac)[ _-]?\d+|[0-9a-f]{16}|(\w\w[:-]){5}\w\w")
 _NAMING = re.compile(r"gateway|gtw|gw|bssid|mac|eui|name|ids?(?![a-z])")
@@ -41,6 +44,7 @@ class GatewayColumn:
     rssi: int
     certain: bool  # its heading alone says that it is a gateway; otherwise its values must
     snr: int | None = None
+    arrival: int | None = None
     named_by: int | None = None  # a column that says, row by row, which gateway this one holds
 
 
@@ -53,7 +57,11 @@ class Columns:
 
     @property
     def one_row_per_reception(self) -> bool:
-        return "gateway" in self.roles and "rssi" in self.roles
+        return _is_long(self.roles.keys())
+
+
+def _is_long(roles: Set[str]) -> bool:
+    return "gateway" in roles and not roles.isdisjoint({"rssi", "arrival_ns"})
 
 
 def interpret(sheet: Sheet, options: ReadOptions) -> Columns:
@@ -73,7 +81,7 @@ def interpret(sheet: Sheet, options: ReadOptions) -> Columns:
         for position, (role, _) in list(claimed.items()):
             if role in _ALSO_NAMES and _holds_rssi(sheet, position):
                 del claimed[position]
-    is_long = {"gateway", "rssi"} <= found
+    is_long = _is_long(found)
     settled = _settled_roles(options)
     if not is_long and words.count("snr") > 1:  # each belongs to the gateway on its left
         settled.add("snr")
@@ -186,8 +194,11 @@ def _pair_snr_columns(sheet: Sheet, gateways: list[GatewayColumn], words: list[s
 
 
 def _gateway_columns(headings: dict[int, str]) -> list[GatewayColumn]:
-    marked, plain, snr = [], [], {}
+    marked, plain, snr, arrival = [], [], {}, {}
     for position, heading in headings.items():
+        if stamp := _ARRIVAL.fullmatch(heading):
+            arrival[gateway_key(stamp[1] or stamp[2])] = position
+            continue
         measure = _MEASURE.fullmatch(heading)
         name = (measure[2] or measure[3]) if measure else heading
         words = re.findall("[a-z]+", name.casefold())
@@ -206,6 +217,7 @@ def _gateway_columns(headings: dict[int, str]) -> list[GatewayColumn]:
     gateways = marked or numbered or plain
     for column in gateways:
         column.snr = snr.get(gateway_key(column.name))
+        column.arrival = arrival.get(gateway_key(column.name))
     return gateways
 
 
@@ -217,7 +229,7 @@ def _named_by_rows(
     def slot(heading: str) -> str:
         return re.sub(r"[\W_]", "", _NAMING.sub("", heading.casefold()))
 
-    taken = {position for column in gateways for position in (column.rssi, column.snr)}
+    taken = {position for column in gateways for position in (column.rssi, column.snr, column.arrival)}
     naming = {
         slot(heading): i
         for i, heading in headings.items()

@@ -7,7 +7,7 @@ import polars as pl
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import MESSAGE_SCHEMA, RECEPTION_COLUMNS, Messages, conform
 from chirpfix.formats.options import ReadOptions
-from chirpfix.formats.signals import are_heard, check_signs, possible_snr
+from chirpfix.formats.signals import are_heard, arrival_times, check_signs, possible_snr
 from chirpfix.formats.tables.columns import Columns
 from chirpfix.formats.tables.fields import typed_fields
 from chirpfix.formats.tables.groups import with_message_ids
@@ -43,7 +43,8 @@ def read_long(sheet: Sheet, columns: Columns, options: ReadOptions) -> tuple[Mes
     runs = with_message_ids(runs, receptions, source)
     _check_coordinates(runs, receptions, source)
     messages = Messages.from_runs(runs, receptions)
-    if repeats := receptions["rssi"].count() - len(messages.rssi):
+    heard = receptions["rssi"].is_not_null() | receptions["arrival_ns"].is_not_null()
+    if repeats := heard.sum() - len(messages.rssi):
         log.warning("%s: skipped %d weaker repeat(s) of a gateway within one message", source, repeats)
     return messages, {position for role, position in columns.roles.items() if role not in unused}
 
@@ -76,7 +77,8 @@ def _load(sheet: Sheet, columns: Columns, described: dict[str, int]) -> tuple[pl
         columns.roles[role]: pl.Float64() for role in ("rssi", "snr") if role in columns.roles
     }
     # A column that the user has given two roles stays text.
-    is_fast = types.keys().isdisjoint({gateway, *described.values()})
+    arrival = columns.roles.get("arrival_ns")
+    is_fast = types.keys().isdisjoint({gateway, arrival, *described.values()})
     for batch in sheet.batches([types] if is_fast else []):
         filled = [name for name in kept if batch[name].count()]  # an empty column would take memory too
         changes = (pl.col(name).ne_missing(pl.col(name).shift()) for name in filled)
@@ -85,6 +87,7 @@ def _load(sheet: Sheet, columns: Columns, described: dict[str, int]) -> tuple[pl
             role: sheet.column(batch, columns.roles[role]).numbers() if role in columns.roles else None
             for role in ("rssi", "snr")
         }
+        signals["arrival_ns"] = None if arrival is None else arrival_times(sheet.column(batch, arrival))
         receptions.append(
             batch.select(
                 LINE, gateway=pl.col(str(gateway)).cast(pl.Categorical), starts_run=starts_run, **signals
@@ -98,8 +101,9 @@ def _load(sheet: Sheet, columns: Columns, described: dict[str, int]) -> tuple[pl
 
 
 def _named_and_heard(sheet: Sheet, receptions: pl.DataFrame, position: int) -> pl.DataFrame:
-    """Each row's gateway, RSSI and SNR. The RSSI is null if the row is not a reception."""
-    lines, rssi, written = receptions[LINE], receptions["rssi"], receptions["gateway"]
+    """Each row's gateway, RSSI, SNR and arrival time. A row that is no reception has no RSSI and no time."""
+    lines, rssi, written = receptions[LINE], receptions["rssi"].cast(pl.Float64), receptions["gateway"]
+    arrival_ns = receptions["arrival_ns"]
     first = receptions[written.arg_unique()].drop_nulls("gateway")
     spellings = first["gateway"].cast(pl.String)
     names = Cells(sheet.source, sheet.header[position], first[LINE], spellings).names()
@@ -107,11 +111,18 @@ def _named_and_heard(sheet: Sheet, receptions: pl.DataFrame, position: int) -> p
     check_signs(rssi, lines, sheet.source)
     heard = are_heard(rssi, lines, sheet.source)
     # The Things Stack gives this one name to every gateway of other networks.
-    nameless = heard & (gateway.is_null() | (gateway == "packetbroker"))
+    nameless = (heard | arrival_ns.is_not_null()) & (gateway.is_null() | (gateway == "packetbroker"))
     if count := nameless.sum():
         log.warning(
             "%s: skipped %d reception(s) that name no gateway, the first on line %d",
             *(sheet.source, count, lines.filter(nameless)[0]),
         )
     snr = possible_snr(receptions["snr"].cast(pl.Float64))
-    return receptions.select(LINE, "run", gateway=gateway, rssi=without(rssi, ~heard | nameless), snr=snr)
+    return receptions.select(
+        LINE,
+        "run",
+        gateway=gateway,
+        rssi=without(rssi, ~heard | nameless),
+        snr=snr,
+        arrival_ns=without(arrival_ns, nameless) if arrival_ns.count() else arrival_ns,
+    )

@@ -13,7 +13,7 @@ from chirpfix.core.messages import Messages, gateway_key
 from chirpfix.core.phrases import listed
 from chirpfix.formats.errors import NoMessages
 from chirpfix.formats.options import ReadOptions
-from chirpfix.formats.signals import NOT_HEARD, are_heard, check_signs, possible_snr
+from chirpfix.formats.signals import NOT_HEARD, are_heard, arrival_times, check_signs, possible_snr
 from chirpfix.formats.tables.columns import Columns, GatewayColumn
 from chirpfix.formats.tables.fields import typed_fields
 from chirpfix.formats.tables.sheet import LINE, Sheet
@@ -52,7 +52,7 @@ def read_wide(sheet: Sheet, columns: Columns, options: ReadOptions) -> tuple[Mes
     readings = _without_floor(readings, len(table) * len(gateways), sheet.source)
     if gateways[0].rssi == roles.get("rssi") and "gateway" not in options.columns:
         _check_one_gateway(sheet, table, set(roles.values()))
-    used = {position for column in gateways for position in (column.rssi, column.snr, column.named_by)}
+    used = {i for column in gateways for i in (column.rssi, column.snr, column.arrival, column.named_by)}
     used |= {roles[role] for role in cells.keys() - unused}
     return _from_gateway_columns(sheet, table, rows, readings, gateways), used
 
@@ -77,7 +77,12 @@ def _no_gateways(sheet: Sheet) -> NoMessages:
 
 def _load(sheet: Sheet, columns: Columns) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
     """The columns with a role, the gateway columns' filled cells in order of line, and unreadable cells."""
-    beside = (i for column in columns.gateways for i in (column.snr, column.named_by) if i is not None)
+    beside = (
+        i
+        for column in columns.gateways
+        for i in (column.snr, column.arrival, column.named_by)
+        if i is not None
+    )
     kept = {*columns.roles.values(), *beside}
     numeric = [
         column.rssi for column in columns.gateways if column.rssi not in kept and _has_numbers(sheet, column)
@@ -219,7 +224,11 @@ def _from_gateway_columns(
     owner = row_of_line[readings[LINE].to_numpy()]
     gateway = readings["column"].to_numpy()
     snr = np.full(len(readings), np.nan)
+    arrival_ns = snr.copy() if any(column.arrival is not None for column in gateways) else None
     for i, column in enumerate(gateways):
+        if arrival_ns is not None and column.arrival is not None:
+            own = np.flatnonzero(gateway == i)
+            arrival_ns[own] = arrival_times(sheet.column(rows, column.arrival)).to_numpy()[owner[own]]
         if column.snr is not None:
             own = np.flatnonzero(gateway == i)
             snr[own] = possible_snr(sheet.column(rows, column.snr).numbers()).to_numpy()[owner[own]]
@@ -235,4 +244,4 @@ def _from_gateway_columns(
             raise ChirpfixError(f"{sheet.source}, line {line}: an RSSI has no gateway beside it.")
         names = heard_by.unique(maintain_order=True).to_list()
         gateway = heard_by.cast(pl.Enum(names)).to_physical().to_numpy()
-    return Messages.assemble(table, names, owner, gateway, readings["rssi"].to_numpy(), snr)
+    return Messages.assemble(table, names, owner, gateway, readings["rssi"].to_numpy(), snr, arrival_ns)

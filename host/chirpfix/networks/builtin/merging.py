@@ -36,6 +36,7 @@ class Copy:
     # As the gateway sent them. They are checked only for the strongest copy.
     frequency_mhz: Any
     data_rate: Any
+    arrival_ns: int | None = None
 
 
 strength: Callable[[Copy], tuple[float, float]] = attrgetter("rssi", "snr")
@@ -153,6 +154,9 @@ class Merger:
         # A gateway near a beacon hears it on other channels too, more weakly.
         if other is None or strength(copy) > strength(other):
             frame.copies[gateway] = copy
+        # Only one of its antennas or demodulators may give a stamp.
+        if other and other.frequency_mhz == copy.frequency_mhz and frame.copies[gateway].arrival_ns is None:
+            frame.copies[gateway].arrival_ns = other.arrival_ns or copy.arrival_ns
         if frame.awaited.pop(gateway, None):
             self._schedule(now, self._deliver_complete)
 

@@ -9,12 +9,13 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Any
 
 import orjson
 
 from chirpfix.core.errors import ChirpfixError
-from chirpfix.core.uplink import gateway_position
+from chirpfix.core.uplink import arrival_time, gateway_position
 from chirpfix.networks.builtin.latency import Latency
 from chirpfix.networks.clock import Clock
 
@@ -67,6 +68,13 @@ def signal_of(packet: Any) -> tuple[Any, Any]:
     if antennas := packet.get("rsig"):
         return max((antenna["rssic"], antenna["lsnr"]) for antenna in antennas)
     return packet["rssi"], packet["lsnr"]
+
+
+def arrival_of(packet: Any) -> int | None:
+    """An `rxpk`'s fine timestamp: with several antennas, that of the strongest which has one."""
+    if stamped := [antenna for antenna in packet.get("rsig") or () if "ftime" in antenna]:
+        packet = max(stamped, key=itemgetter("rssic"))
+    return arrival_time(packet["ftime"]) if "ftime" in packet else None
 
 
 class Forwarders:

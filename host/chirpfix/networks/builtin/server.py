@@ -12,7 +12,7 @@ from chirpfix.networks.builtin.devices import ADDRESS_BITS, DeviceSessions, Live
 from chirpfix.networks.builtin.downlinks import HOUR_S, Scheduler
 from chirpfix.networks.builtin.mac_commands import downlink_commands
 from chirpfix.networks.builtin.merging import MIN_RETRY_S, RX1_DELAY_S, Copy, MergedFrame, Merger, strength
-from chirpfix.networks.builtin.semtech import COUNTER_WRAP, Forwarders, GatewayLink, signal_of
+from chirpfix.networks.builtin.semtech import COUNTER_WRAP, Forwarders, GatewayLink, arrival_of, signal_of
 from chirpfix.networks.clock import Clock
 from chirpfix.networks.ledger import Ledger
 from chirpfix.networks.source import Deliver, Source
@@ -112,7 +112,7 @@ class BuiltinSource(Source):
             return
         if type(counter_us) is not int or not 0 <= counter_us < COUNTER_WRAP:
             raise ValueError
-        copy = Copy(rssi, snr, counter_us, packet["freq"], packet["datr"])
+        copy = Copy(rssi, snr, counter_us, packet["freq"], packet["datr"], arrival_of(packet))
         # Forwarders differ in whether they pad their base64.
         self._merger.add(gateway, str.rstrip(packet["data"], "="), copy)
 
@@ -218,7 +218,14 @@ class BuiltinSource(Source):
             device=reply.session.saved.dev_eui,
             time=merged.time,
             receptions=[
-                Reception(gateway.eui, copy.rssi, copy.snr, *gateway.position)
+                Reception(
+                    gateway.eui,
+                    copy.rssi,
+                    copy.snr,
+                    gateway.position[0],
+                    gateway.position[1],
+                    copy.arrival_ns,
+                )
                 for gateway, copy in merged.copies.items()
             ],
             f_cnt=data.f_cnt,

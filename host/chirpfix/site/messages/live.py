@@ -115,7 +115,9 @@ def _with_new_gateways(
     numbers: dict[str, int],
     drops: Counter[str],
 ) -> bytes:
-    numbered = [(numbers[name], rssi, snr) for name, rssi, snr, *_ in unregistered if name in numbers]
+    numbered = [
+        (numbers[name], rssi, snr) for name, rssi, snr, *_ in unregistered if name in numbers and rssi
+    ]
     drops["too_many_gateways"] += len(unregistered) - len(numbered)
     weakest_first = sorted(unpack(packed) + numbered, key=lambda reading: reading[1])
     return pack({reading[0]: reading for reading in weakest_first}.values())

@@ -44,9 +44,16 @@ flash: $(INSTALLED)
 $(VENV)/micropython-stubs: $(INSTALLED)
 	$(BIN)/pip install --quiet --upgrade --target $@ micropython-esp32-stubs==1.29.0.post1
 
-lint: $(INSTALLED) $(VENV)/micropython-stubs
+# Only `lint` needs Node. A lock file would name a registry, so package.json has exact versions.
+node_modules: package.json
+	npm install --silent --no-package-lock
+	touch $@
+
+lint: $(INSTALLED) $(VENV)/micropython-stubs node_modules
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/mypy --config-file firmware/mypy.ini
 	$(BIN)/lint-imports --no-cache --no-logo
+	node_modules/.bin/biome check --error-on-warnings
+	node_modules/.bin/tsc

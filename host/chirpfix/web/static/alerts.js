@@ -13,7 +13,18 @@ import { zoneEditor } from "./zones.js";
 const PAGE = 30;
 const MAX_LISTED = 990;
 const REFRESH_MS = 1000;
-const TONES = { moved: "idle", zone_entered: "device", zone_left: "warn", battery_low: "warn", away: "bad", back: "good", gateway_down: "bad", gateway_up: "good" };
+/** @type {Record<EventKind, Tone>} */
+const TONES = {
+  moved: "idle",
+  zone_entered: "device",
+  zone_left: "warn",
+  battery_low: "warn",
+  away: "bad",
+  back: "good",
+  gateway_down: "bad",
+  gateway_up: "good",
+};
+/** @type {Record<string, string[]>} */
 const FILTERS = {
   "All but moves": Object.keys(TONES).filter((kind) => kind !== "moved"),
   Zones: ["zone_entered", "zone_left"],
@@ -23,8 +34,13 @@ const FILTERS = {
   Moves: ["moved"],
 };
 
+/** @returns {View} */
 function eventList() {
-  const filter = h("select", { "aria-label": "Kind of event", onchange: update }, Object.keys(FILTERS).map((name) => h("option", name)));
+  const filter = h(
+    "select",
+    { "aria-label": "Kind of event", onchange: update },
+    Object.keys(FILTERS).map((name) => h("option", name)),
+  );
   const [list, none] = [h(".list"), h("p.soft", "Nothing of this kind has happened yet.")];
   let limit = PAGE;
   const more = button("Show older", () => {
@@ -36,11 +52,17 @@ function eventList() {
   function update() {
     events.follow(`${filter.value} ${limit} ${Math.floor(performance.now() / REFRESH_MS)}`);
     const newestFirst = (events.value ?? []).toReversed();
-    const rows = newestFirst.map((event) => ({ tone: TONES[event.kind], title: event.text, detail: moment(event.time), aside: ageOf(event.time) }));
+    const rows = newestFirst.map((event) => ({
+      tone: TONES[event.kind],
+      title: event.text,
+      detail: moment(event.time),
+      aside: ageOf(event.time),
+    }));
+    /** @param {SiteEvent} event */
     const onclick = ({ device, time }) => (device ? () => showHistoryOf(device, time) : undefined);
     fill(list, newestFirst, () => rows.map((row, i) => item({ ...row, onclick: onclick(newestFirst[i]) })));
     // The ages change on their own, and a row must outlive that to take a tap.
-    for (const [i, row] of rows.entries()) list.children[i].lastChild.textContent = row.aside;
+    for (const [i, row] of rows.entries()) list.children[i].lastElementChild?.replaceChildren(row.aside);
     none.hidden = events.value?.length !== 0;
     more.hidden = rows.length < limit || limit >= MAX_LISTED;
   }
@@ -48,11 +70,15 @@ function eventList() {
   return { panel: h("section.stack", { "aria-label": "Events" }, filter, list, none, more), update };
 }
 
+/** @returns {View} */
 export function alerts() {
+  /** @type {Record<string, () => View>} */
   const PARTS = { Events: eventList, Zones: zoneEditor, Rules: rules };
   const [tabs, body] = [h(".row.even"), h(".stack")];
+  /** @type {View & {name: string}} */
   let open;
 
+  /** @param {string} name */
   function choose(name) {
     ground.reset();
     open = { name, ...PARTS[name]() };
@@ -61,12 +87,15 @@ export function alerts() {
   }
 
   function update() {
-    const tab = (name) => h("button", { "aria-pressed": String(name === open.name), onclick: () => switchTo(name) }, name);
+    /** @param {string} name */
+    const tab = (name) =>
+      h("button", { "aria-pressed": String(name === open.name), onclick: () => switchTo(name) }, name);
     fill(tabs, open.name, () => Object.keys(PARTS).map(tab));
     ground.drawSite({ faint: true });
     open.update();
   }
 
+  /** @param {string} name */
   function switchTo(name) {
     choose(name);
     state.onchange();

@@ -4,30 +4,53 @@ import { currentToken } from "./token.js";
 
 export class Unauthorised extends Error {}
 
-/** The token goes into the query, since pictures and event streams cannot set a header. A list repeats its name. */
+/**
+ * The token goes into the query, since pictures and event streams cannot set a header. A list repeats its name.
+ * @param {string} path
+ * @param {Query} query
+ */
 export function address(path, query = {}) {
   const token = currentToken();
   const entries = Object.entries(token ? { ...query, token } : query);
-  return `api/${path}?${new URLSearchParams(entries.flatMap(([name, values]) => [values].flat().map((value) => [name, value])))}`;
+  return `api/${path}?${new URLSearchParams(entries.flatMap(([name, values]) => [values].flat().map((value) => [name, String(value)])))}`;
 }
 
+/**
+ * @param {Method} method
+ * @param {string} path
+ * @param {object} [body]
+ * @param {Query} [query]
+ */
 export async function request(method, path, body, query) {
   const upload = body instanceof Blob;
-  const content = upload ? { body } : body && { body: JSON.stringify(body), headers: { "content-type": "application/json" } };
+  const content = upload
+    ? { body }
+    : body && { body: JSON.stringify(body), headers: { "content-type": "application/json" } };
   let response;
   try {
-    response = await fetch(address(path, query), { method, ...content, signal: AbortSignal.timeout(upload ? 300_000 : 30_000) });
+    response = await fetch(address(path, query), {
+      method,
+      ...content,
+      signal: AbortSignal.timeout(upload ? 300_000 : 30_000),
+    });
   } catch {
     throw new Error("The server cannot be reached.");
   }
   if (response.status === 401) throw new Unauthorised("This needs the site's token.");
   const answer = await response.json().catch(() => null);
+  // The health report comes with the status 503 when something is not working.
   if (response.ok || answer?.ok === false) return answer;
+  /** @type {string} */
   const cause = answer?.detail ?? `The server answered ${response.status}`;
-  throw new Error(cause.replace(/^(the|this|that|there|too|a)\b/, (word) => word[0].toUpperCase() + word.slice(1)));
+  throw new Error(
+    cause.replace(/^(the|this|that|there|too|a)\b/, (word) => word[0].toUpperCase() + word.slice(1)),
+  );
 }
 
-/** It comes with the status 503 when something is not working. */
-export const getHealth = () => get("health");
-
+/**
+ * @template {keyof Routes} Path
+ * @param {Path} path
+ * @param {Query} [query]
+ * @returns {Promise<Routes[Path]>}
+ */
 export const get = (path, query) => request("GET", path, undefined, query);

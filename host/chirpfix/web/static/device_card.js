@@ -12,20 +12,37 @@ const NOT_LOCATED = {
   unheard: "Out of reach of the model's gateways or anchors",
   no_model: "Heard, but there was no model",
 };
-const SOURCES = { gateways: "from the gateways alone", gps: "by GPS" };
+const SOURCES = { survey: "", gateways: "from the gateways alone", gps: "by GPS" };
 
+/** @param {IsoTime} time */
 export const ageOf = (time) => ago(state.now() - Date.parse(time) / 1000);
 
+/** @param {Device} device */
 function position(device) {
   const { status, place, confidence, radius_m: radius, source, last_known: last } = device;
-  if (status !== "located") return [NOT_LOCATED[status], last && `last ${last.place ? `in ${room(last.place)}` : "located"} ${ageOf(last.time)}`];
-  return [place !== room(place ?? "") && place, place && `${percent(confidence)} sure`, radius && `within ${metres(radius)}`, SOURCES[source]];
+  if (status !== "located")
+    return [
+      NOT_LOCATED[status],
+      last && `last ${last.place ? `in ${room(last.place)}` : "located"} ${ageOf(last.time)}`,
+    ];
+  return [
+    place !== room(place ?? "") && place,
+    place && `${percent(confidence ?? 0)} sure`,
+    radius && `within ${metres(radius)}`,
+    source && SOURCES[source],
+  ];
 }
 
-/** The arguments of `item` for a device. */
+/**
+ * A device's row in the list.
+ * @param {Device} device
+ * @returns {Item}
+ */
 export function describe(device) {
   const place = lastKnown(device)?.place;
-  const battery = device.battery_percent != null && `battery ${device.battery_percent}%${device.battery_low ? ", low" : ""}`;
+  const battery =
+    device.battery_percent != null &&
+    `battery ${device.battery_percent}%${device.battery_low ? ", low" : ""}`;
   const present = device.presence === "present";
   return {
     tone: device.battery_low ? "warn" : present && device.status === "located" ? "device" : "idle",
@@ -35,16 +52,23 @@ export function describe(device) {
   };
 }
 
+/** @param {Device} device */
 export function deviceCard({ id, device: name, zones }) {
   const path = `devices/${encodeURIComponent(id)}`;
 
   function rename() {
     const input = h("input", { value: name, required: true, maxLength: 200, autocomplete: "off" });
-    const advice = h("small", "Do this too when it moves to another thing. Its earlier stays go on showing the old name.");
-    ask(`Rename ${name}`, [field("Name", input), advice], { Save: () => change("PATCH", path, { name: input.value }) });
+    const advice = h(
+      "small",
+      "Do this too when it moves to another thing. Its earlier stays go on showing the old name.",
+    );
+    ask(`Rename ${name}`, [field("Name", input), advice], {
+      Save: () => change("PATCH", path, { name: input.value }),
+    });
   }
 
   function homeAssistant() {
+    /** @param {boolean} shown */
     const choose = (shown) => () => request("PATCH", path, { home_assistant: shown });
     ask(`${name} in Home Assistant`, null, { "Show it there": choose(true), "Hide it there": choose(false) });
   }
@@ -53,7 +77,11 @@ export function deviceCard({ id, device: name, zones }) {
     ".card",
     h("h2", name),
     h("small", [id !== name && id, zones.length > 0 && `In ${zones.join(", ")}`].filter(Boolean).join(" · ")),
-    h(".row.even", button("History", () => showHistoryOf(name)), !state.readOnly && button("Rename", rename)),
+    h(
+      ".row.even",
+      button("History", () => showHistoryOf(name)),
+      !state.readOnly && button("Rename", rename),
+    ),
     !state.readOnly && state.access.home_assistant && button("Home Assistant…", homeAssistant),
   );
 }

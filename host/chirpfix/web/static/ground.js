@@ -1,19 +1,28 @@
 // The map: a floor's plan in metres, or the world in degrees, with the site's places and gateways.
 
 import { address } from "./api.js";
-import { fill, h } from "./dom.js";
+import { element, fill, h } from "./dom.js";
 import { state } from "./state.js";
 import { shortPath } from "./words.js";
+
+/**
+ * @typedef {object} SiteStyle
+ * @property {Record<string, Tone>} [tones] The colours of places, by their paths.
+ * @property {string} [current] The path of the place that stands out.
+ * @property {string[]} [down] The names of gateways that are down.
+ * @property {boolean} [faint] Leaves everything in the back.
+ * @property {(place: Place) => void} [onplace]
+ * @property {(gateway: Gateway) => void} [ongateway]
+ */
 
 export const WORLD = "world";
 const GRID = "grid"; // for metres without a plan
 export const UNSCALED_WIDTH_M = 50;
 const MAX_LABELS = 80;
 const RETRY_PLAN_MS = 3000;
-const WHOLE_WORLD = [[-55, -130], [65, 150]];
+const WHOLE_WORLD = L.latLngBounds([-55, -130], [65, 150]);
 const STREETS = "https://tile.openstreetmap.org/{z}/{x}/{y}.png";
 
-const element = (id) => document.getElementById(id);
 const streets = L.tileLayer(STREETS, {
   maxZoom: 21,
   maxNativeZoom: 19,
@@ -21,6 +30,10 @@ const streets = L.tileLayer(STREETS, {
   attribution: '© <a href="https://www.openstreetmap.org/copyright">OpenStreetMap</a> contributors',
 });
 const fixtures = L.layerGroup();
+/**
+ * What is on the map, so that it is drawn only once. `fit` shows all of `bounds`.
+ * @type {{ground?: string, fixtures?: string, bounds?: L.LatLngBounds | null, planFails?: boolean, fit?: () => void}}
+ */
 let drawn = {};
 let tilesFail = false;
 streets.on("tileerror tileload", (event) => {
@@ -28,24 +41,38 @@ streets.on("tileerror tileload", (event) => {
   explainBlank();
 });
 
+/** @param {Tone} tone */
 export const colour = (tone) => getComputedStyle(document.documentElement).getPropertyValue(`--${tone}`);
 
-/** Leaflet takes a string for HTML, so names go in as elements. */
+/**
+ * Leaflet takes a string for HTML, so names go in as elements.
+ * @param {L.Layer} marker
+ * @param {string} text
+ * @param {L.TooltipOptions} options
+ */
 export function label(marker, text, options = {}) {
-  return marker.bindTooltip(h("span", text), { permanent: true, direction: "bottom", offset: [0, 7], opacity: 1, ...options });
+  return marker.bindTooltip(h("span", text), {
+    permanent: true,
+    direction: "bottom",
+    offset: [0, 7],
+    opacity: 1,
+    ...options,
+  });
 }
 
 export const ground = {
-  map: null,
-  floor: null,
+  /** `update` makes it before any view is shown. */
+  map: /** @type {L.Map} */ (/** @type {unknown} */ (null)),
+  /** A plan's number, WORLD or GRID. */
+  floor: /** @type {string | null} */ (null),
   chosen: sessionStorage.getItem("floor"),
   /** For the open view's own markers. */
   layer: L.layerGroup(),
   /** Counts the maps made, since another floor needs a new one. */
   generation: 0,
   /** Further things that say where the site is, such as devices. */
-  others: [],
-  ontap: null,
+  others: /** @type {Spot[]} */ ([]),
+  ontap: /** @type {((point: L.LatLng) => void) | null} */ (null),
 
   get plan() {
     return state.site.plans.find((plan) => String(plan.number) === this.floor);
@@ -54,39 +81,70 @@ export const ground = {
   reset() {
     this.layer.clearLayers();
     fixtures.clearLayers();
-    drawn.fixtures = this.ontap = null;
+    delete drawn.fixtures;
+    this.ontap = null;
     this.others = [];
     this.prompt("");
   },
 
+  /** @param {string} text */
   prompt(text) {
     Object.assign(element("prompt"), { textContent: text, hidden: !text });
   },
 
+  /** @param {string | number | null} floor */
   choose(floor) {
     if (!floor) return;
-    sessionStorage.setItem("floor", (this.chosen = String(floor)));
+    this.chosen = String(floor);
+    sessionStorage.setItem("floor", this.chosen);
     state.onchange();
   },
 
-  /** Tiles are fetched only after this: they tell their server what is looked at. */
+  /**
+   * Tiles are fetched only after this: they tell their server what is looked at.
+   * @param {boolean} wanted
+   */
   showStreets(wanted) {
     localStorage.setItem("streets", wanted ? "yes" : "");
     this.choose(WORLD);
   },
 
+  /** @param {Spot} thing */
   floorOf(thing) {
     if (thing.x != null) return String((thing.plan ?? state.site.plans[0]?.number) || GRID);
     return thing.latitude != null ? WORLD : null;
   },
 
-  /** Where a thing is on the floor that is shown, or null. */
+  /**
+   * Where a thing is on the floor that is shown, or null.
+   * @param {Spot} thing
+   * @returns {Point | null}
+   */
   point(thing) {
-    if (this.floor === WORLD) return thing.latitude != null ? [thing.latitude, thing.longitude] : null;
-    return this.floor && this.floorOf(thing) === this.floor ? [thing.y, thing.x] : null;
+    const world = this.floor === WORLD;
+    const [north, east] = world ? [thing.latitude, thing.longitude] : [thing.y, thing.x];
+    return north != null && east != null && (world || this.floorOf(thing) === this.floor)
+      ? [north, east]
+      : null;
   },
 
-  /** A point of the map as the server takes it. */
+  /**
+   * The things that are on the floor that is shown, each with its point.
+   * @template {Spot} Thing
+   * @param {Thing[]} things
+   */
+  onFloor(things) {
+    return things.flatMap((thing) => {
+      const point = this.point(thing);
+      return point ? [{ thing, point }] : [];
+    });
+  },
+
+  /**
+   * A point of the map as the server takes it.
+   * @param {L.LatLng} point
+   * @returns {Spot}
+   */
   spot(point) {
     if (this.floor === WORLD) return { latitude: point.lat, longitude: point.wrap().lng };
     return { x: point.lng, y: point.lat, plan: this.floor === GRID ? undefined : Number(this.floor) };
@@ -96,11 +154,14 @@ export const ground = {
     const floors = new Map(state.site.plans.map((plan) => [String(plan.number), plan.name]));
     const things = [...state.site.places, ...state.site.gateways, ...this.others];
     const used = new Set(things.map((thing) => this.floorOf(thing)));
-    for (const [number, name] of Object.entries(state.site.removed_plans)) if (used.has(number)) floors.set(number, `${name} (no plan)`);
+    for (const [number, name] of Object.entries(state.site.removed_plans))
+      if (used.has(number)) floors.set(number, `${name} (no plan)`);
     if (used.has(GRID)) floors.set(GRID, "No plan");
     if (used.has(WORLD) || this.chosen === WORLD) floors.set(WORLD, "Outdoors");
-    this.floor = floors.has(this.chosen) ? this.chosen : ([...floors.keys()][0] ?? null);
-    fill(element("floor"), [...floors], () => [...floors].map(([value, name]) => h("option", { value }, name)));
+    this.floor = this.chosen && floors.has(this.chosen) ? this.chosen : ([...floors.keys()][0] ?? null);
+    fill(element("floor"), [...floors], () =>
+      [...floors].map(([value, name]) => h("option", { value }, name)),
+    );
     Object.assign(element("floor"), { value: this.floor, hidden: !floors.size });
     element("ground").classList.toggle("empty", !floors.size);
 
@@ -109,24 +170,33 @@ export const ground = {
       drawn = { ground: key };
       makeMap(things);
     }
-    if (!drawn.bounds && (drawn.bounds = boundsOf(things))) drawn.fit();
+    if (!drawn.bounds) {
+      drawn.bounds = boundsOf(things);
+      if (drawn.bounds) drawn.fit?.();
+    }
     const tiled = this.floor === WORLD && Boolean(localStorage.getItem("streets"));
     if (tiled !== this.map.hasLayer(streets)) tiled ? streets.addTo(this.map) : streets.remove();
-    const toggle = { textContent: tiled ? "Hide streets" : "Show streets (from the internet)", hidden: this.floor !== WORLD };
+    const toggle = {
+      textContent: tiled ? "Hide streets" : "Show streets (from the internet)",
+      hidden: this.floor !== WORLD,
+    };
     Object.assign(element("streets"), toggle, { onclick: () => this.showStreets(!tiled) });
     explainBlank();
   },
 
-  /** Draw places and gateways. `tones` colours places by their paths, and `faint` leaves them in the back. */
+  /**
+   * Draw places and gateways.
+   * @param {SiteStyle} style
+   */
   drawSite({ tones = {}, current, down = [], faint, onplace, ongateway } = {}) {
-    const [places, gateways] = [state.site.places, state.site.gateways].map((things) => things.filter((thing) => this.point(thing)));
+    const [places, gateways] = [this.onFloor(state.site.places), this.onFloor(state.site.gateways)];
     const key = JSON.stringify([places, gateways, tones, current, down]);
     if (drawn.fixtures === key) return;
     drawn.fixtures = key;
     fixtures.clearLayers();
-    for (const place of places) {
+    for (const { thing: place, point } of places) {
       const chosen = place.path === current;
-      const marker = L.circleMarker(this.point(place), {
+      const marker = L.circleMarker(point, {
         radius: faint ? 3 : chosen ? 11 : 8,
         color: chosen ? colour("ink") : "#fff",
         weight: faint ? 0 : chosen ? 3 : 2,
@@ -136,11 +206,14 @@ export const ground = {
         bubblingMouseEvents: false,
       });
       if (!faint && (chosen || places.length <= MAX_LABELS)) label(marker, shortPath(place.path));
-      marker.on("click", () => onplace(place)).addTo(fixtures);
+      marker.on("click", () => onplace?.(place)).addTo(fixtures);
     }
-    for (const gateway of gateways) {
-      const icon = L.divIcon({ className: down.includes(gateway.name) ? "gateway down" : "gateway", iconSize: [16, 16] });
-      const marker = L.marker(this.point(gateway), { icon, title: gateway.name });
+    for (const { thing: gateway, point } of gateways) {
+      const icon = L.divIcon({
+        className: down.includes(gateway.name) ? "gateway down" : "gateway",
+        iconSize: [16, 16],
+      });
+      const marker = L.marker(point, { icon, title: gateway.name });
       if (gateways.length <= MAX_LABELS) label(marker, gateway.name, { className: faint ? "faint" : "" });
       marker.on("click", () => ongateway?.(gateway)).addTo(fixtures);
     }
@@ -157,26 +230,34 @@ function explainBlank() {
   Object.assign(element("notice"), { textContent: text, hidden: !text });
 }
 
+/** @param {Spot[]} things */
 function boundsOf(things) {
-  const points = things.map((thing) => ground.point(thing)).filter(Boolean);
+  const points = ground.onFloor(things).map(({ point }) => point);
   return points.length ? L.latLngBounds(points).pad(0.1) : null;
 }
 
+/**
+ * @param {L.Map} map
+ * @param {Plan} plan
+ */
 function addPlan(map, plan) {
   const width = plan.width_m ?? UNSCALED_WIDTH_M;
-  const bounds = [[plan.y, plan.x], [plan.y + width * plan.aspect, plan.x + width]];
+  const bounds = L.latLngBounds([plan.y, plan.x], [plan.y + width * plan.aspect, plan.x + width]);
+  /** @param {string} attempt */
   const url = (attempt) => address(`plans/${plan.number}/image`, { v: plan.digest + attempt });
   const image = L.imageOverlay(url(""), bounds, { pane: "tilePane" });
   image.on("load error", ({ type }) => {
     if (ground.map !== map) return;
     drawn.planFails = type === "error";
-    if (drawn.planFails) setTimeout(() => ground.map === map && image.setUrl(url(`-${Date.now()}`)), RETRY_PLAN_MS);
+    if (drawn.planFails)
+      setTimeout(() => ground.map === map && image.setUrl(url(`-${Date.now()}`)), RETRY_PLAN_MS);
     explainBlank();
   });
   image.addTo(map);
   return bounds;
 }
 
+/** @param {Spot[]} things */
 function makeMap(things) {
   fixtures.clearLayers();
   ground.layer.clearLayers();
@@ -195,19 +276,24 @@ function makeMap(things) {
   });
   map.attributionControl?.setPrefix(false);
   if (matchMedia("(pointer: fine)").matches) L.control.zoom({ position: "topright" }).addTo(map);
-  if (ground.floor && (!ground.plan || ground.plan.width_m)) L.control.scale({ imperial: false, position: "bottomright" }).addTo(map);
+  if (ground.floor && (!ground.plan || ground.plan.width_m))
+    L.control.scale({ imperial: false, position: "bottomright" }).addTo(map);
 
   drawn.bounds = ground.plan ? addPlan(map, ground.plan) : boundsOf(things);
 
   // The map keeps fitting its frame until something else moves it.
-  let fitted;
+  let fitted = "";
   const view = () => `${map.getPixelBounds().min} ${map.getZoom()}`;
   drawn.fit = () => {
     if (!element("map").clientHeight) return;
     const untouched = !fitted || fitted === view();
     map.invalidateSize();
     if (!untouched) return;
-    map.fitBounds(drawn.bounds ?? WHOLE_WORLD, { padding: [12, 12], maxZoom: world ? 18 : 7, animate: false });
+    map.fitBounds(drawn.bounds ?? WHOLE_WORLD, {
+      padding: [12, 12],
+      maxZoom: world ? 18 : 7,
+      animate: false,
+    });
     fitted = view();
   };
   map.setView([0, 0], 1);
@@ -222,4 +308,4 @@ function makeMap(things) {
 }
 
 new ResizeObserver(() => drawn.fit?.()).observe(element("map"));
-element("floor").onchange = (event) => ground.choose(event.target.value);
+element("floor").onchange = (event) => ground.choose(/** @type {HTMLSelectElement} */ (event.target).value);

@@ -3,7 +3,7 @@
 import { get, request } from "./api.js";
 import { formatCoordinates } from "./coordinates.js";
 import { whereIs } from "./devices.js";
-import { ask, button, field, fill, h, item, options } from "./dom.js";
+import { asError, ask, button, field, fill, h, item, options } from "./dom.js";
 import { colour, ground, label, WORLD } from "./ground.js";
 import { fetched, state } from "./state.js";
 import { branches, byName, count, duration, hourAndMinute, localTime, moment } from "./words.js";
@@ -14,56 +14,97 @@ const MAX_SUGGESTED = 1000;
 const REFRESH_S = 10;
 const TIMELINE_COLOURS = 6;
 
-// What was last looked at, so that it is still there after a visit to another view.
-const wanted = { mode: "device", device: "", day: null, place: "", time: null };
+/** @typedef {{name: string, day: string, stays: Stay[], path: Position[], error?: string}} Day */
 
+// What was last looked at, so that it is still there after a visit to another view.
+const wanted = { mode: "device", device: "", day: "", place: "", time: "" };
+
+/**
+ * @param {string} device
+ * @param {IsoTime} [time]
+ */
 export function showHistoryOf(device, time) {
-  Object.assign(wanted, { mode: "device", device, day: time ? localTime(time).slice(0, 10) : null });
+  Object.assign(wanted, { mode: "device", device, day: time ? localTime(time).slice(0, 10) : "" });
   location.hash = "#history";
 }
 
 const nowMs = () => state.now() * 1000;
+/** @param {Stay} stay */
 const whereWas = (stay) => stay.place ?? formatCoordinates(stay);
 
-/** "09:10 to 14:32". An end that is not on `day` has its date too. */
+/**
+ * "09:10 to 14:32". An end that is not on `day` has its date too.
+ * @param {Stay} stay
+ * @param {string} day
+ */
 function period(stay, day) {
+  /** @param {IsoTime} time */
   const text = (time) => (localTime(time).startsWith(day) ? hourAndMinute(time) : moment(time));
   return stay.end ? `${text(stay.start)} to ${text(stay.end)}` : `since ${text(stay.start)}`;
 }
 
+/**
+ * @param {Stay} stay
+ * @param {string} title
+ * @param {string} day
+ * @param {() => void} onclick
+ */
 function stayRow(stay, title, day, onclick) {
   const seconds = ((stay.end ? Date.parse(stay.end) : nowMs()) - Date.parse(stay.start)) / 1000;
-  const detail = [period(stay, day), stay.former_name && `then named ${stay.former_name}`].filter(Boolean).join(" · ");
+  const detail = [period(stay, day), stay.former_name && `then named ${stay.former_name}`]
+    .filter(Boolean)
+    .join(" · ");
   return item({ title, detail, aside: duration(seconds), onclick });
 }
 
-/** Midnight to midnight in this browser's time zone. */
+/**
+ * Midnight to midnight in this browser's time zone.
+ * @param {string} day
+ */
 function boundsOf(day) {
   const [start, end] = [new Date(`${day}T00:00`), new Date(`${day}T00:00`)];
   end.setDate(end.getDate() + 1);
-  return [start, end];
+  return [start.getTime(), end.getTime()];
 }
 
+/**
+ * @param {Stay[]} stays
+ * @param {string} day
+ */
 function timeline(stays, day) {
   const [start, end] = boundsOf(day);
+  /** @param {number} ms */
   const share = (ms) => 100 * Math.min(Math.max((ms - start) / (end - start), 0), 1);
   const places = [...new Set(stays.map(whereWas))];
   const bars = stays.map((stay) => {
     const [left, right] = [share(Date.parse(stay.start)), share(stay.end ? Date.parse(stay.end) : nowMs())];
-    const bar = h(`span.shade-${places.indexOf(whereWas(stay)) % TIMELINE_COLOURS}`, { title: `${whereWas(stay)}, ${period(stay, day)}` });
+    const bar = h(`span.shade-${places.indexOf(whereWas(stay)) % TIMELINE_COLOURS}`, {
+      title: `${whereWas(stay)}, ${period(stay, day)}`,
+    });
     Object.assign(bar.style, { left: `${left}%`, width: `${right - left}%` });
     return bar;
   });
-  return h("figure", h(".timeline", bars), h("figcaption.hours", [0, 6, 12, 18, 24].map((hour) => h("small", `${hour} h`))));
+  return h(
+    "figure",
+    h(".timeline", bars),
+    h(
+      "figcaption.hours",
+      [0, 6, 12, 18, 24].map((hour) => h("small", `${hour} h`)),
+    ),
+  );
 }
 
-/** The path is broken where the device was on another floor. Each spot is labelled with its stays' numbers. */
+/**
+ * The path is broken where the device was on another floor. Each spot is labelled with its stays' numbers.
+ * @param {Pick<Day, "stays" | "path">} day
+ */
 function drawDay({ stays, path }) {
+  /** @type {Point[][]} */
   const lines = [[]];
   for (const position of path.filter((each) => each.status === "located")) {
     const point = ground.point(whereIs(position));
-    if (point) lines.at(-1).push(point);
-    else if (lines.at(-1).length) lines.push([]);
+    if (point) lines.at(-1)?.push(point);
+    else if (lines.at(-1)?.length) lines.push([]);
   }
   const style = { color: colour("device"), interactive: false };
   ground.layer.clearLayers();
@@ -76,136 +117,223 @@ function drawDay({ stays, path }) {
   for (const { point, numbers } of spots.values()) {
     if (!point) continue;
     const dot = L.circleMarker(point, { ...style, radius: 6, fillOpacity: 1 });
-    label(dot, numbers.join(", "), { className: "device", direction: "top", offset: [0, -8] }).addTo(ground.layer);
+    label(dot, numbers.join(", "), { className: "device", direction: "top", offset: [0, -8] }).addTo(
+      ground.layer,
+    );
   }
   return line.getBounds();
 }
 
+/** @returns {View} */
 function deviceDay() {
   const today = () => localTime(nowMs()).slice(0, 10);
-  const device = h("input", { value: wanted.device, list: "devices", autocomplete: "off", autocapitalize: "none", oninput: update });
-  const date = h("input", { type: "date", value: wanted.day ?? today(), required: true, oninput: update });
+  const device = h("input", {
+    value: wanted.device,
+    list: "devices",
+    autocomplete: "off",
+    autocapitalize: "none",
+    oninput: update,
+  });
+  const date = h("input", { type: "date", value: wanted.day || today(), required: true, oninput: update });
   const [suggestions, result] = [h("datalist", { id: "devices" }), h(".stack")];
+  /**
+   * @param {string} text
+   * @param {string} name
+   * @param {number} days
+   */
   const step = (text, name, days) => h("button", { "aria-label": name, onclick: () => shift(days) }, text);
   const days = h(".row.days", step("‹", "Day before", -1), field("Day", date), step("›", "Day after", 1));
   const found = fetched(load, null);
-  let [drawn, framed] = [null, null];
+  let [drawn, framed] = ["", ""];
 
+  /** @param {number} days */
   function shift(days) {
     date.stepUp(days);
     update();
   }
 
+  /** @returns {Promise<Day | null>} */
   async function load() {
     const { device: name, day } = wanted;
     if (!name || !day) return null;
-    const [after, before] = boundsOf(day).map((time) => time.toISOString());
-    const [route, query] = [`devices/${encodeURIComponent(name)}`, { after, before, limit: MAX_ROWS }];
+    const [after, before] = boundsOf(day).map((time) => new Date(time).toISOString());
+    const [id, query] = [encodeURIComponent(name), { after, before, limit: MAX_ROWS }];
     try {
-      const [stays, path] = await Promise.all([get(`${route}/stays`, query), get(`${route}/history`, { ...query, smooth: true })]);
+      const [stays, path] = await Promise.all([
+        get(`devices/${id}/stays`, query),
+        get(`devices/${id}/history`, { ...query, smooth: true }),
+      ]);
       ground.others = [...stays, ...path.map(whereIs)];
       return { name, day, stays, path };
     } catch (fault) {
-      return { name, day, error: fault.message, stays: [], path: [] };
+      return { name, day, error: asError(fault).message, stays: [], path: [] };
     }
   }
 
+  /** @param {Stay} stay */
   function focus(stay) {
     ground.choose(ground.floorOf(stay));
-    if (ground.point(stay)) ground.map.panInside(ground.point(stay), { padding: [40, 40] });
+    const point = ground.point(stay);
+    if (point) ground.map.panInside(point, { padding: [40, 40] });
   }
 
+  /** @param {Day} day */
   function describe({ name, day, stays, path, error }) {
     if (error) return h("p.soft", error);
-    if (!stays.length) return h("p.soft", path.length ? `${name} sent ${count(path.length, "message")} that day, but has no stay.` : `${name} was not heard that day.`);
-    const rows = stays.slice(0, MAX_LISTED).map((stay, i) => stayRow(stay, `${i + 1}. ${whereWas(stay)}`, day, () => focus(stay)));
+    if (!stays.length)
+      return h(
+        "p.soft",
+        path.length
+          ? `${name} sent ${count(path.length, "message")} that day, but has no stay.`
+          : `${name} was not heard that day.`,
+      );
+    const rows = stays
+      .slice(0, MAX_LISTED)
+      .map((stay, i) => stayRow(stay, `${i + 1}. ${whereWas(stay)}`, day, () => focus(stay)));
     return [timeline(stays, day), h("h3", count(stays.length, "stay")), h(".list", rows)];
   }
 
   function update() {
     Object.assign(wanted, { device: device.value.trim(), day: date.value });
     const typed = wanted.device.toLowerCase();
-    const names = state.site.devices.map((each) => each.name).filter((name) => name.toLowerCase().includes(typed));
+    const names = state.site.devices
+      .map((each) => each.name)
+      .filter((name) => name.toLowerCase().includes(typed));
     fill(suggestions, [typed, names.length], () => options(names.slice(0, MAX_SUGGESTED).sort(byName)));
-    found.follow(JSON.stringify([wanted.device, wanted.day, state.version, relocation.value.running, Math.floor(state.now() / REFRESH_S)]));
+    found.follow(
+      JSON.stringify([
+        wanted.device,
+        wanted.day,
+        state.version,
+        relocation.value.running,
+        Math.floor(state.now() / REFRESH_S),
+      ]),
+    );
     const shown = found.value;
     const minute = Math.floor(state.now() / 60);
-    const prompt = wanted.device && wanted.day ? "Loading…" : "Choose a device and a day to see where it was.";
-    fill(result, [shown && { ...shown, path: shown.path.length }, minute, prompt], () => (shown ? describe(shown) : h("p.soft", prompt)));
+    const prompt =
+      wanted.device && wanted.day ? "Loading…" : "Choose a device and a day to see where it was.";
+    fill(result, [shown && { ...shown, path: shown.path.length }, minute, prompt], () =>
+      shown ? describe(shown) : h("p.soft", prompt),
+    );
 
     const [subject, key] = [`${shown?.name} ${shown?.day}`, `${found.loads} ${ground.generation}`];
     const floors = (shown ? ground.others : []).map((at) => ground.floorOf(at)).filter(Boolean);
-    if (framed !== subject && floors.length && !floors.includes(ground.floor)) return ground.choose(floors[0]);
+    if (framed !== subject && floors.length && !floors.includes(ground.floor))
+      return ground.choose(floors[0]);
     if (drawn === key) return;
     drawn = key;
     const bounds = drawDay(shown ?? { stays: [], path: [] });
-    if (framed !== subject && ground.floor === WORLD && bounds.isValid()) ground.map.fitBounds(bounds.pad(0.1), { maxZoom: 17, animate: false });
+    if (framed !== subject && ground.floor === WORLD && bounds.isValid())
+      ground.map.fitBounds(bounds.pad(0.1), { maxZoom: 17, animate: false });
     framed = subject;
   }
 
   return { panel: h(".stack", field("Device", device), suggestions, days, result), update };
 }
 
+/** @returns {View} */
 function placeOccupants() {
   const place = h("select", { onchange: update });
-  const time = h("input", { type: "datetime-local", value: wanted.time ?? localTime(nowMs()), required: true, oninput: update });
+  const time = h("input", {
+    type: "datetime-local",
+    value: wanted.time || localTime(nowMs()),
+    required: true,
+    oninput: update,
+  });
   const result = h(".stack");
   const found = fetched(async () => {
     if (!wanted.place || !wanted.time) return null;
     const at = new Date(wanted.time); // the whole minute counts
-    return get("stays", { place: wanted.place, at: at.toISOString(), until: new Date(+at + 59_999).toISOString() });
+    return get("stays", {
+      place: wanted.place,
+      at: at.toISOString(),
+      until: new Date(+at + 59_999).toISOString(),
+    });
   }, null);
 
+  /** @param {Stay} stay */
   function show(stay) {
     Object.assign(wanted, { mode: "device", device: stay.device, day: wanted.time.slice(0, 10) });
     state.onchange();
   }
 
   function update() {
-    const paths = branches(state.site.places.map((each) => each.path), { points: false });
-    fill(place, paths, () => paths.map((path) => h("option", { value: path, selected: path === wanted.place }, path)));
+    const paths = branches(
+      state.site.places.map((each) => each.path),
+      { points: false },
+    );
+    fill(place, paths, () =>
+      paths.map((path) => h("option", { value: path, selected: path === wanted.place }, path)),
+    );
     Object.assign(wanted, { place: place.value, time: time.value });
     found.follow(JSON.stringify([wanted.place, wanted.time, state.version, relocation.value.running]));
     const stays = found.value?.toSorted((a, b) => byName(a.device, b.device));
-    fill(result, [stays], () => stays && [
-      h("h3", count(new Set(stays.map((stay) => stay.device)).size, "device")),
-      h(".list", stays.slice(0, MAX_LISTED).map((stay) => stayRow(stay, `${stay.device} · ${stay.place}`, wanted.time.slice(0, 10), () => show(stay)))),
-    ]);
+    fill(
+      result,
+      [stays],
+      () =>
+        stays && [
+          h("h3", count(new Set(stays.map((stay) => stay.device)).size, "device")),
+          h(
+            ".list",
+            stays
+              .slice(0, MAX_LISTED)
+              .map((stay) =>
+                stayRow(stay, `${stay.device} · ${stay.place}`, wanted.time.slice(0, 10), () => show(stay)),
+              ),
+          ),
+        ],
+    );
   }
 
   return { panel: h(".stack", field("Place", place), field("Time", time), result), update };
 }
 
-const relocation = fetched(() => get("relocation"), { running: false });
+const relocation = fetched(() => get("relocation"), { running: false, done: 0, total: 0, error: null });
 
+/** @returns {View} */
 export function deviceHistory() {
+  /** @type {Record<string, [caption: string, open: () => View]>} */
   const MODES = { device: ["A device's day", deviceDay], place: ["Who was there", placeOccupants] };
   const [tabs, body, footer] = [h(".row.even"), h(".stack"), h(".stack")];
-  let open = {};
-  wanted.time = null;
+  /** @type {(View & {mode: string}) | undefined} */
+  let open;
+  wanted.time = "";
 
   function relocate() {
-    const text = "All stored uplinks are located again with the model in use, and their stays are replaced. Past events stay as they are.";
+    const text =
+      "All stored uplinks are located again with the model in use, and their stays are replaced. Past events stay as they are.";
     ask("Locate the past again?", h("p", text), { Start: () => request("POST", "relocation") });
   }
 
+  /** @param {string} mode */
   function choose(mode) {
     wanted.mode = mode;
     update();
   }
 
   function update() {
-    if (open.mode !== wanted.mode) {
+    if (open?.mode !== wanted.mode) {
       ground.layer.clearLayers();
       open = { mode: wanted.mode, ...MODES[wanted.mode][1]() };
       body.replaceChildren(open.panel);
     }
-    const tab = ([mode, [text]]) => h("button", { "aria-pressed": String(mode === open.mode), onclick: () => choose(mode) }, text);
-    fill(tabs, open.mode, () => Object.entries(MODES).map(tab));
+    /** @param {string} mode */
+    const tab = (mode) =>
+      h(
+        "button",
+        { "aria-pressed": String(mode === wanted.mode), onclick: () => choose(mode) },
+        MODES[mode][0],
+      );
+    fill(tabs, open.mode, () => Object.keys(MODES).map(tab));
     relocation.follow(Math.floor(performance.now() / 1000));
     const { running, done, total, error } = relocation.value;
     fill(footer, relocation.value, () => [
-      running && [h("small", `Locating the past again: ${done} of ${count(total, "device")}`), h("progress", { max: total, value: done })],
+      running && [
+        h("small", `Locating the past again: ${done} of ${count(total, "device")}`),
+        h("progress", { max: total, value: done }),
+      ],
       error && h("p.error", `The past could not be located again: ${error}`),
       !running && !state.readOnly && button("Locate the past again…", relocate),
     ]);

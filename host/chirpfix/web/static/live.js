@@ -1,6 +1,6 @@
 // The Live view: finding a device, where each one is, and how the gateways are.
 
-import { address, getHealth } from "./api.js";
+import { address, get } from "./api.js";
 import { ageOf, describe, deviceCard } from "./device_card.js";
 import { deviceMarkers, lastKnown, whereIs } from "./devices.js";
 import { fill, h, item } from "./dom.js";
@@ -15,6 +15,7 @@ const REDRAW_MS = 500;
 const FIRST_DRAW_MS = 100;
 const SCREEN_MS = 500;
 const HEALTH_MS = 2000;
+/** @type {Record<string, (device: Device) => boolean>} */
 const STATES = {
   "Any state": () => true,
   Present: (device) => device.presence === "present",
@@ -24,20 +25,45 @@ const STATES = {
   "Not located": (device) => device.status !== "located",
 };
 
+/** @returns {View} */
 export function live() {
+  /** @type {Map<string, Device>} */
   const devices = new Map();
-  const health = fetched(getHealth, { gateways: [], warnings: {}, refused_devices: [] });
+  const health = fetched(() => get("health"), { gateways: [], warnings: {}, refused_devices: [] });
   const outlines = zoneOutlines();
-  const search = h("input", { type: "search", placeholder: "Find a device or room", "aria-label": "Find a device", oninput: update });
-  const stateFilter = h("select", { "aria-label": "State", onchange: update }, Object.keys(STATES).map((name) => h("option", name)));
+  const search = h("input", {
+    type: "search",
+    placeholder: "Find a device or room",
+    "aria-label": "Find a device",
+    oninput: update,
+  });
+  const stateFilter = h(
+    "select",
+    { "aria-label": "State", onchange: update },
+    Object.keys(STATES).map((name) => h("option", name)),
+  );
   const zoneFilter = h("select", { "aria-label": "Zone", onchange: update });
   const filters = h(".stack", search, h(".row.even", stateFilter, zoneFilter));
-  const [notes, card, heading, list, gateways] = [h(".stack"), h(".stack"), h("h3"), h(".list.devices"), h(".stack")];
+  const [notes, card, heading, list, gateways] = [
+    h(".stack"),
+    h(".stack"),
+    h("h3"),
+    h(".list.devices"),
+    h(".stack"),
+  ];
   const panel = h(".stack", notes, state.site.screens.map(screen), card, filters, heading, list, gateways);
   const draw = deviceMarkers(pick);
   const rows = new Map();
-  let chosen, stream, timer, wasCutOff, drawnSite;
+  /** @type {string | null} */
+  let chosen = null;
+  /** @type {EventSource | undefined} */
+  let stream;
+  /** @type {Site | undefined} */
+  let drawnSite;
+  /** @type {string[] | null} */
   let order = null; // the ids by name, until a device comes, goes or is renamed
+  let timer = 0;
+  let wasCutOff = false;
 
   function listen() {
     stream?.close();
@@ -47,31 +73,37 @@ export function live() {
       order = null;
     };
     stream.onmessage = (event) => {
+      /** @type {Device} */
       const device = JSON.parse(event.data);
       if (device.presence === "removed" || devices.get(device.id)?.device !== device.device) order = null;
       if (device.presence === "removed") devices.delete(device.id);
       else devices.set(device.id, device);
-      timer ??= setTimeout(redraw, order ? REDRAW_MS : FIRST_DRAW_MS);
+      timer ||= setTimeout(redraw, order ? REDRAW_MS : FIRST_DRAW_MS);
     };
   }
 
   function redraw() {
-    timer = null;
+    timer = 0;
     drawnSite = state.site;
     ground.others = [...devices.values()].map((device) => whereIs(lastKnown(device)));
     state.onchange();
   }
 
+  /** @param {string} id */
   function pick(id) {
     chosen = id === chosen ? null : id;
     const at = whereIs(lastKnown(devices.get(id)));
     ground.choose(ground.floorOf(at));
-    if (chosen && ground.point(at)) ground.map.panInside(ground.point(at), { padding: [40, 40] });
+    const point = ground.point(at);
+    if (chosen && point) ground.map.panInside(point, { padding: [40, 40] });
     update();
     if (chosen) card.scrollIntoView({ block: "nearest" });
   }
 
-  /** A device keeps its row, so that a tap survives the next uplink. */
+  /**
+   * A device keeps its row, so that a tap survives the next uplink.
+   * @param {Device} device
+   */
   function row(device) {
     if (!rows.has(device.id)) rows.set(device.id, h("button.item", { onclick: () => pick(device.id) }));
     const [element, facts] = [rows.get(device.id), describe(device)];
@@ -80,25 +112,38 @@ export function live() {
     return element;
   }
 
+  /** @param {Device[]} all */
   function matching(all) {
     const names = outlines.zones().map((zone) => zone.name);
     const zone = names.includes(zoneFilter.value) ? zoneFilter.value : "";
-    fill(zoneFilter, names, () => [h("option", { value: "" }, "Any zone"), names.map((name) => h("option", { value: name, selected: name === zone }, name))]);
+    fill(zoneFilter, names, () => [
+      h("option", { value: "" }, "Any zone"),
+      names.map((name) => h("option", { value: name, selected: name === zone }, name)),
+    ]);
     zoneFilter.hidden = !names.length;
     const [wanted, inState] = [search.value.trim().toLowerCase(), STATES[stateFilter.value]];
-    const isNamed = (device) => `${device.device}\n${device.id}\n${lastKnown(device)?.place ?? ""}`.toLowerCase().includes(wanted);
-    return all.filter((device) => inState(device) && (!zone || device.zones.includes(zone)) && isNamed(device));
+    /** @param {Device} device */
+    const isNamed = (device) =>
+      `${device.device}\n${device.id}\n${lastKnown(device)?.place ?? ""}`.toLowerCase().includes(wanted);
+    return all.filter(
+      (device) => inState(device) && (!zone || device.zones.includes(zone)) && isNamed(device),
+    );
   }
 
   function updateDevices() {
     order ??= [...devices.values()].sort((a, b) => byName(a.device, b.device)).map((device) => device.id);
-    const found = matching(order.map((id) => devices.get(id)));
-    const [listed, picked] = [found.slice(0, MAX_LISTED), devices.get(chosen)];
-    if (found.includes(picked) && !listed.includes(picked)) listed.unshift(picked);
+    const found = matching(order.flatMap((id) => devices.get(id) ?? []));
+    const [listed, picked] = [found.slice(0, MAX_LISTED), devices.get(chosen ?? "")];
+    if (picked && found.includes(picked) && !listed.includes(picked)) listed.unshift(picked);
     const elements = listed.map(row);
-    fill(list, listed.map((device) => device.id), () => elements);
+    fill(
+      list,
+      listed.map((device) => device.id),
+      () => elements,
+    );
     fill(card, [picked?.id, picked?.device, picked?.zones], () => picked && deviceCard(picked));
-    heading.textContent = count(found.length, "device") + (found.length > MAX_LISTED ? `, the first ${MAX_LISTED} listed` : "");
+    heading.textContent =
+      count(found.length, "device") + (found.length > MAX_LISTED ? `, the first ${MAX_LISTED} listed` : "");
     filters.hidden = !devices.size;
     draw(found, chosen);
   }
@@ -110,19 +155,39 @@ export function live() {
     const roughly = needsSurvey && ground.others.some((at) => ground.floorOf(at));
     const stale = !state.readOnly && state.pulse.model?.older_than_labels;
     fill(notes, [needsSurvey, roughly, stale, warnings, !devices.size], () => [
-      needsSurvey && h("p.note", roughly ? "There is no model yet, so positions are rough. " : "Nothing can be located yet. ", h("a", { href: "#survey" }, "Survey the site"), ", then train."),
+      needsSurvey &&
+        h(
+          "p.note",
+          roughly ? "There is no model yet, so positions are rough. " : "Nothing can be located yet. ",
+          h("a", { href: "#survey" }, "Survey the site"),
+          ", then train.",
+        ),
       stale && staleNote(h("a", { href: "#train" }, "Train again")),
       Object.values(warnings).map((warning) => h("p.note", warning)),
       !devices.size && h("p.soft", "No device has been heard yet."),
     ]);
-    const reports = health.value.gateways.map(gatewayReport).sort((a, b) => (b.tone === "bad") - (a.tone === "bad"));
-    const refused = refusals.map(({ id, name, reason, last_time: time }) => ({ tone: "warn", title: name ?? id, detail: reason, aside: ageOf(time) }));
+    const reports = health.value.gateways
+      .map(gatewayReport)
+      .sort((a, b) => Number(b.tone === "bad") - Number(a.tone === "bad"));
+    /** @type {Item[]} */
+    const refused = refusals.map(({ id, name, reason, last_time: time }) => ({
+      tone: "warn",
+      title: name ?? id,
+      detail: reason,
+      aside: ageOf(time),
+    }));
     fill(gateways, [reports, refused], () => [
-      refused.length > 0 && [h("h3", count(refused.length, "refused device")), h(".list", refused.slice(0, MAX_LISTED).map(item))],
+      refused.length > 0 && [
+        h("h3", count(refused.length, "refused device")),
+        h(".list", refused.slice(0, MAX_LISTED).map(item)),
+      ],
       h("h3", count(reports.length, "gateway")),
       h(".list", reports.slice(0, 4 * MAX_LISTED).map(item)),
     ]);
-    ground.drawSite({ faint: true, down: health.value.gateways.filter((each) => each.down).map((each) => each.name) });
+    ground.drawSite({
+      faint: true,
+      down: health.value.gateways.filter((each) => each.down).map((each) => each.name),
+    });
   }
 
   function update() {
@@ -130,7 +195,7 @@ export function live() {
     const cutOff = Boolean(state.fault || state.unanswered);
     if (!stream || (!cutOff && (wasCutOff || stream.readyState === EventSource.CLOSED))) listen();
     wasCutOff = cutOff;
-    if (drawnSite !== state.site) timer ??= setTimeout(redraw, FIRST_DRAW_MS); // a device's floor may have changed
+    if (drawnSite !== state.site) timer ||= setTimeout(redraw, FIRST_DRAW_MS); // a device's floor may have changed
     outlines.update();
     updateHealth();
     updateDevices();
@@ -144,16 +209,23 @@ export function live() {
   return { panel, update, close };
 }
 
+/**
+ * @param {GatewayHealth} gateway
+ * @returns {Item}
+ */
 function gatewayReport({ name, down, drift, last_heard: heard }) {
   if (drift && !down) return { tone: "warn", title: name, detail: drift, aside: "changed" };
   const detail = heard ? `Last uplink ${ageOf(heard)}` : "No uplink since the server started";
   return { tone: down ? "bad" : heard ? "good" : "idle", title: name, detail, aside: down && "down" };
 }
 
-/** A device's own screen. The next picture is asked for when the last has come. */
+/**
+ * A device's own screen. The next picture is asked for when the last has come.
+ * @param {string} device
+ */
 function screen(device) {
   const image = h("img", { alt: `The screen of ${device}` });
-  const load = () => (image.src = address("screen", { device, v: Date.now() }));
+  const load = () => image.setAttribute("src", address("screen", { device, v: Date.now() }));
   image.onload = image.onerror = () => setTimeout(() => image.isConnected && load(), SCREEN_MS);
   load();
   return h("figure.card.screen", image, h("figcaption.soft", `The screen of ${device}`));

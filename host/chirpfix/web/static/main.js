@@ -2,7 +2,7 @@
 
 import { alerts } from "./alerts.js";
 import { Unauthorised } from "./api.js";
-import { closeDialogs, toast } from "./dom.js";
+import { closeDialogs, element, toast } from "./dom.js";
 import { ground } from "./ground.js";
 import { deviceHistory } from "./history.js";
 import { live } from "./live.js";
@@ -13,11 +13,12 @@ import { takeTokenFromAddress, tokenForm } from "./token.js";
 import { train } from "./train.js";
 import { visits } from "./visits.js";
 
-// Each gives its `panel`, an `update` that shows the state, and perhaps a `close`.
 const READ_ONLY_VIEWS = { live, history: deviceHistory, alerts };
 const ALL_VIEWS = { setup, survey, visits, train, ...READ_ONLY_VIEWS };
-let open = { name: null };
+/** @type {(View & {name: string, readOnly: boolean}) | undefined} */
+let open;
 
+/** @returns {Record<string, () => View>} */
 const views = () => (state.readOnly ? READ_ONLY_VIEWS : ALL_VIEWS);
 
 function firstView() {
@@ -34,34 +35,44 @@ function wantedView() {
 
 function troubles() {
   if (state.fault) return [state.fault.message];
-  return state.unanswered ? ["The server is not answering. This may be out of date."] : Object.values(state.pulse?.faults ?? {});
+  return state.unanswered
+    ? ["The server is not answering. This may be out of date."]
+    : Object.values(state.pulse?.faults ?? {});
 }
 
 function show() {
   const [name, trouble] = [wantedView(), troubles()];
-  Object.assign(document.querySelector("#trouble"), { textContent: trouble.join(" "), hidden: name === "token" || !trouble.length });
+  Object.assign(element("trouble"), {
+    textContent: trouble.join(" "),
+    hidden: name === "token" || !trouble.length,
+  });
   if (!name) return;
-  if (name !== open.name || state.readOnly !== open.readOnly) {
-    open.close?.();
+  if (name !== open?.name || state.readOnly !== open.readOnly) {
+    open?.close?.();
     closeDialogs();
     ground.reset();
     document.body.dataset.view = name;
-    for (const link of document.querySelectorAll("nav a")) {
-      Object.assign(link, { ariaCurrent: link.hash === `#${name}` ? "page" : null, hidden: !Object.hasOwn(views(), link.hash.slice(1)) });
+    for (const link of element("views").querySelectorAll("a")) {
+      Object.assign(link, {
+        ariaCurrent: link.hash === `#${name}` ? "page" : null,
+        hidden: !Object.hasOwn(views(), link.hash.slice(1)),
+      });
     }
     open = { name, readOnly: state.readOnly, ...(name === "token" ? tokenForm(refresh) : views()[name]()) };
-    document.querySelector("main").replaceChildren(open.panel);
-    document.querySelector("main").scrollTop = 0;
+    element("panel").replaceChildren(open.panel);
+    element("panel").scrollTop = 0;
   }
   if (name === "token") return;
-  document.querySelector("h1").textContent = state.site.name;
+  element("title").textContent = state.site.name;
   document.title = `${state.site.name} · chirpfix`;
   ground.update();
   open.update();
 }
 
 state.onchange = show;
-addEventListener("hashchange", async (event) => ((await takeTokenFromAddress(event.newURL)) ? refresh() : show()));
+addEventListener("hashchange", async (event) =>
+  (await takeTokenFromAddress(event.newURL)) ? refresh() : show(),
+);
 addEventListener("popstate", closeDialogs);
 addEventListener("unhandledrejection", (event) => toast(event.reason.message));
 await takeTokenFromAddress(location.href);

@@ -1,12 +1,23 @@
 // Moving markers apart on the screen, so that devices in one room do not hide each other.
 
+/** @typedef {{x: number, y: number}} Pixel */
+/** @typedef {Pixel & {left: number, right: number}} Label */
+
 const DOT_PX = 13;
 const LINE_PX = 22;
 const MAX_RINGS = 12;
 
-/** For labelled markers, given as {y, left, right}: each moves up or down to the nearest line that is free. */
+/**
+ * For labelled markers: each moves up or down to the nearest line that is free.
+ * @param {Label[]} markers
+ */
 export function stack(markers) {
+  /** @type {Label[]} */
   const placed = [];
+  /**
+   * @param {Label} a
+   * @param {Label} b
+   */
   const collides = (a, b) => Math.abs(a.y - b.y) < LINE_PX - 1 && a.left < b.right && b.left < a.right;
   for (const marker of markers) {
     let moved = marker;
@@ -24,7 +35,10 @@ const AROUND = Array.from({ length: (2 * MAX_RINGS + 1) ** 2 }, (_, i) => [
   Math.floor(i / (2 * MAX_RINGS + 1)) - MAX_RINGS,
 ]).sort((a, b) => Math.hypot(...a) - Math.hypot(...b));
 
-/** For plain dots, given as {x, y}: each takes the nearest free cell of a grid. */
+/**
+ * For plain dots: each takes the nearest free cell of a grid.
+ * @param {Pixel[]} dots
+ */
 export function scatter(dots) {
   const taken = new Set();
   return dots.map((dot) => {

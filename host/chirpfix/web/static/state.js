@@ -1,22 +1,21 @@
 // What the page knows of the site, kept fresh by asking once a second.
 
 import { get, request } from "./api.js";
+import { asError } from "./dom.js";
 import { currentToken } from "./token.js";
 
 const POLL_MS = 1000;
 const UNANSWERED_MS = 3000;
 
 let turn = Promise.resolve();
+/** @type {number | null} */
 let askedAt = null; // while a pulse is awaited
 let answeredAt = 0;
+/** @type {string | null} */
 let accessToken; // the token that `access` describes
 
-export const state = {
-  site: null,
-  pulse: null,
-  access: null,
-  /** Changes whenever the registers, the labels or the model do. */
-  version: null,
+export const state = /** @type {State} */ ({
+  version: "",
   fault: null,
   onchange() {},
 
@@ -33,7 +32,7 @@ export const state = {
   now() {
     return this.pulse.now + (performance.now() - answeredAt) / 1000;
   },
-};
+});
 
 /** One at a time, so that an older answer never follows a newer one. */
 export function refresh() {
@@ -49,11 +48,16 @@ async function load() {
     const token = currentToken();
     if (token !== accessToken || state.fault) [state.access, accessToken] = [await get("access"), token];
     if (pulse.edits[0] !== state.pulse?.edits[0] || state.fault) state.site = await get("site");
-    const version = JSON.stringify([pulse.edits, pulse.model?.id, pulse.model?.trained, pulse.visits.map((visit) => visit.outcome)]);
+    const version = JSON.stringify([
+      pulse.edits,
+      pulse.model?.id,
+      pulse.model?.trained,
+      pulse.visits.map((visit) => visit.outcome),
+    ]);
     answeredAt = arrived;
     Object.assign(state, { pulse, version, fault: null });
   } catch (fault) {
-    state.fault = fault;
+    state.fault = asError(fault);
   }
 }
 
@@ -65,24 +69,36 @@ export async function keepFresh() {
   }
 }
 
-/** Change something, and show the result. */
+/**
+ * Change something, and show the result.
+ * @param {Parameters<typeof request>} what
+ */
 export async function change(...what) {
   const answer = await request(...what);
   await refresh();
   return answer;
 }
 
-/** Something that is fetched again when its key changes. Until then the last `value` stands. `loads` counts the fetches. */
+/**
+ * Something that is fetched again when its key changes. Until then the last `value` stands. `loads` counts the fetches.
+ * @template T
+ * @template {T | null} Initial
+ * @param {() => Promise<T>} fetch
+ * @param {Initial} value
+ */
 export function fetched(fetch, value) {
-  let loaded, busy;
+  /** @type {string | number} */
+  let loaded;
+  let busy = false;
   const kept = {
-    value,
+    value: /** @type {Initial extends null ? T | null : T} */ (value),
     loads: 0,
+    /** @param {string | number} key */
     async follow(key) {
       if (busy || loaded === key) return;
       busy = true;
       try {
-        kept.value = await fetch();
+        kept.value = /** @type {typeof kept.value} */ (await fetch());
         kept.loads++;
         loaded = key;
       } catch {

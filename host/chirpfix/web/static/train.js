@@ -6,81 +6,154 @@ import { change, state } from "./state.js";
 import { beaconUpdates } from "./updates.js";
 import { count, metres, moment, percent } from "./words.js";
 
+/** @param {Content} [action] */
 export function staleNote(action) {
   return state.pulse.model?.older_than_labels && h("p.note", "The model is older than its labels. ", action);
 }
 
+/** @returns {View} */
 export function train() {
   const [head, scores, beacons] = [h(".stack"), h(".stack"), beaconUpdates()];
 
   function update() {
     const { training, model, previous_model: previous, retraining } = state.pulse;
-    const superseded = Date.parse(model?.trained) / 1000 > training.started; // by a later “chirpfix train”
+    const superseded = Date.parse(model?.trained ?? "") / 1000 > training.started; // by a later “chirpfix train”
     ground.drawSite();
     fill(head, [training, model, retraining], () => [
       !training.running && staleNote(),
       h(
         ".card",
         h("h2", training.running ? "Training…" : model ? "Train again" : "No model yet"),
-        h("p", training.running ? "You can leave this page meanwhile." : "Learns from every labelled message. The new model goes live at once, and the last one is kept."),
-        training.running ? h("progress", training.done ? { value: training.done } : {}) : button("Train", () => change("POST", "model/train"), "primary"),
+        h(
+          "p",
+          training.running
+            ? "You can leave this page meanwhile."
+            : "Learns from every labelled message. The new model goes live at once, and the last one is kept.",
+        ),
+        training.running
+          ? h("progress", training.done ? { value: training.done } : {})
+          : button("Train", () => change("POST", "model/train"), "primary"),
         training.error && !superseded && h("p.error", { role: "alert" }, training.error),
         training.result && h("p", training.result),
         training.notes.map((note) => h("small", note)),
-        retraining && h("small", `It also retrains itself every ${count(retraining.every_days, "day")}, and uses the new model only if it is better.`),
+        retraining &&
+          h(
+            "small",
+            `It also retrains itself every ${count(retraining.every_days, "day")}, and uses the new model only if it is better.`,
+          ),
       ),
     ]);
-    fill(scores, [model, previous, training.running], () => model && comparison(model, previous, training.running));
+    fill(
+      scores,
+      [model, previous, training.running],
+      () => model && comparison(model, previous, training.running),
+    );
     beacons.update();
   }
 
   return { panel: h(".stack", head, scores, beacons.panel), update };
 }
 
-/** Rows by caption: the value, its text, and whether more (1) or less (-1) is better. */
+/** @typedef {[value: number, text: string, sign: number]} Figure More is better with the sign 1, and less with -1. */
+
+/**
+ * The rows of the table, by caption.
+ * @param {ModelSummary} model
+ */
 function figures({ scores, messages, places }) {
+  /** @type {Map<string, Figure>} */
   const rows = new Map();
   const levels = scores.levels ?? [];
   for (const { level, accuracy } of levels) {
     const names = levels.length > 2 ? ["point", "room"] : ["place"];
-    rows.set(`Right ${names[levels.length - level] ?? (level === 1 ? "area" : `level ${level}`)}`, [accuracy, percent(accuracy), 1]);
+    rows.set(`Right ${names[levels.length - level] ?? (level === 1 ? "area" : `level ${level}`)}`, [
+      accuracy,
+      percent(accuracy),
+      1,
+    ]);
   }
-  for (const [name, caption] of [["median_m", "Median error"], ["mean_m", "Mean error"], ["p90_m", "9 in 10 within"]]) {
-    if (name in scores) rows.set(caption, [scores[name], metres(scores[name]), -1]);
+  const errors = {
+    "Median error": scores.median_m,
+    "Mean error": scores.mean_m,
+    "9 in 10 within": scores.p90_m,
+    "Tracked, mean error": scores.tracked?.mean_m,
+    "On unseen ground, mean error": scores.unseen_ground?.mean_m,
+  };
+  for (const [caption, error] of Object.entries(errors)) {
+    if (error != null) rows.set(caption, [error, metres(error), -1]);
   }
-  for (const [caption, other] of [["Tracked", scores.tracked], ["On unseen ground", scores.unseen_ground]]) {
-    if (other?.mean_m != null) rows.set(`${caption}, mean error`, [other.mean_m, metres(other.mean_m), -1]);
-  }
-  for (const [name, caption] of [["constant", "A constant guess"], ["gateway_centroid", "The gateways' centroid"]]) {
+  for (const [name, caption] of [
+    ["constant", "A constant guess"],
+    ["gateway_centroid", "The gateways' centroid"],
+  ]) {
     const error = scores.baselines?.[name]?.mean_m;
     if (error != null) rows.set(`${caption}, mean error`, [error, metres(error), 0]);
   }
-  return rows.set("Places", [places, String(places), 0]).set("Messages", [messages, messages.toLocaleString("en"), 0]);
+  return rows
+    .set("Places", [places, String(places), 0])
+    .set("Messages", [messages, messages.toLocaleString("en"), 0]);
 }
 
+/**
+ * @param {ModelSummary} model
+ * @param {ModelSummary | null} previous
+ * @param {boolean} busy
+ */
 function comparison(model, previous, busy) {
   const models = previous ? [model, previous] : [model];
   const columns = models.map(figures);
   // Fewer places are easier to tell apart, and a single one is always right.
   const comparable = model.place_set === previous?.place_set && model.places !== 1;
   const rows = [...new Set(columns.flatMap((column) => [...column.keys()]))].map((caption) => {
+    /** @type {Figure[]} */
     const cells = columns.map((column) => column.get(caption) ?? [NaN, "–", 0]);
-    const better = ([value, text, sign]) => comparable && cells.some((other) => other[1] !== text && sign * (value - other[0]) > 0);
-    return h("tr", h("th", caption), cells.map((cell) => h(better(cell) ? "td.better" : "td", cell[1])));
+    /** @param {Figure} figure */
+    const better = ([value, text, sign]) =>
+      comparable && cells.some((other) => other[1] !== text && sign * (value - other[0]) > 0);
+    return h(
+      "tr",
+      h("th", caption),
+      cells.map((cell) => h(better(cell) ? "td.better" : "td", cell[1])),
+    );
   });
   const captions = ["In use", "Previous"];
-  const about = (each, i) => `${captions[i]}: ${each.trained ? `trained ${moment(each.trained)}, ` : ""}${each.held_out ? `tested on ${each.held_out}` : "only the coordinates of the gateways"}.`;
+  /**
+   * @param {ModelSummary} each
+   * @param {number} i
+   */
+  const about = (each, i) =>
+    `${captions[i]}: ${each.trained ? `trained ${moment(each.trained)}, ` : ""}${each.held_out ? `tested on ${each.held_out}` : "only the coordinates of the gateways"}.`;
   // On a fast network, the second tap of a double tap already meets the button that would undo the first.
-  const goBack = (event) => event.detail < 2 && change("POST", "model/back", undefined, { to: previous.id });
+  /** @param {MouseEvent} event */
+  const goBack = (event) =>
+    event.detail < 2 && change("POST", "model/back", undefined, { to: previous?.id ?? "" });
   const confused = Object.keys(model.confused).length;
   return h(
     ".card",
     h("h2", "On messages that it had not seen"),
-    h("table", h("tr", h("th"), models.map((_, i) => h("th", captions[i]))), rows),
+    h(
+      "table",
+      h(
+        "tr",
+        h("th"),
+        models.map((_, i) => h("th", captions[i])),
+      ),
+      rows,
+    ),
     models.map((each, i) => h("small", about(each, i))),
-    model.unbeaten && h("p.note", `On these messages, the model is no better than ${model.unbeaten}. Survey more ground, or add gateways.`),
-    model.score_text && h("details", h("summary", "All scores of the model in use"), h("pre.score-lines", model.score_text)),
-    confused > 0 && h("p.note", `It confuses ${count(confused, "place")} with others. `, h("a", { href: "#survey" }, "See which")),
+    model.unbeaten &&
+      h(
+        "p.note",
+        `On these messages, the model is no better than ${model.unbeaten}. Survey more ground, or add gateways.`,
+      ),
+    model.score_text &&
+      h("details", h("summary", "All scores of the model in use"), h("pre.score-lines", model.score_text)),
+    confused > 0 &&
+      h(
+        "p.note",
+        `It confuses ${count(confused, "place")} with others. `,
+        h("a", { href: "#survey" }, "See which"),
+      ),
     h("a.button", { href: "#live" }, "Next: watch it live"),
     previous && !busy && button("Go back to the previous model", goBack),
   );

@@ -1,25 +1,36 @@
 // The model that each beacon runs, and sending the site's model and places to them over the air.
 
 import { get, request } from "./api.js";
-import { button, fill, h, item } from "./dom.js";
+import { asError, button, fill, h, item } from "./dom.js";
 import { fetched, state } from "./state.js";
 import { count, percent } from "./words.js";
 
 const MAX_LISTED = 100;
 // The states in the order of the list, each with the colour of its dot.
-const TONES = { failed: "bad", installing: "device", sending: "device", waiting: "device", "needs flashing": "warn", outdated: "warn", "up to date": "good" };
+/** @type {Record<BeaconState["state"], Tone>} */
+const TONES = {
+  failed: "bad",
+  installing: "device",
+  sending: "device",
+  waiting: "device",
+  "needs flashing": "warn",
+  outdated: "warn",
+  "up to date": "good",
+};
 const ORDER = Object.keys(TONES);
 
+/** @returns {View} */
 export function beaconUpdates() {
   const [head, list, error] = [h(".stack"), h(".stack"), h("p.error", { role: "alert" })];
   const beacons = fetched(() => get("updates"), []);
 
+  /** @param {"push" | "cancel"} action */
   async function post(action) {
     error.textContent = "";
     try {
       beacons.value = await request("POST", `updates/${action}`, {});
     } catch (fault) {
-      error.textContent = fault.message;
+      error.textContent = asError(fault).message;
     }
     update();
   }
@@ -31,22 +42,35 @@ export function beaconUpdates() {
     const current = all.filter((beacon) => beacon.state === "up to date").length;
     // Progress is no edit of the site, so it is asked for every second.
     beacons.follow(JSON.stringify([state.version, sending && Math.floor(Date.now() / 1000)]));
-    fill(head, [all.length, current, sending, behind, state.readOnly], () => all.length > 0 && [
-      h("h3", `${current} of ${count(all.length, "beacon")} up to date`),
-      current < all.length && h("small", "This page locates every beacon with the model in use. For its own screen, a beacon needs the model and places too."),
-      !state.readOnly && behind && button("Send over the air", () => post("push"), "primary"),
-      !state.readOnly && sending && button("Stop sending", () => post("cancel")),
-    ]);
-    const listed = all.toSorted((a, b) => ORDER.indexOf(a.state) - ORDER.indexOf(b.state)).slice(0, MAX_LISTED);
+    fill(
+      head,
+      [all.length, current, sending, behind, state.readOnly],
+      () =>
+        all.length > 0 && [
+          h("h3", `${current} of ${count(all.length, "beacon")} up to date`),
+          current < all.length &&
+            h(
+              "small",
+              "This page locates every beacon with the model in use. For its own screen, a beacon needs the model and places too.",
+            ),
+          !state.readOnly && behind && button("Send over the air", () => post("push"), "primary"),
+          !state.readOnly && sending && button("Stop sending", () => post("cancel")),
+        ],
+    );
+    const listed = all
+      .toSorted((a, b) => ORDER.indexOf(a.state) - ORDER.indexOf(b.state))
+      .slice(0, MAX_LISTED);
     fill(list, [listed, all.length], () => [
       h(".list", listed.map(row)),
-      all.length > listed.length && h("small", `“chirpfix beacon updates” lists all ${all.length.toLocaleString("en")}.`),
+      all.length > listed.length &&
+        h("small", `“chirpfix beacon updates” lists all ${all.length.toLocaleString("en")}.`),
     ]);
   }
 
   return { panel: h(".stack.updates", head, error, list), update };
 }
 
+/** @param {BeaconState} beacon */
 function row(beacon) {
   const share = beacon.received_bytes / beacon.total_bytes;
   const detail = [
@@ -55,5 +79,10 @@ function row(beacon) {
     beacon.note,
     beacon.state === "sending" && h("progress", { value: share, "aria-label": `Sent to ${beacon.name}` }),
   ];
-  return item({ tone: TONES[beacon.state], title: beacon.name, detail, aside: beacon.state === "sending" ? percent(share) : beacon.state });
+  return item({
+    tone: TONES[beacon.state],
+    title: beacon.name,
+    detail,
+    aside: beacon.state === "sending" ? percent(share) : beacon.state,
+  });
 }

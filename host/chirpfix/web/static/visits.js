@@ -10,9 +10,15 @@ import { byName, clock, count, moment } from "./words.js";
 const PAGE = 50;
 const MAX_LISTED = 10_000;
 
+/** @returns {View} */
 export function visits() {
   let limit = PAGE;
-  const search = h("input", { type: "search", placeholder: "Find a place or beacon", "aria-label": "Find a visit", oninput: update });
+  const search = h("input", {
+    type: "search",
+    placeholder: "Find a place or beacon",
+    "aria-label": "Find a visit",
+    oninput: update,
+  });
   const found = fetched(() => get("visits", { search: search.value, limit }), null);
   const [note, list] = [h(".stack"), h(".stack")];
 
@@ -28,30 +34,41 @@ export function visits() {
     fill(list, found.value, () => {
       if (!found.value) return null;
       const { visits: listed, total } = found.value;
-      if (!total) return h("p.soft", "No visits. Each one that you make will be here, to undo, relabel or trim.");
-      return [h(".list", listed.map(row)), total > listed.length && button(`Show more of ${count(total, "visit")}`, more)];
+      if (!total)
+        return h("p.soft", "No visits. Each one that you make will be here, to undo, relabel or trim.");
+      return [
+        h(".list", listed.map(row)),
+        total > listed.length && button(`Show more of ${count(total, "visit")}`, more),
+      ];
     });
   }
 
   return { panel: h(".stack", note, search, list), update };
 }
 
+/** @param {Visit} visit */
 function describe({ device, start }) {
-  return [device, start === null ? "imported without a device or time" : moment(start / 1000)].filter(Boolean).join(" · ");
+  return [device, start === null ? "imported without a device or time" : moment(start / 1000)]
+    .filter(Boolean)
+    .join(" · ");
 }
 
+/** @param {Visit} visit */
 function row(visit) {
-  const trimmed = visit.start > visit.first || visit.end < visit.last;
+  const trimmed = visit.start !== visit.first || visit.end !== visit.last;
   const relabelled = visit.first_place !== visit.place;
   return item({
     title: visit.place,
-    detail: [describe(visit), trimmed && "trimmed", relabelled && `was ${visit.first_place}`].filter(Boolean).join(" · "),
+    detail: [describe(visit), trimmed && "trimmed", relabelled && `was ${visit.first_place}`]
+      .filter(Boolean)
+      .join(" · "),
     aside: visit.undone ? "undone" : count(visit.messages, "message"),
     kind: visit.undone ? "undone" : "",
     onclick: () => edit(visit),
   });
 }
 
+/** @param {Visit} visit */
 async function edit(visit) {
   const { id, device, first, last, first_place, version } = visit;
   const numbers = new Map(state.site.places.map((each) => [each.path, each.number]));
@@ -59,23 +76,43 @@ async function edit(visit) {
   const place = h("select", options([...new Set([visit.place, ...numbers.keys()])].sort(byName)));
   place.value = visit.place;
   const trim = trimmer(visit, signals);
+  /** @param {object} changes */
   const send = (changes) => change("PUT", "visits", { id, device, first, first_place, version, ...changes });
   const save = () => send({ place: numbers.get(place.value), ...trim.changes(), undone: false });
-  const actions = visit.undone ? { "Restore visit": save } : { Save: save, "Undo visit": () => send({ undone: true }) };
+  /** @type {Record<string, () => unknown>} */
+  const actions = visit.undone
+    ? { "Restore visit": save }
+    : { Save: save, "Undo visit": () => send({ undone: true }) };
   const formerPlace = first_place !== visit.place && h("small", `First labelled ${first_place}.`);
   ask(describe(visit), [field("Place", place), formerPlace, trim.content], actions);
 }
 
-/** A chart of each gateway's signal with a slider for each end. A step shows where the beacon was moved. */
+/**
+ * A chart of each gateway's signal with a slider for each end. A step shows where the beacon was moved.
+ * @param {Visit} visit
+ * @param {Signal[]} signals
+ */
 function trimmer(visit, signals) {
-  if (signals.length < 2) return { changes: () => ({}) };
+  if (visit.first === null || signals.length < 2) return { changes: () => ({}) };
   const times = signals.map(([time]) => time);
-  const slider = (value, oninput) => h("input", { type: "range", max: times.length - 1, value: Math.max(value, 0), oninput });
-  const from = slider(times.findIndex((time) => time >= visit.start), () => onslide(to));
-  const to = slider(times.findLastIndex((time) => time <= visit.end), () => onslide(from));
+  /**
+   * @param {number} value
+   * @param {() => void} oninput
+   */
+  const slider = (value, oninput) =>
+    h("input", { type: "range", max: times.length - 1, value: Math.max(value, 0), oninput });
+  const from = slider(
+    times.findIndex((time) => time >= visit.start),
+    () => onslide(to),
+  );
+  const to = slider(
+    times.findLastIndex((time) => time <= visit.end),
+    () => onslide(from),
+  );
   const initial = { from: from.value, to: to.value };
   const [chart, kept] = [h("canvas.signals", { width: 800, height: 200 }), h("small")];
 
+  /** @param {HTMLInputElement} other */
   function onslide(other) {
     if (from.valueAsNumber > to.valueAsNumber) other.value = (other === to ? from : to).value;
     draw();
@@ -83,25 +120,34 @@ function trimmer(visit, signals) {
 
   /** Only the ends that were moved, so that messages which have come since are not trimmed off. */
   function changes() {
+    /** @type {{start?: Micros | null, end?: Micros | null}} */
     const moved = {};
-    if (from.value !== initial.from) moved.start = from.valueAsNumber ? times[from.value] : visit.first;
-    if (to.value !== initial.to) moved.end = to.valueAsNumber < times.length - 1 ? times[to.value] : visit.last;
+    if (from.value !== initial.from)
+      moved.start = from.valueAsNumber ? times[from.valueAsNumber] : visit.first;
+    if (to.value !== initial.to)
+      moved.end = to.valueAsNumber < times.length - 1 ? times[to.valueAsNumber] : visit.last;
     return moved;
   }
 
   function draw() {
     drawSignals(chart, signals, from.valueAsNumber, to.valueAsNumber);
-    const span = `${clock(times[from.value] / 1000)} to ${clock(times[to.value] / 1000)}`;
-    kept.textContent = `Keeps ${to.value - from.value + 1} of ${times.length}, ${span}. Each line is a gateway's signal: a step shows where the beacon was moved.`;
+    const span = `${clock(times[from.valueAsNumber] / 1000)} to ${clock(times[to.valueAsNumber] / 1000)}`;
+    kept.textContent = `Keeps ${to.valueAsNumber - from.valueAsNumber + 1} of ${times.length}, ${span}. Each line is a gateway's signal: a step shows where the beacon was moved.`;
   }
 
   draw();
   return { content: [chart, kept, field("First message", from), field("Last message", to)], changes };
 }
 
+/**
+ * @param {HTMLCanvasElement} canvas
+ * @param {Signal[]} signals
+ * @param {number} from
+ * @param {number} to
+ */
 function drawSignals(canvas, signals, from, to) {
   const { width, height } = canvas;
-  const pen = canvas.getContext("2d");
+  const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
   const lines = new Map();
   let [low, high] = [0, -200];
   signals.forEach(([, heard], i) => {
@@ -111,6 +157,7 @@ function drawSignals(canvas, signals, from, to) {
       [low, high] = [Math.min(low, rssi - 3), Math.max(high, rssi + 3)];
     }
   });
+  /** @param {number} i */
   const x = (i) => ((i + 0.5) * width) / signals.length;
   pen.clearRect(0, 0, width, height);
   pen.lineWidth = 3;

@@ -1,19 +1,33 @@
 // Numbers and paths as people read them.
 
+/**
+ * @param {number} n
+ * @param {string} thing
+ */
 export const count = (n, thing) => `${n.toLocaleString("en")} ${thing}${n === 1 ? "" : "s"}`;
+/** @param {number} m */
 export const metres = (m) => `${m < 100 ? m.toFixed(1) : Math.round(m).toLocaleString("en")} m`;
+/** @param {number} share */
 export const percent = (share) => `${Math.round(100 * share)}%`;
-export const clock = (ms) => new Date(ms).toLocaleTimeString();
-export const moment = (ms) => new Date(ms).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
-export const hourAndMinute = (ms) => new Date(ms).toLocaleTimeString([], { timeStyle: "short" });
+/** @param {IsoTime | number} time */
+export const clock = (time) => new Date(time).toLocaleTimeString();
+/** @param {IsoTime | number} time */
+export const moment = (time) =>
+  new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+/** @param {IsoTime | number} time */
+export const hourAndMinute = (time) => new Date(time).toLocaleTimeString([], { timeStyle: "short" });
 export const byName = new Intl.Collator(undefined, { numeric: true }).compare;
 
-/** 2027-01-31T14:05 in this browser's time zone, as date and time inputs take it. */
+/**
+ * 2027-01-31T14:05 in this browser's time zone, as date and time inputs take it.
+ * @param {IsoTime | number} time
+ */
 export function localTime(time) {
   const date = new Date(time);
-  return new Date(date - date.getTimezoneOffset() * 60_000).toISOString().slice(0, 16);
+  return new Date(date.getTime() - date.getTimezoneOffset() * 60_000).toISOString().slice(0, 16);
 }
 
+/** @param {number} seconds */
 export function duration(seconds) {
   const whole = Math.max(Math.round(seconds / 60), 0);
   const [days, hours] = [Math.floor(whole / 1440), Math.floor(whole / 60) % 24];
@@ -21,29 +35,44 @@ export function duration(seconds) {
   return hours ? `${hours} h ${whole % 60} min` : `${whole} min`;
 }
 
+/** @param {number} seconds */
 export function minutes(seconds) {
   const whole = Math.max(Math.round(seconds), 0);
   return `${Math.floor(whole / 60)}:${String(whole % 60).padStart(2, "0")}`;
 }
 
+/** @param {number} seconds */
 export function ago(seconds) {
-  for (const [unit, length] of [["d", 86400], ["h", 3600], ["min", 60]]) {
+  for (const [unit, length] of Object.entries({ d: 86400, h: 3600, min: 60 })) {
     if (seconds >= length) return `${Math.floor(seconds / length)} ${unit} ago`;
   }
   return `${Math.max(Math.floor(seconds), 0)} s ago`;
 }
 
-/** As on the beacon: A/A507/3 and Kitchen/3 end in a point, while Hall and Upstairs/WC end in their room. */
+/**
+ * As on the beacon: A/A507/3 and Kitchen/3 end in a point, while Hall and Upstairs/WC end in their room.
+ * @param {string} path
+ */
 function roomAndPoint(path) {
   const names = path.split("/");
-  return names.slice(names.length > 2 || /^(.|\d\d)$/u.test(names.at(-1)) ? -2 : -1);
+  return names.slice(names.length > 2 || /^(.|\d\d)$/u.test(names.at(-1) ?? "") ? -2 : -1);
 }
 
+/** @param {string} path */
 export const room = (path) => roomAndPoint(path)[0];
+/**
+ * @param {string} path
+ * @param {string} branch
+ */
 export const isUnder = (path, branch) => `${path}/`.toLowerCase().startsWith(`${branch}/`.toLowerCase());
 
-/** Every part of the place tree, in order. Without `points`, it ends at the rooms. */
+/**
+ * Every part of the place tree, in order. Without `points`, it ends at the rooms.
+ * @param {string[]} paths
+ * @param {{points?: boolean}} options
+ */
 export function branches(paths, { points = true } = {}) {
+  /** @type {Set<string>} */
   const found = new Set();
   for (const path of paths) {
     const names = path.split("/");
@@ -53,4 +82,5 @@ export function branches(paths, { points = true } = {}) {
   return [...found].sort(byName);
 }
 
+/** @param {string} path */
 export const shortPath = (path) => roomAndPoint(path).join("/");

@@ -9,45 +9,72 @@ import { branches, isUnder } from "./words.js";
 const MAX_LISTED = 200;
 const MAX_LABELS = 30;
 
-/** A corner of a polygon, in the form that `ground` takes. */
+/**
+ * A corner of a polygon, in the form that `ground` takes.
+ * @param {Zone} zone
+ * @returns {Spot}
+ */
 function corner(zone) {
-  const [east, north] = zone.geojson.coordinates.flat(3);
+  const [east, north] = zone.geojson?.coordinates.flat(3) ?? [];
   return zone.geographic ? { latitude: north, longitude: east } : { x: east, y: north, plan: zone.plan };
 }
 
 /** Draws polygons as they are, and a part of the place tree as a ring around each of its places. */
 export function zoneOutlines() {
   const known = fetched(() => get("zones"), []);
-  let [group, drawn] = [null, null];
+  const group = L.layerGroup();
+  let drawn = "";
 
+  /** @param {Zone} zone */
   function shapesOf(zone) {
-    const style = { color: colour("warn"), weight: 2, dashArray: "6 4", fillOpacity: 0.07, interactive: false };
-    if (zone.geojson) return ground.point(corner(zone)) ? L.geoJSON(zone.geojson, { style, interactive: false }).getLayers() : [];
-    const points = state.site.places.filter((place) => isUnder(place.path, zone.place)).map((place) => ground.point(place));
-    return points.filter(Boolean).map((point) => L.circleMarker(point, { ...style, radius: 9, dashArray: null, weight: 1, fillOpacity: 0.15 }));
+    const style = {
+      color: colour("warn"),
+      weight: 2,
+      dashArray: "6 4",
+      fillOpacity: 0.07,
+      interactive: false,
+    };
+    if (zone.geojson)
+      return ground.point(corner(zone))
+        ? L.geoJSON(zone.geojson, { style, interactive: false }).getLayers()
+        : [];
+    const places = state.site.places.filter((place) => isUnder(place.path, zone.place ?? ""));
+    return ground
+      .onFloor(places)
+      .map(({ point }) =>
+        L.circleMarker(point, { ...style, radius: 9, dashArray: undefined, weight: 1, fillOpacity: 0.15 }),
+      );
   }
 
   function update() {
     known.follow(state.pulse.edits[0]);
-    const key = JSON.stringify([ground.generation, state.pulse.edits[0], known.value.map((zone) => zone.number), known.loads]);
+    const key = JSON.stringify([
+      ground.generation,
+      state.pulse.edits[0],
+      known.value.map((zone) => zone.number),
+      known.loads,
+    ]);
     if (key === drawn) return;
     drawn = key;
-    if (group) ground.layer.removeLayer(group);
+    group.clearLayers().addTo(ground.layer);
     const shapes = known.value.flatMap((zone) => {
       const own = shapesOf(zone);
-      if (own.length && known.value.length <= MAX_LABELS) label(own[0], zone.name, { className: "zone", ...(zone.geojson && { direction: "center" }) });
+      if (own.length && known.value.length <= MAX_LABELS)
+        label(own[0], zone.name, { className: "zone", ...(zone.geojson && { direction: "center" }) });
       return own;
     });
-    group = L.layerGroup(shapes).addTo(ground.layer);
+    for (const shape of shapes) shape.addTo(group);
   }
 
   return { update, zones: () => known.value };
 }
 
+/** @returns {View} */
 export function zoneEditor() {
   const outlines = zoneOutlines();
   const [list, tools] = [h(".list"), h(".stack")];
   const panel = h("section.stack", { "aria-label": "Zones" }, h("h3", "Zones"), list, tools);
+  /** @type {{floor: string | null, corners: L.LatLng[]} | null} */
   let drawing = null; // the floor and the corners tapped so far
   const sketch = L.layerGroup();
 
@@ -60,28 +87,39 @@ export function zoneEditor() {
     });
   }
 
+  /** @param {L.LatLng[] | null} corners */
   function draw(corners) {
     drawing = corners && { floor: ground.floor, corners };
     const style = { color: colour("warn"), interactive: false };
     sketch.clearLayers().addTo(ground.layer);
     if (corners?.length) L.polygon(corners, style).addTo(sketch);
-    for (const point of corners ?? []) L.circleMarker(point, { ...style, radius: 4, fillOpacity: 1 }).addTo(sketch);
+    for (const point of corners ?? [])
+      L.circleMarker(point, { ...style, radius: 4, fillOpacity: 1 }).addTo(sketch);
     update();
   }
 
-  function finish() {
+  /** @param {L.LatLng[]} corners */
+  function finish(corners) {
     const geographic = ground.floor === WORLD;
-    const spots = drawing.corners.map((point) => ground.spot(point));
-    const ring = [...spots, spots[0]].map((spot) => (geographic ? [spot.longitude, spot.latitude] : [spot.x, spot.y]));
+    const spots = corners.map((point) => ground.spot(point));
+    const ring = [...spots, spots[0]].map((spot) =>
+      geographic ? [spot.longitude, spot.latitude] : [spot.x, spot.y],
+    );
     const name = h("input", { required: true, maxLength: 200, autocomplete: "off" });
     ask("New zone", field("Name", name), {
       async Add() {
-        await change("POST", "zones", { name: name.value, geojson: { type: "Polygon", coordinates: [ring] }, geographic, plan: spots[0].plan });
+        await change("POST", "zones", {
+          name: name.value,
+          geojson: { type: "Polygon", coordinates: [ring] },
+          geographic,
+          plan: spots[0].plan,
+        });
         draw(null);
       },
     });
   }
 
+  /** @param {Zone} zone */
   function remove(zone) {
     ask(`Remove the zone ${zone.name}?`, h("p", "It raises no more events. Those of the past stay."), {
       Remove: () => change("DELETE", `zones/${zone.number}`),
@@ -91,10 +129,23 @@ export function zoneEditor() {
   function buttons() {
     if (!drawing) {
       const fromPlaces = state.site.places.length > 0 && button("Zone of places", addFromPlaces);
-      return h(".row.even", fromPlaces, button("Draw a zone", () => draw([])));
+      return h(
+        ".row.even",
+        fromPlaces,
+        button("Draw a zone", () => draw([])),
+      );
     }
-    const done = Object.assign(button("Finish", finish, "primary"), { disabled: drawing.corners.length < 3 });
-    return h(".row.even", done, button("Undo", () => draw(drawing.corners.slice(0, -1))), button("Cancel", () => draw(null)));
+    const { corners } = drawing;
+    const done = Object.assign(
+      button("Finish", () => finish(corners), "primary"),
+      { disabled: corners.length < 3 },
+    );
+    return h(
+      ".row.even",
+      done,
+      button("Undo", () => draw(corners.slice(0, -1))),
+      button("Cancel", () => draw(null)),
+    );
   }
 
   function update() {
@@ -103,8 +154,18 @@ export function zoneEditor() {
     ground.ontap = (point) => drawing && ground.floor && draw([...drawing.corners, point]);
     ground.prompt(drawing ? (ground.floor ? "Tap the zone's corners in turn" : "") : "");
     const zones = outlines.zones().slice(0, MAX_LISTED);
-    const row = (zone) => item({ title: zone.name, detail: zone.place ?? "Drawn on the map", onclick: state.readOnly ? undefined : () => remove(zone) });
-    fill(list, zones.map((zone) => [zone.number, zone.place]), () => zones.map(row));
+    /** @param {Zone} zone */
+    const row = (zone) =>
+      item({
+        title: zone.name,
+        detail: zone.place ?? "Drawn on the map",
+        onclick: state.readOnly ? undefined : () => remove(zone),
+      });
+    fill(
+      list,
+      zones.map((zone) => [zone.number, zone.place]),
+      () => zones.map(row),
+    );
     fill(tools, [drawing?.corners.length, zones.length, state.site.places.length, ground.floor], () => [
       !zones.length && h("p.soft", "A zone raises an event when a device enters or leaves it."),
       !state.readOnly && (ground.floor || state.site.places.length > 0) && buttons(),

@@ -1,0 +1,256 @@
+// What the server's API gives, as far as the page reads it. Only the type check loads this file.
+
+/** An ISO 8601 time. */
+type IsoTime = string;
+/** Microseconds since 1970. */
+type Micros = number;
+
+/** Degrees outdoors, or metres on a plan. A thing may have both, or neither. */
+interface Spot {
+  latitude?: number | null;
+  longitude?: number | null;
+  x?: number | null;
+  y?: number | null;
+  plan?: number | null;
+}
+
+interface Place extends Spot {
+  number: number;
+  path: string;
+}
+
+interface Gateway extends Spot {
+  name: string;
+}
+
+interface Plan {
+  number: number;
+  name: string;
+  x: number;
+  y: number;
+  width_m: number | null;
+  aspect: number;
+  digest: string;
+}
+
+interface Site {
+  name: string;
+  plans: Plan[];
+  removed_plans: Record<string, string>;
+  places: Place[];
+  gateways: Gateway[];
+  devices: { number: number; name: string; flashed: boolean }[];
+  screens: string[];
+  limits: { image_bytes: number; target: number };
+  default_target: number;
+}
+
+interface Access {
+  read_only: boolean;
+  home_assistant: boolean;
+}
+
+interface Errors {
+  median_m?: number;
+  mean_m?: number;
+  p90_m?: number;
+}
+
+interface Scores extends Errors {
+  levels?: { level: number; accuracy: number }[];
+  tracked?: Errors;
+  unseen_ground?: Errors;
+  baselines?: Record<string, Errors>;
+}
+
+interface ModelSummary {
+  id: string;
+  messages: number;
+  places: number;
+  place_set: number;
+  held_out: string;
+  scores: Scores;
+  score_text: string;
+  unbeaten: string | null;
+  trained: IsoTime | null;
+  older_than_labels: boolean | null;
+  confused: Record<string, string[]>;
+}
+
+interface TrainingRun {
+  running: boolean;
+  started: number;
+  done: number;
+  error: string | null;
+  result: string | null;
+  notes: string[];
+}
+
+/** A device's latest visit from the page. `device` and `place` are numbers. */
+interface LiveVisit {
+  device: number;
+  place: number;
+  target: number;
+  sent: number;
+  messages: number;
+  gateways: [name: string, heard: number][];
+  seconds_left: number;
+  outcome: "complete" | "stopped" | "silent" | "no_burst" | "interrupted" | null;
+}
+
+interface Pulse {
+  now: number;
+  faults: Record<string, string>;
+  visits: LiveVisit[];
+  training: TrainingRun;
+  edits: [registry: number, labels: number];
+  model: ModelSummary | null;
+  previous_model: ModelSummary | null;
+  listening: boolean;
+  retraining: { every_days: number } | null;
+}
+
+type Need = "unvisited" | "one_visit" | "few_messages" | "confused" | "few_gateways";
+
+interface PlaceProgress {
+  place: string;
+  messages: number;
+  visits: number;
+  devices: string[];
+  gateways: number;
+  confused_with: string[];
+  needs: Need[];
+}
+
+interface VisitLabel {
+  id: number;
+  device: string | null;
+  place: string;
+  first_place: string;
+  undone: boolean;
+  messages: number;
+  version: string;
+}
+
+interface TimedVisit extends VisitLabel {
+  start: Micros;
+  end: Micros;
+  first: Micros;
+  last: Micros;
+}
+
+type Visit = TimedVisit | (VisitLabel & { start: null; end: null; first: null; last: null });
+
+/** A message's time, and its RSSI by gateway number. */
+type Signal = [time: Micros, heard: Record<string, number>];
+
+interface Position extends Spot {
+  status: "located" | "unknown" | "unheard" | "no_model";
+  place: string | null;
+  confidence: number | null;
+  radius_m: number | null;
+  source: "survey" | "gateways" | "gps" | null;
+  time: IsoTime;
+}
+
+interface Device extends Position {
+  device: string;
+  id: string;
+  presence: "present" | "stale" | "away" | "removed";
+  last_heard: IsoTime;
+  battery_percent: number | null;
+  battery_low: boolean;
+  zones: string[];
+  last_known: Position | null;
+}
+
+interface Stay extends Spot {
+  device: string;
+  start: IsoTime;
+  end: IsoTime | null;
+  place: string | null;
+  former_name: string | null;
+}
+
+interface GatewayHealth {
+  name: string;
+  down: boolean;
+  drift: string | null;
+  last_heard: IsoTime | null;
+}
+
+interface Health {
+  gateways: GatewayHealth[];
+  warnings: Record<string, string>;
+  refused_devices: { id: string; name: string | null; reason: string; last_time: IsoTime }[];
+}
+
+type EventKind =
+  "moved" | "zone_entered" | "zone_left" | "battery_low" | "away" | "back" | "gateway_down" | "gateway_up";
+
+interface SiteEvent {
+  id: number;
+  kind: EventKind;
+  time: IsoTime;
+  text: string;
+  device: string | null;
+  device_id: string | null;
+}
+
+interface Zone {
+  number: number;
+  name: string;
+  place: string | null;
+  geojson: import("geojson").Polygon | import("geojson").MultiPolygon | null;
+  geographic: boolean;
+  plan: number | null;
+}
+
+interface Rule {
+  number: number;
+  name: string;
+  receiver: string | null;
+  kinds: EventKind[];
+  device: string | null;
+  device_id: string | null;
+  zone: number | null;
+  zone_name: string | null;
+  fault: string | null;
+}
+
+interface BeaconState {
+  name: string;
+  state: "failed" | "installing" | "sending" | "waiting" | "needs flashing" | "outdated" | "up to date";
+  model: string | null;
+  note: string | null;
+  needs_push: boolean;
+  received_bytes: number;
+  total_bytes: number;
+  pending_settings: Record<string, unknown>;
+}
+
+interface Relocation {
+  running: boolean;
+  done: number;
+  total: number;
+  error: string | null;
+}
+
+/** What GET gives, by the path after `api/`. */
+interface Routes {
+  access: Access;
+  events: SiteEvent[];
+  health: Health;
+  pulse: Pulse;
+  relocation: Relocation;
+  rules: Rule[];
+  site: Site;
+  stays: Stay[];
+  "survey/progress": PlaceProgress[];
+  updates: BeaconState[];
+  visits: { total: number; visits: Visit[] };
+  "visits/signals": Signal[];
+  zones: Zone[];
+  [path: `devices/${string}/history`]: Position[];
+  [path: `devices/${string}/stays`]: Stay[];
+}

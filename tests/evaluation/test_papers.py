@@ -10,6 +10,7 @@ import pytest
 
 from chirpfix import ChirpfixError
 from chirpfix.evaluation import antwerp, indoor_paper, outdoor_paper
+from chirpfix.peers import KMeans
 from chirpfix.simulation.floor import Floor
 
 
@@ -70,10 +71,23 @@ def test_a_wrong_missing_or_endless_download_is_refused_and_not_kept(run, mirror
     assert not list(mirror[0].iterdir())
 
 
-@pytest.mark.parametrize(("lacking", "cause"), [("time", "no time"), ("latitude", "needs coordinates")])
-def test_outdoor_names_what_a_file_lacks(town, lacking, cause):
-    with pytest.raises(ChirpfixError, match=cause):
-        outdoor_paper.outdoor_paper(town.with_columns(**{lacking: None}))
+def test_outdoor_names_the_file_that_lacks_coordinates(town):
+    with pytest.raises(ChirpfixError, match="these messages have none"):
+        outdoor_paper.outdoor_paper(town.with_columns(latitude=None))
+    with pytest.raises(ChirpfixError, match="the test messages have none"):
+        outdoor_paper.outdoor_paper(town, test=town.with_columns(latitude=None))
+
+
+def test_outdoor_runs_without_times_and_with_test_messages(town):
+    def errors(messages, **options):
+        methods = {"K-means": KMeans(clusters=20)}
+        (runs,) = outdoor_paper.outdoor_paper(messages, 1, methods, **options).values()
+        return runs.held_out, runs.errors_m[0].tolist()
+
+    untimed = town.with_columns(time=None)
+    words, of_the_last_rows = errors(untimed)
+    assert (words, len(of_the_last_rows)) == ("the last 20% of the rows, for lack of times", 120)
+    assert errors(untimed[:480], test=untimed[480:]) == ("the given test messages", of_the_last_rows)
 
 
 def test_the_indoor_split_is_81_9_10_at_every_place(town):

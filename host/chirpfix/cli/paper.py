@@ -1,6 +1,7 @@
 """`chirpfix paper`."""
 
 import json
+import logging
 from pathlib import Path
 from typing import Annotated
 
@@ -21,11 +22,14 @@ app = typer.Typer()
 paper = typer.Typer(help="Repeat the experiments of two published papers.", no_args_is_help=True)
 app.add_typer(paper, name="paper")
 
+log = logging.getLogger(__name__)
+
 
 @paper.command()
 def outdoor(
-    file: Annotated[
-        Path | None, typer.Argument(metavar="FILE", help="Messages with times and coordinates.")
+    file: Annotated[Path | None, typer.Argument(metavar="FILE", help="Messages with coordinates.")] = None,
+    test: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Score on this file, not on the last 20%.")
     ] = None,
     runs: Annotated[
         int, typer.Option(metavar="N", min=1, max=100, help="Seeds for K-means and chirpfix.")
@@ -52,11 +56,15 @@ def outdoor(
     if plot:
         check_output(plot, ".svg")
     file = file or antwerp.whole_set(antwerp.URL if url is None else url, sha256 or antwerp.SHA256)
+    reading = read_options(column, header, place_from_name)
+    if place_from_name:
+        log.warning("--place-from-name changes nothing here: this protocol uses only coordinates.")
+    messages, held_out = read_files([file], reading), read_files([test], reading) if test else None
     with progress_bar("Running") as progress:
-        results = outdoor_paper(
-            read_files([file], read_options(column, header, place_from_name)), runs, progress=progress
-        )
-    summary = summarise(results, whole_set=antwerp.digest(file) == antwerp.SHA256)
+        results = outdoor_paper(messages, runs, progress=progress, test=held_out)
+    summary = summarise(
+        results, whole_set=not test and file.is_file() and antwerp.digest(file) == antwerp.SHA256
+    )
     typer.echo(json.dumps(summary, indent=2) if as_json else describe(summary))
     if plot:
         from chirpfix.core.output import write_atomically

@@ -15,10 +15,11 @@ from chirpfix.core.messages import Messages
 from chirpfix.core.text_table import format_table
 from chirpfix.evaluation.antwerp import PUBLISHED
 from chirpfix.evaluation.comparison import OURS, outdoor_methods
+from chirpfix.evaluation.holdout import divide
 from chirpfix.peers import CleanedKMeans, most_reliable
 from chirpfix.training.labels import usable
 from chirpfix.training.locator import Locator, column_names
-from chirpfix.training.scoring.splits import split_by
+from chirpfix.training.scoring.splits import HELD_OUT_SHARE, ImpossibleSplit, split_by
 
 _TIMED_QUERIES = 200  # in each run, one at a time
 
@@ -27,6 +28,7 @@ _TIMED_QUERIES = 200  # in each run, one at a time
 class Runs:
     """What one method gave, in each run."""
 
+    held_out: str  # which messages it was tested on, in words
     errors_m: list[NDArray[np.float64]] = field(default_factory=list)
     ms: list[NDArray[np.float64]] = field(default_factory=list)
     unreliability: list[NDArray[Any]] = field(default_factory=list)
@@ -57,14 +59,16 @@ def outdoor_paper(
     runs: int = 10,
     methods: Mapping[str, Any] | None = None,
     progress: Callable[[float], None] | None = None,
+    test: Messages | None = None,
 ) -> dict[str, Runs]:
     """Run the outdoor paper's protocol: the first 80% of the messages by time train, and the rest test.
 
     Args:
-        messages: Messages with times and coordinates, as from `chirpfix.read`.
+        messages: Messages with coordinates, as from `chirpfix.read`. Without times, their order counts.
         runs: How many seeds to try. A method without a `seed` parameter runs once.
         methods: Estimators by name, in place of the paper's four and chirpfix.
         progress: A function that is called with the share done.
+        test: Messages to test on. All of `messages` then train.
 
     Returns:
         The errors and times of each method's runs. `summary()` gives their means.
@@ -73,10 +77,7 @@ def outdoor_paper(
         >>> methods = {"K = 50": chirpfix.peers.KMeans(clusters=50)}
         >>> chirpfix.outdoor_paper(messages, 3, methods)["K = 50"].summary()
     """
-    if np.isnan(metres(messages)).all():
-        raise ChirpfixError("The outdoor paper's protocol needs coordinates, and these messages have none.")
-    messages = usable(messages.with_columns(place=None))
-    held_out = split_by("time", messages).held_out
+    messages, held_out, words = _split(messages, test)
     rssi, points = messages.rssi_matrix(), metres(messages)
     queries = rssi[held_out]
 
@@ -86,7 +87,7 @@ def outdoor_paper(
         for name, method in (methods or outdoor_methods() | {OURS: Locator()}).items()
         if seed == 0 or "seed" in method.get_params()
     ]
-    results = {name: Runs() for name, _ in trials}
+    results = {name: Runs(words) for name, _ in trials}
     for done in range(len(trials)):
         name, method = trials.pop(0)
         method.fit(rssi[~held_out], points[~held_out])
@@ -106,6 +107,28 @@ def outdoor_paper(
     return results
 
 
+def _split(messages: Messages, test: Messages | None) -> tuple[Messages, NDArray[np.bool_], str]:
+    """All usable messages, which of them are held out, and words for that."""
+    messages = _with_coordinates(messages, "these messages")
+    if test is not None:
+        ((_, words, messages, test),) = divide(
+            messages, _with_coordinates(test, "the test messages"), None, 0
+        )
+        both = Messages.concat([messages, test])
+        return both, np.arange(len(both)) >= len(messages), words
+    try:
+        return messages, split_by("time", messages).held_out, "the last 20% by time"
+    except ImpossibleSplit:
+        held_out = np.arange(len(messages)) >= int(len(messages) * (1 - HELD_OUT_SHARE))
+        return messages, held_out, "the last 20% of the rows, for lack of times"
+
+
+def _with_coordinates(messages: Messages, name: str) -> Messages:
+    if np.isnan(metres(messages)).all():
+        raise ChirpfixError(f"The outdoor paper's protocol needs coordinates, and {name} have none.")
+    return usable(messages.with_columns(place=None))
+
+
 def _milliseconds(predict: Callable[[Any], Any], queries: NDArray[np.float64]) -> NDArray[np.float64]:
     times = []
     for row in np.linspace(0, len(queries) - 1, _TIMED_QUERIES).astype(int):
@@ -121,7 +144,9 @@ def summarise(results: dict[str, Runs], whole_set: bool) -> dict[str, Any]:
         for name, figures in PUBLISHED.items()
     }
     methods = [{"method": name} | runs.summary() | published.get(name, {}) for name, runs in results.items()]
-    return {"whole_set": whole_set, "messages": len(results[OURS].errors_m[0]), "methods": methods}
+    ours = results[OURS]
+    tested_on = {"held_out": ours.held_out, "messages": len(ours.errors_m[0])}
+    return {"whole_set": whole_set, **tested_on, "methods": methods}
 
 
 def describe(summary: dict[str, Any]) -> str:
@@ -146,10 +171,12 @@ def describe(summary: dict[str, Any]) -> str:
                 f"mean {one['reliable_mean_m']:.1f} m, median {one['reliable_median_m']:.1f} m."
             )
     if not summary["whole_set"]:
-        notes.append("This file is not the whole Antwerp set, so the paper's figures are not comparable.")
+        notes.append(
+            "This is not the paper's split of the whole Antwerp set, so its figures are not comparable."
+        )
     return "\n".join(
         [
-            f"Held out: the last 20% by time; {summary['messages']:,} messages",
+            f"Held out: {summary['held_out']}; {summary['messages']:,} messages",
             format_table(rows, numeric=True),
             "",
             *notes,

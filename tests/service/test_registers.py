@@ -93,6 +93,7 @@ async def test_a_table_names_devices_that_were_only_heard(new_site, database_url
         added = site.devices.add_many(rows)
         assert [(each.number, each.network_name) for each in added] == [(1, "tag-1"), (2, None)]
         assert site.devices.all() == added
+        assert [bool(each.app_key) for each in added] == [False, True]
         assert [device["device"] for device in await rig.get("devices")] == ["Pump 7"]
         assert await rig.get("devices/tag-1/history") == []
 
@@ -102,6 +103,7 @@ def test_a_table_with_a_fault_adds_nothing_and_names_the_line(site, tmp_path, cl
     for text, cause in [
         ("name,app_key\nPump 7,\nBed 1,abc\n", "line 3: an AppKey must be 32 hex digits"),
         ("name\nPump 7\nPump 7\n", "line 3: device Pump 7 is already registered"),
+        (f"name,eui\nPump 7,{'a' * 16}\nBed 1,{'a' * 16}\n", "line 3: device Pump 7 is already registered"),
         ("name,eui\nBed 1,\nPump 7, east,00000000000000aa\n", "line 3: more cells"),
         ("Pump 7\nBed 1\n", "no header row"),
     ]:
@@ -113,6 +115,18 @@ def test_a_table_with_a_fault_adds_nothing_and_names_the_line(site, tmp_path, cl
     cli("beacon", "import", path, "--site", site.folder)
     cli("beacon", "rename", "Bed 1", "Bed 2", "--site", site.folder)
     assert [device.name for device in site.devices.all()] == ["Pump 7", "Bed 2"]
+
+
+def test_no_key_is_invented_for_a_device_that_exists(site, tmp_path, cli):
+    path = tmp_path / "things.csv"
+    path.write_text(f"name,dev_eui\nmeter,{'a' * 16}\nnew beacon,\n")
+    cli("beacon", "import", path, "--site", site.folder)
+    (exported,) = cli("beacon", "export", "--site", site.folder).stdout.splitlines()
+    assert "new beacon" in exported
+    site.devices.add_many({"line 2": {"name": "meter"}})
+    assert site.devices.get("meter").app_key is None
+    site.devices.add_many({"line 2": {"name": "meter", "app_key": "b" * 32}})
+    assert site.devices.get("a" * 16).app_key == "b" * 32
 
 
 def polygon(*corners):

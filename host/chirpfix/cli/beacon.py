@@ -50,7 +50,16 @@ def import_(
 
     with Site.open(site) as opened:
         added = opened.devices.add_many(read_device_table(file, read_options(column, header, False)))
-    log.info("Devices added: %d. `chirpfix beacon export` prints their keys.", len(added))
+        is_builtin = opened.settings.network == "builtin"
+    keyless = sum(not device.app_key for device in added)
+    log.info("Devices added: %d.", len(added))
+    if keyless < len(added):
+        log.info("`chirpfix beacon export` prints the keys of %d.", len(added) - keyless)
+    if keyless and is_builtin:
+        log.warning(
+            "Without an app_key, %d of them cannot join the built-in server. Import those again with it.",
+            keyless,
+        )
 
 
 @beacon.command("list")

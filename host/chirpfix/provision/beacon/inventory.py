@@ -49,7 +49,7 @@ def inventory(site: Site) -> list[InventoryRow]:
         if device.removed:
             return "removed"
         if not device.board:
-            return "registered" if device.app_key else "heard"
+            return "registered" if device.join_eui else "heard"
         if role.role != "echo" and role.key_id != key_id:
             return "needs flashing"
         return "up to date" if role.role == "anchor" else update_states[device.name]

@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Device:
-    """EUIs and the key are lower-case hex. A device that only files or a network have named has no key.
+    """EUIs and the key are lower-case hex. A device whose key only its network server knows has none.
 
     Flashing recognises a board by `chip_id`, and notes in `model` which model it put there.
     `network_name` is what the network server last called it. `home_assistant` is None unless a user chose.
@@ -85,7 +85,7 @@ class Devices:
         board: str | None = None,
     ) -> Device:
         """Register a device, making up its EUI and key unless given. One already heard keeps its history."""
-        wanted = _checked(name, dev_eui, join_eui, app_key, chip_id, board)
+        wanted = _checked(name, dev_eui, join_eui, app_key or _made_up_key(), chip_id, board)
         with self._database.writing("registry") as connection:
             registration = _Registration(connection, [wanted])
             device = registration.add(wanted)
@@ -93,7 +93,10 @@ class Devices:
         return device
 
     def add_many(self, rows: Mapping[str, Mapping[str, Any]]) -> list[Device]:
-        """Register all of these devices or none. Each row's key says where it came from, for an error."""
+        """Register all of these devices or none. Each row's key says where it came from, for an error.
+
+        A device that has a DevEUI already has a key too, so a key is made up only together with a DevEUI.
+        """
         wanted = _for_each(rows, lambda row: _checked(**row))
         with self._database.writing("registry") as connection:
             registration = _Registration(connection, wanted.values())
@@ -232,12 +235,16 @@ def _checked(
         name=checked_name(name, "device"),
         dev_eui=checked_hex(dev_eui, 16, "a DevEUI") if dev_eui else None,
         join_eui=checked_hex(join_eui, 16, "a JoinEUI") if join_eui else NO_JOIN_EUI,
-        app_key=checked_hex(app_key, 32, "an AppKey") if app_key else secrets.token_hex(16),
+        app_key=checked_hex(app_key, 32, "an AppKey") if app_key else None,
         chip_id=chip_id,
         board=board,
         model=None,
         removed=False,
     )
+
+
+def _made_up_key() -> str:
+    return secrets.token_hex(16)
 
 
 def _for_each(rows: Mapping[str, T], make: Callable[[T], Device]) -> dict[str, Device]:
@@ -262,10 +269,13 @@ class _Registration:
         self._first_number = next_number(connection, devices.c.number)
         self._changed: list[Device] = []
         self._new: list[Device] = []
+        self._added: set[int] = set()
 
     def add(self, wanted: Device) -> Device:
         known = self._known_as(wanted)
-        dev_eui = wanted.dev_eui or (known and known.dev_eui) or made_up_eui()
+        dev_eui = wanted.dev_eui or (known and known.dev_eui)
+        if not dev_eui:
+            dev_eui, wanted = made_up_eui(), replace(wanted, app_key=wanted.app_key or _made_up_key())
         if known:
             kept = {
                 name: getattr(known, name) for name in ("number", "model", "network_name", "home_assistant")
@@ -277,6 +287,7 @@ class _Registration:
             number = self._first_number + len(self._new)
             self._new.append(device := replace(wanted, number=number, dev_eui=dev_eui))
         self._by_name[device.name] = self._by_eui[dev_eui] = device
+        self._added.add(device.number)
         return device
 
     def store(self) -> None:
@@ -287,13 +298,13 @@ class _Registration:
             self._connection.execute(devices.insert(), [vars(device) for device in self._new])
 
     def _known_as(self, wanted: Device) -> Device | None:
-        """The device that was only heard, or was removed, and that this one becomes."""
+        """The device that has no key, or was removed, and that this one becomes."""
         named = self._find(wanted.name)
         same_eui = self._find(wanted.dev_eui) if wanted.dev_eui else None
         if named and same_eui and named != same_eui:
             raise ChirpfixError(f"DevEUI {wanted.dev_eui} belongs to device {same_eui.name}")
         known = named or same_eui
-        if known and known.app_key:
+        if known and (known.app_key or known.number in self._added):
             raise ChirpfixError(f"device {known.name} is already registered, with DevEUI {known.dev_eui}")
         if known and known.removed and known != same_eui:
             raise ChirpfixError(

@@ -124,7 +124,7 @@ def test_locating_imports_no_training_library(walk_file):
         (lambda content: content[:10], "truncated"),
         (lambda content: content[:-1], "truncated"),
         (lambda content: content[:99] + bytes([content[99] ^ 1]) + content[100:], "checksum"),
-        (lambda content: content[:8] + b"\3" + content[9:], "format version 3"),
+        (lambda content: content[:8] + b"\4" + content[9:], "format version 4"),
         (lambda content: pickle.dumps(content), "not a chirpfix model"),
         (lambda content: b"", "not a chirpfix model"),
     ],

@@ -3,6 +3,7 @@
 import asyncio
 import subprocess
 import sys
+from dataclasses import replace
 
 import filelock
 import polars as pl
@@ -12,7 +13,8 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.model.model_file import write_model
 from chirpfix.site.backup import back_up, restore
 from chirpfix.site.messages.imports import import_messages
-from chirpfix.survey.models import go_back, summary, train_site
+from chirpfix.survey import training_process
+from chirpfix.survey.models import go_back, options_in_use, summary, train_site
 from chirpfix.survey.progress import survey_progress
 from chirpfix.training.recipe import load_recipe
 from tests.service.rig import FLOOR, asynchronous, running, until
@@ -27,8 +29,9 @@ def test_the_last_model_is_kept_and_confused_places_are_noted(site, model, tmp_p
         go_back(site)
     write_model(site.model_path, b"another lookup", model.card)
     earlier = site.model_path.read_bytes()
-    train_site(site, recipe=quick)
-    train_site(site, recipe=quick)  # the same model again must not push the earlier one out
+    train_site(site, recipe=quick, max_kb=30)
+    assert options_in_use(site) == {"recipe": quick, "max_kb": 30}
+    train_site(site, **options_in_use(site))  # the same model again must not push the earlier one out
     assert site.previous_model_path.read_bytes() == earlier
     confused = {place.place: place.confused_with for place in survey_progress(site).places if place.needs}
     assert confused["A/A501/1"][0].startswith("B/B503") and confused["B/B503/4"][0].startswith("A/A501")
@@ -49,6 +52,17 @@ def test_the_last_model_is_kept_and_confused_places_are_noted(site, model, tmp_p
         assert summary(restored, restored.previous_model_path) == summary(site, site.model_path)
     with filelock.FileLock(site.folder / "train.lock"), pytest.raises(ChirpfixError, match="already"):
         train_site(site)
+
+
+def test_the_button_trains_with_the_recipe_and_budget_of_the_model_in_use(site, model, monkeypatch):
+    given = []
+    monkeypatch.setattr("chirpfix.survey.models.train_site", lambda _, progress, **rest: given.append(rest))
+    monkeypatch.setattr("os.nice", lambda _: None)
+    monkeypatch.setattr("logging.Logger.addHandler", lambda *_: None)
+    training_process.main(str(site.folder))
+    write_model(site.model_path, bytes(100_000), replace(model.card, recipe="indoor-paper", max_kb=0))
+    training_process.main(str(site.folder))
+    assert given == [{}, {"recipe": "indoor-paper", "max_kb": 98}]
 
 
 @asynchronous

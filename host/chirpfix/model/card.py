@@ -16,6 +16,9 @@ class Card:
     held_out: str = ""  # which messages `scores` were measured on
     scores: dict[str, Any] = field(default_factory=dict)
     mended: list[str] = field(default_factory=list)  # a sentence on each change that the survey spanned
+    # For training again: the budget, or 0 if it is not known, and the settings of a recipe that is not ours.
+    max_kb: float = 0
+    own_recipe: dict[str, Any] = field(default_factory=dict)
     # For noticing drift: the share of the survey that each main gateway heard, the gateways that fit their
     # own survey loosely, and those that the size budget left out.
     often_heard: dict[str, float] = field(default_factory=dict)

@@ -11,7 +11,7 @@ from chirpfix.core.output import write_atomically
 from chirpfix.model.card import Card
 
 MAGIC = b"CHIRPFIX"
-VERSION = 2  # version 1 had no gateway positions on its card
+VERSION = 3  # earlier versions have fewer keys on their card
 MAX_BYTES = 64 * 1024**2
 _HEADER = struct.Struct("<8sIII")  # magic, version, bytes of lookup, bytes of card
 _DIGEST_BYTES = hashlib.sha256().digest_size

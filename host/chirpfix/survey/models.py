@@ -1,5 +1,6 @@
 """Training the site's models, and going back to the one before."""
 
+import math
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,12 +13,15 @@ import filelock
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.output import write_atomically
+from chirpfix.core.paths import MODELS
+from chirpfix.formats.toml import names_in, validated
 from chirpfix.model.card import Card
 from chirpfix.model.model import Model
 from chirpfix.model.model_file import model_id, read_model
 from chirpfix.site import Site
 from chirpfix.survey.gateway_model import gateway_model
 from chirpfix.survey.surveys import NoLabels, site_survey
+from chirpfix.training.recipe import DEFAULT_KB, Recipe
 from chirpfix.training.scoring.score_text import describe, unbeaten_baseline
 
 
@@ -67,6 +71,22 @@ def train_site(site: Site, listen: bool = False, **options: Any) -> Model:
         else:
             install(site, training.model, edits, last_message, confusions(training))
         return training.model
+
+
+def options_in_use(site: Site) -> dict[str, Any]:
+    """The recipe and budget of the model in use, for training that is given none."""
+    try:
+        table, card = read_model(site.model_path)
+    except (FileNotFoundError, ChirpfixError):
+        return {}
+    options: dict[str, Any] = {}
+    if card.own_recipe:
+        options["recipe"] = validated(Recipe, card.own_recipe, f"the recipe of {site.model_path}")
+    elif card.recipe in names_in(MODELS):
+        options["recipe"] = card.recipe
+    # Without a budget on the card, a large lookup still shows that it was not the default.
+    options["max_kb"] = card.max_kb or max(math.ceil(len(table) / 1024), DEFAULT_KB)
+    return options
 
 
 def install(

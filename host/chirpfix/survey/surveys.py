@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 _RECENT_MESSAGES = 50_000
 # The ground on which a recent label replaces older ones: about 100 m outdoors, and 2 m on a plan.
 _SQUARE = {"latitude": 0.001, "longitude": 0.001, "x": 2, "y": 2}
+SQUARES = [(pl.col(axis) / side).floor() for axis, side in _SQUARE.items()]
 
 
 class NoLabels(ChirpfixError):
@@ -81,10 +82,9 @@ def site_survey(
 def _older_labels_elsewhere(site: Site, recent: pl.DataFrame) -> Messages:
     """Without these, a model that learns from a few sensors would forget a GPS drive through the town."""
     labelled = site.messages(labelled_only=True)
-    squares = [(pl.col(axis) / side).floor() for axis, side in _SQUARE.items()]
-    covered = recent.filter(~is_left_out(site, recent)).select(squares).unique()
+    covered = recent.filter(~is_left_out(site, recent)).select(SQUARES).unique()
     older = labelled.table.with_row_index().join(recent, "message", "anti", maintain_order="left")
-    elsewhere = older.with_columns(squares).join(
+    elsewhere = older.with_columns(SQUARES).join(
         covered, list(_SQUARE), "anti", nulls_equal=True, maintain_order="left"
     )
     return labelled[elsewhere["index"].to_numpy()]

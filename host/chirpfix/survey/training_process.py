@@ -37,9 +37,9 @@ def main(folder: str, window_days: str | None = None) -> None:
 
                 _report(result=retrain(site, float(window_days), progress=_report_progress).reason)
             else:
-                from chirpfix.survey.models import train_site
+                from chirpfix.survey.models import options_in_use, train_site
 
-                train_site(site, progress=_report_progress)
+                train_site(site, progress=_report_progress, **options_in_use(site))
     except (ChirpfixError, OSError) as error:
         _report(error=str(error))
 

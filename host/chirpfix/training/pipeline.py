@@ -21,7 +21,7 @@ from chirpfix.training.fit import Fit, Fitted, Job, Progress, numbered
 from chirpfix.training.ground.gateway_positions import GatewayTable, card_fields, gateway_positions
 from chirpfix.training.labels import has_labels, usable
 from chirpfix.training.lookup.budget import MAX_KB
-from chirpfix.training.recipe import Recipe, load_recipe
+from chirpfix.training.recipe import DEFAULT_KB, Recipe, load_recipe, own_settings
 from chirpfix.training.scoring.assessment import assess
 from chirpfix.training.scoring.splits import default_split
 from chirpfix.training.validation import Validation, as_on_another_day, validate
@@ -88,7 +88,7 @@ class Trainer:
         messages: Messages,
         *,
         recipe: str | Recipe = "default",
-        max_kb: float = 32,
+        max_kb: float = DEFAULT_KB,
         seed: int = 0,
         gateways: GatewayTable | None = None,
         mend: bool = True,
@@ -167,6 +167,8 @@ class Trainer:
             log.warning("Left out the %d most rarely heard gateway(s) to fit %g kB", len(left_out), budget_kb)
         card = replace(
             model.card,
+            own_recipe=own_settings(self._job.recipe),
+            max_kb=self._job.max_bytes / 1024,
             data_digest=_digest(self._survey),
             mended=mended[:_MAX_NAMED],
             often_heard={name: round(share, 2) for name, share in shares.items() if share >= _OFTEN_HEARD},

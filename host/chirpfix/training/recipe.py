@@ -1,11 +1,13 @@
 """Training recipes: the TOML files in models/, or one of the user's own."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from chirpfix.core.paths import MODELS
-from chirpfix.formats.toml import Section, read_named
+from chirpfix.formats.toml import Section, names_in, read_named
+
+DEFAULT_KB = 32  # the budget for a lookup, which leaves room on every beacon
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Amount = Annotated[float, Field(ge=0)]
@@ -68,3 +70,9 @@ class Recipe(Section):
 
 def load_recipe(name: str) -> Recipe:
     return read_named(name, Recipe, MODELS, "recipe")
+
+
+def own_settings(recipe: Recipe) -> dict[str, Any]:
+    """What a model must keep of its recipe to be trained again. For one of ours, the name is enough."""
+    is_ours = recipe.name in names_in(MODELS) and recipe == load_recipe(recipe.name)
+    return {} if is_ours else recipe.model_dump(mode="json")

@@ -49,7 +49,9 @@ def test_it_serves_and_locates_and_train_explains_itself(cli, light):
                     break
             assert "Locating with" in log and url, log
             message = {"receptions": [{"gateway": "library", "rssi": -90, "snr": 7}]}
-            position = httpx.post(f"{url[1]}/api/locate", json=message, timeout=120, trust_env=False)
+            with Site.open(light["cwd"]) as site:
+                route = f"{url[1]}/api/locate?token={site.token}"
+            position = httpx.post(route, json=message, timeout=120, trust_env=False)
             assert position.json()["x"] is not None
         finally:
             server.terminate()

@@ -44,6 +44,10 @@ async def until(condition, what="the condition"):
     return await asyncio.to_thread(wait_until, condition, what)
 
 
+def bearer(token):
+    return {"authorization": f"Bearer {token}"}
+
+
 def install_model(site):
     shutil.copy(DEMO_MODEL, site.model_path)
 
@@ -96,8 +100,7 @@ class Rig:
 
     async def post(self, event):
         """Deliver an event by webhook."""
-        headers = {"authorization": f"Bearer {self.service.site.token}"}
-        (await self.http.post("/api/webhook?event=up", json=event, headers=headers)).raise_for_status()
+        (await self.http.post("/api/webhook?event=up", json=event)).raise_for_status()
 
     async def get(self, path, **parameters):
         await self.service.settle()
@@ -124,7 +127,7 @@ async def running(site, now=START):
     async with (
         Service(site, ANY_PORT, clock) as service,
         serving_http(service, ANY_PORT) as (host, port),
-        httpx.AsyncClient(base_url=f"http://{host}:{port}", timeout=60, trust_env=False) as http,
+        httpx.AsyncClient(base_url=f"http://{host}:{port}", headers=bearer(site.token), timeout=60, trust_env=False) as http,
     ):
         builtin = site.settings.network == "builtin"
         euis = {gateway.name: gateway.eui for gateway in site.gateways.all() if builtin}
@@ -150,6 +153,7 @@ class Served:
     """`chirpfix serve` in a process of its own."""
 
     def __init__(self, site):
+        self.headers = bearer(site.token)
         self.log = site.folder.with_name(f"{site.folder.name}.log")
         command = ["-m", "chirpfix", "serve", "--site", site.folder, "--udp", "127.0.0.1:0", "--http", ":0"]
         with self.log.open("w") as log:
@@ -161,7 +165,7 @@ class Served:
         assert self.process.poll() is None, text
         if gateways := re.search(r"udp://.*:(\d+)", text):
             self.udp = "127.0.0.1", int(gateways[1])
-        self.http = httpx.Client(base_url=re.search(r"http://\S+", text)[0], timeout=60, trust_env=False)
+        self.http = httpx.Client(base_url=re.search(r"http://\S+", text)[0], headers=self.headers, timeout=60, trust_env=False)
         return self
 
     def __exit__(self, *_):

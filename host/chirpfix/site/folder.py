@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import os
-import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
@@ -31,6 +30,7 @@ from chirpfix.site.registers.place_index import PlaceIndex
 from chirpfix.site.registers.places import Places
 from chirpfix.site.registers.plans import Plans
 from chirpfix.site.registers.sessions import Sessions
+from chirpfix.site.registers.tokens import Tokens, new_token
 from chirpfix.site.registers.updates import Updates
 from chirpfix.site.registers.zones import Zones
 from chirpfix.site.saved_state import StateStore
@@ -41,13 +41,14 @@ log = logging.getLogger(__name__)
 
 SETTINGS_FILE = "chirpfix.toml"
 SECRETS_FILE = "secrets.toml"
+TOKENS_FILE = "tokens.toml"
 DATABASE_FILE = "site.db"
 MODEL_FILE = "model.cfx"
 LISTEN_MODEL_FILE = "listen.cfx"
 PREVIOUS_MODEL_FILE = "previous.cfx"
 SERVE_LOCK_FILE = "serve.lock"
 # A backup takes these as they are. The two ledgers hold the airtime and the downlinks that have been spent.
-PLAIN_FILES = (MODEL_FILE, LISTEN_MODEL_FILE, PREVIOUS_MODEL_FILE, "airtime.json", "downlinks.json")
+PLAIN_FILES = (MODEL_FILE, LISTEN_MODEL_FILE, PREVIOUS_MODEL_FILE, TOKENS_FILE, "airtime.json", "downlinks.json")
 SITE_FILES = (SETTINGS_FILE, SECRETS_FILE, DATABASE_FILE, *PLAIN_FILES)
 
 
@@ -60,6 +61,7 @@ class Site:
         self.database = database
         self.model_path = folder / MODEL_FILE
         self.previous_model_path = folder / PREVIOUS_MODEL_FILE
+        self.tokens = Tokens(folder / TOKENS_FILE)
         self.plans = Plans(database)
         self.gateways = Gateways(database)
         self.devices = Devices(database)
@@ -166,7 +168,7 @@ class Site:
     def _token(self, name: str) -> str:
         token = self.secret(name)
         if not token:
-            token = secrets.token_urlsafe(24)
+            token = new_token()
             self.set_secret(name, token)
         return token
 
@@ -232,7 +234,7 @@ def _read_secrets(folder: Path) -> dict[str, str]:
 
 def claim_folder(folder: Path) -> AbstractContextManager[Path]:
     """Reserve a folder for a new site. The block gets a scratch folder, and must finish `initialising`."""
-    private = SETTINGS_FILE, SECRETS_FILE, f"{DATABASE_FILE}*", "/gateways/", "*.backup", "*.unfinished"
+    private = SETTINGS_FILE, SECRETS_FILE, TOKENS_FILE, f"{DATABASE_FILE}*", "/gateways/", "*.backup", "*.unfinished"
     return creating_site(folder, SITE_FILES, private)
 
 
@@ -241,7 +243,7 @@ def initialising(
     folder: Path, settings: Mapping[str, Any], kept_secrets: Mapping[str, str], database_url: str | None
 ) -> Iterator[sa.Connection]:
     """Create a site's tables and files. The block can fill the tables, in the transaction that makes them."""
-    new_secrets = {"http_token": secrets.token_urlsafe(24), **kept_secrets}
+    new_secrets = {"http_token": new_token(), **kept_secrets}
     url = postgres_url(database_url) if database_url else sqlite_url(folder / DATABASE_FILE)
     if database_url:
         if password := url.password or url.query.get("password"):

@@ -19,8 +19,8 @@ from served import Server, add_zones, serving, uplinks
 from targets import row
 
 from chirpfix.formats import gpx
-from chirpfix.service.pipeline import MAX_DEVICES
-from chirpfix.service.recorder import MAX_WAITING
+from chirpfix.service.uplinks.admission import MAX_DEVICES
+from chirpfix.service.uplinks.recorder import MAX_WAITING
 from chirpfix.web.server import MAX_CONNECTIONS
 
 _RATE = 2000  # uplinks a second

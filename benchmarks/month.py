@@ -12,6 +12,7 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import lru_cache
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from chirpfix.networks.clock import VirtualClock
 from chirpfix.service import Service
 from chirpfix.simulation.floor import CHANNELS_MHZ, FIRST_DAY, ROOM_M, Floor
 from chirpfix.site import Site
-from chirpfix.site.history.events import Event, read_events
+from chirpfix.site.history.events import StoredEvent, read_events
 
 INTERVAL_S = 300
 TURNS_PER_DAY = 86400 // INTERVAL_S
@@ -87,9 +88,9 @@ async def run(
     return runs - 1, last_ids
 
 
-def score(things: list[Thing], events: list[Event], last_ids: list[int], days: int) -> dict[str, Any]:
+def score(things: list[Thing], events: list[StoredEvent], last_ids: list[int], days: int) -> dict[str, Any]:
     by_device = defaultdict(list)
-    for event in events:
+    for event in (SimpleNamespace(**stored.as_row()) for stored in events):
         if event.time / 1e6 > START + SETTLING_S:
             by_device[event.device].append(event)
     moving: Counter[str] = Counter()

@@ -118,7 +118,7 @@ async def test_the_city_is_served_with_the_model_of_its_gateways(follow):
         async with Service(site, ANY_PORT) as service:
             await until(lambda: len(service.roster.states) == len(DEVICE_EUIS))
             await service.settle()
-            await service.drift.check(service.pipeline.locating.model)  # the service does so within seconds
+            await service.drift.check(service.model)  # the service does so within seconds
             assert "model" not in service.faults()
 
 

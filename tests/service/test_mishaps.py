@@ -66,7 +66,7 @@ async def test_a_locked_database_delays_storing_and_nothing_else(new_site, datab
             health = await rig.get("health")
             assert (health["waiting"], health["stored"]) == (3, 0)
             assert "lock" in health["faults"]["database"]
-            monkeypatch.setattr("chirpfix.service.recorder.MAX_WAITING", 3)
+            monkeypatch.setattr("chirpfix.service.uplinks.recorder.MAX_WAITING", 3)
             await rig.send(beacon)
             assert (await rig.get("devices/parcel"))["f_cnt"] == 3
         health = await rig.get("health")

@@ -110,7 +110,7 @@ async def test_a_site_and_its_backup_open_whole(opened, old_tables):
     expected = json.loads((FILES / "history.json").read_text())
     async with running(site, START + 3 * 86400 + 600) as rig:
         history = await rig.get("devices/tag/history")
-        assert "model" not in rig.service.faults() and rig.service.pipeline.locating.model
+        assert "model" not in rig.service.faults() and rig.service.model
     assert [row["place"] for row in history] == [RENAMED.get(row["place"], row["place"]) for row in expected]
     # The service may locate a device's latest message again.
     for row, old in zip(history[:-1], expected, strict=False):

@@ -4,7 +4,7 @@ import pytest
 
 import chirpfix
 from chirpfix.core.errors import ChirpfixError
-from chirpfix.service.positions.trackers import SiteModel
+from chirpfix.service.positions.locator import SiteModel
 from chirpfix.site.messages.imports import import_messages
 from chirpfix.survey.models import summary, train_site
 from chirpfix.survey.retraining import retrain

@@ -7,7 +7,6 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.networks.clock import Clock
 from chirpfix.site import Site
 from chirpfix.site.messages.retention import PAUSE_S, prune
-from chirpfix.site.messages.timeline import time_of_last_stored
 from chirpfix.site.micros import micros
 from chirpfix.site.saved_state import load_state, save_state
 from chirpfix.survey.trainer import Trainer
@@ -20,12 +19,12 @@ _STATE_KEY = "last_retraining"
 
 
 class Maintenance:
-    def __init__(self, site: Site, clock: Clock, trainer: Trainer) -> None:
+    def __init__(self, site: Site, clock: Clock) -> None:
+        self.trainer = Trainer(site)
         self._site = site
         self._clock = clock
-        self._trainer = trainer
         self._started = clock.monotonic()
-        self._newest_at_start = time_of_last_stored(site.database) / 1e6
+        self._newest_at_start = site.timeline.time_of_last_stored() / 1e6
 
     async def run(self) -> None:
         while True:
@@ -57,10 +56,10 @@ class Maintenance:
 
     async def _retrain_if_due(self) -> None:
         schedule, database, now = self._site.settings.retraining, self._site.database, self._clock.now()
-        if schedule is None or self._trainer.last.running:
+        if schedule is None or self.trainer.last.running:
             return
         last = await asyncio.to_thread(load_state, database, _STATE_KEY)
         # A run that is dated in the future was dated by a wrong clock, and must not hold up the next.
         if last is None or abs(now - last) >= schedule.every_days * _DAY_S:
             await asyncio.to_thread(save_state, database, _STATE_KEY, now)
-            self._trainer.start(window_days=schedule.window_days)
+            self.trainer.start(window_days=schedule.window_days)

@@ -12,8 +12,6 @@ from chirpfix.site.messages.live import Signal, devices_without_messages
 from chirpfix.site.registers.devices import Device
 from chirpfix.site.registers.gateways import Gateway
 from chirpfix.site.registers.names import as_eui
-from chirpfix.site.registers.place_index import PlaceIndex
-from chirpfix.site.registers.zones import Zones
 
 
 @dataclass(frozen=True)
@@ -30,9 +28,9 @@ class RegistryUpdate:
     @classmethod
     def read(cls, site: Site, since_edits: int | None) -> "RegistryUpdate":
         """This waits for the database. With `since_edits` None, it reads all devices."""
-        edits = site.database.edits("registry")  # read first, so that no later edit is missed
-        zones = Zones(site.database).all(removed=True)
-        geofences = Geofences(zones, PlaceIndex(site.database))
+        edits = site.edits("registry")  # read first, so that no later edit is missed
+        zones = site.zones.all(removed=True)
+        geofences = Geofences(zones, site.place_index())
         gateway_by_key = site.gateways.by_key()
         layout = edits, gateway_by_key, _gateway_maps(gateway_by_key.values()), geofences
         if since_edits is None:
@@ -100,6 +98,8 @@ class Registry:
         signals: dict[int, Signal] = {}
         unregistered, ignored = [], 0
         for reception in receptions:
+            if reception.rssi is None:
+                continue
             gateway = self.gateway_by_key.get(reception.gateway)
             if gateway is None:
                 unregistered.append(reception)

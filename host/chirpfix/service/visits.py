@@ -7,22 +7,18 @@ times and with the range of their message ids. So no clock can shift it, and a c
 import asyncio
 import statistics
 from collections import Counter, deque
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, Literal
 
 from chirpfix.core.errors import ChirpfixError
-from chirpfix.core.uplink import Uplink
-from chirpfix.networks.clock import Clock
-from chirpfix.service.recorder import Recorder
-from chirpfix.site import Site
+from chirpfix.service.live_site import LiveSite
+from chirpfix.service.uplinks.message import LiveMessage
 from chirpfix.site.database import DatabaseUnavailable
 from chirpfix.site.labels.visits import Visit
 from chirpfix.site.micros import micros
 from chirpfix.site.registers.devices import Device
-from chirpfix.site.saved_state import load_state, save_state
 
 DEFAULT_TARGET = 20  # chosen with benchmarks/visit_length.py
 MAX_TARGET = 1000
@@ -92,16 +88,17 @@ class LiveVisit:
 
 
 class LiveVisits:
-    def __init__(self, site: Site, clock: Clock, recorder: Recorder) -> None:
+    def __init__(self, live: LiveSite) -> None:
         # The latest visit of each device, by the id that its uplinks carry.
         self.latest = {
             key: LiveVisit(**saved, outcome="interrupted")
-            for key, saved in (load_state(site.database, _STATE_KEY) or {}).items()
+            for key, saved in (live.site.state.load(_STATE_KEY) or {}).items()
         }
         self._replaced: list[LiveVisit] = []
-        self._site = site
-        self._clock = clock
-        self._recorder = recorder
+        self._site = live.site
+        self._clock = live.clock
+        self._recorder = live.recorder
+        self._registry = live.registry
         self._saving = asyncio.Lock()
         self._delays: deque[tuple[float, float]] = deque(maxlen=100)
 
@@ -129,9 +126,12 @@ class LiveVisits:
                 visit.end("stopped")
         await self.save()
 
-    def add_uplink(self, uplink: Uplink, gateway_name: Callable[[str], str]) -> None:
-        now = self._clock.monotonic()
-        self._delays.append((self._clock.now() - uplink.time, now - uplink.time))
+    def count(self, message: LiveMessage) -> None:
+        """Add an uplink to its device's visit, if one is running."""
+        if message.is_late:
+            return
+        uplink, now = message.uplink, self._clock.monotonic()
+        self._delays.append((message.now - uplink.time, now - uplink.time))
         visit = self.latest.get(uplink.device)
         if visit is None:
             return
@@ -144,10 +144,13 @@ class LiveVisits:
         if visit.sent <= visit.target:
             visit.times.append(uplink.time)
             visit.messages += 1
-            visit.gateways.update(gateway_name(reception[0]) for reception in uplink.receptions)
+            visit.gateways.update(self._gateway_name(reception.gateway) for reception in uplink.receptions)
             visit.unsaved = True
         if visit.sent >= visit.target:
             visit.end("complete")
+
+    def _gateway_name(self, key: str) -> str:
+        return gateway.name if (gateway := self._registry.gateway_by_key.get(key)) else key
 
     def _last_was_queued(self) -> bool:
         """Both clocks must agree, because setting the date changes the delays that one of them measures."""
@@ -186,7 +189,7 @@ class LiveVisits:
         rows = [row._replace(last_message=last_message) for row in rows]
         for visit, number in zip(visits, await asyncio.to_thread(self._site.visits.put, rows), strict=True):
             visit.stored_id = number
-        await asyncio.to_thread(save_state, self._site.database, _STATE_KEY, self._unfinished())
+        await asyncio.to_thread(self._site.state.save, _STATE_KEY, self._unfinished())
         return True
 
     def _unfinished(self) -> dict[str, dict[str, Any]]:

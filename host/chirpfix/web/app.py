@@ -65,7 +65,6 @@ def make_app(service: Service, *, on_loopback: bool, screens: Screens | None = N
 
 def _service_routes(service: Service) -> APIRouter:
     router = APIRouter()
-    pipeline = service.pipeline
 
     @router.get("/api/health", responses={503: {"model": Health}})
     async def health_report(response: Response) -> Health:
@@ -82,10 +81,6 @@ def _service_routes(service: Service) -> APIRouter:
     @router.post("/api/locate")
     async def locate(message: LocateRequest) -> PositionResponse:
         """Locate one message, untracked. Nothing is stored. Gateways that the site lacks are left out."""
-        if not pipeline.locating.can_locate:
-            raise HTTPException(
-                409, "the site has no model, and no gateway has coordinates: run `chirpfix train`"
-            )
         strongest = sorted(message.receptions, key=lambda heard: (heard.rssi, heard.snr or 0), reverse=True)
         uplink = Uplink(
             device="",
@@ -95,7 +90,11 @@ def _service_routes(service: Service) -> APIRouter:
             frequency_hz=round((message.frequency_mhz or 0) * 1e6),
             down=tuple(map(gateway_key, message.down)),
         )
-        return PositionResponse.model_validate(service.registry.places.describe(pipeline.locate(uplink)))
+        if (position := service.locate(uplink)) is None:
+            raise HTTPException(
+                409, "the site has no model, and no gateway has coordinates: run `chirpfix train`"
+            )
+        return PositionResponse.model_validate(position)
 
     @router.post(WEBHOOK_PATH, status_code=204)
     async def webhook(request: Request, event: str | None = None) -> None:

@@ -9,7 +9,6 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Response
 from fastapi.responses import StreamingResponse
 
 from chirpfix.service import Service
-from chirpfix.service.history import queries as history
 from chirpfix.service.history.relocation import Progress
 from chirpfix.service.positions.device_filter import State, device_filter
 from chirpfix.site.registers.devices import Device
@@ -64,10 +63,7 @@ def position_routes(service: Service) -> APIRouter:
         _, registered = find_device(service, device)
         if registered is None:
             return []
-        model = service.pipeline.locating.site_model if smooth else None
-        return await asyncio.to_thread(
-            history.device_positions, site, registry.places, registered, after, before, limit, model
-        )
+        return await service.history.positions(registered, after, before, limit, smooth=smooth)
 
     @router.get("/devices", response_model=list[LastPosition])
     def last_positions(rows: Annotated[Rows, Depends(matching)]) -> Response:
@@ -97,11 +93,7 @@ def position_routes(service: Service) -> APIRouter:
         _, registered = find_device(service, device)
         if registered is None:
             return Json([])
-        return Json(
-            await asyncio.to_thread(
-                history.device_stays, site, registry.places, registered, after, before, limit
-            )
-        )
+        return Json(await service.history.stays(registered, after, before, limit))
 
     @router.get("/devices/{device:path}", response_model=LastPosition)
     async def last_position(device: str) -> Response:
@@ -127,17 +119,13 @@ def position_routes(service: Service) -> APIRouter:
     async def occupants(place: str, at: Moment = None, until: Moment = None) -> Response:
         """Who was at or below a place at the time `at` (by default now), or from then to `until`."""
         first = at or datetime.fromtimestamp(service.clock.now(), UTC)
-        return Json(
-            await asyncio.to_thread(
-                history.occupants, site, registry.places, registry.devices, place, first, until or first
-            )
-        )
+        return Json(await service.history.occupants(place, first, until or first))
 
     @router.post("/relocation", status_code=202)
     async def relocate() -> None:
         """Start locating all stored uplinks again with the current model, and finding their stays anew."""
         await service.settle()
-        service.relocation.start(service.pipeline.locating.site_model)
+        service.relocation.start()
 
     @router.get("/relocation")
     async def relocation_progress() -> Progress:

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from chirpfix.service.outputs import notifications
-from chirpfix.site.history.events import Event
+from chirpfix.site.history.events import GatewayUp, StoredEvent
 from chirpfix.site.registers.zones import Zones
 from tests.service.receiver import SECRET, Receiver
 from tests.service.rig import START, Beacon, asynchronous, install_model, running, until
@@ -36,12 +36,12 @@ async def add_rule(rig, url, kinds=("gateway_down", "gateway_up"), **more):
     return response.json()["number"]
 
 
-async def raise_events(rig, *gateways, kind="gateway_up"):
+async def raise_events(rig, *gateways, kind=GatewayUp):
     """Returns the sentences for these events."""
-    events = [Event(kind, int(START * 1e6), gateway=number) for number in gateways]
+    events = [kind(int(START * 1e6), number) for number in gateways]
     rig.service.events.add(None, events)
     await rig.service.settle()
-    return [rig.service.events.describe(event)["text"] for event in events]
+    return [rig.service.events.describe(StoredEvent(0, None, event))["text"] for event in events]
 
 
 @asynchronous

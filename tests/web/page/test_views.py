@@ -85,7 +85,7 @@ async def test_floors_screens_outages_and_going_back(site, model, tmp_path):
         await desk.picture("compare")
         await desk.press("Go back to the previous model")
         await desk.sees(f"Messages\t77\t{model.card.messages:,}")
-        assert rig.service.pipeline.locating.model.card.messages == 77
+        assert rig.service.model.card.messages == 77
 
 
 @asynchronous

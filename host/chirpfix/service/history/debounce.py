@@ -1,6 +1,7 @@
 """Telling a real change of position from noise."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from chirpfix.site.messages.live import StoredPosition
 
@@ -19,6 +20,14 @@ _RARE_WEIGHT = 1.5
 _MAX_DOUBT = 5
 _DOUBT_LASTS_S = 7 * 86400
 _MAX_CONTESTED = 16
+
+
+class Sighting(NamedTuple):
+    """Where a device seemed to be at one time, and how much that counts. With no `weight` it says nothing."""
+
+    time: float
+    position: StoredPosition
+    weight: float
 
 
 def weight_of(

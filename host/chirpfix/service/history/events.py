@@ -10,7 +10,7 @@ from chirpfix.service.positions.device_state import DeviceState
 from chirpfix.service.registry import Registry
 from chirpfix.site.database import Database, DatabaseUnavailable
 from chirpfix.site.history.device_states import Change, SavedState, save_states
-from chirpfix.site.history.events import Event, last_event_id, read_events
+from chirpfix.site.history.events import StoredEvent, last_event_id, read_events
 from chirpfix.site.micros import from_micros
 
 MAX_WAITING = 1_000_000
@@ -42,7 +42,7 @@ class EventStream:
         self._flushing = asyncio.Lock()
 
     def add(self, state: DeviceState | None, changes: Iterable[Change]) -> None:
-        """Queue a device's events and stays, together with its memory. A gateway's events have no `state`."""
+        """Queue a device's events and stays, and the saving of its state. A gateway's have no `state`."""
         if state:
             self._unsaved.add(state)
         for change in changes:
@@ -60,12 +60,12 @@ class EventStream:
             self._unsaved = {state for state in unsaved if not state.number}
             waiting = len(self._changes)
             states = [
-                SavedState(state.number, state.memory.battery_percent, state.memory.to_json())
+                SavedState(state.number, state.history.battery_percent, state.history.to_json())
                 for state in unsaved
                 if state.number and state.presence != "removed"
             ]
             changes = [
-                change._replace(device=state.number or 0) if state else change
+                (state.number if state else None, change)
                 for state, change in queued
                 if state is None or (state.number and state.presence != "removed")
             ]
@@ -84,7 +84,7 @@ class EventStream:
                     self.last_id = last_id
                     self._stored.notify_all()
 
-    async def follow(self, after_id: int) -> AsyncIterator[Event]:
+    async def follow(self, after_id: int) -> AsyncIterator[StoredEvent]:
         """Every stored event with an id above `after_id`, in order, and then each new one as it is stored."""
         while True:
             await self.wait_for_new(after_id)
@@ -99,7 +99,7 @@ class EventStream:
                 await self._stored.wait_for(lambda: self.last_id > after_id)
         return self.last_id > after_id
 
-    async def read_after(self, after_id: int) -> tuple[list[Event], int]:
+    async def read_after(self, after_id: int) -> tuple[list[StoredEvent], int]:
         """The next events and the id to go on from. There are none while the database is unavailable."""
         last_id = self.last_id
         try:
@@ -109,24 +109,27 @@ class EventStream:
             return [], after_id
         return batch, batch[-1].id if batch else max(last_id, after_id)  # the rest may have been erased
 
-    def describe(self, event: Event) -> dict[str, Any]:
+    def describe(self, stored: StoredEvent) -> dict[str, Any]:
         """An event under the current names, with a sentence about it in `text`."""
-        registry, places = self._registry, self._registry.places
-        device = registry.devices.get(event.device or 0)
-        gateway = registry.gateways.get(event.gateway or 0)
-        zone = registry.geofences.by_number.get(event.zone or 0)
-        fields = event._asdict() | {
-            "time": from_micros(event.time),
+        registry, places, row = self._registry, self._registry.places, stored.as_row()
+        device = registry.devices.get(row["device"])
+        gateway = registry.gateways.get(row["gateway"])
+        zone = registry.geofences.by_number.get(row["zone"])
+        fields = row | {
+            "time": from_micros(row["time"]),
             "device": device and device.name,
             "device_id": device and device.id,
             "gateway": gateway and gateway.name,
             "zone": zone and zone.name,
-            "place": places.paths.get(event.place),
-            "previous_place": places.paths.get(event.previous_place),
+            "place": places.paths.get(row["place"]),
+            "previous_place": places.paths.get(row["previous_place"]),
         }
-        room, previous_room = places.room_paths.get(event.place), places.room_paths.get(event.previous_place)
-        if room is None and event.latitude is not None:
-            where = f"{event.latitude:.5f}, {event.longitude:.5f}"
+        room, previous_room = (
+            places.room_paths.get(row["place"]),
+            places.room_paths.get(row["previous_place"]),
+        )
+        if room is None and row["latitude"] is not None:
+            where = f"{row['latitude']:.5f}, {row['longitude']:.5f}"
             phrases = {
                 "to_room": f" to {where}",
                 "in_room": f" at {where}",
@@ -137,4 +140,4 @@ class EventStream:
         else:
             phrases = dict.fromkeys(("to_room", "in_room", "last_room"), "")
         from_room = f" from {previous_room}" if previous_room else ""
-        return fields | {"text": _TEXTS[event.kind].format(**fields, **phrases, from_room=from_room)}
+        return fields | {"text": _TEXTS[stored.event.kind].format(**fields, **phrases, from_room=from_room)}

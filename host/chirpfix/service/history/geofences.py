@@ -1,17 +1,16 @@
 """Which zones a position is in, and when a device has crossed into or out of one."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import shapely
 from shapely import affinity
 
-from chirpfix.core.geometry import METRES_PER_DEGREE
-from chirpfix.service.history.debounce import Debouncer
-from chirpfix.service.history.stay_finder import event_at
+from chirpfix.core.geometry import metres_per_degree
+from chirpfix.service.history.debounce import Debouncer, Sighting
+from chirpfix.service.history.stay_finder import when_and_where
 from chirpfix.site.history.device_states import Change
-from chirpfix.site.history.events import EventKind
+from chirpfix.site.history.events import ZoneEntered, ZoneLeft
 from chirpfix.site.messages.live import StoredPosition
 from chirpfix.site.registers.place_index import PlaceIndex
 from chirpfix.site.registers.zones import Zone, zone_named
@@ -29,8 +28,7 @@ class _Polygon:
         self.zone, self.shape = zone, zone.polygon
         shapely.prepare(self.shape)
         self.west, self.south, self.east, self.north = self.shape.bounds
-        degree = float(METRES_PER_DEGREE)
-        self._scale = (degree * math.cos(math.radians(self.south)), degree) if zone.geographic else (1, 1)
+        self._scale = metres_per_degree(self.south) if zone.geographic else (1, 1)
         self._in_metres = affinity.scale(self.shape, self._scale[0], self._scale[1], origin=(0, 0))
 
     def point_of(self, position: StoredPosition, plan: int | None) -> tuple[float, float] | None:
@@ -126,7 +124,7 @@ class Geofences:
 
 @dataclass(slots=True)
 class ZoneTracker:
-    """The zones that one device is in. The events that it returns name no device yet."""
+    """The zones that one device is in."""
 
     inside: set[int] = field(default_factory=set)
     debouncers: dict[int, Debouncer] = field(default_factory=dict)
@@ -141,9 +139,8 @@ class ZoneTracker:
         self.inside.update(zone for zone in geofences.containing(position) if zone > self.last_zone)
         self.last_zone, self.version = len(geofences.by_number), geofences.version
 
-    def update(
-        self, time: float, position: StoredPosition, weight: float, previous_room: int, geofences: Geofences
-    ) -> list[Change]:
+    def update(self, sighting: Sighting, previous_room: int, geofences: Geofences) -> list[Change]:
+        time, position, weight = sighting
         found = geofences.containing(position)
         if found == self.inside and not self.crossing:
             return []
@@ -162,6 +159,6 @@ class ZoneTracker:
             self.crossing.remove(zone)
             if not debouncer.doubt:
                 del self.debouncers[zone]
-            kind: EventKind = "zone_left" if zone in left else "zone_entered"
-            events.append(event_at(kind, began, position)._replace(zone=zone))
+            crossing = ZoneLeft if zone in left else ZoneEntered
+            events.append(crossing(*when_and_where(began, position), zone))
         return events

@@ -6,7 +6,7 @@ from typing import Any
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import Position
-from chirpfix.service.positions.trackers import SiteModel
+from chirpfix.service.positions.locator import SiteModel
 from chirpfix.site import Site
 from chirpfix.site.history.stays import Stay, stays_at_places, stays_of_device
 from chirpfix.site.messages import live

@@ -5,14 +5,12 @@ import logging
 from dataclasses import dataclass
 
 from chirpfix.core.errors import ChirpfixError
-from chirpfix.service.history.debounce import weight_of
-from chirpfix.service.history.events import EventStream
+from chirpfix.service.history.debounce import Sighting, weight_of
 from chirpfix.service.history.queries import smoothed
 from chirpfix.service.history.stay_finder import StayFinder
+from chirpfix.service.live_site import LiveSite
 from chirpfix.service.positions.device_state import DeviceState, silence_until_away_s
-from chirpfix.service.positions.presence import Roster
-from chirpfix.service.positions.trackers import SiteModel
-from chirpfix.service.registry import Registry
+from chirpfix.service.positions.locator import SiteModel
 from chirpfix.site import Site
 from chirpfix.site.history.device_states import Change
 from chirpfix.site.history.events import Event
@@ -36,21 +34,22 @@ class Progress:
 class Relocation:
     """Runs beside the uplinks, one device at a time. It raises no events: those were raised at the time."""
 
-    def __init__(self, site: Site, registry: Registry, roster: Roster, events: EventStream) -> None:
+    def __init__(self, live: LiveSite) -> None:
         self.progress = Progress()
-        self._site = site
-        self._registry = registry
-        self._roster = roster
-        self._events = events
+        self._live = live
+        self._site = live.site
+        self._registry = live.registry
+        self._roster = live.roster
+        self._events = live.events
         self._task: asyncio.Task[None] | None = None
 
-    def start(self, model: SiteModel | None) -> None:
+    def start(self) -> None:
         """Without a model, the stays are found from the stored positions."""
         if self.progress.running:
             raise ChirpfixError("the past is being located already; wait until that ends")
         states = [state for state in self._roster.states.values() if state.number]
         self.progress = Progress(running=True, total=len(states))
-        self._task = asyncio.create_task(self._run(states, model))
+        self._task = asyncio.create_task(self._run(states, self._live.locator.site_model))
 
     async def stop(self) -> None:
         if self._task:
@@ -65,9 +64,9 @@ class Relocation:
                     _relocate, self._site, places, state.number or 0, model
                 )
                 if changes:
-                    if state.memory.reported_away:
+                    if state.history.reported_away:
                         changes += finder.fall_silent(state.heard)
-                    state.memory.stay = finder
+                    state.history.stay = finder
                     self._events.add(state, changes)
                     await asyncio.shield(self._events.flush())
                 self.progress.done += 1
@@ -95,7 +94,7 @@ def _relocate(
 
     finder = StayFinder()
     # Live stays go by our clock, which may be a little behind the network's.
-    changes: list[Change] = [Rewind(device, stored[0].time - live.MAX_CLOCK_SKEW_MICROS)] if stored else []
+    changes: list[Change] = [Rewind(stored[0].time - live.MAX_CLOCK_SKEW_MICROS)] if stored else []
     gaps_s: tuple[float, ...] = ()
     last_time = None
     for message in messages:
@@ -105,6 +104,6 @@ def _relocate(
                 changes += finder.fall_silent(last_time)
             gaps_s = (*gaps_s[-1:], time - last_time)
         if weight := weight_of(message.position, gaps_s[-1] if gaps_s else None):
-            changes += finder.update(time, message.position, weight, places.rooms)
+            changes += finder.update(Sighting(time, message.position, weight), places.rooms)
         last_time = time
     return finder, [change for change in changes if not isinstance(change, Event)]

@@ -4,11 +4,11 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from chirpfix.core.geometry import METRES_PER_DEGREE
-from chirpfix.service.history.debounce import EVIDENCE_NEEDED, Debouncer
+from chirpfix.core.geometry import metres_per_degree, wrapped
+from chirpfix.service.history.debounce import EVIDENCE_NEEDED, Debouncer, Sighting
 from chirpfix.site.history.device_states import Change
-from chirpfix.site.history.events import Event, EventKind
-from chirpfix.site.history.stays import Departure, Stay
+from chirpfix.site.history.events import Moved
+from chirpfix.site.history.stays import Arrival, Departure
 from chirpfix.site.messages.live import StoredPosition
 from chirpfix.site.micros import micros
 
@@ -22,9 +22,9 @@ Rooms = Mapping[int | None, int]
 def distance_m(a: StoredPosition, b: StoredPosition) -> float:
     """On a flat Earth, which is exact enough for nearby points. Infinite if the two cannot be compared."""
     if a.latitude is not None and b.latitude is not None:
-        degrees_east = ((a.longitude or 0) - (b.longitude or 0) + 180) % 360 - 180
-        east = degrees_east * math.cos(math.radians(a.latitude))
-        return math.hypot(east, a.latitude - b.latitude) * float(METRES_PER_DEGREE)
+        east_m, north_m = metres_per_degree(a.latitude)
+        degrees_east = wrapped((a.longitude or 0) - (b.longitude or 0))
+        return math.hypot(degrees_east * east_m, (a.latitude - b.latitude) * north_m)
     if a.x is not None and b.x is not None:
         return math.hypot(a.x - b.x, (a.y or 0) - (b.y or 0))
     return math.inf
@@ -43,10 +43,7 @@ def _same_spot(stay: StoredPosition, position: StoredPosition, rooms: Rooms) -> 
 
 @dataclass(slots=True)
 class StayFinder:
-    """Later positions decide whether a stay has ended or begun, and it is dated back to the first of them.
-
-    The changes that it returns name device 0. The caller knows the device's number.
-    """
+    """Later positions decide whether a stay has ended or begun, and it is dated back to the first of them."""
 
     at: StoredPosition | None = None  # the current stay, or the last one if `since` is None
     since: float | None = None
@@ -61,7 +58,8 @@ class StayFinder:
         """Whether a position that agrees with the stay would change nothing."""
         return self.since is not None and self.leaving.since is None
 
-    def update(self, time: float, position: StoredPosition, weight: float, rooms: Rooms) -> list[Change]:
+    def update(self, sighting: Sighting, rooms: Rooms) -> list[Change]:
+        time, position, weight = sighting
         changes: list[Change] = []
         if self.at and self.since is not None:
             if time < self.since:  # the clock was set back
@@ -73,7 +71,7 @@ class StayFinder:
             room, previous_room = rooms.get(position.place, 0), rooms.get(self.at.place, 0)
             if (left := self.leaving.disagree(time, weight, room, previous_room)) is not None:
                 changes += self.end(left)
-        self._follow_candidate(time, position, weight, rooms)
+        self._follow_candidate(sighting, rooms)
         if self.since is None and self.candidate and self.candidate_evidence >= EVIDENCE_NEEDED:
             changes += self._arrive(self.candidate, min(max(self.candidate_since, self.left), time), rooms)
         return changes
@@ -83,7 +81,7 @@ class StayFinder:
         if self.since is None:
             return []
         self.since, self.left = None, time
-        return [Departure(0, micros(time))]
+        return [Departure(micros(time))]
 
     def fall_silent(self, last_heard: float) -> list[Change]:
         """Nothing is known of where a silent device is, so its stay ends with its last message."""
@@ -91,7 +89,8 @@ class StayFinder:
         self.candidate = None
         return self.end(last_heard)
 
-    def _follow_candidate(self, time: float, position: StoredPosition, weight: float, rooms: Rooms) -> None:
+    def _follow_candidate(self, sighting: Sighting, rooms: Rooms) -> None:
+        time, position, weight = sighting
         if position.status != "located":
             return
         if self.candidate is None or not _same_spot(self.candidate, position, rooms):
@@ -107,21 +106,21 @@ class StayFinder:
         previous = self.at
         changes: list[Change] = [self._begin(position, time)]
         if previous and not _same_spot(previous, position, rooms):
-            changes.append(event_at("moved", time, position)._replace(previous_place=previous.place))
+            changes.append(Moved(*when_and_where(time, position), previous.place))
         return changes
 
-    def _begin(self, position: StoredPosition, time: float) -> Stay:
+    def _begin(self, position: StoredPosition, time: float) -> Arrival:
         self.at, self.since, self.candidate = position, time, None
         if position.place:
-            return Stay(0, micros(time), place=position.place)
+            return Arrival(micros(time), place=position.place)
         where = {name: getattr(position, name) for name in ("latitude", "longitude", "x", "y", "radius_m")}
-        return Stay(0, micros(time), **where)
+        return Arrival(micros(time), **where)
 
 
-def event_at(kind: EventKind, time: float, position: StoredPosition | None) -> Event:
-    """An event of device 0, with where the device was if that is known."""
+def when_and_where(
+    time: float, position: StoredPosition | None
+) -> tuple[int, int | None, float | None, float | None]:
+    """The fields that every `DeviceEvent` begins with."""
     if position is None or position.status != "located":
-        return Event(kind, micros(time))
-    return Event(
-        kind, micros(time), place=position.place, latitude=position.latitude, longitude=position.longitude
-    )
+        return micros(time), None, None, None
+    return micros(time), position.place, position.latitude, position.longitude

@@ -5,9 +5,8 @@ from datetime import datetime
 import polars as pl
 
 from chirpfix.service.history.queries import device_positions, device_stays
-from chirpfix.service.positions.trackers import SiteModel
+from chirpfix.service.positions.locator import SiteModel
 from chirpfix.site import Site
-from chirpfix.site.registers.place_index import PlaceIndex
 
 _TIME = pl.Datetime("us", "UTC")
 _COORDINATES = dict.fromkeys(("latitude", "longitude", "x", "y", "radius_m"), pl.Float64())
@@ -35,7 +34,7 @@ _FIXES = pl.Schema(
 
 
 def stays_table(site: Site, name: str, after: datetime | None, before: datetime | None) -> pl.DataFrame:
-    rows = device_stays(site, PlaceIndex(site.database), site.devices.get(name), after, before)
+    rows = device_stays(site, site.place_index(), site.devices.get(name), after, before)
     return pl.DataFrame(rows, _STAYS)
 
 
@@ -43,5 +42,5 @@ def fixes_table(site: Site, name: str, after: datetime | None, before: datetime 
     """The position of each message, smoothed if the site has a model."""
     device = site.devices.get(name)
     model = SiteModel(site) if site.model_path.exists() else None
-    rows = device_positions(site, PlaceIndex(site.database), device, after, before, smooth_with=model)
+    rows = device_positions(site, site.place_index(), device, after, before, smooth_with=model)
     return pl.DataFrame(rows, _FIXES).select(pl.lit(device.name).alias("device"), pl.all())

@@ -16,7 +16,7 @@ from chirpfix.networks.mqtt import keep_connected, mqtt_connection, stop_if_canc
 from chirpfix.service.history.events import EventStream
 from chirpfix.service.outputs import home_assistant
 from chirpfix.service.positions.device_state import DeviceState
-from chirpfix.service.positions.presence import Roster
+from chirpfix.service.positions.presence import HeardDevices
 from chirpfix.service.registry import Registry
 from chirpfix.site import Site
 from chirpfix.site.database import DatabaseUnavailable
@@ -36,7 +36,7 @@ class _Announcement(NamedTuple):
 
 
 class Publisher:
-    def __init__(self, site: Site, roster: Roster, registry: Registry, events: EventStream) -> None:
+    def __init__(self, site: Site, roster: HeardDevices, registry: Registry, events: EventStream) -> None:
         assert site.settings.mqtt
         self.fault: str | None = None
         self._settings = site.settings.mqtt
@@ -131,7 +131,7 @@ class Publisher:
                 await self._withdraw_discovery(client, state.id)
             return _Announcement()
         geographic = state.position.latitude is not None or bool(before and before.geographic)
-        now = _Announcement(state.name, geographic, state.memory.battery_percent is not None)
+        now = _Announcement(state.name, geographic, state.history.battery_percent is not None)
         if now != before:
             topics = self._state_topic(state.id), self._status_topic
             entities = home_assistant.discovery(

@@ -17,7 +17,7 @@ from chirpfix.service.history.events import EventStream
 from chirpfix.service.outputs.receivers import Receiver
 from chirpfix.site import Site
 from chirpfix.site.database import DatabaseUnavailable
-from chirpfix.site.history.events import Event
+from chirpfix.site.history.events import StoredEvent
 from chirpfix.site.registers.notification_rules import NotificationRules, Rule
 
 FIRST_RETRY_S = 2.0
@@ -73,7 +73,7 @@ class Sender:
             if self.last_event - self._saved_event > _MAX_UNSAVED_EVENTS:
                 await self._save_progress()
 
-    async def _deliver(self, event: Event) -> None:
+    async def _deliver(self, event: StoredEvent) -> None:
         described = self._events.describe(event)
         body = f"{described['text']} ({described['time'].astimezone():%Y-%m-%d %H:%M %Z})"
         delay_s = FIRST_RETRY_S

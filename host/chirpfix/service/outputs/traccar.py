@@ -9,9 +9,9 @@ from typing import Any
 import httpx
 
 from chirpfix.core.errors import ChirpfixError
-from chirpfix.service.positions.presence import Roster
-from chirpfix.service.recorder import Recorder
+from chirpfix.service.positions.presence import HeardDevices
 from chirpfix.service.registry import Registry
+from chirpfix.service.uplinks.recorder import Recorder
 from chirpfix.site import Site
 from chirpfix.site.database import DatabaseUnavailable
 from chirpfix.site.history.forwarding import begin_forwarding, mark_forwarded, unforwarded
@@ -29,7 +29,7 @@ class TraccarForwarder:
     """It saves how far it has come, so positions wait in the database while Traccar is down."""
 
     def __init__(
-        self, site: Site, registry: Registry, roster: Roster, recorder: Recorder, drops: Counter[str]
+        self, site: Site, registry: Registry, roster: HeardDevices, recorder: Recorder, drops: Counter[str]
     ) -> None:
         assert site.settings.traccar
         self.warning: str | None = None
@@ -90,7 +90,7 @@ class TraccarForwarder:
             "lat": position.latitude,
             "lon": position.longitude,
             "accuracy": position.radius_m,
-            "batt": state.memory.battery_percent if state else None,
+            "batt": state.history.battery_percent if state else None,
             "place": self._registry.places.paths.get(position.place),
             "source": position.source,
         }

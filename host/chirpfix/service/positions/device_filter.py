@@ -35,7 +35,7 @@ def device_filter(
 
 def _is_in_state(device: DeviceState, state: State) -> bool:
     if state == "battery_low":
-        return device.memory.reported_battery_low
+        return device.history.reported_battery_low
     if state == "not_located":
         return device.position.status != "located"
     return device.presence == state

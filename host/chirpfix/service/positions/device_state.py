@@ -16,8 +16,11 @@ INTERVALS_UNTIL_AWAY = 3.5
 
 
 @dataclass(slots=True)
-class Memory:
-    """What is saved across restarts. The last position is not, since it is stored with its message."""
+class DeviceHistory:
+    """What a device's next stays and events depend on. It is saved across restarts.
+
+    The last position is not part of it, since that is stored with its message.
+    """
 
     stay: StayFinder = field(default_factory=StayFinder)
     zones: ZoneTracker = field(default_factory=ZoneTracker)
@@ -29,14 +32,14 @@ class Memory:
     last_known: tuple[float, StoredPosition] | None = None
 
     def to_json(self) -> str:
-        return _MEMORY.dump_json(self).decode()
+        return _HISTORY.dump_json(self).decode()
 
     @staticmethod
-    def from_json(text: str) -> "Memory":
-        return _MEMORY.validate_json(text)
+    def from_json(text: str) -> "DeviceHistory":
+        return _HISTORY.validate_json(text)
 
 
-_MEMORY = TypeAdapter(Memory)
+_HISTORY = TypeAdapter(DeviceHistory)
 
 
 @dataclass(slots=True, eq=False)
@@ -53,17 +56,17 @@ class DeviceState:
     heard: float
     f_cnt: int | None
     position: StoredPosition
-    memory: Memory
+    history: DeviceHistory
     presence: Presence = "present"
     encoded: bytes = b""  # kept from one change to the next, since every watcher is sent the same
 
     @property
     def last_located(self) -> tuple[float, StoredPosition] | None:
-        return (self.heard, self.position) if self.position.status == "located" else self.memory.last_known
+        return (self.heard, self.position) if self.position.status == "located" else self.history.last_known
 
     def zones(self, geofences: Geofences) -> set[int]:
         """The numbers of the zones that the device is in."""
-        zones, stay = self.memory.zones, self.memory.stay
+        zones, stay = self.history.zones, self.history.stay
         if zones.version != geofences.version:
             position = self.last_located[1] if self.last_located else None
             if position and stay.at and stay.at.place and stay.since is not None:

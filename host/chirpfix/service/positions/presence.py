@@ -64,7 +64,7 @@ class Deadlines:
         return due
 
 
-class Roster:
+class HeardDevices:
     """The devices that have been heard, by id."""
 
     _MAX_AGED_AT_ONCE = 10_000
@@ -146,8 +146,8 @@ class Roster:
     def _without_age(self, state: DeviceState) -> dict[str, Any]:
         places, geofences = self._registry.places, self._registry.geofences
         last_known = None
-        if state.memory.last_known:
-            time, position = state.memory.last_known
+        if state.history.last_known:
+            time, position = state.history.last_known
             last_known = {"time": datetime.fromtimestamp(time, UTC), **places.describe(position)}
         return {
             "device": state.name,
@@ -157,8 +157,8 @@ class Roster:
             "last_heard": datetime.fromtimestamp(state.heard, UTC),
             "f_cnt": state.f_cnt,
             **places.describe(state.position),
-            "battery_percent": state.memory.battery_percent,
-            "battery_low": state.memory.reported_battery_low,
+            "battery_percent": state.history.battery_percent,
+            "battery_low": state.history.reported_battery_low,
             "zones": [geofences.by_number[zone].name for zone in sorted(state.zones(geofences))],
             "last_known": last_known,
         }

@@ -3,10 +3,9 @@
 import logging
 
 from chirpfix.networks.source import Source
-from chirpfix.service.history.events import EventStream
-from chirpfix.service.registry import Registry
+from chirpfix.service.live_site import LiveSite
 from chirpfix.service.watches.outages import Outages
-from chirpfix.site.history.events import Event, EventKind
+from chirpfix.site.history.events import GatewayDown, GatewayUp, gateways_reported_down
 from chirpfix.site.micros import micros
 
 log = logging.getLogger(__name__)
@@ -16,19 +15,12 @@ LASTING_S = 120
 
 
 class GatewayWatch:
-    def __init__(
-        self,
-        source: Source,
-        registry: Registry,
-        outages: Outages,
-        events: EventStream,
-        reported_down: set[int],
-    ) -> None:
-        self._source = source
-        self._registry = registry
+    def __init__(self, live: LiveSite, source: Source, outages: Outages) -> None:
         self._outages = outages
-        self._events = events
-        self._reported_down = reported_down
+        self._source = source
+        self._registry = live.registry
+        self._events = live.events
+        self._reported_down = gateways_reported_down(live.site.database)
         self._logged_down: set[int] = set()
         self._changed_at: dict[int, float] = {}
 
@@ -53,7 +45,7 @@ class GatewayWatch:
         for number in changed:
             lasted_s = clock.monotonic() - self._changed_at[number]
             if lasted_s >= LASTING_S:
-                kind: EventKind = "gateway_down" if number in down else "gateway_up"
-                self._events.add(None, [Event(kind, micros(clock.now() - lasted_s), gateway=number)])
+                change = GatewayDown if number in down else GatewayUp
+                self._events.add(None, [change(micros(clock.now() - lasted_s), number)])
                 self._reported_down ^= {number}
                 del self._changed_at[number]

@@ -43,13 +43,13 @@ class Health(BaseModel):
 
 def health(service: Service) -> Health:
     pipeline, faults = service.pipeline, service.faults()
-    down, heard = pipeline.outages.down, pipeline.outages.last_heard
+    down, heard = service.outages.down, service.outages.last_heard
     return Health(
         ok=not faults,
         faults=faults,
         warnings=service.warnings(),
         network=service.source.name,
-        has_model=pipeline.locating.model is not None,
+        has_model=service.model is not None,
         devices=len(service.roster.states),
         uplinks=pipeline.uplinks,
         stored=service.recorder.stored,

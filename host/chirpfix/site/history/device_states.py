@@ -7,10 +7,10 @@ import sqlalchemy as sa
 
 from chirpfix.site.database import Database, put_rows
 from chirpfix.site.history.events import Event, add_events
-from chirpfix.site.history.stays import Departure, Rewind, Stay, update_stays
+from chirpfix.site.history.stays import StayChange, update_stays
 from chirpfix.site.schema import device_states
 
-Change = Event | Stay | Departure | Rewind
+Change = Event | StayChange
 
 
 class SavedState(NamedTuple):
@@ -19,15 +19,20 @@ class SavedState(NamedTuple):
     state: str  # JSON that only the service reads
 
 
-def save_states(database: Database, states: Sequence[SavedState], changes: Sequence[Change]) -> int | None:
-    """Returns the id of the last event among `changes`, if there is one.
+def save_states(
+    database: Database, states: Sequence[SavedState], changes: Sequence[tuple[int | None, Change]]
+) -> int | None:
+    """Each change comes with its device, if it has one. Returns the id of the last event, if there is one.
 
     One transaction holds it all, so a crash can neither lose an event nor cause it to be raised twice.
     """
     with database.writing() as connection:
         put_rows(connection, device_states, states)
-        update_stays(connection, (change for change in changes if not isinstance(change, Event)))
-        new = [change for change in changes if isinstance(change, Event)]
+        update_stays(
+            connection,
+            ((device, change) for device, change in changes if device and not isinstance(change, Event)),
+        )
+        new = [(device, change) for device, change in changes if isinstance(change, Event)]
         return add_events(connection, new) if new else None
 
 

@@ -1,7 +1,8 @@
-"""The site's events, in the order in which they were stored."""
+"""The kinds of event, and the site's events in the order in which they were stored."""
 
 from collections.abc import Collection, Sequence
-from typing import Literal, NamedTuple, get_args
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import sqlalchemy as sa
 
@@ -11,40 +12,108 @@ from chirpfix.site.schema import changes, events
 EventKind = Literal[
     "moved", "zone_entered", "zone_left", "battery_low", "away", "back", "gateway_down", "gateway_up"
 ]
-EVENT_KINDS: tuple[EventKind, ...] = get_args(EventKind)
 
 
-class Event(NamedTuple):
-    """Something that happened at `time`, in microseconds. Devices, gateways, zones and places are numbers.
+@dataclass(frozen=True)
+class Event:
+    """Something that happened at `time`, in microseconds. Gateways, zones and places are numbers."""
 
-    `id` is given when the event is stored. Ids only grow, so a reader can resume after the last one it saw.
-    """
-
-    kind: EventKind
+    kind: ClassVar[EventKind]
     time: int
-    device: int | None = None
-    gateway: int | None = None
-    zone: int | None = None
-    place: int | None = None
-    previous_place: int | None = None
-    latitude: float | None = None
-    longitude: float | None = None
-    battery_percent: int | None = None
-    id: int = 0
 
 
-_COLUMNS = events.c[*Event._fields]
+@dataclass(frozen=True)
+class DeviceEvent(Event):
+    """It says where the device was, as far as that is known."""
+
+    place: int | None
+    latitude: float | None
+    longitude: float | None
+
+
+@dataclass(frozen=True)
+class Moved(DeviceEvent):
+    kind = "moved"
+    previous_place: int | None
+
+
+@dataclass(frozen=True)
+class Crossing(DeviceEvent):
+    zone: int
+
+
+class ZoneEntered(Crossing):
+    kind = "zone_entered"
+
+
+class ZoneLeft(Crossing):
+    kind = "zone_left"
+
+
+@dataclass(frozen=True)
+class BatteryLow(DeviceEvent):
+    kind = "battery_low"
+    battery_percent: int
+
+
+class Away(DeviceEvent):
+    kind = "away"
+
+
+class Back(DeviceEvent):
+    kind = "back"
+
+
+@dataclass(frozen=True)
+class GatewayEvent(Event):
+    gateway: int
+
+
+class GatewayDown(GatewayEvent):
+    kind = "gateway_down"
+
+
+class GatewayUp(GatewayEvent):
+    kind = "gateway_up"
+
+
+_TYPES: dict[EventKind, type[Event]] = {
+    each.kind: each for each in (Moved, ZoneEntered, ZoneLeft, BatteryLow, Away, Back, GatewayDown, GatewayUp)
+}
+EVENT_KINDS = tuple(_TYPES)
+
+_DETAILS = ("gateway", "zone", "place", "previous_place", "latitude", "longitude", "battery_percent")
+_NAMES = ("kind", "time", "device", *_DETAILS, "id")
+_COLUMNS = events.c[*_NAMES]
 _LAST_ID = sa.select(changes.c.edits).filter_by(topic="events")
 
 
-def add_events(connection: sa.Connection, new: Sequence[Event]) -> int:
-    """Store events under the next ids, and return the last of them."""
+class StoredEvent(NamedTuple):
+    """Ids only grow, so a reader can resume after the last one it saw. A gateway's event has no `device`."""
+
+    id: int
+    device: int | None
+    event: Event
+
+    def as_row(self) -> dict[str, Any]:
+        """The fields of all kinds of event, with None for those that this kind lacks."""
+        own = {"id": self.id, "device": self.device, "kind": self.event.kind}
+        return dict.fromkeys(_NAMES) | vars(self.event) | own
+
+
+def _from_row(row: sa.Row[*tuple[Any, ...]]) -> StoredEvent:
+    of_kind = _TYPES[row.kind]
+    return StoredEvent(row.id, row.device, of_kind(*(getattr(row, name) for name in of_kind.__match_args__)))
+
+
+def add_events(connection: sa.Connection, new: Sequence[tuple[int | None, Event]]) -> int:
+    """Store events, each with its device, under the next ids. Returns the last of those."""
     # The update locks the counter, so events become visible in the order of their ids.
     connection.execute(changes.update().filter_by(topic="events").values(edits=changes.c.edits + len(new)))
-    first_id = connection.execute(_LAST_ID).scalar_one() - len(new) + 1
-    rows = [event._replace(id=number) for number, event in enumerate(new, first_id)]
-    insert_rows(connection, list(_COLUMNS), rows)
-    return rows[-1].id
+    last_id: int = connection.execute(_LAST_ID).scalar_one()
+    stored = (StoredEvent(number, *each) for number, each in enumerate(new, last_id - len(new) + 1))
+    insert_rows(connection, list(_COLUMNS), [tuple(each.as_row().values()) for each in stored])
+    return last_id
 
 
 def last_event_id(database: Database) -> int:
@@ -72,7 +141,7 @@ def read_events(
     kinds: Collection[EventKind] = (),
     device: int | None = None,
     zone: int | None = None,
-) -> list[Event]:
+) -> list[StoredEvent]:
     """Up to `limit` events, oldest first: those that follow the id `after`, or without it the newest."""
     query = sa.select(*_COLUMNS)
     if after is not None:
@@ -84,15 +153,15 @@ def read_events(
     if device is not None:
         query = query.where(events.c.device == device)
     if zone is not None:
-        query = query.where(events.c.kind.in_(("zone_entered", "zone_left")), events.c.zone == zone)
+        query = query.where(events.c.kind.in_((ZoneEntered.kind, ZoneLeft.kind)), events.c.zone == zone)
     order = events.c.id.desc() if after is None else events.c.id
-    found = [Event(*row) for row in database.rows(query.order_by(order).limit(limit))]
+    found = [_from_row(row) for row in database.rows(query.order_by(order).limit(limit))]
     return found[::-1] if after is None else found
 
 
 def gateways_reported_down(database: Database) -> set[int]:
     """The gateways whose latest event is `gateway_down`."""
-    of_gateways = events.c.kind.in_(("gateway_down", "gateway_up"))
+    of_gateways = events.c.kind.in_((GatewayDown.kind, GatewayUp.kind))
     latest = sa.select(sa.func.max(events.c.id)).where(of_gateways).group_by(events.c.gateway)
-    query = sa.select(events.c.gateway).where(events.c.id.in_(latest), events.c.kind == "gateway_down")
+    query = sa.select(events.c.gateway).where(events.c.id.in_(latest), events.c.kind == GatewayDown.kind)
     return {gateway for (gateway,) in database.rows(query)}

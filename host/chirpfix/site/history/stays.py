@@ -28,51 +28,66 @@ class Stay(NamedTuple):
         return self.end == STILL_THERE
 
 
-class Departure(NamedTuple):
-    """The end of a device's open stay."""
+class Arrival(NamedTuple):
+    """The start of a stay, with the fields of `Stay` that say where it is."""
 
-    device: int
+    time: int
+    place: int | None = None
+    latitude: float | None = None
+    longitude: float | None = None
+    x: float | None = None
+    y: float | None = None
+    radius_m: float | None = None
+
+
+class Departure(NamedTuple):
+    """The end of the open stay."""
+
     time: int
 
 
 class Rewind(NamedTuple):
-    """Takes back a device's stays from `time` on, so that they can be found again."""
+    """Takes back the stays from `time` on, so that they can be found again."""
 
-    device: int
     time: int
 
+
+StayChange = Arrival | Departure | Rewind
 
 _COLUMNS = stays.c[*Stay._fields]
 
 
-def update_stays(connection: sa.Connection, updates: Iterable[Stay | Departure | Rewind]) -> None:
-    """Open, close and take back stays, in the order given."""
-    for is_rewind, group in groupby(updates, lambda update: isinstance(update, Rewind)):
+def update_stays(connection: sa.Connection, changes: Iterable[tuple[int, StayChange]]) -> None:
+    """Open, close and take back the stays of these devices, in the order given."""
+    for is_rewind, group in groupby(changes, lambda each: isinstance(each[1], Rewind)):
         if is_rewind:
-            for device, time, *_ in group:
+            for device, rewind in group:
                 own = stays.c.device == device
-                connection.execute(stays.delete().where(own, stays.c.start >= time))
-                connection.execute(stays.update().where(own, stays.c.end > time).values(end=time))
+                connection.execute(stays.delete().where(own, stays.c.start >= rewind.time))
+                connection.execute(
+                    stays.update().where(own, stays.c.end > rewind.time).values(end=rewind.time)
+                )
         else:
-            _open_and_close(connection, (update for update in group if not isinstance(update, Rewind)))
+            _open_and_close(connection, group)
 
 
-def _open_and_close(connection: sa.Connection, updates: Iterable[Stay | Departure]) -> None:
+def _open_and_close(connection: sa.Connection, changes: Iterable[tuple[int, StayChange]]) -> None:
     opened: dict[int, Stay] = {}
     closed: list[Stay] = []
-    departures: list[Departure] = []
-    for update in updates:
-        if isinstance(update, Stay):
-            opened[update.device] = update
-        elif stay := opened.pop(update.device, None):
-            closed.append(stay._replace(start=min(stay.start, update.time), end=update.time))
+    departures: list[tuple[int, int]] = []
+    for device, change in changes:
+        if isinstance(change, Arrival):
+            opened[device] = Stay._make((device, change.time, STILL_THERE, *change[1:]))
+        elif stay := opened.pop(device, None):
+            closed.append(stay._replace(start=min(stay.start, change.time), end=change.time))
         else:
-            departures.append(update)
+            departures.append((device, change.time))
     _close(connection, departures)
     insert_rows(connection, list(_COLUMNS), [*closed, *opened.values()])
 
 
-def _close(connection: sa.Connection, departures: list[Departure]) -> None:
+def _close(connection: sa.Connection, departures: list[tuple[int, int]]) -> None:
+    """End the open stay of each device at the time beside it."""
     if not departures:
         return
     time = sa.bindparam("left", type_=sa.BigInteger)
@@ -86,7 +101,7 @@ def _close(connection: sa.Connection, departures: list[Departure]) -> None:
 def close_at_last_message(connection: sa.Connection, device: int) -> None:
     last = connection.scalar(sa.select(sa.func.max(messages.c.time)).filter_by(device=device))
     if last is not None:
-        _close(connection, [Departure(device, last)])
+        _close(connection, [(device, last)])
 
 
 def stays_of_device(

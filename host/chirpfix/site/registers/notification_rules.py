@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.site.database import Database, next_number
-from chirpfix.site.history.events import Event, EventKind
+from chirpfix.site.history.events import Crossing, EventKind, StoredEvent
 from chirpfix.site.schema import notification_rules
 
 MAX_RULES = 100
@@ -24,11 +24,12 @@ class Rule:
     last_event: int = 0  # the id of the last event that was sent or passed over
     number: int = 0
 
-    def matches(self, event: Event) -> bool:
+    def matches(self, stored: StoredEvent) -> bool:
+        event = stored.event
         return (
             event.kind in self.kinds
-            and (self.device is None or event.device in (None, self.device))
-            and (self.zone is None or event.zone in (None, self.zone))
+            and (self.device is None or stored.device in (None, self.device))
+            and (self.zone is None or not isinstance(event, Crossing) or event.zone == self.zone)
         )
 
 

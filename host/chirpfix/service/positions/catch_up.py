@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import AsyncIterator, Sequence
 from typing import TypeVar
 
-from chirpfix.service.positions.device_state import DeviceState, Memory
-from chirpfix.service.positions.presence import Roster
-from chirpfix.service.positions.trackers import Locating, strongest_first
+from chirpfix.service.positions.device_state import DeviceHistory, DeviceState
+from chirpfix.service.positions.locator import SiteLocator, strongest_first
+from chirpfix.service.positions.presence import HeardDevices
 from chirpfix.service.registry import Registry, RegistryUpdate
 from chirpfix.site import Site
 from chirpfix.site.history.device_states import load_states
@@ -28,15 +28,15 @@ _MAX_REPLAYED_AFTER_RESTART = 5000
 def saved_states(site: Site, registry: Registry, now: float) -> list[DeviceState]:
     """The devices as the last run left them, and those that are known only from an import."""
     live.adopt_imported(site.database)
-    memories, states = load_states(site.database), []
+    saved, states = load_states(site.database), []
     for message, heard in live.last_messages(site.database, micros(now)):
         if (device := registry.devices.get(message.device)) is None:
             continue
         heard_at = now - site.settings.away_after_s if heard is None else heard / 1e6
-        if device.number in memories:
-            memory = Memory.from_json(memories[device.number])
+        if device.number in saved:
+            history = DeviceHistory.from_json(saved[device.number])
         else:  # it fell silent before anyone was watching, which is no news
-            memory = Memory(reported_away=now - heard_at >= site.settings.away_after_s)
+            history = DeviceHistory(reported_away=now - heard_at >= site.settings.away_after_s)
         states.append(
             DeviceState(
                 device.id,
@@ -46,14 +46,14 @@ def saved_states(site: Site, registry: Registry, now: float) -> list[DeviceState
                 heard_at,
                 message.f_cnt,
                 registry.places.at_current_scale(message.position, message.id),
-                memory,
+                history,
             )
         )
     return states
 
 
 async def apply_update(
-    update: RegistryUpdate, registry: Registry, roster: Roster, locating: Locating, erased: set[int]
+    update: RegistryUpdate, registry: Registry, roster: HeardDevices, locator: SiteLocator, erased: set[int]
 ) -> None:
     """Take over changed registers, a few devices at a time, so that uplinks are handled in between.
 
@@ -65,7 +65,7 @@ async def apply_update(
         old = registry.put_device(device)
         if old and (device.removed or device.number in erased or old.id != device.id):
             roster.remove(old.id)
-            locating.forget(old.id)
+            locator.forget(old.id)
         if state := roster.states.get(device.id):
             state.number, state.name = device.number, device.name
             roster.update(state)
@@ -82,13 +82,13 @@ async def apply_update(
 
 def _rescale(state: DeviceState, registry: Registry, rescalings: list[Rescaling]) -> None:
     state.position = registry.places.rescaled(state.position, rescalings)
-    if state.memory.last_known:
-        time, position = state.memory.last_known
-        state.memory.last_known = time, registry.places.rescaled(position, rescalings)
+    if state.history.last_known:
+        time, position = state.history.last_known
+        state.history.last_known = time, registry.places.rescaled(position, rescalings)
 
 
 async def replay_latest(
-    site: Site, roster: Roster, locating: Locating, states: list[DeviceState], is_new_model: bool
+    site: Site, roster: HeardDevices, locator: SiteLocator, states: list[DeviceState], is_new_model: bool
 ) -> None:
     """Run these devices' latest messages through new trackers.
 
@@ -112,22 +112,22 @@ async def replay_latest(
     for first in range(0, len(states), _REPLAYED_DEVICES_PER_TURN):
         some, changed = states[first : first + _REPLAYED_DEVICES_PER_TURN], {}
         for state, messages in zip(some, await asyncio.to_thread(read, some), strict=True):
-            if not messages or locating.is_tracking(state.id) or state.presence == "removed":
+            if not messages or locator.is_tracking(state.id) or state.presence == "removed":
                 continue
-            position = _track(locating, state.id, messages)
+            position = _track(locator, state.id, messages)
             if is_outdated(state) and position != state.position:
-                state.memory.last_known = None if position.status == "located" else state.last_located
+                state.history.last_known = None if position.status == "located" else state.last_located
                 state.position = changed[messages[-1].id] = position
                 roster.update(state)
         await asyncio.to_thread(live.update_positions, site.database, changed)
 
 
-def _track(locating: Locating, device_id: str, messages: Sequence[live.RawMessage]) -> live.StoredPosition:
+def _track(locator: SiteLocator, device_id: str, messages: Sequence[live.RawMessage]) -> live.StoredPosition:
     for previous, message in zip([messages[0], *messages], messages, strict=False):
         channel = channel_of(round((message.frequency_mhz or 0) * 1e6))
         readings = strongest_first(message.signals)
-        fingerprint = locating.fingerprint(readings, channel, message.sf or 0, message.down)
-        position = locating.track(device_id, fingerprint, (message.time - previous.time) / 1e6)
+        fingerprint = locator.fingerprint(readings, channel, message.sf or 0, message.down)
+        position = locator.track(device_id, fingerprint, (message.time - previous.time) / 1e6)
     return position
 
 

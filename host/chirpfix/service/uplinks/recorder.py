@@ -5,8 +5,11 @@ import logging
 from collections import Counter
 
 from chirpfix.core.errors import ChirpfixError
+from chirpfix.service.uplinks.message import LiveMessage
 from chirpfix.site.database import Database, DatabaseUnavailable
 from chirpfix.site.messages.live import Record, store
+from chirpfix.site.messages.receptions import pack
+from chirpfix.site.micros import micros
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +26,24 @@ class Recorder:
         self._database = database
         self._drops = drops
         self._storing = asyncio.Lock()
+
+    def record(self, message: LiveMessage) -> None:
+        uplink, device = message.uplink, message.device
+        name = uplink.device_name or uplink.device
+        self.add(
+            Record(
+                device.number if device else (name, uplink.device if name != uplink.device else None),
+                micros(uplink.time),
+                uplink.f_cnt,
+                uplink.sf,
+                uplink.frequency_hz / 1e6 if uplink.frequency_hz else None,
+                pack(message.signals),
+                message.unregistered,
+                message.absent,
+                message.position,
+                message.contents.label,
+            )
+        )
 
     def add(self, record: Record) -> None:
         if len(self.waiting) < MAX_WAITING:

@@ -4,12 +4,11 @@ import asyncio
 from datetime import UTC, datetime
 
 from chirpfix.core.errors import ChirpfixError
-from chirpfix.core.uplink import Reception, Uplink
+from chirpfix.core.uplink import Reception
 from chirpfix.service.registry import Registry
+from chirpfix.service.uplinks.message import LiveMessage
 from chirpfix.site import Site
-from chirpfix.site.registers.devices import Device
 from chirpfix.site.registers.names import checked_name
-from chirpfix.site.registers.reported_gateways import note_coordinates
 from chirpfix_core.fingerprint import MAX_GATEWAY_NUMBER
 
 # About 50 m. A gateway with a GPS receiver reports slightly different coordinates each time.
@@ -23,7 +22,10 @@ class NetworkReports:
         self._names: dict[int, str] = {}
         self._receptions: dict[str, Reception] = {}
 
-    def note(self, uplink: Uplink, device: Device | None) -> None:
+    def note(self, message: LiveMessage) -> None:
+        if message.is_late:
+            return
+        uplink, device = message.uplink, message.device
         if device and device.dev_eui and uplink.device_name and uplink.device_name != device.network_name:
             self._names[device.number] = uplink.device_name
         for reception in uplink.receptions:
@@ -43,7 +45,7 @@ class NetworkReports:
                 self._site.devices.follow_network, names, datetime.fromtimestamp(now, UTC)
             )
         if coordinates:
-            await asyncio.to_thread(note_coordinates, self._site.database, coordinates)
+            await asyncio.to_thread(self._site.gateways.note_coordinates, coordinates)
         return bool(names or coordinates)
 
     def _moved_gateways(self) -> dict[int, tuple[float, float]]:

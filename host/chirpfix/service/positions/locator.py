@@ -16,7 +16,6 @@ from chirpfix.model.model_file import model_id
 from chirpfix.model.tracker import DeviceTracker
 from chirpfix.service.registry import Registry
 from chirpfix.site import Site
-from chirpfix.site.labels.trainings import training_of
 from chirpfix.site.messages.live import Signal, StoredPosition
 from chirpfix.site.ownership import check_model_belongs
 from chirpfix.site.registers.place_index import PlaceIndex
@@ -37,7 +36,7 @@ class SiteModel:
         if self.model.table and self.model.lookup.listen:
             raise ChirpfixError(f"{site.model_path} is a model for listen mode, and cannot locate uplinks")
         check_model_belongs(site, site.model_path, self.model.table, self.model.card)
-        training = training_of(site.database, model_id(self.model.table))
+        training = site.trainings.of(model_id(self.model.table))
         # A model that was copied into the site is taken to be older than any change of scale.
         self._label_edits = training.label_edits if training else 0
 
@@ -49,7 +48,7 @@ class SiteModel:
         return places.rescaled(numbered, since_training)
 
 
-class Locating:
+class SiteLocator:
     """Locates by the model, and by the gateways' coordinates where there is none or it does not reach.
 
     Without either it still makes fingerprints, since beacons may carry a model of their own.
@@ -58,14 +57,14 @@ class Locating:
     def __init__(self, registry: Registry, site_model: SiteModel | None = None) -> None:
         self.site_model = site_model
         self.model: Model | None = site_model.model if site_model else None
-        self._registry = registry
+        self.registry = registry
         self._known = set(self.model.card.gateways.values()) if self.model else set()
         self._trackers: dict[str, DeviceTracker] = {}
         # For a register without coordinates, those that the model was trained with.
         self._models_gateways = self.model.tracker().gateways if self.model else None
 
     @classmethod
-    def load(cls, site: Site, registry: Registry) -> Locating:
+    def load(cls, site: Site, registry: Registry) -> SiteLocator:
         """Slow, since it also compiles the kernel: call it from a thread."""
         site_model = SiteModel(site)
         # The first uplink, move or request for a path would otherwise wait for the compiler.
@@ -89,7 +88,7 @@ class Locating:
 
     @property
     def can_locate(self) -> bool:
-        return bool(self.model or self._registry.gateway_maps)
+        return bool(self.model or self.registry.gateway_maps)
 
     def locate(self, fingerprint: Fingerprint) -> StoredPosition:
         """Locate one message by itself."""
@@ -103,10 +102,10 @@ class Locating:
 
     def room_confidence(self, device_id: str, room: int) -> float:
         """How sure the tracker that has just located a device is of a room, whatever the point in it."""
-        return self._trackers[device_id].chance_of(self._registry.places.is_in_room(room))
+        return self._trackers[device_id].chance_of(self.registry.places.is_in_room(room))
 
     def _gateway_map(self) -> GatewayMap | None:
-        for gateways in self._registry.gateway_maps:
+        for gateways in self.registry.gateway_maps:
             if self.model is None or self.model.shares_coordinates(gateways):
                 return gateways
         return self._models_gateways
@@ -114,7 +113,7 @@ class Locating:
     def _stored(self, position: Position) -> StoredPosition:
         if self.site_model is None:
             return StoredPosition.of(position, {})
-        return self.site_model.stored(position, self._registry.places)
+        return self.site_model.stored(position, self.registry.places)
 
     def is_tracking(self, device_id: str) -> bool:
         return device_id in self._trackers

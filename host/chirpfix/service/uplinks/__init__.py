@@ -1,0 +1,1 @@
+"""The way of an uplink through the service. `pipeline` lists its steps."""

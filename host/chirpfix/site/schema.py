@@ -109,6 +109,8 @@ devices = sa.Table(
     sa.Column("home_assistant", sa.Boolean),
     # The registry's edit that last changed the row, so that the service reads only what is new.
     sa.Column("edit", sa.BigInteger, default=_REGISTRY_EDITS, onupdate=_REGISTRY_EDITS, index=True),
+    # The registry's edit in which its history was last erased.
+    sa.Column("erased", sa.BigInteger, index=True),
 )
 
 sessions = sa.Table("sessions", metadata, *_session_columns())
@@ -265,6 +267,8 @@ zones = sa.Table(
     sa.Column("geographic", sa.Boolean, nullable=False),
     sa.Column("plan", sa.Integer),
     sa.Column("removed", sa.Boolean, nullable=False),
+    # Counts up across all zones whenever one is given an area.
+    sa.Column("serial", sa.Integer, nullable=False, server_default="0"),
 )
 
 # Ids are counted in the row "events" of `changes`, so that none is used again after events are erased.

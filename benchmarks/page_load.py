@@ -35,7 +35,12 @@ def measure(page: Page, server: Server, devices: int) -> None:
     def click(selector: str) -> Callable[[], None]:
         return lambda: page.dispatch_event(selector, "click")
 
-    timed("open Live", lambda: page.goto(f"{server.http.base_url}/#token={server.site.token}"), "h3", f"{devices:,} devices")
+    timed(
+        "open Live",
+        lambda: page.goto(f"{server.http.base_url}/#token={server.site.token}"),
+        "h3",
+        f"{devices:,} devices",
+    )
     page.evaluate(WATCH_STALLS)
     page.wait_for_timeout(10_000)
     print(f"  {'longest stall in 10 s of Live':34}{page.evaluate('Math.max(...stalls)'):6.0f} ms")

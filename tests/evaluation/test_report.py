@@ -15,9 +15,10 @@ from chirpfix.evaluation.report.page import write_report
 from chirpfix.evaluation.report.positions import errors_section
 from chirpfix.evaluation.report.signals import spreading_factor_section
 from chirpfix.evaluation.report.verdict import judge, survey_advice
-from chirpfix.evaluation.report.what_if import gateways_section
+from chirpfix.evaluation.report.what_if import gateways_section, still_improves, survey_size_section
 from chirpfix.simulation.floor import Floor
 from chirpfix.training.recipe import load_recipe
+from chirpfix.training.scoring.scores import score
 
 NAMES = ["<script>", "=1+1", "$x$", "Küche", "_会议室 {0} $\\oops$"]
 QUICK = load_recipe("default").model_copy(update={"steps": (200, 200)})
@@ -148,6 +149,28 @@ def test_advice_names_the_place_that_lacks_a_visit_and_messages(evaluation):
     revisit, more, *_ = survey_advice(evaluation, survey)
     assert revisit.endswith("another day, to Küche.")
     assert more.startswith("Send more from Küche,")
+
+
+def test_a_finer_level_has_an_example_of_its_own():
+    labels = visit(0).table[:3].with_columns(place=pl.Series(["Hall", "Ward/Bay/2", "Store/1"]))
+    levels = score(labels.with_columns(status=pl.lit("located")), labels, calibrated=False)["levels"]
+    assert [level["example"] for level in levels] == ["Hall", "Store/1", "Ward/Bay/2"]
+
+
+def test_the_verdict_gives_the_constant_guesss_figures(evaluation):
+    (constant,) = [line for line in judge([evaluation]).details if "always giving the same answer" in line]
+    assert "20.0%" in constant and "mean " in constant
+
+
+@pytest.mark.parametrize(
+    ("accuracies", "improves"),
+    [((0.6, 0.7, 0.8, 0.9), True), ((0.9, 0.9, 0.9, 0.9), False), ((0.9, 0.89, 0.85, 0.9), False)],
+)
+def test_more_messages_are_advised_only_while_the_curve_rises(evaluation, accuracies, improves):
+    by_size = {size: {"accuracy": [one]} for size, one in zip((12, 25, 50, 100), accuracies, strict=True)}
+    advice = survey_advice(evaluation, visit(0), still_improves(evaluation, by_size))
+    advice = " ".join(advice + survey_size_section(evaluation, by_size).advice)
+    assert ("Send more" in advice, "Collect more" in advice) == (improves, improves)
 
 
 def test_a_survey_of_anchors_gets_advice_on_anchors(evaluation):

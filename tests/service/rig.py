@@ -127,7 +127,9 @@ async def running(site, now=START):
     async with (
         Service(site, ANY_PORT, clock) as service,
         serving_http(service, ANY_PORT) as (host, port),
-        httpx.AsyncClient(base_url=f"http://{host}:{port}", headers=bearer(site.token), timeout=60, trust_env=False) as http,
+        httpx.AsyncClient(
+            base_url=f"http://{host}:{port}", headers=bearer(site.token), timeout=60, trust_env=False
+        ) as http,
     ):
         builtin = site.settings.network == "builtin"
         euis = {gateway.name: gateway.eui for gateway in site.gateways.all() if builtin}
@@ -165,7 +167,9 @@ class Served:
         assert self.process.poll() is None, text
         if gateways := re.search(r"udp://.*:(\d+)", text):
             self.udp = "127.0.0.1", int(gateways[1])
-        self.http = httpx.Client(base_url=re.search(r"http://\S+", text)[0], headers=self.headers, timeout=60, trust_env=False)
+        self.http = httpx.Client(
+            base_url=re.search(r"http://\S+", text)[0], headers=self.headers, timeout=60, trust_env=False
+        )
         return self
 
     def __exit__(self, *_):

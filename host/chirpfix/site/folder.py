@@ -48,7 +48,14 @@ LISTEN_MODEL_FILE = "listen.cfx"
 PREVIOUS_MODEL_FILE = "previous.cfx"
 SERVE_LOCK_FILE = "serve.lock"
 # A backup takes these as they are. The two ledgers hold the airtime and the downlinks that have been spent.
-PLAIN_FILES = (MODEL_FILE, LISTEN_MODEL_FILE, PREVIOUS_MODEL_FILE, TOKENS_FILE, "airtime.json", "downlinks.json")
+PLAIN_FILES = (
+    MODEL_FILE,
+    LISTEN_MODEL_FILE,
+    PREVIOUS_MODEL_FILE,
+    TOKENS_FILE,
+    "airtime.json",
+    "downlinks.json",
+)
 SITE_FILES = (SETTINGS_FILE, SECRETS_FILE, DATABASE_FILE, *PLAIN_FILES)
 
 
@@ -234,7 +241,15 @@ def _read_secrets(folder: Path) -> dict[str, str]:
 
 def claim_folder(folder: Path) -> AbstractContextManager[Path]:
     """Reserve a folder for a new site. The block gets a scratch folder, and must finish `initialising`."""
-    private = SETTINGS_FILE, SECRETS_FILE, TOKENS_FILE, f"{DATABASE_FILE}*", "/gateways/", "*.backup", "*.unfinished"
+    private = (
+        SETTINGS_FILE,
+        SECRETS_FILE,
+        TOKENS_FILE,
+        f"{DATABASE_FILE}*",
+        "/gateways/",
+        "*.backup",
+        "*.unfinished",
+    )
     return creating_site(folder, SITE_FILES, private)
 
 

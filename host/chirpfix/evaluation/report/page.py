@@ -41,12 +41,13 @@ def write_report(
     survey = Messages.concat([first.trained_on, first.held_out])
     plane = Plane.around(survey.table)
     placed, measured = "levels" in first.scores, "mean_m" in first.scores
+    by_size = what_if.scores_by_size(first, recipe, max_kb, lambda share: progress(0.8 * share))
     candidates = [
         placed and places.scores_section(first),
         placed and places.confusion_section(first),
         measured and positions.errors_section([e for e in evaluations if "mean_m" in e.scores], plane),
         bool(compared) and _comparison_section(compared),
-        what_if.survey_size_section(first, recipe, max_kb, lambda share: progress(0.8 * share)),
+        what_if.survey_size_section(first, by_size),
         what_if.gateways_section(first),
         placed and signals.spreading_factor_section(survey),
         placed and signals.signals_section(first, survey),
@@ -59,7 +60,7 @@ def write_report(
     page = templates.get_template("page.html").render(
         title=title,
         verdict=judge(evaluations),
-        advice=survey_advice(first, survey),
+        advice=survey_advice(first, survey, what_if.still_improves(first, by_size)),
         sections=sections,
         model=first.model,
     )

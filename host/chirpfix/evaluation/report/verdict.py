@@ -20,6 +20,7 @@ RELIABLE = 0.9
 _FAILING = 0.5
 _CLEARLY_BETTER = 0.7
 _MIN_PER_PLACE = 30
+_LAGGING = 0.5  # of the median place's messages: a flat curve speaks for half of them and more
 _MIN_GATEWAYS = 3
 _MANY_UNANSWERED = 0.1
 
@@ -104,6 +105,9 @@ def _details(first: Evaluation, others: list[Evaluation], levels: list[dict[str,
         )
     if "tracked" in scores:
         details.append(f"Tracked, as live positions are: {in_short(scores['tracked'])}.")
+    for name, figures in scores.get("baselines", {}).items():
+        if figures:
+            details.append(f"For comparison, {BASELINES[name]}: {in_short(figures)}.")
     details.append(
         f"The model learnt from {len(first.trained_on):,} messages and was scored on "
         f"{len(first.held_out):,} others: {first.words}."
@@ -129,8 +133,13 @@ def _flattered(evaluation: Evaluation) -> bool:
     return evaluation.split == "random" or (evaluation.split == "time" and "levels" in evaluation.scores)
 
 
-def survey_advice(evaluation: Evaluation, survey: Messages) -> list[str]:
-    """`survey` is both sides of the split."""
+def _worth_more(more_would_help: bool) -> pl.Expr:
+    """On a flat learning curve, only a place that lags far behind the others has too few messages."""
+    return pl.lit(more_would_help) | (pl.col("messages") <= _LAGGING * pl.col("messages").median())
+
+
+def survey_advice(evaluation: Evaluation, survey: Messages, more_would_help: bool = True) -> list[str]:
+    """`survey` is both sides of the split. `more_would_help` is about more messages from the same places."""
     advice, sources = [], Sources.of(survey)
     table = survey.table.with_columns(visit=visits(survey.table), gateways=np.diff(survey.starts))
     places = (
@@ -143,7 +152,7 @@ def survey_advice(evaluation: Evaluation, survey: Messages) -> list[str]:
         faults = {
             "Make a second visit, with another beacon and on another day, to {}.": pl.col("visit") == 1,
             f"Send more from {{}}, to reach at least {_MIN_PER_PLACE} messages each.": (
-                pl.col("messages") < _MIN_PER_PLACE
+                (pl.col("messages") < _MIN_PER_PLACE) & _worth_more(more_would_help)
             ),
             f"Add {sources.some} near {{}}: a typical message there has fewer than {_MIN_GATEWAYS}.": (
                 pl.col("gateways") < _MIN_GATEWAYS

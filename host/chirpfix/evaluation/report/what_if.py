@@ -58,9 +58,10 @@ def _change(before: Brief, after: Brief, by_place: bool) -> str:
     return f"the mean error from {metres(before['mean_m'])} to {metres(after['mean_m'])}"
 
 
-def survey_size_section(
+def scores_by_size(
     evaluation: Evaluation, recipe: Recipe, max_kb: float, progress: Callable[[float], None]
-) -> Section | None:
+) -> dict[int, Brief]:
+    """The learning curve: the scores of models trained on parts of the survey, by number of messages."""
     survey, held_out, seed = evaluation.trained_on, _sample(evaluation.held_out), evaluation.model.card.seed
     recipe, by_size = with_max_steps(recipe, _MAX_STEPS), {}
     for done, share in enumerate(_SHARES, 1):
@@ -70,10 +71,20 @@ def survey_size_section(
             by_size[len(some)] = _brief(located, held_out, survey)
         progress(done / len(_SHARES))
     whole = by_size[len(survey)]
-    by_size = {size: brief for size, brief in by_size.items() if brief.keys() == whole.keys()}
+    return {size: brief for size, brief in by_size.items() if brief.keys() == whole.keys()}
+
+
+def still_improves(evaluation: Evaluation, by_size: dict[int, Brief]) -> bool:
+    """Whether the whole survey beats every part of it. One part that scores badly may be chance."""
+    *parts, whole = by_size.values()
+    return all(_harm(whole, part, _by_place(evaluation)) >= 1 for part in parts)
+
+
+def survey_size_section(evaluation: Evaluation, by_size: dict[int, Brief]) -> Section | None:
     if len(by_size) < 2:
         return None
-    half, by_place = list(by_size.values())[-2], _by_place(evaluation)
+    *_, half, whole = by_size.values()
+    by_place = _by_place(evaluation)
 
     plots: dict[str, dict[str, list[float]]] = {}
     if "accuracy" in whole:
@@ -88,8 +99,9 @@ def survey_size_section(
     axis = "Training messages" + " per place" * by_place
     chart = charts.lines(axis, [round(size / places, 1) for size in by_size], plots, doubling=True)
 
-    finding = f"Going from half of the messages to all took {_change(half, whole, by_place)}."
-    if _harm(whole, half, by_place) >= 1:
+    finding = f"Half of the messages or fewer did about as well as all {max(by_size):,}."
+    if still_improves(evaluation, by_size):
+        finding = f"Going from half of the messages to all took {_change(half, whole, by_place)}."
         advice = f"Collect more messages, also where you have been already. {finding}"
     elif by_place:
         advice = f"To improve, visit on more days: longer visits would add little. {finding}"

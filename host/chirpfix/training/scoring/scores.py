@@ -87,7 +87,8 @@ def _level_scores(
 ) -> dict[str, Any]:
     from sklearn.metrics import average_precision_score, precision_recall_fscore_support
 
-    example = "/".join(truth.sort()[0].split("/")[:level])
+    # A shorter path would be the example of a coarser level too.
+    example = cut(truth.filter(truth.str.count_matches("/") >= level - 1), level).min()
     truth, answers = at_level(truth, level), at_level(answers, level).fill_null("")
     names = truth.unique().sort()
     true, answered = (

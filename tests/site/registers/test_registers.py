@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 
 import pytest
 
@@ -86,3 +87,19 @@ def test_places_are_numbered_once_however_they_are_spaced(site):
     ]:
         with pytest.raises(ChirpfixError):
             site.places.add(path, **coordinates)
+
+
+@pytest.mark.parametrize(("taken", "wanted"), [("Ladder", "ladder"), ("Échelle", "éCHELLE")])
+def test_two_devices_cannot_differ_only_in_letter_case(site, taken, wanted):
+    site.devices.add(taken)
+    tag = site.devices.add("tag")
+    with pytest.raises(ChirpfixError, match=f"{taken} names another device"):
+        site.devices.rename("tag", wanted)
+    with pytest.raises(ChirpfixError, match=f"{taken} is already registered"):
+        site.devices.add(wanted)
+    with pytest.raises(ChirpfixError, match="row 2: device Bed is already registered"):
+        site.devices.add_many({"row 1": {"name": "Bed"}, "row 2": {"name": "BED"}})
+    for on_network in ("tag", wanted):
+        site.devices.follow_network({tag.number: on_network}, datetime.now(UTC))
+    site.devices.rename(taken, wanted)  # a device may change the case of its own name
+    assert [device.name for device in site.devices.all()] == [wanted, f"{wanted} (2)"]

@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
@@ -108,10 +109,10 @@ class Devices:
         """Give a device another name. It keeps its history, in which earlier stays show the old name too."""
         new_name = checked_name(new_name, "device")
         with self._database.writing("registry") as connection:
-            device, other = _get(connection, name), _find(connection, new_name)
-            if other and other.number != device.number:
-                if not other.removed or other.name != new_name:
-                    raise ChirpfixError(f"{new_name} names another device already; choose another name")
+            device = _get(connection, name)
+            for other in _Names(connection).rivals(device, new_name):
+                if not other.removed or other.name.casefold() != new_name.casefold():
+                    raise ChirpfixError(f"{other.name} names another device already; choose another name")
                 _rename(connection, other, _numbered_name(other.name, other), now)
             _rename(connection, device, new_name, now)
             return _get(connection, new_name)
@@ -119,13 +120,15 @@ class Devices:
     def follow_network(self, reported: Mapping[int, str], now: datetime) -> None:
         """Note what the network server calls these devices, and follow it where it has renamed one."""
         with self._database.writing("registry") as connection:
+            names = _Names(connection)
             for number, name in reported.items():
                 device = Device(*connection.execute(_DEVICES.filter_by(number=number)).one())
                 connection.execute(devices.update().filter_by(number=number).values(network_name=name))
                 renamed = device.network_name not in (None, name) or device.name == device.dev_eui
                 if renamed and name != device.name and not as_eui(name):
-                    free = _numbered_name(name, device) if _find(connection, name) else name
+                    free = _numbered_name(name, device) if names.rivals(device, name) else name
                     _rename(connection, device, free, now)
+                    names.add(number, free)
 
     def former_names(self, numbers: Iterable[int]) -> dict[int, list[tuple[int, str]]]:
         """For each device that was renamed: until when it had each name, oldest first."""
@@ -257,6 +260,38 @@ def _for_each(rows: Mapping[str, T], make: Callable[[T], Device]) -> dict[str, D
     return made
 
 
+class _Names:
+    """The devices' names, to keep a new one from differing from another only in its letter case.
+
+    They are compared here, because SQLite knows the case of no letter beyond ASCII.
+    """
+
+    def __init__(self, connection: sa.Connection) -> None:
+        self._connection = connection
+
+    @cached_property
+    def _by_key(self) -> dict[str, dict[int, str]]:
+        by_key: dict[str, dict[int, str]] = {}
+        for number, name in self._connection.execute(sa.select(*devices.c["number", "name"])):
+            by_key.setdefault(name.casefold(), {})[number] = name
+        return by_key
+
+    def add(self, number: int, name: str) -> None:
+        self._by_key.setdefault(name.casefold(), {})[number] = name
+
+    def like(self, name: str, device: Device | None) -> list[str]:
+        """The names of devices other than `device` that read like `name`."""
+        alike = self._by_key.get(name.casefold(), {})
+        return [other for number, other in alike.items() if not device or number != device.number]
+
+    def rivals(self, device: Device, name: str) -> list[Device]:
+        """The other devices that keep `device` from taking this name."""
+        if name == device.name:
+            return []
+        found = (_find(self._connection, each) for each in {name, *self.like(name, device)})
+        return [other for other in found if other and other.number != device.number]
+
+
 class _Registration:
     """Adds devices in memory and stores them together, so that a long table locks the database briefly."""
 
@@ -264,6 +299,7 @@ class _Registration:
         texts = {text for each in wanted for text in (each.name, as_eui(each.name), each.dev_eui) if text}
         known = _called(connection, list(texts))
         self._connection = connection
+        self._names = _Names(connection)
         self._by_name = {device.name: device for device in known}
         self._by_eui = {device.dev_eui: device for device in known if device.dev_eui}
         self._first_number = next_number(connection, devices.c.number)
@@ -273,6 +309,10 @@ class _Registration:
 
     def add(self, wanted: Device) -> Device:
         known = self._known_as(wanted)
+        if not (known and known.name == wanted.name) and (taken := self._names.like(wanted.name, known)):
+            raise ChirpfixError(
+                f"device {taken[0]} is already registered; letter case does not tell names apart"
+            )
         dev_eui = wanted.dev_eui or (known and known.dev_eui)
         if not dev_eui:
             dev_eui, wanted = made_up_eui(), replace(wanted, app_key=wanted.app_key or _made_up_key())
@@ -288,6 +328,7 @@ class _Registration:
             self._new.append(device := replace(wanted, number=number, dev_eui=dev_eui))
         self._by_name[device.name] = self._by_eui[dev_eui] = device
         self._added.add(device.number)
+        self._names.add(device.number, device.name)
         return device
 
     def store(self) -> None:

@@ -27,6 +27,7 @@ def test_the_model_has_the_coordinates_of_a_table_and_of_the_register(site, tmp_
     located = SiteModel(site).model.locate(messages)
     assert located["latitude", "source"].rows() == [(51, "gateways"), (52, "gateways")]
     assert summary(site, site.model_path).messages == 0
+    assert (site.gateways.get("tower").latitude, site.gateways.get("library").latitude) == (51, 52)
     table.write_text("gateway,lat,lon\nunheard,53,6\n")
     with pytest.raises(ChirpfixError, match="none of these gateways: unheard"):
         train_site(site, gateways=table)

@@ -12,8 +12,10 @@ from typing import Any
 import filelock
 
 from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.geometry import axes, is_geographic
 from chirpfix.core.output import write_atomically
 from chirpfix.core.paths import MODELS
+from chirpfix.formats.tables.gateways import read_gateways
 from chirpfix.formats.toml import names_in, validated
 from chirpfix.model.card import Card
 from chirpfix.model.model import Model
@@ -63,14 +65,24 @@ def train_site(site: Site, listen: bool = False, **options: Any) -> Model:
                 raise
             if not (model := gateway_model(site, options.get("gateways"))):
                 raise
+            _register_gateways(site, options.get("gateways"))
             model.save(site.model_path)
             return model
         training = run_training(survey, **site_options | options)
         if listen:
             training.model.save(site.model_path_for(listen))
         else:
+            _register_gateways(site, options.get("gateways"))
             install(site, training.model, edits, last_message, confusions(training))
         return training.model
+
+
+def _register_gateways(site: Site, path: Path | None) -> None:
+    """Keep the coordinates that training was given, for the map and for the next training."""
+    if path:
+        table = read_gateways(path)
+        rows = table.select("gateway", *axes(is_geographic(table))).rows(named=True)
+        site.gateways.place_known({row.pop("gateway"): row for row in rows})
 
 
 def options_in_use(site: Site) -> dict[str, Any]:

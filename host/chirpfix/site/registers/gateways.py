@@ -112,6 +112,15 @@ class Gateways:
             connection.execute(gateways.update().filter_by(number=gateway.number).values(changes))
             return _get(connection, name)
 
+    def place_known(self, coordinates: Mapping[str, Mapping[str, float]]) -> None:
+        """Set a latitude and longitude, or an x and y, by name or EUI. Unknown gateways are passed over."""
+        known = self.by_key()
+        with self._database.writing("registry") as connection:
+            for name, spot in coordinates.items():
+                if (gateway := known.get(gateway_key(name))) and not gateway.removed:
+                    changes = {**spot, "reported": gateway.reported and "latitude" not in spot}
+                    connection.execute(gateways.update().filter_by(number=gateway.number).values(changes))
+
     def note_coordinates(self, coordinates: Mapping[int, tuple[float, float]]) -> None:
         """Store a latitude and longitude by gateway number, unless a user has said where the gateway is."""
         not_placed = gateways.c.latitude.is_(None) & gateways.c.x.is_(None)

@@ -127,7 +127,10 @@ places = sa.Table(
     sa.Column("removed", sa.Boolean, nullable=False),
 )
 
+_UNLOCATED = sa.text("status IS NULL")
+
 # Receptions are never changed. From `status` on, a row holds the position, which can be located again.
+# `imported` is true for a message from a file, which has no `status` until it has been located.
 messages = sa.Table(
     "messages",
     metadata,
@@ -146,7 +149,9 @@ messages = sa.Table(
     *_coordinates(),
     sa.Column("radius_m", sa.Double),
     sa.Column("source", sa.Text),
+    sa.Column("imported", sa.Boolean),
     sa.Index("messages_identity", "device", "time", "digest", unique=True),
+    sa.Index("messages_unlocated", "device", "time", sqlite_where=_UNLOCATED, postgresql_where=_UNLOCATED),
 )
 
 # The true place or position of single messages: from a file, a survey uplink or a GPS track.

@@ -24,7 +24,7 @@ from chirpfix.site.registers.places import number_places
 from chirpfix_core.fingerprint import MAX_GATEWAY_NUMBER
 
 _IDENTITY = ("device", "time", "digest")
-_STORED = (*_IDENTITY, "f_cnt", "sf", "frequency_mhz", "receptions")
+_STORED = (*_IDENTITY, "f_cnt", "sf", "frequency_mhz", "receptions", "imported")
 _READINGS = ("device", "receptions", "f_cnt", "sf")
 _HAS_LABEL = pl.any_horizontal(pl.col(LABEL_COLUMNS).is_not_null())
 _ORIGIN = "file"
@@ -54,13 +54,15 @@ def import_messages(site: Site, messages: Messages, path: str = "") -> Imported:
     if key := _key_of_uniform_file(table, path):
         site.state.save(key, table["digest"].to_list())
     added = 0
-    for part in table.select(_STORED).iter_slices(ROWS_PER_TRANSACTION):
+    for part in table.with_columns(imported=True).select(_STORED).iter_slices(ROWS_PER_TRANSACTION):
         rows = part.rows()
         with site.database.writing() as connection:
             added += insert_rows(connection, list(schema.messages.c[*_STORED]), rows)
-    if added and site.visits.all():  # they may label some of the new messages
-        with site.database.writing() as connection:
-            count_edit(connection, "labels")
+    if added:
+        has_visits = bool(site.visits.all())
+        with site.database.writing("registry") as connection:  # the edit tells a running service to look
+            if has_visits:  # they may label some of the new messages
+                count_edit(connection, "labels")
     changed = _changed_labels(site, table)
     if len(changed):
         site.labels.label_messages(changed, _ORIGIN)

@@ -12,6 +12,7 @@ def upgrade() -> None:
     op.add_column("zones", sa.Column("serial", sa.Integer, nullable=False, server_default="0"))
     op.execute("UPDATE zones SET serial = number")
     _reconnect_rules()
+    _mark_imported_messages()
     if context.config.attributes["first_revision"] == "0001":
         _note_renames_in_copied_models()
 
@@ -25,6 +26,20 @@ def _reconnect_rules() -> None:
     for zone in zones:
         if zone.removed and zone.name.casefold() in active:
             connection.execute(reconnect, {"old": zone.number, "new": active[zone.name.casefold()]})
+
+
+def _mark_imported_messages() -> None:
+    """Until now they could be told by their lack of a position."""
+    unlocated = sa.text("status IS NULL")
+    op.add_column("messages", sa.Column("imported", sa.Boolean))
+    op.create_index(
+        "messages_unlocated",
+        "messages",
+        ["device", "time"],
+        sqlite_where=unlocated,
+        postgresql_where=unlocated,
+    )
+    op.execute("UPDATE messages SET imported = TRUE WHERE status IS NULL")
 
 
 def _note_renames_in_copied_models() -> None:

@@ -128,7 +128,7 @@ class Devices:
                 if renamed and name != device.name and not as_eui(name):
                     free = _numbered_name(name, device) if names.rivals(device, name) else name
                     _rename(connection, device, free, now)
-                    names.add(number, free)
+                    names.give(number, free, device.name)
 
     def former_names(self, numbers: Iterable[int]) -> dict[int, list[tuple[int, str]]]:
         """For each device that was renamed: until when it had each name, oldest first."""
@@ -276,7 +276,9 @@ class _Names:
             by_key.setdefault(name.casefold(), {})[number] = name
         return by_key
 
-    def add(self, number: int, name: str) -> None:
+    def give(self, number: int, name: str, former_name: str | None) -> None:
+        if former_name:
+            self._by_key.get(former_name.casefold(), {}).pop(number, None)
         self._by_key.setdefault(name.casefold(), {})[number] = name
 
     def like(self, name: str, device: Device | None) -> list[str]:
@@ -328,7 +330,7 @@ class _Registration:
             self._new.append(device := replace(wanted, number=number, dev_eui=dev_eui))
         self._by_name[device.name] = self._by_eui[dev_eui] = device
         self._added.add(device.number)
-        self._names.add(device.number, device.name)
+        self._names.give(device.number, device.name, known.name if known else None)
         return device
 
     def store(self) -> None:

@@ -80,7 +80,8 @@ def _connections() -> None:
                 for link in select.select(streams, [], [], 0.1)[0]:
                     link.recv(1 << 20)
 
-        stream, done = b"GET /api/stream HTTP/1.1\r\nHost: localhost\r\n\r\n", threading.Event()
+        stream = f"GET /api/stream?token={server.site.token} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode()
+        done = threading.Event()
         server.send(uplinks(1000, 1000), _RATE)
         server.wait_for("stored", 1000)
         streams = connect(MAX_CONNECTIONS - 10, stream)

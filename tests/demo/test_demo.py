@@ -49,9 +49,9 @@ def test_on_a_terminal_it_ends_in_the_live_page(tmp_path):
             while "Ctrl-C" not in told:
                 told += terminal.readline()
             assert "Infusion pump 7 left Store." in told
-            with httpx.Client(
-                base_url=re.search(r"http://\S+", told)[0], timeout=60, trust_env=False
-            ) as http:
+            url, token = re.search(r"(http://\S+)/#token=(\S+)", told).groups()
+            headers = {"authorization": f"Bearer {token}"}
+            with httpx.Client(base_url=url, headers=headers, timeout=60, trust_env=False) as http:
                 assert http.get("/").raise_for_status().headers["content-type"].startswith("text/html")
                 assert [zone["name"] for zone in http.get("/api/zones").json()] == ["Store"]
                 assert len(http.get("/api/devices/Infusion pump 7/stays").json()) > 1

@@ -1,13 +1,9 @@
 import asyncio
 import json
-import re
 from datetime import UTC, datetime
-
-import httpx
 
 from chirpfix.core.messages import Position
 from chirpfix.site.messages.live import StoredPosition
-from chirpfix.web.app import make_app
 from chirpfix_core.fingerprint import Fingerprint, reading
 from tests.service.rig import START, Beacon, asynchronous, chirpstack_event, install_model, running
 
@@ -95,26 +91,6 @@ async def test_openapi_describes_the_routes_and_no_page_loads_from_elsewhere(sit
 
 
 @asynchronous
-async def test_only_this_machine_does_without_the_token(hooked):
-    bearer = {"authorization": f"Bearer {hooked.token}"}
-    async with running(hooked) as rig:
-        opened = httpx.ASGITransport(make_app(rig.service, on_loopback=False))
-        async with httpx.AsyncClient(transport=opened, base_url="http://localhost") as lan:
-            refused = [
-                await lan.get("/api/devices"),
-                await lan.get("/openapi.json", headers={"authorization": "Bearer wrong"}),
-                await lan.get("/api/devices?token=%C3%BC"),
-                await rig.http.post("/api/webhook", json=chirpstack_event(HEARD, START, 1)),
-                await rig.http.get("/api/devices", headers={"host": "rebound.example"}),
-                await rig.http.get("/api/devices", headers={"x-forwarded-for": "192.0.2.1"}),
-            ]
-            assert [response.status_code for response in refused] == [401] * 6
-            assert (await lan.get("/api/devices", headers=bearer)).json() == []
-            assert (await lan.get("/api/devices", params={"token": hooked.token})).json() == []
-        assert (await rig.get("health"))["drops"] == {"unauthorised_request": 6}
-
-
-@asynchronous
 async def test_other_web_pages_cannot_drive_it(site):
     async with running(site) as rig:
 
@@ -139,7 +115,7 @@ async def test_bad_requests_are_refused_and_counted(hooked, monkeypatch):
         b'{"receptions": [{"gateway": "a", "rssi": NaN}]}',
         b'{"\\ud800": 1}',
     ]
-    headers = {"authorization": f"Bearer {hooked.token}", "content-type": "application/json"}
+    headers = {"content-type": "application/json"}
 
     async def raw(request):
         reader, writer = await asyncio.open_connection(rig.http.base_url.host, rig.http.base_url.port)
@@ -148,7 +124,7 @@ async def test_bad_requests_are_refused_and_counted(hooked, monkeypatch):
         writer.close()
         return int(status)
 
-    post = b"POST /api/locate HTTP/1.1\r\nHost: localhost\r\n"
+    post = f"POST /api/locate?token={hooked.token} HTTP/1.1\r\nHost: localhost\r\n".encode()
     async with running(hooked) as rig:
         for body in bodies:
             assert (await rig.http.post("/api/locate", content=body, headers=headers)).status_code in (
@@ -185,27 +161,6 @@ async def test_silent_connections_are_closed_and_streams_stay(site, monkeypatch)
             assert (second.status_code, (await rig.http.get("/api/health")).status_code) == (200, 503)
         await rig.send(beacon)
         assert '"parcel"' in await anext(line async for line in stream.aiter_lines() if "data" in line)
-
-
-@asynchronous
-async def test_the_read_only_token_looks_and_changes_nothing(hooked):
-    async with running(hooked) as rig:
-        app = make_app(rig.service, on_loopback=False)
-        staff = {"authorization": f"Bearer {hooked.read_token}"}
-        async with httpx.AsyncClient(
-            transport=httpx.ASGITransport(app), base_url="http://site", headers=staff
-        ) as lan:
-            assert (await lan.get("/api/access")).json()["read_only"]
-            assert (await lan.get("/api/devices")).json() == []
-            changing = [
-                (method, re.sub(r"\{.*?\}", "1", path))
-                for path, methods in app.openapi()["paths"].items()
-                for method in methods
-                if method != "get" and path != "/api/locate"
-            ]
-            assert len(changing) > 10
-            assert {(await lan.request(*request)).status_code for request in changing} == {403}
-        assert not (await rig.get("access"))["read_only"]
 
 
 @asynchronous

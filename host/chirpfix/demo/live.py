@@ -8,7 +8,7 @@ import numpy as np
 from chirpfix.demo.story import Story
 from chirpfix.demo.world import ANY_LOOPBACK_PORT, Beacon, Day
 from chirpfix.simulation.buttons import hold
-from chirpfix.web.invitation import url_of
+from chirpfix.web.invitation import link, url_of
 from chirpfix.web.server import serving_http
 
 SPEED = 5
@@ -23,7 +23,8 @@ def show_page(day: Day, parcel: Beacon, story: Story) -> None:
     page = serving_http(day.service, ANY_LOOPBACK_PORT, {parcel.name: lambda: picture})
     with day.portal.wrap_async_context_manager(page) as address:
         story.step("Watch it live")
-        story.say(f"Open {url_of(*address)} in a browser. Time runs {SPEED} times as fast.")
+        story.say(f"Open this link in a browser. Time runs {SPEED} times as fast.")
+        story.link(link(url_of(*address), day.service.site.token))
         story.say("Ctrl-C ends the demo and deletes its site.")
         for place in _endless_route(list(day.world.floor.points)):
             parcel.put(place)

@@ -33,6 +33,10 @@ class Story:
         width = min(self._console.width, _WIDTH)
         self._console.out(textwrap.fill(text, width, initial_indent=indent, subsequent_indent=indent))
 
+    def link(self, url: str) -> None:
+        """On one line however narrow the terminal, so that it can be clicked and copied."""
+        self._console.out(" " * _INDENT + url)
+
     def status(self, text: str) -> Status:
         """A line that a terminal shows until the `with` block ends."""
         return self._console.status(text)

@@ -14,8 +14,9 @@ from chirpfix.core.uplink import Reception, Uplink
 from chirpfix.service import Service
 from chirpfix.service.watches.health import Health, health
 from chirpfix.site.database import DatabaseUnavailable
+from chirpfix.web.access import WEBHOOK_PATH, Holders
 from chirpfix.web.events import event_routes
-from chirpfix.web.guard import WEBHOOK_PATH, Guard
+from chirpfix.web.guard import Guard
 from chirpfix.web.metrics import metrics_routes
 from chirpfix.web.page import Screens, add_page
 from chirpfix.web.parameters import refuse_ignored_parameters
@@ -26,7 +27,7 @@ from chirpfix.web.updates import update_routes
 from chirpfix.web.zones import zone_routes
 
 
-def make_app(service: Service, *, on_loopback: bool, screens: Screens | None = None) -> FastAPI:
+def make_app(service: Service, screens: Screens | None = None) -> FastAPI:
     app = FastAPI(
         title="chirpfix",
         version=version("chirpfix"),
@@ -36,7 +37,7 @@ def make_app(service: Service, *, on_loopback: bool, screens: Screens | None = N
         # HTTPBearer is only for the OpenAPI document: the guard checks the token.
         dependencies=[Depends(HTTPBearer(auto_error=False)), Depends(refuse_ignored_parameters)],
     )
-    app.add_middleware(Guard, service.site.token, service.site.read_token, on_loopback, service.drops)
+    app.add_middleware(Guard, Holders(service.site), service.drops)
     for routes in (position_routes, event_routes, zone_routes, rule_routes, update_routes):
         app.include_router(routes(service), prefix="/api")
     app.include_router(metrics_routes(service))
@@ -73,10 +74,11 @@ def _service_routes(service: Service) -> APIRouter:
         return report
 
     @router.get("/api/access", tags=["page"])
-    async def access(request: Request) -> dict[str, bool]:
-        """What the page may offer: whether the token is read-only, and whether Home Assistant is set up."""
-        mqtt = service.site.settings.mqtt
-        return {"read_only": request.state.read_only, "home_assistant": bool(mqtt and mqtt.discovery_prefix)}
+    async def access(request: Request) -> dict[str, str | bool]:
+        """What the page may offer: the token's role, and whether Home Assistant is set up."""
+        role, mqtt = request.state.role, service.site.settings.mqtt
+        discovery = bool(mqtt and mqtt.discovery_prefix)
+        return {"role": role, "read_only": role == "read", "home_assistant": discovery}
 
     @router.post("/api/locate")
     async def locate(message: LocateRequest) -> PositionResponse:
@@ -98,7 +100,7 @@ def _service_routes(service: Service) -> APIRouter:
 
     @router.post(WEBHOOK_PATH, status_code=204)
     async def webhook(request: Request, event: str | None = None) -> None:
-        """Takes the JSON events of The Things Stack or ChirpStack. It always needs the token."""
+        """Takes the JSON events of The Things Stack or ChirpStack."""
         service.source.webhook(await request.body(), event)
 
     return router

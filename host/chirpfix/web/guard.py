@@ -1,26 +1,28 @@
 """Who may make a request, and how large it may be."""
 
 import asyncio
-import hmac
+import logging
 from collections import Counter
-from urllib.parse import urlsplit
+from urllib.parse import quote
 
-from starlette.datastructures import MutableHeaders
+from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from chirpfix.networks.source import MAX_MESSAGE_BYTES
 from chirpfix.site.registers.plans import MAX_IMAGE_BYTES
+from chirpfix.site.registers.tokens import Holder
+from chirpfix.web.access import LOCATE_PATH, WEBHOOK_PATH, Holders, includes, role_needed
+from chirpfix.web.responses import EVENT_STREAM
 
-WEBHOOK_PATH = "/api/webhook"
+log = logging.getLogger(__name__)
+
 STATIC_PATH = "/static/"
-_LOCATE_PATH = "/api/locate"  # a POST that changes nothing
 _PLAN_PATH = "/api/plans"
 _BODY_TIMEOUT_S = 10
 _PLAN_TIMEOUT_S = 300
-_LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
-_PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip", "via")
+_CHECK_FOR_REMOVAL_S = 0.2  # at once to a person, and little work even with 500 streams
 _RESPONSE_HEADERS = {
     "cache-control": "no-store",
     "content-security-policy": (
@@ -38,18 +40,14 @@ class _Refusal(Exception):
 
 
 class Guard:
-    """Checks each request's origin, token and size, and sets `request.state.read_only`.
+    """Checks each request's origin, token and size, sets `request.state.role`, and logs who changed what.
 
-    Only programs on this machine need no token, and only if the server is bound to loopback.
+    A request from this machine needs a token too, since a proxy's requests look no different.
     """
 
-    def __init__(
-        self, app: ASGIApp, token: str, read_token: str, on_loopback: bool, drops: Counter[str]
-    ) -> None:
+    def __init__(self, app: ASGIApp, holders: Holders, drops: Counter[str]) -> None:
         self._app = app
-        self._token = token.encode()
-        self._read_token = read_token.encode()
-        self._on_loopback = on_loopback
+        self._holders = holders
         self._drops = drops
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -63,7 +61,7 @@ class Guard:
         request = Request(scope, receive)
         try:
             _check_origin(request)
-            self._check_token(request)
+            holder = None if _is_public(request) else self._check_token(request)
             unread = [{"type": "http.request", "body": await _read_body(request)}]
         except _Refusal as refusal:
             self._drops[refusal.kind] += 1
@@ -78,38 +76,68 @@ class Guard:
         async def replay() -> Message:
             return unread.pop() if unread else await receive()
 
-        await self._app(scope, replay, send_with_headers)
+        if holder:
+            await self._answer(holder, request, replay, send_with_headers)
+        else:
+            await self._app(scope, replay, send_with_headers)
 
-    def _check_token(self, request: Request) -> None:
-        path = request.scope["path"]
-        request.state.read_only = False
-        if request.method == "GET" and (path == "/" or path.startswith(STATIC_PATH)):
-            return  # the page's own files hold no data, and the page must load to ask for the token
-        scheme, _, credentials = request.headers.get("authorization", "").partition(" ")
-        given = credentials.strip() if scheme.lower() == "bearer" else request.query_params.get("token", "")
-        if hmac.compare_digest(given.encode(errors="replace"), self._token):
-            return
-        if hmac.compare_digest(given.encode(errors="replace"), self._read_token):
-            if request.method != "GET" and path != _LOCATE_PATH:
-                raise _Refusal(403, "read_only_request", "this token may look, but not change anything")
-            request.state.read_only = True
-            return
-        # A page that has pointed its own name at 127.0.0.1 still sends that name as Host.
-        local = (
-            self._on_loopback
-            and _host_name(request) in _LOOPBACK_NAMES
-            and not any(header in request.headers for header in _PROXY_HEADERS)
-        )
-        if not local or path == WEBHOOK_PATH:
+    def _check_token(self, request: Request) -> Holder:
+        holder = self._holders.of(_token_of(request))
+        if holder is None:
             advice = "send `Authorization: Bearer TOKEN`, with the http_token in the site's secrets.toml"
-            raise _Refusal(401, "unauthorised_request", advice)
+            raise _Refusal(401, "unauthorised_request", f"{advice} or one from `chirpfix token add`")
+        needed = role_needed(request.method, request.scope["path"])
+        if not includes(holder.role, needed):
+            detail = f"this needs the role {needed}, and your token has the role {holder.role}"
+            raise _Refusal(403, "read_only_request", detail)
+        return holder
+
+    async def _answer(self, holder: Holder, request: Request, receive: Receive, send: Send) -> None:
+        """Run the route. A change is logged, and a stream ends when its token is removed."""
+        request.state.role = holder.role
+        deadline = asyncio.timeout(None)
+        watch: asyncio.Task[None] | None = None
+
+        async def end_at_removal() -> None:
+            while self._holders.of(_token_of(request)):
+                await asyncio.sleep(_CHECK_FOR_REMOVAL_S)
+            deadline.reschedule(0)
+
+        async def send_and_follow(message: Message) -> None:
+            nonlocal watch
+            if message["type"] == "http.response.start":
+                if message["status"] < 400 and _is_change(request):
+                    # Neither the query nor the body is logged, as they may hold a token or a password.
+                    log.info("%s: %s %s", holder.name, request.method, quote(request.scope["path"]))
+                if Headers(scope=message).get("content-type", "").startswith(EVENT_STREAM):
+                    watch = asyncio.create_task(end_at_removal())
+            await send(message)
+
+        try:
+            async with deadline:
+                await self._app(request.scope, receive, send_and_follow)
+        except TimeoutError:
+            if not deadline.expired():
+                raise
+            await send({"type": "http.response.body"})
+        finally:
+            if watch:
+                watch.cancel()
 
 
-def _host_name(request: Request) -> str | None:
-    try:
-        return urlsplit("//" + request.headers.get("host", "")).hostname
-    except ValueError:
-        return None
+def _is_public(request: Request) -> bool:
+    """The page's own files hold no data, and the page must load to ask for the token."""
+    path: str = request.scope["path"]
+    return request.method == "GET" and (path == "/" or path.startswith(STATIC_PATH))
+
+
+def _is_change(request: Request) -> bool:
+    return request.method != "GET" and request.scope["path"] not in (LOCATE_PATH, WEBHOOK_PATH)
+
+
+def _token_of(request: Request) -> str:
+    scheme, _, credentials = request.headers.get("authorization", "").partition(" ")
+    return credentials.strip() if scheme.lower() == "bearer" else request.query_params.get("token", "")
 
 
 def _check_origin(request: Request) -> None:

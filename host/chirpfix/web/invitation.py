@@ -1,4 +1,4 @@
-"""How a phone finds the page: an address that it can reach, as text and as a QR code."""
+"""How people find the page: a link that they can reach and that carries a token, as text and as a QR code."""
 
 import io
 import ipaddress
@@ -8,6 +8,9 @@ from urllib.parse import quote
 import psutil
 import segno
 
+from chirpfix.site import Site
+
+_STATE_KEY = "http_address"
 # Adapters that lead to containers, virtual machines and tunnels, and so to no phone.
 _VIRTUAL = ("docker", "br-", "veth", "virbr", "vmnet", "vbox", "tun", "utun", "tap", "wg", "tailscale", "zt")
 
@@ -34,16 +37,35 @@ def url_of(host: str, port: int) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
+def link(url: str, token: str) -> str:
+    """The token follows a #, so the browser does not send it with the address."""
+    return f"{url.rstrip('/')}/#token={quote(token, safe='')}"
+
+
+def qr_code(text: str) -> str:
+    segno.make_qr(text).terminal(code := io.StringIO(), compact=True, border=2)
+    return code.getvalue()
+
+
 def invitation(hosts: list[str], port: int, token: str, read_token: str) -> str:
-    """The text that `serve --lan` prints. The token follows a #, so the browser does not send it."""
+    """The text that `serve --lan` prints."""
     if not hosts:
-        here = f"http://localhost:{port}/#token={quote(token, safe='')}"
+        here = link(f"http://localhost:{port}", token)
         return f"No phone can reach this machine: it is on no network. On the machine itself, open {here}"
-    first, *others = (f"{url_of(host, port)}/#token={quote(token, safe='')}" for host in hosts)
-    segno.make_qr(first).terminal(code := io.StringIO(), compact=True, border=2)
-    lines = [code.getvalue(), f"Scan this with a phone on the same network, or open {first}"]
+    first, *others = (link(url_of(host, port), token) for host in hosts)
+    lines = [qr_code(first), f"Scan this with a phone on the same network, or open {first}"]
     lines += [f"  or {url}" for url in others]
-    lines.append(
-        f"To look without changing anything: {url_of(hosts[0], port)}/#token={quote(read_token, safe='')}"
-    )
+    lines.append(f"To look without changing anything: {link(url_of(hosts[0], port), read_token)}")
     return "\n".join([*lines, f"Token: {token}"])
+
+
+def note_served_address(site: Site, host: str, port: int) -> None:
+    site.state.save(_STATE_KEY, [host, port])
+
+
+def last_served_url(site: Site) -> str | None:
+    """Where the page was last served, as others can reach it if they can at all."""
+    if not (address := site.state.load(_STATE_KEY)):
+        return None
+    host, port = address
+    return url_of(next(iter(reachable_hosts(host)), host), port)

@@ -7,7 +7,7 @@ import signal
 import socket
 import sys
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any
 
 import uvicorn
@@ -17,9 +17,10 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.service import Service
 from chirpfix.service.garbage_collection import limit_pauses
 from chirpfix.site import Site
+from chirpfix.site.database import DatabaseUnavailable
 from chirpfix.site.folder import SECRETS_FILE
 from chirpfix.web.app import make_app
-from chirpfix.web.invitation import invitation, reachable_hosts, url_of
+from chirpfix.web.invitation import invitation, link, note_served_address, reachable_hosts, url_of
 from chirpfix.web.page import Screens
 
 log = logging.getLogger(__name__)
@@ -85,7 +86,7 @@ async def serving_http(
 
     Example:
         async with Service(site) as service, serving_http(service, ("127.0.0.1", 0)) as (host, port):
-            print(f"http://{host}:{port}")
+            print(f"http://{host}:{port}/#token={site.token}")
     """
     try:
         listener = socket.create_server(
@@ -97,7 +98,7 @@ async def serving_http(
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         host, port = listener.getsockname()[:2]
         config = uvicorn.Config(
-            make_app(service, on_loopback=ipaddress.ip_address(host).is_loopback, screens=screens),
+            make_app(service, screens),
             access_log=False,  # a URL may hold the token
             log_config=None,
             log_level="error",
@@ -131,11 +132,17 @@ async def serve(site: Site, udp: Address, http: Address, *, invite: bool = False
             log.info("Gateways: udp://%s:%d", *listening)
         if not site.model_path.exists():
             log.info("No model yet: messages are stored, and located once one is trained.")
+        with suppress(DatabaseUnavailable):  # the service reports that already
+            await asyncio.to_thread(note_served_address, site, host, port)
         log.info("HTTP: %s", url_of(host, port))
-        if not ipaddress.ip_address(host).is_loopback:
-            if sys.stdout.isatty() or invite:
-                print(invitation(reachable_hosts(host), port, site.token, site.read_token), flush=True)
-            else:
-                log.info("Requests need the http_token in %s.", site.folder / SECRETS_FILE)
+        if not (sys.stdout.isatty() or invite):
+            log.info(
+                "Requests need the http_token in %s. `chirpfix token add NAME --role admin` prints a link.",
+                site.folder / SECRETS_FILE,
+            )
+        elif ipaddress.ip_address(host).is_loopback:
+            print("Open", link(url_of(host, port), site.token), flush=True)
+        else:
+            print(invitation(reachable_hosts(host), port, site.token, site.read_token), flush=True)
         waits = [asyncio.ensure_future(stop.wait()), asyncio.ensure_future(service.broken())]
         await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)

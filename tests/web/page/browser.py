@@ -93,17 +93,21 @@ class Tab:
 
 
 @asynccontextmanager
-async def browsing(url, *sizes, fragment=""):
+async def browsing(rig, *sizes, fragment="", signed_in=True, url=None):
     """A tab of each size. None of them may meet an error in the page's code."""
+    url = url or str(rig.http.base_url).rstrip("/")
+    stored = [{"name": "token", "value": rig.service.site.token}] if signed_in else []
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(
             executable_path=shutil.which("chromium"), args=["--no-proxy-server"]
         )
         tabs = []
         for size in sizes:
-            page = await browser.new_page(**size)
+            page = await browser.new_page(
+                **size, storage_state={"origins": [{"origin": url, "localStorage": stored}]}
+            )
             page.set_default_timeout(TIMEOUT_MS)
-            tabs.append(await Tab(page, str(url).rstrip("/")).open(fragment))
+            tabs.append(await Tab(page, url).open(fragment))
         try:
             yield tabs
         finally:

@@ -109,7 +109,7 @@ async def test_an_afternoon(tmp_path, model):
             site.gateways.add(name)
         anna, bert, parcel = (Beacon(site, name) for name in ("anna", "bert", "parcel"))
         site.devices.flashed("anna", chip_id="1", board="t-beam", model=model_id(model.table))
-        async with running(site) as rig, browsing(rig.http.base_url, PHONE, DESKTOP) as (phone, desk):
+        async with running(site) as rig, browsing(rig, PHONE, DESKTOP) as (phone, desk):
             await set_up(phone, desk, site)
             for tab in (phone, desk):
                 await tab.go("Survey")

@@ -18,7 +18,7 @@ async def test_a_rule_is_added_tested_edited_and_removed(site, receiver, size): 
     install_model(site)
     pump = Beacon(site, "pump")
     site.zones.add_place("Ward", "B")
-    async with running(site) as rig, browsing(rig.http.base_url, size) as (tab,):
+    async with running(site) as rig, browsing(rig, size) as (tab,):
         dialog, rule = tab.page.locator("dialog"), tab.page.locator(".rule")
         await show_rules(tab)
         await tab.press("Add a rule")

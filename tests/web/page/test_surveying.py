@@ -26,7 +26,7 @@ async def open_item(tab, text):
 async def test_a_visit_that_fails_keeps_its_place(site):
     beacon = Beacon(site, "tag")
     site.places.add(LONG)
-    async with running(site) as rig, browsing(rig.http.base_url, PHONE, fragment="#survey") as (phone,):
+    async with running(site) as rig, browsing(rig, PHONE, fragment="#survey") as (phone,):
         place, target = phone.page.get_by_label("Place"), phone.page.get_by_label("Uplinks in a visit")
         await phone.page.get_by_text("Length, and").click()
         await target.fill("12")
@@ -52,7 +52,7 @@ async def test_a_visit_that_fails_keeps_its_place(site):
         await phone.sees("0/12")
         await phone.page.reload()
         await expect(target).to_have_value("12")
-    async with running(site) as rig, browsing(rig.http.base_url, PHONE, fragment="#survey") as (phone,):
+    async with running(site) as rig, browsing(rig, PHONE, fragment="#survey") as (phone,):
         await phone.sees("The server was restarted during this visit")
         await expect(phone.page.get_by_label("Place")).to_have_value("Lifts")
 
@@ -66,7 +66,7 @@ async def test_a_visits_dialog_overwrites_nothing_newer(site):
             await rig.send(beacon, kind=payloads.SURVEY_PLACE, place=site.place_numbers()[HERE])
         await rig.service.settle()
 
-    async with running(site) as rig, browsing(rig.http.base_url, PHONE, DESKTOP, fragment="#visits") as tabs:
+    async with running(site) as rig, browsing(rig, PHONE, DESKTOP, fragment="#visits") as tabs:
         phone, desk = tabs
         await send(4)
         await phone.sees("4 messages")
@@ -91,7 +91,7 @@ async def test_plans_places_and_gateways_are_edited_by_number(site):
     corner = {"width_m": WIDTH_M, "x": -MARGIN_M, "y": -MARGIN_M}
     plan = site.plans.add("Upstairs", plan_png(10), **corner)
     office = site.places.add("Office", x=2, y=2, plan=plan.number)
-    async with running(site) as rig, browsing(rig.http.base_url, DESKTOP, fragment="#setup") as (desk,):
+    async with running(site) as rig, browsing(rig, DESKTOP, fragment="#setup") as (desk,):
         await open_item(desk, "Office")
         await desk.answer("Move")
         site.places.rename(office.number, "Lab")
@@ -145,7 +145,7 @@ async def test_the_train_view_reports_a_restart_and_goes_back_once(site, model):
     write_model(site.model_path, model.table, replace(model.card, messages=77))
     model.save(site.previous_model_path)
     site.state.save("training", {"running": True})
-    async with running(site) as rig, browsing(rig.http.base_url, PHONE, fragment="#train") as (phone,):
+    async with running(site) as rig, browsing(rig, PHONE, fragment="#train") as (phone,):
         await phone.sees("The server was restarted during the last training")
         await phone.page.get_by_role("button", name="Go back to the previous model").dblclick(delay=80)
         await phone.sees(f"Messages\t{model.card.messages:,}\t77")

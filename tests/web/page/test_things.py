@@ -31,7 +31,7 @@ async def lists(tab, *titles):
 @asynchronous
 async def test_a_thing_is_found_renamed_followed_and_watched(floor, size):
     pump, bed, ladder = (Beacon(floor, name) for name in ("tag-1", "Bed 12", "<b>Ladder</b>"))
-    async with running(floor) as rig, browsing(rig.http.base_url, size | IN_UTC) as (tab,):
+    async with running(floor) as rig, browsing(rig, size | IN_UTC) as (tab,):
         page = tab.page
         for _ in range(6):
             for beacon, battery_percent, seconds in [(pump, 80, 300), (bed, 15, 0), (ladder, None, 0)]:
@@ -108,12 +108,11 @@ async def test_a_thing_is_found_renamed_followed_and_watched(floor, size):
 
 
 @asynchronous
-async def test_tokens_in_links_and_the_read_only_page(floor, monkeypatch):
-    monkeypatch.setattr("chirpfix.web.guard._LOOPBACK_NAMES", ())  # as from a phone
+async def test_tokens_in_links_and_the_page_of_each_role(floor):
     parcel = Beacon(floor, "parcel")
     async with (
         running(floor) as rig,
-        browsing(rig.http.base_url, PHONE, fragment=f"#token={floor.token}") as (tab,),
+        browsing(rig, PHONE, fragment=f"#token={floor.token}", signed_in=False) as (tab,),
     ):
         await rig.send(parcel)
         links = tab.page.locator("nav a:visible")
@@ -131,11 +130,20 @@ async def test_tokens_in_links_and_the_read_only_page(floor, monkeypatch):
         await expect(tab.page.locator("nav [aria-current]")).to_have_text("Live")
         assert await tab.page.evaluate("localStorage.token") == floor.token
 
+        await tab.open(f"#token={floor.tokens.add('Maria', 'survey')}")
+        await expect(links).to_have_text(["Set up", "Survey", "Visits", "Live", "History", "Alerts"])
+        await tab.go("Survey")
+        await tab.press("Start visit")
+        await tab.sees("0/20")
+        floor.tokens.remove("maria")
+        await tab.sees("Sign in")
+        await tab.picture("signed-out")
+
 
 @asynchronous
 async def test_dialogs_a_plan_that_fails_and_a_network_that_hangs(floor):
     parcel = Beacon(floor, "parcel")
-    async with running(floor) as rig, browsing(rig.http.base_url, PHONE, fragment="#alerts") as (tab,):
+    async with running(floor) as rig, browsing(rig, PHONE, fragment="#alerts") as (tab,):
         page = tab.page
         await rig.send(parcel)
         await tab.go("Live")
@@ -173,7 +181,7 @@ async def test_dialogs_a_plan_that_fails_and_a_network_that_hangs(floor):
 @asynchronous
 async def test_outdoors_the_map_finds_the_devices_and_explains_missing_streets(site):
     tracker = Beacon(site, "tracker")
-    async with running(site) as rig, browsing(rig.http.base_url, DESKTOP, fragment="#setup") as (tab,):
+    async with running(site) as rig, browsing(rig, DESKTOP, fragment="#setup") as (tab,):
         await tab.press("Use a street map")  # whose tiles never arrive
         await tab.go("Live")
         await tab.sees("cannot be loaded without the internet", "#notice")
@@ -192,7 +200,7 @@ async def test_a_position_from_the_gateways_is_on_their_floor_or_on_none(site):
     for plan in (ground, upper):
         site.zones.add_polygon(plan.name, everywhere, geographic=False, plan=plan.number)
     parcel = Beacon(site, "parcel")
-    async with running(site) as rig, browsing(rig.http.base_url, DESKTOP, fragment="#live") as (tab,):
+    async with running(site) as rig, browsing(rig, DESKTOP, fragment="#live") as (tab,):
         shown_floor, row = tab.page.locator("#floor option:checked"), tab.page.locator(".devices .item")
         for _ in range(4):
             rig.clock.advance(60)

@@ -16,7 +16,7 @@ async def test_sending_a_model_from_the_page(site):
     install_model(site)
     parcel, cart = register(site, "<b>parcel</b>"), register(site, "cart")
     register(site, "old", takes_updates=False)
-    async with running(site) as rig, browsing(rig.http.base_url, PHONE, fragment="#train") as (phone,):
+    async with running(site) as rig, browsing(rig, PHONE, fragment="#train") as (phone,):
         send = phone.page.get_by_role("button", name="Send over the air")
         await phone.sees("2 OF 3 BEACONS UP TO DATE")
         await phone.sees("Flash it over USB once", ".updates")

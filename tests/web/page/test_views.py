@@ -13,9 +13,8 @@ from tests.web.page.browser import DESKTOP, MARGIN_M, PHONE, WIDTH_M, browsing, 
 
 @asynchronous
 async def test_the_token_bad_pictures_and_the_street_map(site, monkeypatch):
-    monkeypatch.setattr("chirpfix.web.guard._LOOPBACK_NAMES", ())  # as from a phone
     monkeypatch.setattr("chirpfix.web.layout.MAX_IMAGE_BYTES", 2**20)
-    async with running(site) as rig, browsing(rig.http.base_url, PHONE, fragment="#setup") as (phone,):
+    async with running(site) as rig, browsing(rig, PHONE, fragment="#setup", signed_in=False) as (phone,):
         await phone.page.get_by_label("Token").fill("wrong")
         await phone.press("Open")
         await phone.sees("That is not this site's token")
@@ -58,7 +57,7 @@ async def test_floors_screens_outages_and_going_back(site, model, tmp_path):
     async with (
         running(site) as rig,
         serving_http(rig.service, ANY_PORT, {"parcel": screen.read_bytes}) as (host, port),
-        browsing(f"http://{host}:{port}", DESKTOP) as (desk,),
+        browsing(rig, DESKTOP, url=f"http://{host}:{port}") as (desk,),
     ):
         for point in ("A/A501/1", "A/A502/3", "B/B502/2", "B/B503/4"):
             for _ in range(5):
@@ -91,7 +90,7 @@ async def test_floors_screens_outages_and_going_back(site, model, tmp_path):
 @asynchronous
 async def test_the_page_and_the_beacon_agree_on_a_places_room(site):
     paths = ["Hall", "7", "Kitchen/3", "Upstairs/Hall", "Upstairs/WC", "Hall/12", "A/A507/3", "A/A507/window"]
-    async with running(site) as rig, browsing(rig.http.base_url, DESKTOP) as (desk,):
+    async with running(site) as rig, browsing(rig, DESKTOP) as (desk,):
         script = "async (paths) => paths.map((await import('./static/words.js')).room)"
         rooms = await desk.page.evaluate(script, paths)
     assert (

@@ -45,8 +45,10 @@ interface Site {
   default_target: number;
 }
 
+type Role = "read" | "survey" | "admin";
+
 interface Access {
-  read_only: boolean;
+  role: Role;
   home_assistant: boolean;
 }
 

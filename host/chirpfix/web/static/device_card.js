@@ -80,8 +80,8 @@ export function deviceCard({ id, device: name, zones }) {
     h(
       ".row.even",
       button("History", () => showHistoryOf(name)),
-      !state.readOnly && button("Rename", rename),
+      state.may("admin") && button("Rename", rename),
     ),
-    !state.readOnly && state.access.home_assistant && button("Home Assistant…", homeAssistant),
+    state.may("admin") && state.access.home_assistant && button("Home Assistant…", homeAssistant),
   );
 }

@@ -335,7 +335,7 @@ export function deviceHistory() {
         h("progress", { max: total, value: done }),
       ],
       error && h("p.error", `The past could not be located again: ${error}`),
-      !running && !state.readOnly && button("Locate the past again…", relocate),
+      !running && state.may("admin") && button("Locate the past again…", relocate),
     ]);
     ground.drawSite({ faint: true });
     open.update();

@@ -151,10 +151,9 @@ export function live() {
   function updateHealth() {
     health.follow(Math.floor(performance.now() / HEALTH_MS));
     const { warnings, refused_devices: refusals } = health.value;
-    const needsSurvey = !state.pulse.model && !state.pulse.listening && !state.readOnly;
+    const needsSurvey = !state.pulse.model && !state.pulse.listening && state.may("survey");
     const roughly = needsSurvey && ground.others.some((at) => ground.floorOf(at));
-    const stale = !state.readOnly && state.pulse.model?.older_than_labels;
-    fill(notes, [needsSurvey, roughly, stale, warnings, !devices.size], () => [
+    fill(notes, [needsSurvey, roughly, state.pulse.model?.older_than_labels, warnings, !devices.size], () => [
       needsSurvey &&
         h(
           "p.note",
@@ -162,7 +161,7 @@ export function live() {
           h("a", { href: "#survey" }, "Survey the site"),
           ", then train.",
         ),
-      stale && staleNote(h("a", { href: "#train" }, "Train again")),
+      staleNote(h("a", { href: "#train" }, "Train again")),
       Object.values(warnings).map((warning) => h("p.note", warning)),
       !devices.size && h("p.soft", "No device has been heard yet."),
     ]);

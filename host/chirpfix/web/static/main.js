@@ -13,16 +13,17 @@ import { takeTokenFromAddress, tokenForm } from "./token.js";
 import { train } from "./train.js";
 import { visits } from "./visits.js";
 
-const READ_ONLY_VIEWS = { live, history: deviceHistory, alerts };
-const ALL_VIEWS = { setup, survey, visits, train, ...READ_ONLY_VIEWS };
-/** @type {(View & {name: string, readOnly: boolean}) | undefined} */
+const READ_VIEWS = { live, history: deviceHistory, alerts };
+const SURVEY_VIEWS = { setup, survey, visits, ...READ_VIEWS };
+const VIEWS_BY_ROLE = { read: READ_VIEWS, survey: SURVEY_VIEWS, admin: { train, ...SURVEY_VIEWS } };
+/** @type {(View & {name: string, role?: Role}) | undefined} */
 let open;
 
 /** @returns {Record<string, () => View>} */
-const views = () => (state.readOnly ? READ_ONLY_VIEWS : ALL_VIEWS);
+const views = () => VIEWS_BY_ROLE[state.access?.role ?? "read"];
 
 function firstView() {
-  if (state.readOnly || state.pulse.model || state.pulse.listening) return "live";
+  if (!state.may("survey") || state.pulse.model || state.pulse.listening) return "live";
   return state.site.places.length ? "survey" : "setup";
 }
 
@@ -47,7 +48,7 @@ function show() {
     hidden: name === "token" || !trouble.length,
   });
   if (!name) return;
-  if (name !== open?.name || state.readOnly !== open.readOnly) {
+  if (name !== open?.name || state.access?.role !== open.role) {
     open?.close?.();
     closeDialogs();
     ground.reset();
@@ -58,7 +59,7 @@ function show() {
         hidden: !Object.hasOwn(views(), link.hash.slice(1)),
       });
     }
-    open = { name, readOnly: state.readOnly, ...(name === "token" ? tokenForm(refresh) : views()[name]()) };
+    open = { name, role: state.access?.role, ...(name === "token" ? tokenForm(refresh) : views()[name]()) };
     element("panel").replaceChildren(open.panel);
     element("panel").scrollTop = 0;
   }

@@ -9,8 +9,9 @@ interface State {
   version: string;
   /** Why the last request for the state failed. */
   fault: Error | null;
-  readonly readOnly: boolean;
   readonly unanswered: boolean;
+  /** Whether this browser's token has that role, or a higher one. */
+  may(role: Role): boolean;
   onchange(): void;
   now(): number;
 }

@@ -138,15 +138,15 @@ export function rules() {
       rule.fault && h("p.error", `Alerts are waiting for the receiver: ${rule.fault}.`),
       lastTest?.number === rule.number &&
         h(lastTest.failed ? "p.error" : "p.soft", { role: "status" }, lastTest.text),
-      !state.readOnly && h(".row.even", actions),
+      state.may("admin") && h(".row.even", actions),
     );
   }
 
   function update() {
     known.follow(`${changes} ${Math.floor(Date.now() / REFRESH_MS)}`);
-    add.hidden = state.readOnly;
+    add.hidden = !state.may("admin");
     none.hidden = known.value.length > 0;
-    fill(list, [known.value, lastTest, state.readOnly], () => known.value.map(row));
+    fill(list, [known.value, lastTest], () => known.value.map(row));
   }
 
   return { panel, update };

@@ -120,13 +120,14 @@ export function setup() {
     const position = coordinateField(place);
     // Only what was changed is sent, so that someone else's newer change to the rest is kept.
     const renamed = () => path.value !== place.path && { path: path.value };
+    const remove = () =>
+      confirmNext(`Remove ${place.path}?`, "It leaves the map and the list of places to survey.", {
+        Remove: () => change("DELETE", `places/${place.number}`),
+      });
     ask("Place", [field("Name", path), position.content], {
       Save: () => change("PUT", `places/${place.number}`, { ...renamed(), ...position.edited() }),
       Move: () => take("place", place),
-      Remove: () =>
-        confirmNext(`Remove ${place.path}?`, "It leaves the map and the list of places to survey.", {
-          Remove: () => change("DELETE", `places/${place.number}`),
-        }),
+      ...(state.may("admin") && { Remove: remove }),
     });
   }
 
@@ -248,7 +249,7 @@ export function setup() {
             button("Rename plan", () => renamePlan(plan)),
             button("Replace picture", () => replacePicture(plan)),
           ),
-          button("Remove this plan", () => removePlan(plan), "danger"),
+          state.may("admin") && button("Remove this plan", () => removePlan(plan), "danger"),
         ],
       ];
     });

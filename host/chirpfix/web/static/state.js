@@ -2,7 +2,7 @@
 
 import { get, request } from "./api.js";
 import { asError } from "./dom.js";
-import { currentToken } from "./token.js";
+import { currentToken, includesRole } from "./token.js";
 
 const POLL_MS = 1000;
 const UNANSWERED_MS = 3000;
@@ -19,8 +19,8 @@ export const state = /** @type {State} */ ({
   fault: null,
   onchange() {},
 
-  get readOnly() {
-    return this.access?.read_only ?? false;
+  may(role) {
+    return includesRole(this.access?.role, role);
   },
 
   /** A network that hangs gives no error for a long time. */

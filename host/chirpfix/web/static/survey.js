@@ -198,7 +198,7 @@ export function survey() {
             "h3",
             `${left ? "Where to go next · " : ""}${places.length - left} of ${count(places.length, "place")} done`,
           ),
-          !left && h("a.button", { href: "#train" }, "Next: train a model"),
+          !left && state.may("admin") && h("a.button", { href: "#train" }, "Next: train a model"),
         ],
     );
     fill(list, places.slice(0, MAX_LISTED), () =>

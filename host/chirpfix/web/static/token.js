@@ -2,21 +2,42 @@
 
 import { field, h, toast } from "./dom.js";
 
-/** A read-only link must not cost this browser its full token, so its token then lasts only for the tab. */
+/** @type {Role[]} */
+const ROLES = ["read", "survey", "admin"];
+
+/** A link with a lower role must not cost this browser its token, so that link lasts only for the tab. */
 export const currentToken = () => sessionStorage.getItem("token") ?? localStorage.getItem("token");
+
+/**
+ * @param {Role | undefined} role
+ * @param {Role} needed
+ */
+export const includesRole = (role, needed) =>
+  role !== undefined && ROLES.indexOf(role) >= ROLES.indexOf(needed);
+
+/**
+ * Nothing if the server refuses the token.
+ * @param {string} token
+ * @param {Role} ifUnknown What to assume while the server is away.
+ * @returns {Promise<Role | undefined>}
+ */
+async function roleOf(token, ifUnknown) {
+  const response = await fetch(`api/access?${new URLSearchParams({ token })}`, {
+    signal: AbortSignal.timeout(10_000),
+  }).catch(() => null);
+  if (response?.status === 401) return undefined;
+  return response?.ok ? (await response.json()).role : ifUnknown;
+}
 
 /**
  * Keep a token unless the server refuses it. Returns whether it was kept.
  * @param {string} token
  */
 async function signIn(token) {
-  const response = await fetch(`api/access?${new URLSearchParams({ token })}`, {
-    signal: AbortSignal.timeout(10_000),
-  }).catch(() => null);
-  if (response?.status === 401) return false;
-  /** @type {Access | null} */
-  const access = response?.ok ? await response.json() : null;
-  const replaces = !localStorage.getItem("token") || access?.read_only === false;
+  const [role, kept] = [await roleOf(token, "read"), localStorage.getItem("token")];
+  if (!role) return false;
+  const keptRole = kept ? await roleOf(kept, "admin") : undefined;
+  const replaces = !keptRole || includesRole(role, keptRole);
   sessionStorage.removeItem("token");
   (replaces ? localStorage : sessionStorage).setItem("token", token);
   return true;
@@ -48,7 +69,7 @@ export function tokenForm(onsignin) {
     if (await signIn(token.value.trim())) await onsignin();
     else verdict.textContent = "That is not this site's token.";
   }
-  const advice = "Scan the QR code that “chirpfix serve --lan” prints, or type the token below it.";
+  const advice = "Open the link that “chirpfix serve” or “chirpfix token add” printed, or type its token.";
   const panel = h(
     "form.card",
     { onsubmit },

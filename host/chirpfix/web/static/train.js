@@ -8,7 +8,11 @@ import { count, metres, moment, percent } from "./words.js";
 
 /** @param {Content} [action] */
 export function staleNote(action) {
-  return state.pulse.model?.older_than_labels && h("p.note", "The model is older than its labels. ", action);
+  return (
+    state.may("admin") &&
+    state.pulse.model?.older_than_labels &&
+    h("p.note", "The model is older than its labels. ", action)
+  );
 }
 
 /** @returns {View} */

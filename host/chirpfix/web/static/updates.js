@@ -44,7 +44,7 @@ export function beaconUpdates() {
     beacons.follow(JSON.stringify([state.version, sending && Math.floor(Date.now() / 1000)]));
     fill(
       head,
-      [all.length, current, sending, behind, state.readOnly],
+      [all.length, current, sending, behind],
       () =>
         all.length > 0 && [
           h("h3", `${current} of ${count(all.length, "beacon")} up to date`),
@@ -53,8 +53,8 @@ export function beaconUpdates() {
               "small",
               "This page locates every beacon with the model in use. For its own screen, a beacon needs the model and places too.",
             ),
-          !state.readOnly && behind && button("Send over the air", () => post("push"), "primary"),
-          !state.readOnly && sending && button("Stop sending", () => post("cancel")),
+          behind && button("Send over the air", () => post("push"), "primary"),
+          sending && button("Stop sending", () => post("cancel")),
         ],
     );
     const listed = all

@@ -159,7 +159,7 @@ export function zoneEditor() {
       item({
         title: zone.name,
         detail: zone.place ?? "Drawn on the map",
-        onclick: state.readOnly ? undefined : () => remove(zone),
+        onclick: state.may("admin") ? () => remove(zone) : undefined,
       });
     fill(
       list,
@@ -168,7 +168,7 @@ export function zoneEditor() {
     );
     fill(tools, [drawing?.corners.length, zones.length, state.site.places.length, ground.floor], () => [
       !zones.length && h("p.soft", "A zone raises an event when a device enters or leaves it."),
-      !state.readOnly && (ground.floor || state.site.places.length > 0) && buttons(),
+      state.may("admin") && (ground.floor || state.site.places.length > 0) && buttons(),
     ]);
   }
 

@@ -172,6 +172,7 @@ async def test_unknown_query_parameters_are_refused(site):
                 "query.plaec: no such parameter; this route takes search, place, zone, state",
             ),
             ("health?verbose=1", "this route takes none"),
+            ("devices/a/stays?smooth=true", "this route takes after, before, limit"),
             ("events?kind=left", "zone_left"),
             ("devices?state=away&state=stale", "query.state: it can be given only once"),
         ]:

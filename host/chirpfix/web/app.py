@@ -1,8 +1,9 @@
 """The HTTP API: its routes, behind the guard."""
 
 from importlib.metadata import version
+from typing import Annotated
 
-from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Response
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
@@ -19,12 +20,16 @@ from chirpfix.web.events import event_routes
 from chirpfix.web.guard import Guard
 from chirpfix.web.metrics import metrics_routes
 from chirpfix.web.page import Screens, add_page
-from chirpfix.web.parameters import refuse_ignored_parameters
+from chirpfix.web.parameters import Parameters, refuse_ignored_parameters
 from chirpfix.web.positions import position_routes
 from chirpfix.web.rules import rule_routes
 from chirpfix.web.schemas import LocateRequest, PositionResponse
 from chirpfix.web.updates import update_routes
 from chirpfix.web.zones import zone_routes
+
+
+class WebhookParameters(Parameters):
+    event: str | None = None
 
 
 def make_app(service: Service, screens: Screens | None = None) -> FastAPI:
@@ -99,8 +104,8 @@ def _service_routes(service: Service) -> APIRouter:
         return PositionResponse.model_validate(position)
 
     @router.post(WEBHOOK_PATH, status_code=204)
-    async def webhook(request: Request, event: str | None = None) -> None:
+    async def webhook(request: Request, query: Annotated[WebhookParameters, Query()]) -> None:
         """Takes the JSON events of The Things Stack or ChirpStack."""
-        service.source.webhook(await request.body(), event)
+        service.source.webhook(await request.body(), query.event)
 
     return router

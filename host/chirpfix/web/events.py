@@ -7,17 +7,31 @@ from typing import Annotated
 import orjson
 from fastapi import APIRouter, Header, Query, Response
 from fastapi.responses import StreamingResponse
+from pydantic import Field
 
 from chirpfix.service import Service
 from chirpfix.site.history.events import EventKind, read_events
-from chirpfix.web.positions import Limit, find_device
+from chirpfix.web.parameters import Limit, Parameters
+from chirpfix.web.positions import find_device
 from chirpfix.web.responses import EVENT_STREAM, Json
 from chirpfix.web.schemas import EventResponse
 
 _MAX_ID = 2**62
 _CHECK_FOR_SHUTDOWN_S = 1
 
-EventId = Annotated[int | None, Query(ge=0, le=_MAX_ID, description="The id of an event.")]
+EventId = Annotated[int | None, Field(ge=0, le=_MAX_ID, description="The id of an event.")]
+
+
+class EventsAfter(Parameters):
+    after: EventId = None
+
+
+class EventFilter(EventsAfter):
+    before: EventId = None
+    kind: list[EventKind] = Field([])
+    device: str | None = None
+    zone: str | None = None
+    limit: Limit = 100
 
 
 def event_routes(service: Service) -> APIRouter:
@@ -25,27 +39,20 @@ def event_routes(service: Service) -> APIRouter:
     stream = service.events
 
     @router.get("/events", response_model=list[EventResponse])
-    async def events(
-        after: EventId = None,
-        before: EventId = None,
-        kind: Annotated[list[EventKind] | None, Query()] = None,
-        device: str | None = None,
-        zone: str | None = None,
-        limit: Limit = 100,
-    ) -> Response:
+    async def events(query: Annotated[EventFilter, Query()]) -> Response:
         """Events, oldest first: the `limit` that follow `after`, or without it the newest."""
-        registered = find_device(service, device)[1] if device else None
-        if device and not registered:
+        registered = find_device(service, query.device)[1] if query.device else None
+        if query.device and not registered:
             return Json([])
         found = await asyncio.to_thread(
             read_events,
             service.site.database,
-            limit=limit,
-            after=after,
-            before=before,
-            kinds=kind or (),
+            limit=query.limit,
+            after=query.after,
+            before=query.before,
+            kinds=query.kind,
             device=registered.number if registered else None,
-            zone=service.registry.geofences.named(zone).number if zone else None,
+            zone=service.registry.geofences.named(query.zone).number if query.zone else None,
         )
         return Json([stream.describe(event) for event in found])
 
@@ -53,10 +60,11 @@ def event_routes(service: Service) -> APIRouter:
         "/events/stream", response_class=StreamingResponse, responses={200: {"content": {EVENT_STREAM: {}}}}
     )
     async def follow(
-        after: EventId = None, last_event_id: Annotated[int | None, Header(ge=0, le=_MAX_ID)] = None
+        query: Annotated[EventsAfter, Query()],
+        last_event_id: Annotated[int | None, Header(ge=0, le=_MAX_ID)] = None,
     ) -> Response:
         """Server-sent events: each new event, after those that follow `Last-Event-ID` or `after`."""
-        first_id = next(each for each in (last_event_id, after, stream.last_id) if each is not None)
+        first_id = next(each for each in (last_event_id, query.after, stream.last_id) if each is not None)
 
         async def messages() -> AsyncIterator[bytes]:
             last_id = first_id

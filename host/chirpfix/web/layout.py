@@ -1,9 +1,9 @@
 """Routes that set a site up: floor plans, and where places and gateways are."""
 
 from dataclasses import asdict
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
@@ -13,6 +13,7 @@ from chirpfix.service.visits import DEFAULT_TARGET, MAX_TARGET
 from chirpfix.site.registers.plans import MAX_IMAGE_BYTES
 from chirpfix.site.registers.roles import roles_of
 from chirpfix.survey import layout
+from chirpfix.web.parameters import Parameters, PictureParameters
 from chirpfix.web.responses import Json
 from chirpfix.web.schemas import Number, StrictInput
 
@@ -38,6 +39,10 @@ class PlaceEdit(Coordinates):
 
 
 class GatewayEdit(Coordinates):
+    name: str
+
+
+class NewPlan(Parameters):
     name: str
 
 
@@ -84,12 +89,12 @@ def layout_routes(service: Service, screens: list[str]) -> APIRouter:
         )
 
     @router.post("/plans", status_code=201)
-    async def add_plan(name: str, request: Request) -> Response:
+    async def add_plan(query: Annotated[NewPlan, Query()], request: Request) -> Response:
         """Add a floor plan. The body is the picture."""
-        return Json(asdict(await run_in_threadpool(site.plans.add, name, await request.body())), 201)
+        return Json(asdict(await run_in_threadpool(site.plans.add, query.name, await request.body())), 201)
 
     @router.get("/plans/{number}/image")
-    def plan_image(number: Number) -> Response:
+    def plan_image(number: Number, _query: Annotated[PictureParameters, Query()]) -> Response:
         image, media_type = site.plans.image(number)
         # The page adds the picture's digest to the address, so a replaced picture is fetched again.
         return Response(image, media_type=media_type, headers={"cache-control": "private, max-age=86400"})

@@ -5,8 +5,9 @@ import mimetypes
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Annotated
 
-from fastapi import APIRouter, FastAPI, HTTPException, Response
+from fastapi import APIRouter, FastAPI, HTTPException, Query, Response
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
@@ -14,6 +15,7 @@ from chirpfix.service import Service
 from chirpfix.survey import models
 from chirpfix.web.guard import STATIC_PATH
 from chirpfix.web.layout import layout_routes
+from chirpfix.web.parameters import Parameters, PictureParameters
 from chirpfix.web.responses import Json
 from chirpfix.web.surveys import describe_live_visits, survey_routes
 
@@ -21,6 +23,14 @@ _FILES = Path(__file__).with_name("static")
 
 # Device names, each with a function that gives its screen as PNG. It is called on the event loop.
 Screens = Mapping[str, Callable[[], bytes]]
+
+
+class WantedModel(Parameters):
+    to: str | None = None
+
+
+class WantedScreen(PictureParameters):
+    device: str
 
 
 def add_page(app: FastAPI, service: Service, screens: Screens) -> None:
@@ -66,15 +76,15 @@ def _routes(service: Service, screens: Screens) -> APIRouter:
         service.trainer.start()
 
     @router.post("/model/back", status_code=204)
-    async def go_back(to: str | None = None) -> None:
+    async def go_back(query: Annotated[WantedModel, Query()]) -> None:
         """Swap the model with the previous one. With that one's id as `to`, a repeat changes nothing."""
-        await asyncio.to_thread(models.go_back, site, to)
+        await asyncio.to_thread(models.go_back, site, query.to)
         await service.settle()
 
     @router.get("/screen", include_in_schema=False)
-    async def screen(device: str) -> Response:
-        if device not in screens:
+    async def screen(query: Annotated[WantedScreen, Query()]) -> Response:
+        if query.device not in screens:
             raise HTTPException(404, "no screen is shown for that device")
-        return Response(screens[device](), media_type="image/png")
+        return Response(screens[query.device](), media_type="image/png")
 
     return router

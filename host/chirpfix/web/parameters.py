@@ -1,36 +1,48 @@
-"""Refusing query parameters that a route would ignore. A mistyped filter would match everything."""
+"""Query parameters. A route refuses those that it would ignore, since a mistyped filter would match all."""
 
-from collections.abc import Iterator
-from typing import get_args, get_origin
+from datetime import datetime
+from typing import Annotated, get_origin, get_type_hints
 
 from fastapi import Request
-from fastapi.dependencies.models import Dependant
 from fastapi.exceptions import RequestValidationError
+from pydantic import Field
 
-# The guard reads `token`, and `v` only makes a picture's address unique for the browser's cache.
-_ALWAYS_ALLOWED = {"token", "v"}
+from chirpfix.web.schemas import StrictInput
+
+MAX_ROWS = 10_000
+
+Limit = Annotated[int, Field(ge=1, le=MAX_ROWS, description="At most this many rows, the newest.")]
+Moment = Annotated[datetime | None, Field(description="A time without an offset is UTC.")]
+
+
+class Parameters(StrictInput):
+    """What every route takes. One that takes more has an argument `Annotated[Subclass, Query()]`."""
+
+    token: str | None = Field(None, description="For clients that cannot set the Authorization header.")
+
+
+class PictureParameters(Parameters):
+    v: str | None = Field(None, description="Only makes the address unique for a browser's cache.")
 
 
 async def refuse_ignored_parameters(request: Request) -> None:
-    """The page itself takes any, since chat and mail programs add their own to a link."""
-    given = request.query_params.keys() - _ALWAYS_ALLOWED
+    """FastAPI itself takes the last of a repeated parameter, and checks none on a route without a model.
+
+    The page takes any, since chat and mail programs add their own to a link.
+    """
+    given = request.query_params.keys() - {"token"}
     if not given or request.scope["path"] == "/":
         return
-    takes_many = dict(_parameters(request.scope["route"].dependant))
+    arguments = get_type_hints(request.scope["endpoint"]).values()
+    models = [kind for kind in arguments if isinstance(kind, type) and issubclass(kind, Parameters)]
+    fields = {
+        name: field for model in models for name, field in model.model_fields.items() if name != "token"
+    }
     for name in sorted(given):
-        if name not in takes_many:
-            advice = f"no such parameter; this route takes {', '.join(takes_many) or 'none'}"
-        elif len(request.query_params.getlist(name)) > 1 and not takes_many[name]:
+        if name not in fields:
+            advice = f"no such parameter; this route takes {', '.join(fields) or 'none'}"
+        elif len(request.query_params.getlist(name)) > 1 and get_origin(fields[name].annotation) is not list:
             advice = "it can be given only once"
         else:
             continue
         raise RequestValidationError([{"loc": ("query", name[:100]), "msg": advice}])
-
-
-def _parameters(dependant: Dependant) -> Iterator[tuple[str, bool]]:
-    """The name of each, and whether it is a list."""
-    for parameter in dependant.query_params:
-        annotation = parameter.field_info.annotation
-        yield parameter.alias, list in map(get_origin, (annotation, *get_args(annotation)))
-    for dependency in dependant.dependencies:
-        yield from _parameters(dependency)

@@ -5,24 +5,49 @@ from collections.abc import AsyncIterator
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, HTTPException, Query, Response
+from fastapi import APIRouter, HTTPException, Query, Response
 from fastapi.responses import StreamingResponse
+from pydantic import Field
 
 from chirpfix.service import Service
 from chirpfix.service.history.relocation import Progress
 from chirpfix.service.positions.device_filter import State, device_filter
 from chirpfix.site.registers.devices import Device
+from chirpfix.web.parameters import Limit, Moment, Parameters
 from chirpfix.web.responses import EVENT_STREAM, HEARTBEAT_S, GeoJson, Json
 from chirpfix.web.schemas import DeviceEdit, FeatureCollection, LastPosition, PastPosition, StayResponse
 
-MAX_HISTORY = 10_000
 _EVENTS_PER_WRITE = 250
 _WRITES_PER_SECOND = 1000  # of all streams together
 
-Limit = Annotated[int, Query(ge=1, le=MAX_HISTORY, description="At most this many rows, the newest.")]
-Moment = Annotated[datetime | None, Query(description="A time without an offset is UTC.")]
-PlacePath = Annotated[str | None, Query(description="A place, or any part of the place tree.")]
 Rows = list[dict[str, Any]]
+
+
+class DeviceFilter(Parameters):
+    search: str = Field("", description="A part of the name, DevEUI or place.")
+    place: str | None = Field(None, description="A place, or any part of the place tree.")
+    zone: str | None = None
+    state: State | None = None
+
+
+class Period(Parameters):
+    after: Moment = None
+    before: Moment = None
+    limit: Limit = 1000
+
+
+class PositionsPeriod(Period):
+    smooth: bool = Field(False, description="Locate again, using later messages too.")
+
+
+class PlaceAndTime(Parameters):
+    place: str
+    at: Moment = None
+    until: Moment = None
+
+
+class ChosenDevices(Parameters):
+    device: list[str] = Field([], max_length=1000)
 
 
 def find_device(service: Service, name_or_id: str) -> tuple[str, Device | None]:
@@ -39,13 +64,8 @@ def position_routes(service: Service) -> APIRouter:
     router = APIRouter()
     site, roster, registry = service.site, service.roster, service.registry
 
-    async def matching(
-        search: Annotated[str, Query(description="A part of the name, DevEUI or place.")] = "",
-        place: PlacePath = None,
-        zone: str | None = None,
-        state: State | None = None,
-    ) -> Rows:
-        fits = device_filter(registry, search, place, zone, state)
+    async def matching(query: DeviceFilter) -> Rows:
+        fits = device_filter(registry, query.search, query.place, query.zone, query.state)
         states = list(roster.states.values())
         rows: Rows = []
         for first in range(0, len(states), _EVENTS_PER_WRITE):
@@ -53,47 +73,41 @@ def position_routes(service: Service) -> APIRouter:
             await asyncio.sleep(0)  # uplinks must not wait for a long list
         return rows
 
-    async def past(
-        device: str,
-        after: Moment = None,
-        before: Moment = None,
-        limit: Limit = 1000,
-        smooth: Annotated[bool, Query(description="Locate again, using later messages too.")] = False,
-    ) -> Rows:
+    async def past(device: str, query: PositionsPeriod) -> Rows:
         _, registered = find_device(service, device)
         if registered is None:
             return []
-        return await service.history.positions(registered, after, before, limit, smooth=smooth)
+        return await service.history.positions(
+            registered, query.after, query.before, query.limit, smooth=query.smooth
+        )
 
     @router.get("/devices", response_model=list[LastPosition])
-    def last_positions(rows: Annotated[Rows, Depends(matching)]) -> Response:
+    async def last_positions(query: Annotated[DeviceFilter, Query()]) -> Response:
         """The last position of every device that has been heard and fits the filters."""
-        return Json(rows)
+        return await asyncio.to_thread(Json, await matching(query))
 
     @router.get("/devices.geojson", response_model=FeatureCollection, response_class=GeoJson)
-    def last_positions_as_geojson(rows: Annotated[Rows, Depends(matching)]) -> Response:
-        return GeoJson(rows)
+    async def last_positions_as_geojson(query: Annotated[DeviceFilter, Query()]) -> Response:
+        return await asyncio.to_thread(GeoJson, await matching(query))
 
     @router.get("/devices/{device:path}/history", response_model=list[PastPosition])
-    async def positions(rows: Annotated[Rows, Depends(past)]) -> Response:
+    async def positions(device: str, query: Annotated[PositionsPeriod, Query()]) -> Response:
         """A device's positions strictly between `after` and `before`, oldest first."""
-        return Json(rows)
+        return Json(await past(device, query))
 
     @router.get(
         "/devices/{device:path}/history.geojson", response_model=FeatureCollection, response_class=GeoJson
     )
-    async def positions_as_geojson(rows: Annotated[Rows, Depends(past)]) -> Response:
-        return GeoJson(rows)
+    async def positions_as_geojson(device: str, query: Annotated[PositionsPeriod, Query()]) -> Response:
+        return GeoJson(await past(device, query))
 
     @router.get("/devices/{device:path}/stays", response_model=list[StayResponse])
-    async def stays(
-        device: str, after: Moment = None, before: Moment = None, limit: Limit = 1000
-    ) -> Response:
+    async def stays(device: str, query: Annotated[Period, Query()]) -> Response:
         """A device's stays that overlap the time between `after` and `before`, oldest first."""
         _, registered = find_device(service, device)
         if registered is None:
             return Json([])
-        return Json(await service.history.stays(registered, after, before, limit))
+        return Json(await service.history.stays(registered, query.after, query.before, query.limit))
 
     @router.get("/devices/{device:path}", response_model=LastPosition)
     async def last_position(device: str) -> Response:
@@ -116,10 +130,10 @@ def position_routes(service: Service) -> APIRouter:
         await service.settle()
 
     @router.get("/stays", response_model=list[StayResponse])
-    async def occupants(place: str, at: Moment = None, until: Moment = None) -> Response:
+    async def occupants(query: Annotated[PlaceAndTime, Query()]) -> Response:
         """Who was at or below a place at the time `at` (by default now), or from then to `until`."""
-        first = at or datetime.fromtimestamp(service.clock.now(), UTC)
-        return Json(await service.history.occupants(place, first, until or first))
+        first = query.at or datetime.fromtimestamp(service.clock.now(), UTC)
+        return Json(await service.history.occupants(query.place, first, query.until or first))
 
     @router.post("/relocation", status_code=202)
     async def relocate() -> None:
@@ -132,9 +146,9 @@ def position_routes(service: Service) -> APIRouter:
         return service.relocation.progress
 
     @router.get("/stream", response_class=StreamingResponse, responses={200: {"content": {EVENT_STREAM: {}}}})
-    async def stream(device: Annotated[list[str] | None, Query(max_length=1000)] = None) -> Response:
+    async def stream(query: Annotated[ChosenDevices, Query()]) -> Response:
         """Server-sent events: the last position of each device, or of those named, and then every change."""
-        only = frozenset(find_device(service, name)[0] for name in device) if device else None
+        only = frozenset(find_device(service, name)[0] for name in query.device) or None
 
         async def events() -> AsyncIterator[bytes]:
             with roster.watching(only) as watcher:

@@ -11,10 +11,21 @@ from chirpfix.service import Service
 from chirpfix.service.visits import DEFAULT_TARGET, MAX_TARGET
 from chirpfix.survey.progress import ProgressCache
 from chirpfix.survey.visits.listing import ListedVisit, edit_visit
+from chirpfix.web.parameters import MAX_ROWS, Limit, Parameters
 from chirpfix.web.responses import Json
 from chirpfix.web.schemas import Micros, Number, StrictInput
 
-MAX_LISTED = 10_000
+
+class VisitSearch(Parameters):
+    search: str = ""
+    limit: Limit = 50
+
+
+class VisitSpan(Parameters):
+    device: str
+    first: Micros
+    last: Micros
+    id: Number = 0
 
 
 class StopRequest(StrictInput):
@@ -76,23 +87,25 @@ def survey_routes(service: Service) -> APIRouter:
         return Json((await progress.get()).places)
 
     @router.get("/visits")
-    async def visits(search: str = "", limit: Annotated[int, Query(ge=1, le=MAX_LISTED)] = 50) -> Response:
+    async def visits(query: Annotated[VisitSearch, Query()]) -> Response:
         """Finished visits, newest first, with times in microseconds. `search` finds places and devices."""
         listed = (await progress.get()).visits
-        running, wanted = running_ids(), search.strip().casefold()
+        running, wanted = running_ids(), query.search.strip().casefold()
         found = [
             entry
             for entry in listed
             if entry.visit.id not in running
             and wanted in f"{entry.place}\n{entry.first_place}\n{entry.device or ''}".casefold()
         ]
-        return Json({"total": len(found), "visits": [_describe(entry) for entry in found[:limit]]})
+        return Json({"total": len(found), "visits": [_describe(entry) for entry in found[: query.limit]]})
 
     @router.get("/visits/signals")
-    def signals(device: str, first: Micros, last: Micros, id: Number = 0) -> Response:
+    def signals(query: Annotated[VisitSpan, Query()]) -> Response:
         """The time of each message of a visit, and its RSSI by gateway number. They show where to trim."""
-        number = site.devices.get(device).number
-        return Json(site.timeline.signals_sent(number, first, last, visit=id, limit=MAX_LISTED))
+        number = site.devices.get(query.device).number
+        return Json(
+            site.timeline.signals_sent(number, query.first, query.last, visit=query.id, limit=MAX_ROWS)
+        )
 
     @router.put("/visits", status_code=204)
     async def edit(change: VisitEdit) -> None:

@@ -8,8 +8,8 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import Messages
 from chirpfix.core.uplink import Reception, Uplink
 from chirpfix.formats.tables.devices import read_device_table
+from chirpfix.site.history.erasure import erase_history
 from chirpfix.site.messages.imports import import_messages
-from chirpfix.site.messages.retention import erase_history
 from chirpfix.site.registers.zones import Zones
 from tests.service.rig import (
     FLOOR,

@@ -135,14 +135,22 @@ def erase(
 ) -> None:
     """Delete a device's messages, labels, stays and events for good."""
     from chirpfix.site import Site
-    from chirpfix.site.messages.retention import erase_history
+    from chirpfix.site.history.erasure import erase_history
 
     with Site.open(folder) as site:
         device = site.devices.get(name)
         if not yes:
             typer.confirm(f"Erase the whole history of {device.name}?", abort=True, err=True)
         erased = erase_history(site.database, device.number)
-    log.info("Erased %d messages and the history of %s. Older backups still hold them.", erased, device.name)
+        log.info(
+            "Erased %d messages and the history of %s. Older backups still hold them.", erased, device.name
+        )
+        if not site.database.empty_journal():
+            log.warning(
+                "Another program is reading the site. Their bytes leave the disk when it has finished."
+            )
+        if site.settings.mqtt:
+            log.info("`chirpfix serve` clears its position from the MQTT broker, now or when it next starts.")
 
 
 def _clean_up_when_terminated() -> None:

@@ -14,11 +14,6 @@ from chirpfix.core.messages import Messages
 EARTH_RADIUS_M = 6_371_008.8
 METRES_PER_DEGREE = EARTH_RADIUS_M * math.pi / 180
 
-# When a GPS fix is good enough to be a label: TTN Mapper's limits, which the makers of trackers aim for.
-MAX_HDOP = 5
-MAX_ACCURACY_M = 15
-MIN_SATELLITES = 4
-
 Points = NDArray[np.float64]
 
 
@@ -30,16 +25,6 @@ def metres_per_degree(latitude: float) -> tuple[float, float]:
 def wrapped(degrees_east: Any) -> Any:
     """A longitude, or the difference of two, within -180 to 180. It takes NumPy arrays too."""
     return (degrees_east + 180) % 360 - 180
-
-
-def is_good_fix(latitude: float, longitude: float, hdop: float, satellites: float) -> bool:
-    return (
-        abs(latitude) < 90
-        and abs(longitude) <= 180
-        and max(abs(latitude), abs(longitude)) > 0.01  # a receiver without a fix says 0, 0 or nearly
-        and hdop <= MAX_HDOP
-        and satellites >= MIN_SATELLITES
-    )
 
 
 def axes(geographic: bool) -> tuple[str, str]:

@@ -10,8 +10,8 @@ from xml.etree.ElementTree import Element, ParseError, XMLPullParser
 import numpy as np
 from numpy.typing import NDArray
 
+from chirpfix.core.coordinates import MIN_SATELLITES
 from chirpfix.core.errors import ChirpfixError
-from chirpfix.core.geometry import MIN_SATELLITES
 from chirpfix.formats.logs.gps import Fix, refusal, report_refusals
 from chirpfix.formats.tables.workbook import is_workbook
 from chirpfix.formats.text import read_text

@@ -2,20 +2,21 @@
 
 import asyncio
 import logging
+from dataclasses import asdict
 
 from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.times import DAY_S, MAX_CLOCK_SKEW_S, SteadyDate
 from chirpfix.networks.clock import Clock
 from chirpfix.site import Site
 from chirpfix.site.messages.retention import PAUSE_S, prune
 from chirpfix.site.micros import micros
-from chirpfix.site.saved_state import load_state, save_state
 from chirpfix.survey.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
 INTERVAL_S = 3600
-_DAY_S = 86400
-_STATE_KEY = "last_retraining"
+_RETRAINING_KEY = "last_retraining"
+_DATE_KEY = "steady_date"
 
 
 class Maintenance:
@@ -23,7 +24,8 @@ class Maintenance:
         self.trainer = Trainer(site)
         self._site = site
         self._clock = clock
-        self._started = clock.monotonic()
+        self._started = self._dated = clock.monotonic()
+        self._date = SteadyDate(**site.state.load(_DATE_KEY) or {"time": clock.now()})
         self._newest_at_start = site.timeline.time_of_last_stored() / 1e6
 
     async def run(self) -> None:
@@ -39,27 +41,37 @@ class Maintenance:
             log.warning("Maintenance is put off for an hour: %s", error)
 
     async def _prune(self) -> None:
-        days = self._site.settings.retention_days
+        days, now, monotonic = self._site.settings.retention_days, self._clock.now(), self._clock.monotonic()
+        # When a jump has lasted for the whole retention, all that came before it is due anyway.
+        self._date.advance(now, monotonic - self._dated, patience_s=(days or 0) * DAY_S)
+        self._dated = monotonic
+        await asyncio.to_thread(self._site.state.save, _DATE_KEY, asdict(self._date))
         if days is None:
             return
-        now = self._clock.now()
+        earliest, latest = sorted((now, self._date.time))
+        if latest > earliest and self._date.doubted_s <= INTERVAL_S:
+            log.warning(
+                "The date has jumped by %.0f days. Pruning goes by the earlier.", (latest - earliest) / DAY_S
+            )
         # Just after boot the date may be wrong, and one that is too late would delete too much.
-        if self._clock.monotonic() - self._started < INTERVAL_S:
-            now = min(now, self._newest_at_start)
-        batches = prune(self._site.database, micros(max(now - days * _DAY_S, 0)))
+        if monotonic - self._started < INTERVAL_S:
+            earliest = min(earliest, self._newest_at_start)
+        before, future = micros(max(earliest - days * DAY_S, 0)), micros(latest + MAX_CLOCK_SKEW_S)
+        batches = prune(self._site.database, before, future)
         total = 0
         while (deleted := await asyncio.to_thread(next, batches, None)) is not None:
             total += deleted
             await asyncio.sleep(PAUSE_S)
+        await asyncio.to_thread(self._site.database.empty_journal)
         if total:
-            log.info("Deleted %d unlabelled messages older than %g days.", total, days)
+            log.info("Pruned %d messages older than %g days.", total, days)
 
     async def _retrain_if_due(self) -> None:
-        schedule, database, now = self._site.settings.retraining, self._site.database, self._clock.now()
+        schedule, state, now = self._site.settings.retraining, self._site.state, self._clock.now()
         if schedule is None or self.trainer.last.running:
             return
-        last = await asyncio.to_thread(load_state, database, _STATE_KEY)
+        last = await asyncio.to_thread(state.load, _RETRAINING_KEY)
         # A run that is dated in the future was dated by a wrong clock, and must not hold up the next.
-        if last is None or abs(now - last) >= schedule.every_days * _DAY_S:
-            await asyncio.to_thread(save_state, database, _STATE_KEY, now)
+        if last is None or abs(now - last) >= schedule.every_days * DAY_S:
+            await asyncio.to_thread(state.save, _RETRAINING_KEY, now)
             self.trainer.start(window_days=schedule.window_days)

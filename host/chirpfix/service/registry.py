@@ -1,5 +1,6 @@
 """A copy of the site's registers, so that no uplink waits for the database."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -8,7 +9,8 @@ from chirpfix.core.uplink import Reception
 from chirpfix.model.gateway_map import GatewayMap
 from chirpfix.service.history.geofences import Geofences
 from chirpfix.site import Site
-from chirpfix.site.messages.live import Signal, devices_without_messages
+from chirpfix.site.history.erasure import erased_devices
+from chirpfix.site.messages.live import Signal
 from chirpfix.site.registers.devices import Device
 from chirpfix.site.registers.gateways import Gateway
 from chirpfix.site.registers.names import as_eui
@@ -23,7 +25,7 @@ class RegistryUpdate:
     gateway_maps: list[GatewayMap]
     geofences: Geofences
     devices: list[Device]
-    without_messages: set[int]  # the numbers of those `devices` that were erased or never heard
+    erased: set[int]  # the numbers of those `devices` whose history was erased
 
     @classmethod
     def read(cls, site: Site, since_edits: int | None) -> "RegistryUpdate":
@@ -33,11 +35,10 @@ class RegistryUpdate:
         geofences = Geofences(zones, site.place_index())
         gateway_by_key = site.gateways.by_key()
         layout = edits, gateway_by_key, _gateway_maps(gateway_by_key.values()), geofences
-        if since_edits is None:
-            return cls(*layout, site.devices.all(removed=True), set())
-        devices = site.devices.changed_since(since_edits)
-        silent = devices_without_messages(site.database, [device.number for device in devices])
-        return cls(*layout, devices, silent)
+        devices = (
+            site.devices.all(removed=True) if since_edits is None else site.devices.changed_since(since_edits)
+        )
+        return cls(*layout, devices, erased_devices(site.database, since_edits or 0, edits))
 
 
 def _gateway_maps(gateways: Iterable[Gateway]) -> list[GatewayMap]:
@@ -65,7 +66,9 @@ class Registry:
         self.devices: dict[int, Device] = {}
         self.device_by_name: dict[str, Device] = {}
         self.device_by_id: dict[str, Device] = {}
+        self.erasures: Counter[int] = Counter()  # by device. Those before the start count as one.
         update = RegistryUpdate.read(site, None)
+        self.erasures.update(update.erased)
         self.set_layout(update)
         for device in update.devices:
             self.put_device(device)

@@ -56,7 +56,7 @@ class Service:
         self.pipeline = Pipeline(live, self.source, self.history.monitor)
         self.outages = self.pipeline.fingerprinter.outages
         self.maintenance = Maintenance(site, self.clock)
-        self._changes = SiteChanges(live, self.pipeline.reports)
+        self._changes = SiteChanges(live, self.pipeline.reports, self.pipeline.visits)
         self._watches = Watches(live, self.source, self.outages)
         self._outputs = Outputs(live)
         self._lock = ServeLock(site)
@@ -161,9 +161,9 @@ class Service:
             self._watches.check()
             receiving = not self.source.fault and not self._watches.gateways.all_down
             self.history.monitor.check_silence(receiving)
+            await self._changes.take_over()  # first, so that no visit of an erased device is saved again
             await self.visits.save()
             await self.updates.synchronise()
-            await self._changes.take_over()
             with suppress(DatabaseUnavailable):  # the recorder reports it
                 await asyncio.to_thread(self._lock.renew)
 

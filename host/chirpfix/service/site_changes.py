@@ -7,11 +7,12 @@ from contextlib import suppress
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.model.gateway_map import GatewayMap
 from chirpfix.service.live_site import LiveSite
-from chirpfix.service.positions.catch_up import apply_update, replay_latest
+from chirpfix.service.positions.catch_up import apply_update, replay_latest, saved_states
 from chirpfix.service.positions.device_state import DeviceState
 from chirpfix.service.positions.locator import SiteLocator
 from chirpfix.service.registry import RegistryUpdate
 from chirpfix.service.uplinks.network_reports import NetworkReports
+from chirpfix.service.visits import LiveVisits
 from chirpfix.site.database import DatabaseUnavailable
 
 log = logging.getLogger(__name__)
@@ -20,10 +21,12 @@ _LAST_MODEL_KEY = "served_model"
 
 
 class SiteChanges:
-    def __init__(self, live: LiveSite, reports: NetworkReports) -> None:
+    def __init__(self, live: LiveSite, reports: NetworkReports, visits: LiveVisits) -> None:
         self.model_fault: str | None = None
         self._live = live
         self._reports = reports
+        self._visits = visits
+        self._files_hold_erased = bool(live.registry.erasures)  # an export can keep `erase` from overwriting
         self._model_stamp: object = None
         self._gateway_maps: list[GatewayMap] = []  # those that unlocated devices were last tried with
         self._replay: asyncio.Task[None] | None = None
@@ -43,6 +46,8 @@ class SiteChanges:
             await self._take_over_edits()
             if await self._reports.save(self._live.clock.now()):
                 await self._take_over_edits()
+            if self._files_hold_erased:
+                self._files_hold_erased = not await asyncio.to_thread(self._live.site.database.empty_journal)
 
     def _locate_by_new_gateways(self) -> None:
         """Devices that nothing could locate need not wait for their next uplinks, which may be a day away."""
@@ -58,18 +63,23 @@ class SiteChanges:
     async def _take_over_edits(self) -> None:
         if await asyncio.to_thread(self._live.site.edits, "registry") == self._live.registry.edits:
             return
-        # Storing pauses meanwhile, so that a device's first message is either stored or still waiting.
-        async with self._live.recorder.paused():
-            update = await asyncio.to_thread(RegistryUpdate.read, self._live.site, self._live.registry.edits)
-            waiting = (
-                {record.device for record in self._live.recorder.waiting}
-                if update.without_messages
-                else set()
-            )
-        erased = {number for number in update.without_messages if number not in waiting}
-        await apply_update(update, self._live.registry, self._live.roster, self._live.locator, erased)
+        live = self._live
+        update = await asyncio.to_thread(RegistryUpdate.read, live.site, live.registry.edits)
+        await apply_update(update, live.registry, live.roster, live.locator)
+        if update.erased:
+            await self._follow_erasure(update.erased)
         if self.model_fault:  # the model may have come before its gateways
             self._model_stamp = None
+
+    async def _follow_erasure(self, erased: set[int]) -> None:
+        """The devices have been forgotten. One that was heard meanwhile starts anew from that uplink."""
+        live = self._live
+        self._files_hold_erased = True
+        await self._visits.forget(erased)
+        await live.recorder.flush()
+        for state in await asyncio.to_thread(saved_states, live.site, live.registry, live.clock.now()):
+            if state.number in erased and state.id not in live.roster.states:
+                live.roster.update(state)
 
     async def load_model(self) -> None:
         path = self._live.site.model_path

@@ -126,6 +126,13 @@ class LiveVisits:
                 visit.end("stopped")
         await self.save()
 
+    async def forget(self, devices: set[int]) -> None:
+        """Drop the visits of devices whose history was erased."""
+        async with self._saving:
+            self.latest = {key: visit for key, visit in self.latest.items() if visit.device not in devices}
+            self._replaced = [visit for visit in self._replaced if visit.device not in devices]
+            await asyncio.to_thread(self._site.state.save, _STATE_KEY, self._unfinished())
+
     def count(self, message: LiveMessage) -> None:
         """Add an uplink to its device's visit, if one is running."""
         if message.is_late:

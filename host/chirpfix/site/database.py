@@ -17,6 +17,7 @@ LOCK_WAIT_S = 10
 # Long jobs commit this often, so that they never keep the live service waiting.
 ROWS_PER_TRANSACTION = 20_000
 _ROWS_PER_STATEMENT = 512
+_CHECKPOINT_WAIT_MS = 100
 
 Topic = Literal["registry", "labels"]
 
@@ -145,7 +146,8 @@ class Database:
     def snapshot(self, path: Path) -> None:
         """Write the database as it is at one moment to a new SQLite file."""
         if self.is_sqlite:
-            self._run_outside_transaction("VACUUM INTO ?", str(path.absolute()))
+            with self._outside_transaction() as cursor:
+                cursor.execute("VACUUM INTO ?", [str(path.absolute())])
             return
         with closing(Database(sqlite_url(path))) as copy, copy.writing() as connection:
             copy.migrate_in(connection)
@@ -170,15 +172,24 @@ class Database:
                 for rows in connection.execute(query).partitions():
                     yield table, rows
 
-    def empty_journal(self) -> None:
-        """Drop the old pages that SQLite's write-ahead log still holds of deleted rows."""
-        if self.is_sqlite:
-            self._run_outside_transaction("PRAGMA wal_checkpoint(TRUNCATE)")
+    def empty_journal(self) -> bool:
+        """Overwrite the deleted rows that SQLite's files still hold. False if a reader still needs them."""
+        if not self.is_sqlite:
+            return True
+        with self._outside_transaction() as cursor:
+            # Writers are locked out while this waits, and an export can read for minutes.
+            cursor.execute(f"PRAGMA busy_timeout = {_CHECKPOINT_WAIT_MS}")
+            try:
+                cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+                return not cursor.fetchone()[0]
+            finally:
+                cursor.execute(f"PRAGMA busy_timeout = {round(LOCK_WAIT_S * 1000)}")
 
-    def _run_outside_transaction(self, statement: str, *parameters: str) -> None:
+    @contextmanager
+    def _outside_transaction(self) -> Iterator[Any]:
         with self.reporting(), closing(self.engine.raw_connection()) as connection:
             try:
-                connection.cursor().execute(statement, parameters)
+                yield connection.cursor()
             except sqlite3.Error as error:
                 raise DatabaseUnavailable(f"{self.name}: {error}") from None
 

@@ -7,14 +7,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from chirpfix.core.coordinates import is_fix, is_jump
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.geometry import Points, axes, coordinates, distance_m, is_geographic
 from chirpfix.core.messages import Messages
 
 # Further than this from the other messages of its gateway, a fix is beyond radio range on the ground.
 _RANGE_M = 100_000
-_MAX_M_PER_S = 100
-_MIN_SPIKE_M = 1000
 
 log = logging.getLogger(__name__)
 
@@ -92,8 +91,7 @@ def _one_spelling(places: pl.Series) -> pl.Series:
 def _false_fixes(messages: Messages, points: Points, geographic: bool) -> NDArray[np.bool_]:
     false: Any = np.zeros(len(points), bool)
     if geographic:
-        # A receiver without a fix reports zeros, which some payload formats round to a speck off zero.
-        false = (np.abs(points) < 0.01).all(axis=1) | (np.abs(points) > (180, 90)).any(axis=1)
+        false = ~np.isnan(points[:, 0]) & ~is_fix(points[:, 1], points[:, 0])
     rows = np.flatnonzero(~np.isnan(points[:, 0]) & ~false & (np.diff(messages.starts) > 0))
     if not len(rows):
         return false
@@ -118,10 +116,9 @@ def _spikes(table: pl.DataFrame, points: Points) -> NDArray[np.bool_]:
     order, seconds = track["index"].to_numpy(), track["time"].dt.epoch("ms").to_numpy() / 1000
     device = track["device"].rle_id().to_numpy()
 
-    def impossible(apart: int) -> NDArray[np.bool_]:
+    def impossible(apart: int) -> Any:
         metres = distance_m(points[order[apart:]], points[order[:-apart]], True)
-        reach = _MIN_SPIKE_M + _MAX_M_PER_S * (seconds[apart:] - seconds[:-apart])
-        return metres > reach
+        return is_jump(metres, seconds[apart:] - seconds[:-apart])
 
     spikes = np.zeros(len(table), bool)
     if len(order) > 2:

@@ -1,4 +1,4 @@
-"""Routes that list, add and remove zones."""
+"""Routes that list, add, edit and remove zones."""
 
 import asyncio
 import json
@@ -7,6 +7,7 @@ from fastapi import APIRouter, Response
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.service import Service
+from chirpfix.site.registers.zones import Area
 from chirpfix.web.responses import Json
 from chirpfix.web.schemas import Number, ZoneRequest
 
@@ -20,23 +21,35 @@ def zone_routes(service: Service) -> APIRouter:
         """Each zone has a `place`, or a `geojson` geometry in degrees or in metres on its `plan`."""
         return Json([zone.describe() for zone in zones.all()])
 
-    @router.post("/zones", status_code=201)
-    async def add_zone(request: ZoneRequest) -> Response:
+    def area_of(request: ZoneRequest) -> Area:
         if (request.place is None) == (request.geojson is None):
             raise ChirpfixError("a zone needs either a place or a polygon")
         if request.place is not None:
-            zone = await asyncio.to_thread(zones.add_place, request.name, request.place)
-        else:
-            geojson = json.dumps(request.geojson)
-            zone = await asyncio.to_thread(
-                zones.add_polygon, request.name, geojson, geographic=request.geographic, plan=request.plan
-            )
+            return zones.area_of_place(request.place)
+        geojson = json.dumps(request.geojson)
+        return zones.area_of_polygon(geojson, geographic=request.geographic, plan=request.plan)
+
+    @router.post("/zones", status_code=201)
+    async def add_zone(request: ZoneRequest) -> Response:
+        """A removed zone of the same name comes back, with its number and its rules."""
+        (zone,) = await asyncio.to_thread(lambda: zones.add({request.name: area_of(request)}))
         await service.settle()
         return Json(zone.describe(), 201)
 
-    @router.delete("/zones/{number}", status_code=204)
-    async def remove_zone(number: Number) -> None:
-        await asyncio.to_thread(zones.remove, number)
+    @router.put("/zones/{number}")
+    async def edit_zone(number: Number, request: ZoneRequest) -> Response:
+        """Without `place` and `geojson`, the zone is only renamed."""
+        keeps_area = request.place is None and request.geojson is None
+        area = None if keeps_area else await asyncio.to_thread(area_of, request)
+        zone = await asyncio.to_thread(zones.edit, number, request.name, area)
         await service.settle()
+        return Json(zone.describe())
+
+    @router.delete("/zones/{number}", status_code=204)
+    async def remove_zone(number: Number) -> Response:
+        """If rules are limited to the zone, the status is 200, and `rules` has their names."""
+        rules = await asyncio.to_thread(zones.remove, number)
+        await service.settle()
+        return Json({"rules": rules}) if rules else Response(status_code=204)
 
     return router

@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl
 from prometheus_client.parser import text_string_to_metric_families
 
 from chirpfix.service.outputs import traccar
-from chirpfix.site.messages.retention import erase_history
+from chirpfix.site.history.erasure import erase_history
 from tests.service.receiver import Receiver
 from tests.service.rig import START, Beacon, asynchronous, chirpstack_event, running, until
 

@@ -10,8 +10,9 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from chirpfix.core.geometry import MAX_ACCURACY_M, MAX_HDOP, MIN_SATELLITES, is_good_fix
+from chirpfix.core.coordinates import MAX_ACCURACY_M, MAX_HDOP, MIN_SATELLITES, is_fix, is_position
 from chirpfix.core.payloads import decode_uplink
+from chirpfix.core.times import is_date
 from chirpfix.core.uplink import Uplink
 from chirpfix_core import payloads
 
@@ -43,7 +44,6 @@ NOT_OF_THE_UPLINK = re.compile(
 )
 _MAX_DEPTH = 3  # Cayenne LPP gives {"gpsLocation": {"1": {...}}}, and a record may hold that in a field
 _CONTAINERS = (dict, list)
-_YEAR_2015 = 1_420_070_400
 
 log = logging.getLogger(__name__)
 
@@ -78,19 +78,15 @@ def find_fix(uplink: Uplink) -> Fix | None:
     return min(fixes, key=lambda judged: judged[0])[1] if fixes else None
 
 
-def is_position(latitude: float, longitude: float) -> bool:
-    return is_good_fix(latitude, longitude, 0, MIN_SATELLITES)
-
-
 def refusal(latitude: float, longitude: float, hdop: float, satellites: float) -> str | None:
     """Why a fix of this quality cannot be a label, or None if it can."""
-    if is_good_fix(latitude, longitude, hdop, satellites):
-        return None
     if not is_position(latitude, longitude):
         return "at 0, 0 or out of range"
-    if hdop > MAX_HDOP:
+    if not is_fix(latitude, longitude):
+        return "with a latitude or longitude of 0, or at a pole"
+    if not hdop <= MAX_HDOP:
         return f"with an HDOP above {MAX_HDOP}"
-    return f"with fewer than {MIN_SATELLITES} satellites"
+    return None if satellites >= MIN_SATELLITES else f"with fewer than {MIN_SATELLITES} satellites"
 
 
 def report_refusals(source: str, refusals: Counter[str]) -> None:
@@ -175,7 +171,7 @@ def _age_s(fields: dict[str, Any], received: float) -> float:
         with suppress(ValueError, OverflowError):
             ages.append(float(fields[meaning]) * _SECONDS_PER_UNIT[meaning])
     # An earlier time is a tracker's uptime, or a clock that was never set.
-    if "time" in fields and (taken := seconds_since_1970(fields["time"])) > _YEAR_2015:
+    if "time" in fields and is_date(taken := seconds_since_1970(fields["time"])):
         ages.append(received - taken)
     return max(ages)
 

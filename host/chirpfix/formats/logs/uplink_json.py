@@ -12,12 +12,13 @@ import orjson
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import gateway_key
+from chirpfix.core.times import is_date
 from chirpfix.core.uplink import Reception, Uplink, arrival_time, gateway_position, is_signal, merged_copies
 
 MAX_NAME = 200
 MAX_RECEPTIONS = 1000
 # Anything outside these years comes from a clock that was never set.
-_EARLIEST, _LATEST = (datetime(year, 1, 1, tzinfo=UTC).timestamp() for year in (2015, 2100))
+
 
 _MARKS_OF_SERVERS = (
     {"name", "identifiers"},
@@ -288,7 +289,7 @@ def _time(*texts: str | None) -> float | None:
         if text:
             moment = datetime.fromisoformat(text)
             seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-            if _EARLIEST <= seconds < _LATEST:
+            if is_date(seconds):
                 return seconds
     return None
 

@@ -72,7 +72,9 @@ class EventStream:
             if not states and not changes:
                 return
             try:
-                last_id = await asyncio.to_thread(save_states, self._database, states, changes)
+                last_id = await asyncio.to_thread(
+                    save_states, self._database, states, changes, self._registry.edits
+                )
             except DatabaseUnavailable as error:
                 self.fault = str(error)
                 self._changes[:waiting] = queued

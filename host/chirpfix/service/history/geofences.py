@@ -1,6 +1,6 @@
 """Which zones a position is in, and when a device has crossed into or out of one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import shapely
@@ -10,7 +10,7 @@ from chirpfix.core.geometry import metres_per_degree
 from chirpfix.service.history.debounce import Debouncer, Sighting
 from chirpfix.service.history.stay_finder import when_and_where
 from chirpfix.site.history.device_states import Change
-from chirpfix.site.history.events import ZoneEntered, ZoneLeft
+from chirpfix.site.history.events import Crossing, DeviceEvent, Moved, ZoneEntered, ZoneLeft
 from chirpfix.site.messages.live import StoredPosition
 from chirpfix.site.registers.place_index import PlaceIndex
 from chirpfix.site.registers.zones import Zone, zone_named
@@ -55,7 +55,8 @@ class Geofences:
     def __init__(self, zones: Sequence[Zone], places: PlaceIndex) -> None:
         self.by_number = {zone.number: zone for zone in zones}
         self.active = frozenset(zone.number for zone in zones if not zone.removed)
-        self.version = 2 * len(zones) - len(self.active)  # grows when a zone is added or removed
+        self.last_serial = max((zone.serial for zone in zones), default=0)
+        self.version = 2 * self.last_serial - len(self.active)  # grows when an area comes, changes or goes
         self.places = places
         self._by_place: dict[int | None, frozenset[int]] = {}
         for zone in zones:
@@ -81,6 +82,15 @@ class Geofences:
             for polygon in self._near(position)
             if (point := polygon.point_of(position, plan)) and polygon.contains(*point)
         )
+
+    def concerns(self, zone: int, event: DeviceEvent) -> bool:
+        """Whether an event crosses the zone's boundary, happened in the zone, or is a move out of it."""
+        if isinstance(event, Crossing):
+            return event.zone == zone
+        spots = [StoredPosition("located", event.place, latitude=event.latitude, longitude=event.longitude)]
+        if isinstance(event, Moved):
+            spots.append(StoredPosition("located", event.previous_place))
+        return any(zone in self.containing(spot) for spot in spots)
 
     def is_at_edge(self, zone: int, position: StoredPosition) -> bool:
         """Whether a position outside the zone is too close to its polygon to say that the device has left."""
@@ -129,19 +139,37 @@ class ZoneTracker:
     inside: set[int] = field(default_factory=set)
     debouncers: dict[int, Debouncer] = field(default_factory=dict)
     crossing: set[int] = field(default_factory=set)  # the zones whose debouncers have a run under way
-    last_zone: int = 0
+    undecided: set[int] = field(default_factory=set)  # new zones, until two positions in a row agree
+    last_zone: int = 0  # the highest `serial` that it has taken in
     version: int = 0
 
-    def catch_up(self, geofences: Geofences, position: StoredPosition | None) -> None:
-        """Take in added and removed zones, without events: the device at `position` has crossed nothing."""
-        self.inside &= geofences.active
-        self.crossing &= geofences.active
-        self.inside.update(zone for zone in geofences.containing(position) if zone > self.last_zone)
-        self.last_zone, self.version = len(geofences.by_number), geofences.version
+    def catch_up(
+        self, geofences: Geofences, last: StoredPosition | None, settled: StoredPosition | None
+    ) -> None:
+        """Take in added, changed and removed zones, without events: the device has crossed nothing.
+
+        Its `last` position may be a stray one, so it counts only where the `settled` one of its stay agrees.
+        """
+
+        def known(zones: Iterable[int]) -> set[int]:
+            return {zone for zone in geofences.active.intersection(zones) if not is_new(zone)}
+
+        def is_new(zone: int) -> bool:
+            return geofences.by_number[zone].serial > self.last_zone
+
+        by_last, by_stay = (set(filter(is_new, geofences.containing(each))) for each in (last, settled))
+        self.inside = known(self.inside) | (by_stay if settled else by_last)
+        self.undecided = known(self.undecided) | (by_last ^ by_stay)
+        self.crossing = known(self.crossing)
+        self.debouncers = {zone: self.debouncers[zone] for zone in known(self.debouncers)}
+        self.last_zone, self.version = geofences.last_serial, geofences.version
 
     def update(self, sighting: Sighting, previous_room: int, geofences: Geofences) -> list[Change]:
         time, position, weight = sighting
         found = geofences.containing(position)
+        if self.undecided:
+            self.undecided &= self.inside ^ found
+            self.inside ^= self.undecided
         if found == self.inside and not self.crossing:
             return []
         left = {zone for zone in self.inside - found if not geofences.is_at_edge(zone, position)}

@@ -48,6 +48,8 @@ class Monitor:
             locator, state, message.heard, message.seconds_since_last, message.fingerprint, contents
         )
         message.position = sighting.position
+        if contents.fix and sighting.position.source != "gps":  # a doubted fix must not teach the model
+            message.contents = contents._replace(label=None)
         self._follow(state, sighting, contents.battery_percent, message.seconds_since_last)
         state.time, state.f_cnt = message.uplink.time, message.uplink.f_cnt
         self.watch(state)
@@ -68,7 +70,7 @@ class Monitor:
         history, geofences, rooms = state.history, self._registry.geofences, self._registry.places.rooms
         changes: list[Change] = []
         # Most uplinks of a resting device change nothing that has to be saved.
-        changed = not history.stay.settled or bool(history.zones.crossing)
+        changed = not history.stay.settled or bool(history.zones.crossing or history.zones.undecided)
         if history.zones.version != geofences.version:
             changed = True
             state.zones(geofences)

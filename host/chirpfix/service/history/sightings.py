@@ -18,7 +18,9 @@ def sight(
     """Locate the device's next message. `seconds_since_last` is None for its first."""
     if position := contents.reported:
         return Sighting(time, position, weight_of(position, seconds_since_last))
-    position = prefer_gps(locator.track(state.id, fingerprint, seconds_since_last or 0), contents.label)
+    position = locator.track(state.id, fingerprint, seconds_since_last or 0)
+    if (fix := contents.fix) and state.history.fixes.believes((time, *fix)):
+        position = prefer_gps(position, contents.label)
     # A move to another room needs confidence only in the room, which is often far above the point's.
     stay, rooms = state.history.stay, locator.registry.places.rooms
     room, known_room = rooms.get(position.place), stay.at and rooms.get(stay.at.place)

@@ -46,8 +46,12 @@ class Publisher:
         self._registry = registry
         self._events = events
         self._status_topic = f"{self._settings.topic}/status"
-        # Those that the broker may still retain, having been removed while we were not connected.
-        self._retained = {device.id for device in registry.devices.values() if device.removed}
+        # Those that the broker may still retain, having been removed or erased while we were not connected.
+        self._retained = {
+            device.id
+            for device in registry.devices.values()
+            if device.removed or device.number in registry.erasures
+        }
         saved = load_cursor(site.database, _READER)
         self._last_event = events.last_id if saved is None else saved
         save_cursor(site.database, _READER, self._last_event)

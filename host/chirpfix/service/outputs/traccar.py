@@ -61,9 +61,12 @@ class TraccarForwarder:
     async def _forward_some(self, client: httpx.AsyncClient) -> bool:
         """Returns False if there was nothing to forward."""
         await self._save_progress()
+        erasures = self._registry.erasures.total()
         messages = await asyncio.to_thread(unforwarded, self._database, _READ_AT_ONCE)
         try:
             for message in messages:
+                if self._registry.erasures.total() != erasures:  # the rest must be read again
+                    break
                 if message.device not in self._registry.devices:  # a new one is read within a second
                     await asyncio.sleep(_POLL_S)
                     break

@@ -53,17 +53,15 @@ def saved_states(site: Site, registry: Registry, now: float) -> list[DeviceState
 
 
 async def apply_update(
-    update: RegistryUpdate, registry: Registry, roster: HeardDevices, locator: SiteLocator, erased: set[int]
+    update: RegistryUpdate, registry: Registry, roster: HeardDevices, locator: SiteLocator
 ) -> None:
-    """Take over changed registers, a few devices at a time, so that uplinks are handled in between.
-
-    `erased` holds the changed devices that have no history, and so no last position either.
-    """
+    """Take over changed registers, a few devices at a time, so that uplinks are handled in between."""
     old_places, old_geofences = registry.places, registry.geofences
     registry.set_layout(update)
+    registry.erasures.update(update.erased)
     async for device in _in_turns(update.devices):
         old = registry.put_device(device)
-        if old and (device.removed or device.number in erased or old.id != device.id):
+        if old and (device.removed or device.number in update.erased or old.id != device.id):
             roster.remove(old.id)
             locator.forget(old.id)
         if state := roster.states.get(device.id):
@@ -73,7 +71,7 @@ async def apply_update(
 
     renamed = {number for number, path in old_places.paths.items() if registry.places.paths[number] != path}
     rescalings = [each for each in registry.places.rescalings if each not in old_places.rescalings]
-    if renamed or rescalings or registry.geofences.version != old_geofences.version:
+    if renamed or rescalings or registry.geofences.by_number != old_geofences.by_number:
         async for state in _in_turns(list(roster.states.values())):
             if state.presence != "removed":
                 _rescale(state, registry, rescalings)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from chirpfix.core.geometry import MAX_ACCURACY_M
+from chirpfix.core.coordinates import MAX_ACCURACY_M
 from chirpfix.core.payloads import decode_report, decode_uplink
 from chirpfix.core.uplink import Uplink
 from chirpfix.formats.logs.gps import gps_label
@@ -20,6 +20,13 @@ class Contents(NamedTuple):
     battery_percent: int | None = None
     label: Label | None = None
     reported: StoredPosition | None = None  # where a listening beacon has located itself
+
+    @property
+    def fix(self) -> tuple[float, float] | None:
+        label = self.label
+        if label is None or label.latitude is None or label.longitude is None:
+            return None
+        return label.latitude, label.longitude
 
 
 def read_contents(uplink: Uplink) -> Contents:

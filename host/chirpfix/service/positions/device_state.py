@@ -7,6 +7,7 @@ from pydantic import TypeAdapter
 
 from chirpfix.service.history.geofences import Geofences, ZoneTracker
 from chirpfix.service.history.stay_finder import StayFinder
+from chirpfix.service.positions.fixes import RecentFixes
 from chirpfix.site.messages.live import StoredPosition
 
 Presence = Literal["present", "stale", "away", "removed"]
@@ -24,6 +25,7 @@ class DeviceHistory:
 
     stay: StayFinder = field(default_factory=StayFinder)
     zones: ZoneTracker = field(default_factory=ZoneTracker)
+    fixes: RecentFixes = field(default_factory=RecentFixes)
     battery_percent: int | None = None
     reported_battery_low: bool = False
     reported_away: bool = False
@@ -66,12 +68,11 @@ class DeviceState:
 
     def zones(self, geofences: Geofences) -> set[int]:
         """The numbers of the zones that the device is in."""
-        zones, stay = self.history.zones, self.history.stay
+        zones = self.history.zones
         if zones.version != geofences.version:
-            position = self.last_located[1] if self.last_located else None
-            if position and stay.at and stay.at.place and stay.since is not None:
-                position = position._replace(place=stay.at.place)  # surer than one message's place
-            zones.catch_up(geofences, position)
+            last = self.last_located[1] if self.last_located else None
+            is_exact = last is not None and last.source == "gps"
+            zones.catch_up(geofences, last, last if is_exact else self.history.stay.at)
         return zones.inside
 
 

@@ -1,5 +1,7 @@
 """Finding out whose an uplink is, and whether it is wanted."""
 
+from chirpfix.core.times import is_ahead
+from chirpfix.core.uplink import Uplink
 from chirpfix.networks.source import Source
 from chirpfix.service.live_site import LiveSite
 from chirpfix.service.positions.device_state import DeviceHistory, DeviceState
@@ -25,7 +27,7 @@ class Admission:
             self._drop(message, "removed_device")
         elif state := self._states.get(device.id if device else uplink.device):
             message.state = state
-            message.is_late = uplink.time < state.heard <= now  # unless our clock was set back
+            message.is_late = _is_late(uplink, state, now)
             message.seconds_since_last = max(heard - state.heard, 0)
             if (state.time, state.f_cnt) == (uplink.time, uplink.f_cnt):
                 self._drop(message, "repeated_uplink")
@@ -37,6 +39,13 @@ class Admission:
     def _drop(self, message: LiveMessage, reason: str) -> None:
         self._drops[reason] += 1
         message.is_finished = True
+
+
+def _is_late(uplink: Uplink, state: DeviceState, now: float) -> bool:
+    if not uplink.time < state.heard <= now:  # `heard` is ahead if our clock was set back
+        return False
+    # A wrong date says nothing about the order of two uplinks, so their frame counters must.
+    return not is_ahead(state.time, state.heard) or (uplink.f_cnt or 0) < (state.f_cnt or 0)
 
 
 def _first_state(message: LiveMessage) -> DeviceState:

@@ -51,10 +51,6 @@ class Recorder:
         else:
             self._drops["store_backlog_full"] += 1
 
-    def paused(self) -> asyncio.Lock:
-        """Nothing is stored within `async with recorder.paused()`."""
-        return self._storing
-
     async def flush(self) -> None:
         """Store what is waiting. If the database is unavailable it keeps waiting, and `fault` says why."""
         async with self._storing:

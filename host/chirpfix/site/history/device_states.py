@@ -6,6 +6,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from chirpfix.site.database import Database, put_rows
+from chirpfix.site.history.erasure import erased_unnoticed
 from chirpfix.site.history.events import Event, add_events
 from chirpfix.site.history.stays import StayChange, update_stays
 from chirpfix.site.schema import device_states
@@ -20,14 +21,17 @@ class SavedState(NamedTuple):
 
 
 def save_states(
-    database: Database, states: Sequence[SavedState], changes: Sequence[tuple[int | None, Change]]
+    database: Database, states: Sequence[SavedState], changes: Sequence[tuple[int | None, Change]], edits: int
 ) -> int | None:
     """Each change comes with its device, if it has one. Returns the id of the last event, if there is one.
 
     One transaction holds it all, so a crash can neither lose an event nor cause it to be raised twice.
+    `edits` is the registry's edit that the caller knows. What it says of devices erased since is left out.
     """
     with database.writing() as connection:
-        put_rows(connection, device_states, states)
+        erased = erased_unnoticed(connection, edits)
+        changes = [(device, change) for device, change in changes if device not in erased]
+        put_rows(connection, device_states, [state for state in states if state.device not in erased])
         update_stays(
             connection,
             ((device, change) for device, change in changes if device and not isinstance(change, Event)),

@@ -11,9 +11,19 @@ from chirpfix.core.messages import Messages
 from chirpfix.site.database import put_rows, read_frame
 from chirpfix.site.folder import Site
 from chirpfix.site.messages.queries import AT_A_PLACE, LABELLED, read_messages
+from chirpfix.site.messages.retention import PRUNED_TRAIL
 from chirpfix.site.micros import from_micros, to_micros
 from chirpfix.site.registers.plans import checked_coordinates
-from chirpfix.site.schema import COORDINATES, NO_TIME, devices, messages, places, sensors, training_choices
+from chirpfix.site.schema import (
+    COORDINATES,
+    NO_TIME,
+    devices,
+    labels,
+    messages,
+    places,
+    sensors,
+    training_choices,
+)
 
 # More messages from one position teach nothing new, and would outnumber the rest of the survey.
 MAX_MESSAGES_PER_SENSOR = 200
@@ -113,7 +123,8 @@ def training_messages(site: Site, window_days: float | None = None) -> Messages:
     """
     start = site.timeline.time_of_last_stored() - round(window_days * 86400e6) if window_days else NO_TIME
     with site.database.reading() as connection:
-        recent = (messages.c.time >= start) | (messages.c.time == NO_TIME)
+        pruned = sa.exists().where(labels.c.message == messages.c.id, labels.c.origin == PRUNED_TRAIL)
+        recent = (messages.c.time >= start) | ((messages.c.time == NO_TIME) & ~pruned)
         wanted = LABELLED & (recent | AT_A_PLACE) if window_days else LABELLED
         positions = _sensor_positions(connection)
         if positions.is_empty():

@@ -1,18 +1,19 @@
 """What the live service stores and reads back: messages together with the position found for each."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from chirpfix.core.messages import Messages, Position
+from chirpfix.core.times import MAX_CLOCK_SKEW_S
 from chirpfix.core.uplink import Reception
 from chirpfix.site.database import Database, insert_rows, last_message_id, next_number
 from chirpfix.site.labels.store import put_labels
 from chirpfix.site.messages.queries import read_messages
 from chirpfix.site.messages.receptions import digest, pack, pack_down, unpack, unpack_down
-from chirpfix.site.registers.devices import chunks, number_devices
+from chirpfix.site.registers.devices import number_devices
 from chirpfix.site.registers.gateways import number_gateways
 from chirpfix.site.schema import NO_TIME, devices, labels, messages, places, stays, visits
 
@@ -42,8 +43,7 @@ _IDENTITY = messages.c["device", "time", "digest"]
 _POSITION = messages.c[*StoredPosition._fields]
 _COLUMNS = [*_IDENTITY, *messages.c["f_cnt", "sf", "frequency_mhz", "receptions", "down"], *_POSITION]
 _IS_LIVE = messages.c.status.is_not(None)  # imported messages have none, until `adopt_imported`
-# A network server's clock may be this far ahead of ours without either being wrong.
-MAX_CLOCK_SKEW_MICROS = 60_000_000
+MAX_CLOCK_SKEW_MICROS = MAX_CLOCK_SKEW_S * 1_000_000
 
 
 class Label(NamedTuple):
@@ -252,13 +252,3 @@ def last_pruned_time(database: Database, device: int) -> int | None:
         sa.select(sa.func.max(stays.c.start)).where(stays.c.device == device, ~kept)
     )[0][0]
     return time
-
-
-def devices_without_messages(database: Database, numbers: Collection[int]) -> set[int]:
-    silent = ~sa.exists().where(messages.c.device == devices.c.number)
-    query = sa.select(devices.c.number).where(silent)
-    return {
-        number
-        for some in chunks(list(numbers))
-        for (number,) in database.rows(query.where(devices.c.number.in_(some)))
-    }

@@ -1,30 +1,66 @@
-"""Deleting what a site no longer needs: old unlabelled messages, or all of one device's history.
+"""Pruning old messages. It works in small transactions, so that the live service never waits long."""
 
-Both work in small transactions, so that the live service never waits long for the database.
-"""
-
-import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import sqlalchemy as sa
 
-from chirpfix.site import schema
-from chirpfix.site.database import Database, count_edit
-from chirpfix.site.history.forwarding import limit_forwarded
-from chirpfix.site.schema import NO_DEVICE, NO_TIME, devices, labels, messages, sensors, visits
+from chirpfix.site.database import Database, count_edit, insert_rows
+from chirpfix.site.messages.receptions import digest
+from chirpfix.site.schema import (
+    NO_DEVICE,
+    NO_TIME,
+    STILL_THERE,
+    devices,
+    labels,
+    messages,
+    sensors,
+    training_choices,
+    visits,
+)
 
 MESSAGES_PER_BATCH = 2000
 # SQLite lets a waiting writer try again every 100 ms at most, so a shorter pause could starve it.
 PAUSE_S = 0.11
-_HISTORY_TABLES = ("visits", "sensors", "fingerprints", "stays", "events", "device_states", "former_names")
+# The origin of a label that is all that is left of a pruned GPS trail.
+PRUNED_TRAIL = "pruned"
+
+Condition = sa.ColumnElement[bool]
+
+_LEARNT_FROM = messages.c["sf", "frequency_mhz", "receptions", "down"]
+_IS_FIX = labels.c.place.is_(None) & labels.c.latitude.is_not(None)
+# A fix that training leaves out for its device could not be left out once it has none.
+_TRAINS = sa.func.coalesce(training_choices.c.included, ~devices.c.removed, sa.true()) & ~labels.c.undone
 
 
-def prune(database: Database, before: int) -> Iterator[int]:
-    """Delete unlabelled messages older than `before`, in microseconds. Yields the size of each batch.
+def prune(database: Database, before: int, future: int = STILL_THERE) -> Iterator[int]:
+    """Prune the messages older than `before`, in microseconds. Yields the size of each batch.
 
-    The caller pauses between batches. Stays, events and each device's newest message are kept.
+    Those without a label are deleted. Those whose label is a GPS fix lose all but what training needs. Stays,
+    events and each device's newest message are kept. The caller pauses between batches.
+
+    A time after `future` is wrong, so such a message is as old as the next one of its device.
     """
-    prunable = _prunable(before)
+    later, sent = messages.alias(), messages.c.time
+    of_device = sa.exists().where(later.c.device == messages.c.device)
+    misdated = (sent > future) & of_device.where(
+        later.c.id > messages.c.id, later.c.time.between(NO_TIME + 1, before)
+    )
+    old = (sent > NO_TIME) & (sent < before) & of_device.where(later.c.time > sent, later.c.time <= future)
+    for due in (misdated, old):
+        yield from _prune_batches(database, due & _is_unprotected())
+
+
+def _is_unprotected() -> Condition:
+    device, sent = messages.c.device, messages.c.time
+    return sa.and_(
+        ~sa.exists().where(labels.c.message == messages.c.id, ~_IS_FIX),
+        # Undone and trimmed parts of visits stay too, so that they can be restored.
+        ~sa.exists().where(visits.c.device == device, visits.c.first <= sent, visits.c.last >= sent),
+        ~sa.exists().where(sensors.c.device == device, sensors.c.since <= sent),
+    )
+
+
+def _prune_batches(database: Database, prunable: Condition) -> Iterator[int]:
     # Naming the devices lets the database use the index on device and time.
     numbers = sa.union_all(sa.select(devices.c.number), sa.select(sa.literal(NO_DEVICE)))
     span = sa.select(sa.func.min(messages.c.id + 0), sa.func.max(messages.c.id + 0))
@@ -36,69 +72,37 @@ def prune(database: Database, before: int) -> Iterator[int]:
         if not ids:
             return
         with database.writing() as connection:
-            in_batch = messages.c.id.between(ids[0].id, ids[-1].id)
-            deleted = connection.execute(messages.delete().where(in_batch, prunable)).rowcount
-        yield deleted
+            still_due = sa.select(messages.c.id).where(messages.c.id.between(ids[0].id, ids[-1].id), prunable)
+            due = connection.scalars(still_due).all()
+            _prune_messages(connection, due)
+        yield len(due)
         first = ids[-1].id + 1
 
 
-def _prunable(before: int) -> sa.ColumnElement[bool]:
-    later = messages.alias()
-    device, sent = messages.c.device, messages.c.time
-    return sa.and_(
-        sent > NO_TIME,
-        sent < before,
-        ~sa.exists().where(labels.c.message == messages.c.id),
-        # Undone and trimmed parts of visits stay too, so that they can be restored.
-        ~sa.exists().where(visits.c.device == device, visits.c.first <= sent, visits.c.last >= sent),
-        ~sa.exists().where(sensors.c.device == device, sensors.c.since <= sent),
-        sa.exists().where(later.c.device == device, later.c.time > sent),
+def _prune_messages(connection: sa.Connection, ids: Sequence[int]) -> None:
+    senders = messages.join(labels).outerjoin(devices, devices.c.number == messages.c.device)
+    query = sa.select(messages.c.id, *labels.c["latitude", "longitude"], *_LEARNT_FROM)
+    query = query.select_from(
+        senders.outerjoin(training_choices, training_choices.c.device == messages.c.device)
     )
-
-
-def erase_history(database: Database, device: int) -> int:
-    """Delete everything that says where a device was, and return the number of its messages.
-
-    The device stays registered. If this is interrupted, running it again does the rest.
-    """
-    erased = 0
-    while True:
-        with database.writing() as connection:
-            deleted = _erase_batch(connection, device)
-        erased += deleted
-        if deleted < MESSAGES_PER_BATCH:
-            break
-        time.sleep(PAUSE_S)
-    with database.writing("registry") as connection:
-        erased += _erase_batch(connection, device)  # what has arrived meanwhile
-        _erase_derived(connection, device)
-    database.empty_journal()
-    return erased
-
-
-def _erase_batch(connection: sa.Connection, device: int) -> int:
-    ids = connection.scalars(
-        sa.select(messages.c.id).filter_by(device=device).limit(MESSAGES_PER_BATCH)
-    ).all()
+    fixes = connection.execute(query.where(messages.c.id.in_(ids), _TRAINS).order_by(messages.c.id)).all()
     if connection.execute(labels.delete().where(labels.c.message.in_(ids))).rowcount:
         count_edit(connection, "labels")
     connection.execute(messages.delete().where(messages.c.id.in_(ids)))
-    _limit_message_ids(connection)
-    return len(ids)
-
-
-def _limit_message_ids(connection: sa.Connection) -> None:
-    """SQLite reuses the ids of the newest messages, so no stored range of ids may reach past them."""
-    newest = sa.select(sa.func.coalesce(sa.func.max(messages.c.id), 0)).scalar_subquery()
-    for table in (visits, schema.trainings, schema.rescalings):
-        connection.execute(table.update().where(table.c.last_message > newest).values(last_message=newest))
-    limit_forwarded(connection)
-
-
-def _erase_derived(connection: sa.Connection, device: int) -> None:
-    for name in _HISTORY_TABLES:
-        deleted = connection.execute(schema.metadata.tables[name].delete().filter_by(device=device)).rowcount
-        if deleted and name in ("visits", "sensors"):
-            count_edit(connection, "labels")
-    # Touching the row tells a running service to forget what it holds of the device.
-    connection.execute(devices.update().filter_by(number=device).values(removed=devices.c.removed))
+    # They take each other's ids in the order of their digests, since the order of ids would show the route.
+    by_digest = {digest(fix.receptions + f"{fix.latitude},{fix.longitude}".encode()): fix for fix in fixes}
+    anonymous = (messages.c.device == NO_DEVICE) & (messages.c.time == NO_TIME)
+    known = connection.scalars(
+        sa.select(messages.c.digest).where(anonymous, messages.c.digest.in_(by_digest))
+    )
+    kept = list(zip((fix.id for fix in fixes), sorted(by_digest.keys() - set(known)), strict=False))
+    insert_rows(
+        connection,
+        [*messages.c["id", "device", "time", "digest"], *_LEARNT_FROM],
+        [(number, NO_DEVICE, NO_TIME, key, *by_digest[key][3:]) for number, key in kept],
+    )
+    insert_rows(
+        connection,
+        list(labels.c["message", "latitude", "longitude", "origin"]),
+        [(number, *by_digest[key][1:3], PRUNED_TRAIL) for number, key in kept],
+    )

@@ -8,19 +8,20 @@ from typing import Any
 
 import shapely
 import sqlalchemy as sa
-from shapely.errors import ShapelyError
 from shapely.geometry.base import BaseGeometry
 
 from chirpfix.core.errors import ChirpfixError
+from chirpfix.formats.geojson import cut_at_date_line, read_area
 from chirpfix.site.database import Database, next_number
 from chirpfix.site.registers.names import checked_name
 from chirpfix.site.registers.place_index import PlaceIndex
 from chirpfix.site.registers.places import tidy_path
 from chirpfix.site.registers.plans import Plans
-from chirpfix.site.schema import zones
+from chirpfix.site.schema import notification_rules, zones
 
 MAX_ZONES = 10_000
-MAX_CORNERS = 50_000
+
+Area = dict[str, Any]  # the columns that say what a zone covers
 
 
 @dataclass(frozen=True)
@@ -28,11 +29,13 @@ class Zone:
     """A part of the place tree has its path in `place`, and the numbers of its `places`.
 
     Any other zone has a `polygon`: longitudes and latitudes if `geographic`, or else x and y on `plan`.
+    The zone that was last given an area has the highest `serial`.
     """
 
     number: int
     name: str
     removed: bool
+    serial: int
     place: str | None = None
     places: frozenset[int] = frozenset()
     polygon: BaseGeometry | None = None
@@ -64,47 +67,87 @@ class Zones:
     def get(self, name: str) -> Zone:
         return zone_named(self.all(), name)
 
-    def add_place(self, name: str, path: str) -> Zone:
-        """Make a zone of the place at `path` and all below it, including those that are added later."""
+    def area_of_place(self, path: str) -> Area:
+        """The place at `path` and all below it, including those that are added later."""
         index = PlaceIndex(self._database)
         numbers = [number for number in sorted(index.under(path)) if not index.by_number[number].removed]
         if not numbers:
             raise ChirpfixError(f"the site has no place at or below {path!r}")
         depth = tidy_path(path).count("/") + 1
-        return self._add(name, {"places": json.dumps(numbers), "depth": depth, "geographic": False})
+        return {"places": json.dumps(numbers), "depth": depth, "geographic": False}
+
+    def area_of_polygon(self, geojson: str, *, geographic: bool = True, plan: int | None = None) -> Area:
+        """All the polygons in a GeoJSON geometry, feature or collection."""
+        polygon = read_area(geojson, geographic=geographic)
+        if plan is not None and not any(p.number == plan and p.width_m for p in Plans(self._database).all()):
+            raise ChirpfixError(f"the site has no plan {plan} with a scale")
+        return {"polygon": shapely.to_geojson(polygon), "geographic": geographic, "plan": plan}
+
+    def add_place(self, name: str, path: str) -> Zone:
+        return self.add({name: self.area_of_place(path)})[0]
 
     def add_polygon(
         self, name: str, geojson: str, *, geographic: bool = True, plan: int | None = None
     ) -> Zone:
-        """Make a zone of all the polygons in a GeoJSON geometry, feature or collection."""
-        polygon = _read_polygon(geojson)
-        west, south, east, north = polygon.bounds
-        if geographic and not (-180 <= west <= east <= 180 and -90 <= south <= north <= 90):
-            raise ChirpfixError(
-                "the polygon is not in degrees. GeoJSON gives longitude and then latitude, in WGS 84"
-            )
-        scaled = [each.number for each in Plans(self._database).all() if each.width_m]
-        if plan is not None and plan not in scaled:
-            raise ChirpfixError(f"the site has no plan {plan} with a scale")
-        shape = {"polygon": shapely.to_geojson(polygon), "geographic": geographic, "plan": plan}
-        return self._add(name, shape)
+        return self.add({name: self.area_of_polygon(geojson, geographic=geographic, plan=plan)})[0]
 
-    def remove(self, number: int) -> None:
+    def add(self, areas: Mapping[str, Area]) -> list[Zone]:
+        """Add zones by name, all or none. A removed zone of that name comes back, and so keeps its rules."""
+        with self._database.writing("registry") as connection:
+            taken = _numbers_by_name(connection, removed=False)
+            removed = _numbers_by_name(connection, removed=True)
+            if len(taken) + len(areas) > MAX_ZONES:
+                raise ChirpfixError(f"a site can have at most {MAX_ZONES:,} zones")
+            numbers = set()
+            for given, area in areas.items():
+                name = _free_name(given, taken)
+                if not (number := removed.get(name.casefold())):
+                    number = next_number(connection, zones.c.number)
+                    row = {"number": number, "name": name, "geographic": False, "removed": False}
+                    connection.execute(zones.insert(), row)
+                _change(connection, number, name, area)
+                taken[name.casefold()] = number
+                numbers.add(number)
+        return [zone for zone in self.all() if zone.number in numbers]
+
+    def edit(self, number: int, name: str, area: Area | None = None) -> Zone:
+        """Rename a zone, and give it another area if there is one. It keeps its rules and its events."""
+        with self._database.writing("registry") as connection:
+            taken = _numbers_by_name(connection, removed=False)
+            if number not in taken.values():
+                raise ChirpfixError(f"the site has no zone {number}")
+            others = {key: other for key, other in taken.items() if other != number}
+            _change(connection, number, _free_name(name, others), area)
+        return self.get(name)
+
+    def remove(self, number: int) -> list[str]:
+        """Returns the names of the rules that are limited to the zone, and now send nothing."""
+        rules = sa.select(notification_rules.c.name).filter_by(zone=number, removed=False)
         with self._database.writing("registry") as connection:
             if not connection.execute(zones.update().filter_by(number=number).values(removed=True)).rowcount:
                 raise ChirpfixError(f"the site has no zone {number}")
+            return list(connection.scalars(rules.order_by(notification_rules.c.number)))
 
-    def _add(self, name: str, shape: Mapping[str, Any]) -> Zone:
-        name = checked_name(name, "zone")
-        with self._database.writing("registry") as connection:
-            names = connection.scalars(sa.select(zones.c.name).filter_by(removed=False)).all()
-            if name.casefold() in map(str.casefold, names):
-                raise ChirpfixError(f"there is a zone {name} already; remove it, or choose another name")
-            if len(names) >= MAX_ZONES:
-                raise ChirpfixError(f"a site can have at most {MAX_ZONES:,} zones")
-            number = next_number(connection, zones.c.number)
-            connection.execute(zones.insert(), {"number": number, "name": name, "removed": False, **shape})
-        return self.get(name)
+
+def _numbers_by_name(connection: sa.Connection, *, removed: bool) -> dict[str, int]:
+    """By case-folded name. Of removed zones with one name, the last one counts."""
+    query = sa.select(*zones.c["name", "number"]).filter_by(removed=removed).order_by(zones.c.serial)
+    return {name.casefold(): number for name, number in connection.execute(query)}
+
+
+def _free_name(name: str, taken: Mapping[str, int]) -> str:
+    name = checked_name(name, "zone")
+    if name.casefold() in taken:
+        raise ChirpfixError(f"there is a zone {name} already; edit it, or choose another name")
+    return name
+
+
+def _change(connection: sa.Connection, number: int, name: str, area: Area | None) -> None:
+    values: dict[str, Any] = {"name": name, "removed": False}
+    if area:
+        values |= dict.fromkeys(("places", "depth", "polygon", "plan")) | area
+        values["serial"] = next_number(connection, zones.c.serial)
+    connection.execute(zones.update().filter_by(number=number).values(values))
 
 
 def zone_named(among: Iterable[Zone], name: str) -> Zone:
@@ -148,25 +191,10 @@ class _PlaceTree:
 
 
 def _zone(row: sa.Row[Any], tree: _PlaceTree) -> Zone:
+    about = row.number, row.name, row.removed, row.serial
     if row.polygon is None:
-        return Zone(row.number, row.name, row.removed, *tree.covered(json.loads(row.places), row.depth))
+        return Zone(*about, *tree.covered(json.loads(row.places), row.depth))
     polygon = shapely.from_geojson(row.polygon)
-    return Zone(row.number, row.name, row.removed, polygon=polygon, geographic=row.geographic, plan=row.plan)
-
-
-def _read_polygon(geojson: str) -> BaseGeometry:
-    try:
-        geometry = shapely.force_2d(shapely.from_geojson(geojson))
-    except ShapelyError as error:
-        raise ChirpfixError(f"this is not valid GeoJSON ({str(error).strip()[:200]})") from None
-    if shapely.get_num_coordinates(geometry) > MAX_CORNERS:
-        raise ChirpfixError(f"a zone can have at most {MAX_CORNERS:,} corners; simplify the polygon")
-    parts = shapely.get_parts(shapely.get_parts(geometry))  # a collection may hold multi-polygons
-    polygons = [part for part in parts if part.geom_type == "Polygon" and not part.is_empty]
-    if not polygons:
-        raise ChirpfixError("the GeoJSON holds no polygon; points and lines enclose no area")
-    for polygon in polygons:
-        if not polygon.is_valid:
-            cause = shapely.is_valid_reason(polygon)
-            raise ChirpfixError(f"the outline must enclose an area without crossing itself ({cause})")
-    return shapely.union_all(polygons)
+    if row.geographic:
+        polygon = cut_at_date_line(polygon)  # version 2 of the database holds them uncut
+    return Zone(*about, polygon=polygon, geographic=row.geographic, plan=row.plan)

@@ -21,7 +21,7 @@ class RuleRequest(StrictInput):
     )
     kinds: list[EventKind] = Field(min_length=1)
     device: str | None = Field(None, description="A name or id. Other devices' events are not sent.")
-    zone: Number | None = Field(None, description="Entering and leaving other zones is not sent.")
+    zone: Number | None = Field(None, description="Events of devices elsewhere are not sent.")
 
 
 class RuleResponse(BaseModel):
@@ -34,6 +34,7 @@ class RuleResponse(BaseModel):
     zone: int | None
     zone_name: str | None
     fault: str | None = Field(description="Why its events are waiting, if they are.")
+    warning: str | None = Field(description="Why some of its events are not sent at all, if that is so.")
 
 
 def rule_routes(service: Service) -> APIRouter:
@@ -66,6 +67,7 @@ def rule_routes(service: Service) -> APIRouter:
             zone=rule.zone,
             zone_name=zone.name if zone else None,
             fault=sender.fault,
+            warning=sender.warning(),
         )
 
     @router.get("/rules")

@@ -1,7 +1,8 @@
 """Sending events to the receivers of the site's rules.
 
 Each rule follows the stored events on its own, and saves its place after each one that it sends. A receiver
-that is down therefore holds up nothing else, and gets its events in order once it is back.
+that is down therefore holds up nothing else, and gets its events in order once it is back. An event that the
+receiver refuses, or does not answer, is passed over with a warning, so that it does not hold up the rest.
 """
 
 import asyncio
@@ -13,12 +14,12 @@ from dataclasses import replace
 from typing import TypeVar
 
 from chirpfix.core.errors import ChirpfixError
-from chirpfix.service.history.events import EventStream
-from chirpfix.service.outputs.receivers import Receiver
-from chirpfix.site import Site
+from chirpfix.core.phrases import counted
+from chirpfix.service.live_site import LiveSite
+from chirpfix.service.outputs.receivers import Failure, Receiver
 from chirpfix.site.database import DatabaseUnavailable
-from chirpfix.site.history.events import StoredEvent
-from chirpfix.site.registers.notification_rules import NotificationRules, Rule
+from chirpfix.site.history.events import Crossing, DeviceEvent, StoredEvent
+from chirpfix.site.registers.notification_rules import Rule
 
 FIRST_RETRY_S = 2.0
 MAX_RETRY_S = 300.0
@@ -32,25 +33,37 @@ log = logging.getLogger(__name__)
 class Sender:
     """Sends the events of one rule."""
 
-    def __init__(self, rule: Rule, title: str, events: EventStream, store: NotificationRules) -> None:
+    def __init__(self, rule: Rule, live: LiveSite) -> None:
         self.rule = rule
         self.receiver: Receiver | None = None
-        self.fault: str | None = None
+        self.fault: str | None = None  # why events are waiting
         self.sent = 0
         self.last_event = self._saved_event = rule.last_event
-        self._title = title
-        self._events = events
-        self._store = store
+        self._passed_over = 0  # since the start, or the last test that arrived
+        self._passed_over_cause = ""
+        self._live = live
+        self._title = f"chirpfix: {live.site.folder.resolve().name}"
         # A hanging receiver must not take up the shared threads, in which messages are stored.
         self._thread = ThreadPoolExecutor(1, "notification")
         self._retry_now = asyncio.Event()
         self._sending = asyncio.Lock()
         self._task = asyncio.create_task(self._run())
 
+    def warning(self) -> str | None:
+        """Why events are not sent at all, if that is so."""
+        if lost := self._lost_limit():
+            return f"{lost}."
+        if self._passed_over:
+            return f"The receiver may lack {counted(self._passed_over, 'alert')}: {self._passed_over_cause}."
+        return None
+
     async def test(self) -> None:
         """Send a test message. If it arrives, events that wait for a retry follow at once."""
-        if fault := await self._send(f'This is a test of the rule "{self.rule.name}".'):
-            raise ChirpfixError(f"The test did not reach the receiver: {fault}.")
+        if lost := self._lost_limit():
+            raise ChirpfixError(f"{lost}. Edit the rule.")
+        if failure := await self._send(f'This is a test of the rule "{self.rule.name}".'):
+            raise ChirpfixError(f"The test did not reach the receiver: {failure.cause}.")
+        self._passed_over = 0
         self._retry_now.set()
 
     async def stop(self) -> None:
@@ -64,39 +77,79 @@ class Sender:
     async def _run(self) -> None:
         with suppress(ChirpfixError):  # the first event reports it
             await self._connect()
+        events, delay_s = self._live.events, FIRST_RETRY_S
         while True:
-            await self._events.wait_for_new(self.last_event)
-            batch, end = await self._events.read_after(self.last_event)
-            for event in filter(self.rule.matches, batch):
-                await self._deliver(event)
-            self.last_event = end
-            if self.last_event - self._saved_event > _MAX_UNSAVED_EVENTS:
-                await self._save_progress()
-
-    async def _deliver(self, event: StoredEvent) -> None:
-        described = self._events.describe(event)
-        body = f"{described['text']} ({described['time'].astimezone():%Y-%m-%d %H:%M %Z})"
-        delay_s = FIRST_RETRY_S
-        while True:
-            self._retry_now.clear()
-            async with self._sending:
-                fault = await self._send(body)
-                self._report(fault)
-                if fault is None:
-                    self.sent += 1
-                    self.last_event = event.id
+            await events.wait_for_new(self.last_event)
+            # They are read again before each try, since a device may have been erased meanwhile.
+            batch, end = await events.read_after(self.last_event)
+            stored = next(filter(self._is_wanted, batch), None)
+            if stored is None:
+                self.last_event, self.fault = end, None
+                if self.last_event - self._saved_event > _MAX_UNSAVED_EVENTS:
                     await self._save_progress()
-                    return
-            with suppress(TimeoutError):
-                async with asyncio.timeout(delay_s):
-                    await self._retry_now.wait()
-            delay_s = min(2 * delay_s, MAX_RETRY_S)
+            elif await self._deliver(stored):
+                delay_s = FIRST_RETRY_S
+            else:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(delay_s):
+                        await self._retry_now.wait()
+                delay_s = min(2 * delay_s, MAX_RETRY_S)
 
-    async def _send(self, body: str) -> str | None:
+    def _is_wanted(self, stored: StoredEvent) -> bool:
+        rule, event, registry = self.rule, stored.event, self._live.registry
+        if event.kind not in rule.kinds:
+            return False
+        if not isinstance(event, DeviceEvent):
+            return True
+        if rule.device not in (None, stored.device):
+            return False
+        if rule.zone is None:
+            return True
+        if isinstance(event, Crossing) or event.place or event.latitude is not None:
+            return registry.geofences.concerns(rule.zone, event)
+        # The event does not say where it happened, so the device's present zones must do.
+        state = self._live.roster.states.get(registry.devices[stored.device or 0].id)
+        return state is not None and rule.zone in state.zones(registry.geofences)
+
+    def _lost_limit(self) -> str | None:
+        """Says so if the rule is limited to a zone or a device that has been removed."""
+        registry = self._live.registry
+        zone, device = (
+            registry.geofences.by_number.get(self.rule.zone or 0),
+            registry.devices.get(self.rule.device or 0),
+        )
+        for what, limit in (("zone", zone), ("device", device)):
+            if limit and limit.removed:
+                return f"The {what} {limit.name} was removed, so no device's events are sent"
+        return None
+
+    async def _deliver(self, stored: StoredEvent) -> bool:
+        """Try once. Returns False if the event must be tried again."""
+        described = self._live.events.describe(stored)
+        body = f"{described['text']} ({described['time'].astimezone():%Y-%m-%d %H:%M %Z})"
+        self._retry_now.clear()
+        async with self._sending:
+            failure = await self._send(body)
+            if failure and not failure.is_final:
+                self._report(failure.cause)
+                return False
+            self._report(None)
+            if failure:
+                self._passed_over, self._passed_over_cause = self._passed_over + 1, failure.cause
+                log.warning(
+                    "Rule %r does not send event %d again: %s.", self.rule.name, stored.id, failure.cause
+                )
+            else:
+                self.sent += 1
+            self.last_event = stored.id
+            await self._save_progress()
+            return True
+
+    async def _send(self, body: str) -> Failure | None:
         try:
             receiver = await self._connect()
         except ChirpfixError:  # a newer Apprise may have dropped the service
-            return "Apprise does not understand its URL"
+            return Failure("Apprise does not understand its URL")
         return await self._in_thread(lambda: receiver.send(self._title, body))
 
     async def _connect(self) -> Receiver:
@@ -110,7 +163,7 @@ class Sender:
     async def _save_progress(self) -> None:
         if (last_event := self.last_event) != self._saved_event:
             with suppress(DatabaseUnavailable):  # the next event or the stop saves it
-                await asyncio.to_thread(self._store.save_progress, self.rule.number, last_event)
+                await asyncio.to_thread(self._live.site.rules.save_progress, self.rule.number, last_event)
                 self._saved_event = last_event
 
     def _report(self, fault: str | None) -> None:
@@ -124,11 +177,10 @@ class Sender:
 class Notifier:
     """The site's rules, each with its sender. Rules are changed through it while the site is served."""
 
-    def __init__(self, site: Site, events: EventStream) -> None:
+    def __init__(self, live: LiveSite) -> None:
         self.senders: dict[int, Sender] = {}
-        self._title = f"chirpfix: {site.folder.resolve().name}"
-        self._events = events
-        self._store = NotificationRules(site.database)
+        self._live = live
+        self._store = live.site.rules
         self._editing = asyncio.Lock()
 
     def start(self) -> None:
@@ -140,8 +192,12 @@ class Notifier:
             await asyncio.gather(*(sender.stop() for sender in self.senders.values()))
 
     def warning(self) -> str | None:
-        failing = [sender for sender in self.senders.values() if sender.fault]
-        sentences = [f'Notifications of "{one.rule.name}" are waiting: {one.fault}.' for one in failing]
+        sentences = []
+        for sender in self.senders.values():
+            if sender.fault:
+                sentences.append(f'Notifications of "{sender.rule.name}" are waiting: {sender.fault}.')
+            if warning := sender.warning():
+                sentences.append(f'Rule "{sender.rule.name}": {warning}')
         return " ".join(sentences) or None
 
     def sender(self, number: int) -> Sender:
@@ -153,7 +209,9 @@ class Notifier:
         """A new rule sends the events that happen from now on."""
         receiver = await asyncio.to_thread(Receiver, rule.url)
         async with self._editing:
-            rule = await asyncio.to_thread(self._store.add, replace(rule, last_event=self._events.last_id))
+            rule = await asyncio.to_thread(
+                self._store.add, replace(rule, last_event=self._live.events.last_id)
+            )
             return self._start(rule, receiver)
 
     async def update(self, number: int, edited: Rule) -> Sender:
@@ -178,6 +236,6 @@ class Notifier:
             await sender.stop()
 
     def _start(self, rule: Rule, receiver: Receiver | None = None) -> Sender:
-        sender = self.senders[rule.number] = Sender(rule, self._title, self._events, self._store)
+        sender = self.senders[rule.number] = Sender(rule, self._live)
         sender.receiver = receiver
         return sender

@@ -12,7 +12,7 @@ from chirpfix.service.outputs.traccar import TraccarForwarder
 class Outputs:
     def __init__(self, live: LiveSite) -> None:
         site = live.site
-        self.notifier = Notifier(site, live.events)
+        self.notifier = Notifier(live)
         self._mqtt = site.settings.mqtt and Publisher(site, live.roster, live.registry, live.events)
         self._traccar = site.settings.traccar and TraccarForwarder(
             site, live.registry, live.roster, live.recorder, live.drops

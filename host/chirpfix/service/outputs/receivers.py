@@ -2,15 +2,25 @@
 
 import logging
 import re
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from chirpfix.core.errors import ChirpfixError
 
-SEND_TIMEOUT_S = 20  # less than the page waits for the answer to Test
+# Apprise's own 4 s are too few for many receivers. With connecting, it is less than the page waits for Test.
+ANSWER_TIMEOUT_S = 15.0
+_CONNECT_TIMEOUT_S = 5
+# With these a receiver objects to the message itself, so sending it again would change nothing.
+_REFUSED_MESSAGE = ("400", "413", "415", "422")
 
 # These libraries quote URLs and tokens in their messages.
 for _library in ("apprise", "urllib3"):
     logging.getLogger(_library).propagate = False
+
+
+class Failure(NamedTuple):
+    cause: str
+    is_final: bool = False  # whether the receiver has refused this message, or may well have taken it
 
 
 class Receiver:
@@ -29,21 +39,27 @@ class Receiver:
                 "Apprise does not understand this URL. Examples are mailtos://USER:PASSWORD@example.com, "
                 "ntfys://ntfy.sh/TOPIC and, for a webhook, json://HOST/PATH or jsons://HOST/PATH."
             )
+        self._timeout_s = plugin.socket_read_timeout = max(plugin.socket_read_timeout, ANSWER_TIMEOUT_S)
         self.kind = str(plugin.service_name)
         self._apprise = apprise.Apprise(plugin)
 
-    def send(self, title: str, body: str) -> str | None:
-        """Returns None if the receiver took the message, and otherwise why it did not."""
+    def send(self, title: str, body: str) -> Failure | None:
+        """Returns None if the receiver took the message."""
+        timeout_s = _CONNECT_TIMEOUT_S + self._timeout_s
         with self._apprise.notify(
-            body, title, body_format="text", timeout=SEND_TIMEOUT_S, log_level=logging.WARNING
+            body, title, body_format="text", timeout=timeout_s, log_level=logging.DEBUG
         ) as result:
             if result:
                 return None
-            complaints = " ".join(entry.message for entry in result.logs())
-            if result.timeout_count:
-                return f"it did not answer within {SEND_TIMEOUT_S} s"
+            entries = list(result.logs())
+            if result.timeout_count:  # a name server that hangs ends here too, so nothing may have been sent
+                return Failure(f"it did not answer within {timeout_s:g} s")
+        # Apprise tells why it failed only in its log, and only at this level whether the request went out.
+        if any(f"(read timeout={self._timeout_s})" in entry.message for entry in entries):
+            return Failure(f"it did not answer within {self._timeout_s:g} s", is_final=True)
+        complaints = " ".join(entry.message for entry in entries if entry.level in ("WARNING", "ERROR"))
         if status := re.search(r"error=(\d{3})\b", complaints):
-            return f"it answered with the HTTP status {status[1]}"
+            return Failure(f"it answered with the HTTP status {status[1]}", status[1] in _REFUSED_MESSAGE)
         if re.search(r"(?i)connect", complaints):
-            return "it cannot be reached, or it refused the login"
-        return "it did not accept the message"
+            return Failure("it cannot be reached, or it refused the login")
+        return Failure("it did not accept the message")

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.site.database import Database, next_number
-from chirpfix.site.history.events import Crossing, EventKind, StoredEvent
+from chirpfix.site.history.events import EventKind
 from chirpfix.site.schema import notification_rules
 
 MAX_RULES = 100
@@ -14,7 +14,7 @@ MAX_RULES = 100
 
 @dataclass(frozen=True)
 class Rule:
-    """`device` narrows the events that are about a device, and `zone` those that are about a zone."""
+    """`device` and `zone` narrow the events that are about a device."""
 
     name: str
     url: str = field(repr=False)  # an Apprise URL, which may hold a password
@@ -23,14 +23,6 @@ class Rule:
     zone: int | None = None
     last_event: int = 0  # the id of the last event that was sent or passed over
     number: int = 0
-
-    def matches(self, stored: StoredEvent) -> bool:
-        event = stored.event
-        return (
-            event.kind in self.kinds
-            and (self.device is None or stored.device in (None, self.device))
-            and (self.zone is None or not isinstance(event, Crossing) or event.zone == self.zone)
-        )
 
 
 class NotificationRules:

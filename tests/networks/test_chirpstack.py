@@ -107,3 +107,24 @@ async def test_webhooks(site):
     assert (uplink.device, uplink.device_name) == (EUI, "Küche")
     assert uplink.receptions == [Reception("aa00000000000001", -88, 0)]
     assert (source.fault, source.drops) == (None, {"not_an_uplink": 1, "repeated_uplink": 1})
+
+
+async def test_a_ghost_is_dropped_and_once_one_is_known_weak_uplinks_wait_for_their_original(site, clock):
+    def post(f_cnt, rssi, frequency):
+        heard = [{"gatewayId": "aa00000000000001", "rssi": rssi}]
+        source.webhook(body(f_cnt, rxInfo=heard, txInfo={"frequency": frequency}))
+
+    def delivered():
+        return [(uplink.f_cnt, uplink.receptions[0].rssi) for uplink in source.delivered]
+
+    site.configure(network="chirpstack", network_options={"server": "127.0.0.1", "webhook_only": True})
+    ghost, original = (-97, 868_300_000), (-45, 868_500_000)
+    async with running(site, clock) as source:
+        for f_cnt, order in enumerate([(original, ghost), (ghost, original), (ghost,)]):
+            for report in order:
+                post(f_cnt, *report)
+        assert delivered() == [(0, -45), (1, -45)]
+        clock.advance(0.3)  # no original has come, so the device has only moved away
+        assert delivered()[2:] == [(2, -97)]
+        post(3, *ghost)
+    assert (delivered()[3:], source.drops) == ([(3, -97)], {"ghost_uplink": 2})

@@ -43,6 +43,7 @@ class Uplink:
     device_name: str | None = None  # on the network server
     route: Any = field(default=None, repr=False)  # how the source can answer it, or None if it cannot
     answered: bool = False  # whether the service has already had its chance to answer it
+    replaces_ghosts: bool = False  # whether a ghost of it, on another channel, may have been delivered
 
 
 def gateway_position(latitude: Any, longitude: Any) -> tuple[float, float] | tuple[None, None]:

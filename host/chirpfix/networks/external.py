@@ -17,6 +17,7 @@ from chirpfix.core.uplink import Uplink
 from chirpfix.formats.logs.uplink_json import Event, MalformedUplink, Parser
 from chirpfix.networks.broker import Broker
 from chirpfix.networks.clock import Clock
+from chirpfix.networks.ghosts import GhostFilter
 from chirpfix.networks.mqtt import stop_if_cancelled
 from chirpfix.networks.source import MAX_MESSAGE_BYTES, Deliver, Source
 
@@ -64,6 +65,7 @@ class ExternalSource(Source):
 
     async def start(self, deliver: Deliver, answer_early: Deliver | None = None) -> None:
         self._deliver = deliver
+        self._ghosts = GhostFilter(self.clock, self.drops, partial(self._hand_over, deliver))
 
     async def run(self) -> None:
         try:
@@ -71,6 +73,7 @@ class ExternalSource(Source):
                 for job in self._jobs():
                     tasks.create_task(job)
         finally:
+            self._ghosts.flush()
             await self.synchronise()
 
     def answer(self, uplink: Uplink, port: int, payload: bytes, *, background: bool = False) -> bool:
@@ -93,7 +96,7 @@ class ExternalSource(Source):
         if event not in (None, "up", "txack"):
             self.drops["not_an_uplink"] += 1
         elif uplink := self._read(body, live=True):
-            self._hand_over(self._deliver, uplink)
+            self._ghosts.add(uplink)
 
     def _jobs(self) -> list[Coroutine[Any, Any, None]]:
         listening = [
@@ -113,7 +116,7 @@ class ExternalSource(Source):
     def _handle_message(self, message: aiomqtt.Message) -> None:
         with suppress(ChirpfixError):
             if uplink := self._read(message.payload, live=not message.retain):
-                self._hand_over(self._deliver, uplink)
+                self._ghosts.add(uplink)
 
     def _read(self, body: bytes, live: bool) -> Uplink | None:
         """The uplink in a message, unless it has come before. Only a `live` one can be answered."""
@@ -131,7 +134,7 @@ class ExternalSource(Source):
             raise self._drop("malformed_message", f"cannot read an uplink: {error}") from None
         if uplink is None:
             return None
-        identity = hash((uplink.device, uplink.time, uplink.f_cnt))
+        identity = hash((uplink.device, uplink.time, uplink.f_cnt, uplink.frequency_hz))
         if identity in self._recent:
             self.drops["repeated_uplink"] += 1
             return None

@@ -181,3 +181,21 @@ async def test_a_lost_echo_is_repeated_once_to_the_next_uplink_if_that_collects(
         await rig.send(beacon, kind=payloads.ECHO_REQUEST)
         beacon.frame(payloads.ECHO_REQUEST)  # nobody hears this one, so the kept echo is not the one awaited
         assert await rig.send(beacon, kind=payloads.COLLECT) == []
+
+
+@pytest.mark.parametrize("ghost_delay", [-0.002, 0, 0.002])
+@asynchronous
+async def test_an_uplink_takes_the_place_of_its_ghost(new_site, database_url, ghost_delay):
+    site = new_site(database_url)
+    site.configure(network="chirpstack", network_options={"server": "127.0.0.1", "webhook_only": True})
+    async with running(site) as rig:
+        await rig.post(chirpstack_event(STRONG, START - 1.5, 6))
+        await rig.post(chirpstack_event([("library", -97, -9)], START - 1 + ghost_delay, 7, hz=868_300_000))
+        await rig.service.settle()
+        await rig.post(
+            chirpstack_event([("library", -45, 9), ("tower", -101, 2)], START - 1, 7, hz=868_500_000)
+        )
+        assert (await rig.get("health"))["drops"] == {"ghost_uplink": 1}
+    stored = site.messages()
+    assert stored.table["f_cnt", "frequency_mhz"].rows() == [(6, 868.1), (7, 868.5)]
+    assert sorted(stored[1:].rssi) == [-101, -45]

@@ -27,9 +27,9 @@ class Admission:
             self._drop(message, "removed_device")
         elif state := self._states.get(device.id if device else uplink.device):
             message.state = state
-            message.is_late = _is_late(uplink, state, now)
+            message.is_late = _is_late(uplink, state, now) and not uplink.replaces_ghosts
             message.seconds_since_last = max(heard - state.heard, 0)
-            if (state.time, state.f_cnt) == (uplink.time, uplink.f_cnt):
+            if (state.time, state.f_cnt) == (uplink.time, uplink.f_cnt) and not uplink.replaces_ghosts:
                 self._drop(message, "repeated_uplink")
         elif len(self._states) < MAX_DEVICES:
             message.state, message.is_late, message.seconds_since_last = _first_state(message), False, None

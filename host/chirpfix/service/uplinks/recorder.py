@@ -42,6 +42,7 @@ class Recorder:
                 message.absent,
                 message.position,
                 message.contents.label,
+                uplink.replaces_ghosts,
             )
         )
 

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from chirpfix.core.ghosts import MAX_SECONDS_APART
+from chirpfix.site.micros import micros
 from chirpfix.core.messages import Messages, Position
 from chirpfix.core.times import MAX_CLOCK_SKEW_S
 from chirpfix.core.uplink import Reception
@@ -65,6 +67,7 @@ class Record(NamedTuple):
     down: tuple[int, ...]
     position: StoredPosition
     label: Label | None
+    replaces_ghosts: bool = False
 
 
 class LocatedMessage(NamedTuple):
@@ -93,20 +96,37 @@ def store(database: Database, records: Sequence[Record]) -> tuple[int, Counter[s
     with database.writing("registry" if new_devices or new_gateways else None) as connection:
         device_numbers = number_devices(connection, new_devices, live=True) if new_devices else {}
         gateway_numbers = number_gateways(connection, new_gateways) if new_gateways else {}
-        rows, labelled = [], {}
-        for device, time, f_cnt, sf, frequency, packed, unregistered, down, position, label in records:
+        rows, labelled, originals = [], {}, []
+        for record in records:
+            device, time, f_cnt, sf, frequency, packed, unregistered, down, position, label, _ = record
             if unregistered:
                 packed = _with_new_gateways(packed, unregistered, gateway_numbers, drops)
             identity = device_numbers[device] if isinstance(device, tuple) else device, time, digest(packed)
             rows.append((*identity, f_cnt, sf, frequency, packed, pack_down(down), *position))
             if label:
                 labelled[identity] = label
+            if record.replaces_ghosts:
+                originals.append((identity[0], record))
         newest = last_message_id(connection) if labelled else 0
         stored = insert_rows(connection, _COLUMNS, rows)
         drops["repeated_uplink"] += len(rows) - stored
         if labelled:
             _label(connection, labelled, newest, drops)
+        for number, original in originals:
+            _delete_ghosts(connection, number, original)
     return stored, +drops
+
+
+def _delete_ghosts(connection: sa.Connection, device: int, original: Record) -> None:
+    apart = micros(MAX_SECONDS_APART)
+    ghosts = sa.select(messages.c.id).where(
+        messages.c.device == device,
+        messages.c.time.between(original.time - apart, original.time + apart),
+        messages.c.f_cnt == original.f_cnt,
+        messages.c.frequency_mhz != original.frequency_mhz,
+    )
+    connection.execute(labels.delete().where(labels.c.message.in_(ghosts)))
+    connection.execute(messages.delete().where(messages.c.id.in_(ghosts)))
 
 
 def _with_new_gateways(

@@ -6,6 +6,7 @@ import pytest
 
 import chirpfix
 from chirpfix import ChirpfixError
+from chirpfix.formats.tables.gateways import read_gateways
 from chirpfix.formats.tables.visits import read_visits
 
 
@@ -136,3 +137,68 @@ def test_refused_fixes_are_counted_with_their_reason(cases, cli):
 def test_visits_have_floors_and_points(cases):
     visits = read_visits(cases / "visits-with-floors.csv", None)
     assert visits["place"].to_list() == ["Ground/Kitchen/1", "First/Kitchen/2"]
+
+
+def test_dotted_headings(case):
+    for columns in ({}, {"gateway": "meta.gateway_stats.router_id_hex"}):
+        messages = case("dotted-headings.csv", columns=columns)
+        assert (counts(messages), messages.gateways) == ((2, 4), ("0000AA00000000A1", "0000AA00000000B2"))
+        assert messages.receptions()["time", "f_cnt", "sf", "frequency_mhz", "rssi", "snr"].row(1) == (
+            *(datetime(2027, 1, 2, 9, 0, 0, 100_000, tzinfo=UTC), 7, 9, 867.3, -113, -4),
+        )
+
+
+def test_a_received_time_is_preferred_to_a_counter(case, notes):
+    times = case("received-time.csv").table["time"].to_list()
+    assert times == [datetime(2026, 3, 14, 9, 10, second, tzinfo=UTC) for second in (0, 30)]
+    assert "counter" not in notes.text
+
+
+def test_files_that_may_each_be_a_gateways_stop_the_reader(case):
+    with pytest.raises(ChirpfixError, match=r"east.csv, .*west.csv: no column says which gateway"):
+        case("file-per-gateway")
+    assert counts(case("file-per-gateway", columns={"gateway": ""})) == (4, 4)
+
+
+def test_a_page_of_kerlinks_api(case, notes):
+    assert case("kerlink-page.json").table["time", "frequency_mhz"].rows() == [
+        (datetime(2027, 1, 2, 9, 0, tzinfo=UTC), 868.3),
+        (datetime(2027, 1, 2, 9, 1, tzinfo=UTC), 868.5),
+    ]
+    assert "ignored" not in notes.text
+
+
+def test_an_array_of_arrays_is_a_table(case):
+    with pytest.raises(ChirpfixError, match="--header"):
+        case("array-of-arrays.json")
+    assert counts(case("array-of-arrays.json", header="message,latitude,longitude,rssi,gateway")) == (2, 3)
+
+
+@pytest.mark.parametrize("columns", [{}, {"rssi": "rssi_dbm"}])
+def test_flat_records_are_a_table(case, columns):
+    messages = case("flat-records.json", columns=columns)
+    assert (len(messages.gateways), messages.rssi.tolist()) == (1, [-71, -74])
+    assert messages.table["time", "device", "f_cnt"].row(0) == (
+        datetime(2027, 1, 2, 9, tzinfo=UTC),
+        "26000001",
+        3,
+    )
+
+
+@pytest.mark.parametrize("name", ["serial-lines.txt", "parallel-files"])
+def test_the_shape_that_is_needed_is_named_where_a_header_cannot_help(case, name):
+    with pytest.raises(ChirpfixError, match="Save one table with a header") as refusal:
+        case(name)
+    assert "--header" not in str(refusal.value)
+
+
+def test_gateways_by_id(cases):
+    assert read_gateways(cases / "gateways-by-id.json")["gateway", "latitude", "longitude"].rows() == [
+        ("AA000001", 50.01, 8.01),
+        ("AA000002", 50.02, 8.04),
+    ]
+
+
+def test_a_ghost_on_the_next_channel(case):
+    rows = case("ghost-channel.csv").receptions()["frequency_mhz", "gateway", "rssi"].rows()
+    assert rows == [(868.5, "near", -45), (868.5, "far", -101)]

@@ -45,9 +45,10 @@ def drift(
     from chirpfix.model.model import load
     from chirpfix.site import Site
 
+    reading = read_options(column, header, place_from_name, has_files=bool(files))
     loaded = load(model) if model else None
     if model and loaded and files:
-        messages = read_for(loaded, model, files, read_options(column, header, place_from_name))
+        messages = read_for(loaded, model, files, reading)
     else:
         with Site.open(site) as opened:
             if not (loaded or opened.model_path.exists()):

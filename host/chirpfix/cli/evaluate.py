@@ -76,7 +76,7 @@ def evaluate(
 
     if report:
         check_output(report, ".html", ".htm")
-    reading = read_options(column, header, place_from_name)
+    reading = read_options(column, header, place_from_name, has_files=bool(files or test))
     messages, survey_options, _ = read_survey(files, site, mode, reading, gateways)
     held_out = None
     if test:

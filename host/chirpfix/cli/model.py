@@ -88,10 +88,10 @@ def train(
     from chirpfix.training.pipeline import train as fit
     from chirpfix.training.scoring.score_text import describe
 
+    reading = read_options(column, header, place_from_name, has_files=bool(files))
     with progress_bar("Training") as progress:
         options: dict[str, Any] = {"recipe": recipe, "max_kb": max_kb, "seed": seed, "progress": progress}
         if files or output:
-            reading = read_options(column, header, place_from_name)
             messages, survey_options, default_output = read_survey(files, site, mode, reading, gateways)
             output = output or default_output
             if files:

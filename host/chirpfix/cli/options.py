@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import logging
 from pathlib import Path
 from typing import Annotated
 
@@ -28,8 +29,14 @@ PlaceFromNameOption = Annotated[
     bool, typer.Option("--place-from-name", help="Label each file's messages with the file's name.")
 ]
 
+log = logging.getLogger(__name__)
 
-def read_options(column: list[str] | None, header: str | None, place_from_name: bool) -> ReadOptions:
+
+def read_options(
+    column: list[str] | None, header: str | None, place_from_name: bool, *, has_files: bool = True
+) -> ReadOptions:
+    if not has_files and (column or header or place_from_name):
+        log.warning("--column, --header and --place-from-name are for files, and have no effect without any.")
     columns: dict[str, str] = {}
     for choice in column or ():
         role, equals, heading = (part.strip() for part in choice.partition("="))

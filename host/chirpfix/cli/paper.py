@@ -98,7 +98,8 @@ def indoor(
     from chirpfix.core.progress import progress_bar
     from chirpfix.evaluation.indoor_paper import EPOCHS, LEARNING_RATES, describe, indoor_paper
 
-    messages = read_survey(files, site, reading=read_options(column, header, place_from_name))[0]
+    reading = read_options(column, header, place_from_name, has_files=bool(files))
+    messages = read_survey(files, site, reading=reading)[0]
     if sf is not None:
         messages = messages[messages.table["sf"].to_numpy() == sf]
         if not len(messages):

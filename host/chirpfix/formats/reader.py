@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
@@ -11,14 +12,20 @@ import polars as pl
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import Messages
-from chirpfix.formats.errors import NoMessages
+from chirpfix.formats.errors import NoHeader, NoMessages
 from chirpfix.formats.folders import files_in
-from chirpfix.formats.logs.json_values import is_json
+from chirpfix.formats.ghosts import without_ghosts
+from chirpfix.formats.headings import heading_word
+from chirpfix.formats.logs.json_values import is_json, json_values
 from chirpfix.formats.logs.saved import Log
 from chirpfix.formats.options import MESSAGE_ROLES, NO_OPTIONS, ReadOptions, header_names
+from chirpfix.formats.tables.from_json import is_table, json_sheet, peek
 from chirpfix.formats.tables.header import first_row_header
+from chirpfix.formats.tables.headerless import check_headerless
 from chirpfix.formats.tables.messages import read_table
+from chirpfix.formats.tables.per_gateway import check_named, joined_by_message
 from chirpfix.formats.tables.sheet import Sheet
+from chirpfix.formats.tables.wide import ONLY_GATEWAY
 from chirpfix.formats.tables.workbook import is_workbook, sheets_as_csv
 from chirpfix.formats.text import bare_name, read_blocks
 
@@ -81,7 +88,7 @@ def read_files(sources: Sequence[Source], options: ReadOptions = NO_OPTIONS) -> 
 
 
 def read_each(sources: Sequence[Source], options: ReadOptions = NO_OPTIONS) -> list[tuple[str, Messages]]:
-    """The messages of each table, with its name. Logs that follow each other are read as one."""
+    """The messages of each table, with its name. Logs in a row are one, as are tables of a gateway each."""
     if not sources:
         raise ChirpfixError("Name at least one file to read.")
     options.check_roles(MESSAGE_ROLES)
@@ -109,11 +116,14 @@ class _Reader:
         self._options = options
         self._parts: list[tuple[str, Messages]] = []
         self._skipped: list[NoMessages] = []
+        self._headerless: list[NoHeader] = []
+        self._without_gateway: list[str] = []  # the tables that do not say which gateway heard them
         self._log = Log(options)
         self._log_places: list[str] = []
+        self._has_read_log = False
 
     def add_file(self, path: Path, place: str) -> None:
-        try:
+        with self._noting_refusal():
             if is_workbook(path):
                 self._add_workbook(path, place)
                 return
@@ -125,12 +135,10 @@ class _Reader:
                     f"`chirpfix import`, then run `chirpfix label {path} --device NAME`."
                 )
             if is_json(text):
-                self._log.add_file(chain([text], blocks), str(path))
-                self._log_places += [place] * (len(self._log) - len(self._log_places))
+                self._add_json(chain([text], blocks), str(path), place)
             else:
-                self._add_table(str(path), self._table(text, str(path), blocks), place)
-        except NoMessages as error:
-            self._skipped.append(error)
+                sheet = Sheet.parse(text, str(path), self._options.header, blocks)
+                self._add_table(str(path), self._table(sheet), place)
 
     def add_frame(self, frame: pl.DataFrame | PandasFrame) -> None:
         """A frame is read as the CSV that it would be saved as, so that the same rules apply."""
@@ -152,10 +160,11 @@ class _Reader:
             sheet = Sheet.parse(text.partition("\n")[2], source, self._options.header)
         else:
             sheet = Sheet.below(first_row_header(text, source), text, source)
-        self._add_table(source, read_table(sheet, self._options), "")
+        self._add_table(source, self._table(sheet), "")
 
     def finish(self) -> list[tuple[str, Messages]]:
         self._finish_log()
+        self._skipped += check_headerless(self._headerless)
         causes = " ".join(map(str, self._skipped[:_MAX_CAUSES_SHOWN]))
         if not self._parts:
             several = (
@@ -164,20 +173,49 @@ class _Reader:
             raise ChirpfixError(several + causes)
         if self._skipped:
             log.warning("Skipped %d file(s) or sheet(s) without messages. %s", len(self._skipped), causes)
-        return self._parts
+        parts = self._parts
+        if not self._options.place_from_name:  # with it, the files are known to be places
+            check_named(self._without_gateway)
+            parts = parts if self._has_read_log else joined_by_message(parts)
+        return [(source, without_ghosts(messages, source)) for source, messages in parts]
 
-    def _table(self, text: str, source: str, rest: Iterable[str] = ()) -> Messages:
-        return read_table(Sheet.parse(text, source, self._options.header, rest), self._options)
+    @contextmanager
+    def _noting_refusal(self) -> Iterator[None]:
+        """Keep the errors that can be judged only when all files have been read."""
+        try:
+            yield
+        except NoMessages as error:
+            self._skipped.append(error)
+        except NoHeader as error:
+            self._headerless.append(error)
+
+    def _table(self, sheet: Sheet) -> Messages:
+        messages = read_table(sheet, self._options)
+        is_named = "gateway" in self._options.columns or ONLY_GATEWAY in map(heading_word, sheet.header)
+        if messages.gateways == (ONLY_GATEWAY,) and not is_named:
+            self._without_gateway.append(sheet.source)
+        return messages
+
+    def _add_json(self, blocks: Iterator[str], source: str, place: str) -> None:
+        first_values, values = peek(json_values(blocks, source))
+        if is_table(first_values, self._options):
+            sheet = json_sheet(values, f"{source}, as a table", self._options.header)
+            self._add_table(source, self._table(sheet), place)
+            return
+        self._log.add_file(values, source)
+        self._log_places += [place] * (len(self._log) - len(self._log_places))
+        if self._options.header and not self._has_read_log:
+            log.warning("%s: --header has no effect on a log. Name its keys with --column", source)
+        self._has_read_log = True
 
     def _add_workbook(self, path: Path, place: str) -> None:
         tables = {}
-        skipped_before = len(self._skipped)
+        is_empty = True
         for name, text in sheets_as_csv(path):
-            try:
-                tables[name] = self._table(text, f"{path}, sheet {name!r}")
-            except NoMessages as error:
-                self._skipped.append(error)
-        if not tables and len(self._skipped) == skipped_before:
+            is_empty = False
+            with self._noting_refusal():
+                tables[name] = self._table(Sheet.parse(text, f"{path}, sheet {name!r}", self._options.header))
+        if is_empty:
             raise NoMessages(f"{path}: the workbook is empty.")
         for name, messages in tables.items():
             self._add_table(

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.uplink import Uplink
 from chirpfix.formats.logs.gps import gps_label
+from chirpfix.formats.logs.json_values import json_values
 from chirpfix.formats.logs.saved import Log
 from chirpfix.formats.options import NO_OPTIONS
 from chirpfix_core import payloads
@@ -33,7 +34,7 @@ VERSION_4 = {
 
 def read_log(text, source):
     log = Log(NO_OPTIONS)
-    log.add_file(iter([text]), source)
+    log.add_file(json_values(iter([text]), source), source)
     return log.messages()
 
 

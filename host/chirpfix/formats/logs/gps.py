@@ -184,3 +184,8 @@ def seconds_since_1970(time: str | float) -> float:
         moment = datetime.fromisoformat(str(time))
         return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
     return math.nan
+
+
+def describes_fix(path: str) -> bool:
+    """Whether `find_fix` would read the field at this dotted path."""
+    return bool(_meaning(path.rpartition(".")[2])) and "[]" not in path

@@ -11,9 +11,10 @@ import orjson
 from chirpfix.core.errors import ChirpfixError
 
 # Notes or a Markdown fence may stand above the JSON, as when it is copied from a terminal or a chat.
-_JSON_START = re.compile(r'^[ \t]*(\{\s*["}]|\[\s*[{\]])', re.MULTILINE)
+_JSON_START = re.compile(r'^[ \t]*(\{\s*["}]|\[\s*[{\[\]])', re.MULTILINE)
 _MAX_CHARACTERS_ABOVE = 2000
 _VALUE_START = re.compile(r"[^\s,\ufeff]")  # files joined with `cat` keep their byte order marks
+_ARRAY_OF_RECORDS = re.compile(r"\[\s*(?:[{\[\]]|\Z)")
 _AFTER_A_WORD = re.compile(r"[,\]}]")
 _WHOLE_ARRAY_CHARACTERS = 1 << 24
 
@@ -46,7 +47,7 @@ def json_values(blocks: Iterator[str], source: str) -> Iterator[tuple[int, Any]]
         start = found.start()
         if starts_line := start >= line_end:
             line_end = text.find("\n", start) + 1 or len(text)
-        if is_large and text[start] in "[]":
+        if is_large and (text[start] == "]" or _ARRAY_OF_RECORDS.match(text, start)):
             end, is_first = start + 1, False
             continue
         try:

@@ -2,15 +2,22 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from chirpfix.core.messages import RECEPTION_COLUMNS
 from chirpfix.core.phrases import listed
 from chirpfix.core.uplink import Uplink
-from chirpfix.formats.headings import ROLES, SEQUENCE_NUMBERS, heading_word
-from chirpfix.formats.logs.gps import NOT_OF_THE_UPLINK, seconds_since_1970
+from chirpfix.formats.headings import (
+    LABELS,
+    ROLES,
+    SEQUENCE_NUMBERS,
+    describes_message,
+    heading_word,
+    last_word,
+)
+from chirpfix.formats.logs.gps import seconds_since_1970
 from chirpfix.formats.logs.uplink_json import MAX_NAME, MAX_RECEPTIONS, Event, MalformedUplink, Parser
 from chirpfix.formats.options import PLACE_LEVELS, ReadOptions
 
@@ -24,10 +31,7 @@ _GATEWAY_KEYS = re.compile(
 )
 _DEVICE_EUIS = ("deveui", "deviceeui", "hardwareserial")
 _TOP_LEVEL_DEVICE_KEYS = ("eui", "name")
-# In a payload, these keys are more often a sensor's readings than labels.
-_LABELS = ("place", *PLACE_LEVELS, "x", "y")
-_LABEL_PARENTS = ("", "position", "location", "label", "labels", "truth")
-_GUESSED = ("time", "date", "device", "f_cnt", "sf", "datarate", "frequency_mhz", *_LABELS)
+_GUESSED = ("time", "date", "device", "f_cnt", "sf", "datarate", "frequency_mhz", *LABELS)
 _FROM_A_RECEPTION = ("time", "sf", "datarate", "frequency_mhz")
 
 Keys = tuple[tuple[str, str], ...]  # roles, each with the dotted path of its field
@@ -46,17 +50,23 @@ class RecordReader:
     def __init__(self, parser: Parser, options: ReadOptions) -> None:
         self._parser = parser
         self._chosen: Keys = tuple(options.columns.items())
+        self._keys: dict[str, None] = {}
+        self._shapes: set[int] = set()
         self.reception_keys: dict[str, str] = {}  # the key last used for each of RECEPTION_COLUMNS
+
+    def ignored_keys(self, used: Collection[str]) -> list[str]:
+        """The keys of the messages so far, other than those `used`, in order of appearance."""
+        return [key for key in self._keys if key not in used]
 
     def chosen_fields(self, event: Event) -> Fields:
         """The fields that `--column` names, for an uplink that the network server's own rules have read."""
-        values = _flatten(event)[0]
+        values = flatten(event)[0]
         keys = _chosen_keys(tuple(values), self._chosen)
         return Fields(keys, [_text(values[path]) for _, path in keys])
 
     def read(self, record: Event, depth: int = 0) -> Iterator[tuple[Uplink, Fields]]:
         """The message in `record`, or those of the records that it is a collection of."""
-        values, lists = _flatten(record)
+        values, lists = flatten(record)
         found = {path: items for path, items in lists.items() if self._lists_gateways(path, items)}
         if len(found) == 1:
             yield self._message(record, values, *found.popitem())
@@ -74,18 +84,18 @@ class RecordReader:
                 yield from self.read(item, depth + 1)
 
     def _lists_gateways(self, path: str, items: list[Any]) -> bool:
-        if _flatten(items[0])[1]:
+        if flatten(items[0])[1]:
             return False  # these are messages, which may state their strongest RSSI beside their own list
         return any(
             isinstance(item, dict)
-            and _reception_keys(path, tuple(_flatten(item)[0]), self._chosen).keys() & {"rssi", "arrival_ns"}
+            and _reception_keys(path, tuple(flatten(item)[0]), self._chosen).keys() & {"rssi", "arrival_ns"}
             for item in items[:_MAX_ANTENNAS]
         )
 
     def _message(self, record: Event, values: Event, path: str, items: list[Any]) -> tuple[Uplink, Fields]:
         if len(items) > MAX_RECEPTIONS:
             raise MalformedUplink(f"it has more than {MAX_RECEPTIONS} receptions")
-        receptions = [_flatten(item)[0] for item in items if isinstance(item, dict)]
+        receptions = [flatten(item)[0] for item in items if isinstance(item, dict)]
         heard = []
         for reception in receptions:
             keys = _reception_keys(path, tuple(reception), self._chosen)
@@ -95,6 +105,7 @@ class RecordReader:
         keys = _reception_keys(path, tuple(receptions[0]), self._chosen)
         self.reception_keys = {role: f"{path}.{keys[role]}" for role in RECEPTION_COLUMNS if role in keys}
         _check_one_message(path, heard, receptions)
+        self._note_keys(values, path, receptions[0], keys)
         # A gateway's numeric time is its counter, so only a written one can stand in for the record's.
         for key, value in receptions[0].items():
             role = _role_of(key)[0]
@@ -105,6 +116,13 @@ class RecordReader:
         time = seconds_since_1970(values.get(dict(roles).get("time", "")) or "")
         uplink = Uplink("", time, self._parser.named_receptions(heard), decoded=_without(record, items))
         return uplink, fields
+
+    def _note_keys(self, values: Event, path: str, reception: Event, used: dict[str, str]) -> None:
+        shape = hash((*values, path, *reception))
+        if shape not in self._shapes and len(self._keys) < MAX_FIELDS:
+            self._shapes.add(shape)
+            self._keys |= dict.fromkeys(values)
+            self._keys |= dict.fromkeys(f"{path}[].{key}" for key in reception if key not in used.values())
 
 
 def _check_one_message(path: str, heard: list[list[Any]], receptions: list[Event]) -> None:
@@ -140,7 +158,7 @@ def _is_about_the_message(path: str) -> bool:
     return _role_of(path)[0] in ("f_cnt", "device")
 
 
-def _flatten(record: Event) -> tuple[Event, dict[str, list[Any]]]:
+def flatten(record: Event) -> tuple[Event, dict[str, list[Any]]]:
     """The record's plain values and its lists of objects, by dotted path. Outer fields come first."""
     values, lists = {}, {}
     objects = [("", record, 0)]
@@ -180,7 +198,7 @@ def _role_of(path: str) -> tuple[str, int]:
         return "device", -1
     if path.casefold() in _TOP_LEVEL_DEVICE_KEYS:
         return "device", len(ROLES) + _TOP_LEVEL_DEVICE_KEYS.index(path.casefold())
-    return ROLES.get(words[-1]) or ROLES.get("".join(words), ("", 0))
+    return ROLES.get(last_word(path), ("", 0))
 
 
 def _find(paths: tuple[str, ...], wanted: str) -> str | None:
@@ -209,14 +227,11 @@ def _message_keys(paths: tuple[str, ...], chosen: Keys) -> Keys:
     ranked = []
     for path in set(paths) - set(keys.values()):
         role, rank = _role_of(path)
-        *parents, _ = path.split(".")
         from_reception = "[]." in path
         if role not in _GUESSED or role in settled:
             continue
-        if role in _LABELS and ".".join(parents) not in _LABEL_PARENTS:
-            continue
-        if from_reception or not any(map(NOT_OF_THE_UPLINK.search, parents)):
-            ranked.append((from_reception, rank >= 0, len(parents), rank, path, role))
+        if from_reception or describes_message(path, role):
+            ranked.append((from_reception, rank >= 0, path.count("."), rank, path, role))
     for *_, path, role in sorted(ranked):
         keys.setdefault(role, path)
     if ("x" in keys) != ("y" in keys):

@@ -3,7 +3,7 @@
 import logging
 from array import array
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -16,8 +16,7 @@ from chirpfix.core.phrases import counted
 from chirpfix.core.uplink import Uplink
 from chirpfix.formats.errors import NoMessages
 from chirpfix.formats.headings import report_reading
-from chirpfix.formats.logs.gps import find_fix, report_refusals
-from chirpfix.formats.logs.json_values import json_values
+from chirpfix.formats.logs.gps import describes_fix, find_fix, report_refusals
 from chirpfix.formats.logs.records import Fields, Keys, RecordReader
 from chirpfix.formats.logs.uplink_json import MalformedUplink, Parser, is_server_event, is_server_uplink
 from chirpfix.formats.options import ReadOptions
@@ -78,9 +77,10 @@ class Log:
     def __len__(self) -> int:
         return len(self._rows)
 
-    def add_file(self, blocks: Iterator[str], source: str) -> None:
+    def add_file(self, values: Iterable[tuple[int, Any]], source: str) -> None:
+        """Add the file's top-level values, each with its line number."""
         uplinks = events = 0
-        for line, value in json_values(blocks, source):
+        for line, value in values:
             if not uplinks and events > _MAX_EVENTS_BEFORE_AN_UPLINK:
                 break
             for item, event in enumerate(value if isinstance(value, list) else [value], 1):
@@ -95,8 +95,8 @@ class Log:
                     raise ChirpfixError(f"{source}, {where}: cannot read this uplink: {error}") from None
         if not uplinks:
             raise NoMessages(
-                f"{source}: this JSON holds no uplink. A record needs a list of gateways with their RSSI, "
-                "whose keys can be named with --column gateway=KEY --column rssi=KEY."
+                f"{source}: this JSON holds no uplink. A record needs an RSSI, or a list of gateways with "
+                "theirs. If that key has another name, give --column rssi=KEY."
             )
         self.sources.append(source)
 
@@ -130,7 +130,10 @@ class Log:
         )
         if fixes := table["latitude"].count():
             content += f", {fixes:,} with a GPS fix"
-        report_reading(self.name, content, keys | self._records.reception_keys)
+        ignored = self._records.ignored_keys(keys.values())
+        if fixes or self._refused_fixes:
+            ignored = [key for key in ignored if not describes_fix(key)]
+        report_reading(self.name, content, keys | self._records.reception_keys, ignored, "key")
         for kind, count in self._skipped.items():
             log.warning("%s: skipped %s: %d", self.name, _SKIPPED[kind], count)
         report_refusals(self.name, self._refused_fixes)

@@ -3,15 +3,24 @@
 import logging
 import re
 import shlex
+from collections import Counter
 from collections.abc import Set
 from dataclasses import dataclass, field, replace
 
 import polars as pl
 
 from chirpfix.core.errors import ChirpfixError
-from chirpfix.core.messages import gateway_key
+from chirpfix.core.messages import RECEPTION_COLUMNS, gateway_key
 from chirpfix.formats.errors import NoMessages
-from chirpfix.formats.headings import ROLES, SEQUENCE_NUMBERS, chosen_positions, heading_word, without_unit
+from chirpfix.formats.headings import (
+    ROLES,
+    SEQUENCE_NUMBERS,
+    chosen_positions,
+    describes_message,
+    heading_word,
+    last_word,
+    without_unit,
+)
 from chirpfix.formats.options import PLACE_LEVELS, ReadOptions
 from chirpfix.formats.tables.sheet import Sheet
 from chirpfix.formats.times import is_counter
@@ -27,6 +36,7 @@ _COORDINATE = re.compile(r"(.* )?(lat(itude)?|lon(gitude)?|lng|coord(inate)?)( .
 # If a table has its labels in other columns, these headings may be gateways' names. Their values decide.
 _ALSO_NAMES = {"device", "gateway", "class", *PLACE_LEVELS}
 _DATE = r"\d[-/. ]\w+[-/., ]+\d"
+_MAX_DATE_CHARACTERS = 50
 _RSSI = re.compile(r"-([3-9]\d|[12]\d\d)([.,]\d+)?")
 # Quantities whose values can pass for RSSI.
 _LOOKALIKE = re.compile(
@@ -72,7 +82,7 @@ def interpret(sheet: Sheet, options: ReadOptions) -> Columns:
         if any(cell.startswith(("-", "\u2212")) for row in sheet.sample for cell in row):
             raise
         raise NoMessages(str(error)) from None  # without an RSSI, it is a sheet of notes or the like
-    words = [heading_word(heading) for heading in sheet.header]
+    words = _words(sheet, options)
     if {"wap001", "relativeposition"} <= set(words):  # UJIIndoorLoc's "degrees" are metres
         words = [{"longitude": "x", "latitude": "y"}.get(word, word) for word in words]
     claimed = {i: ROLES[word] for i, word in enumerate(words) if word in ROLES and i not in chosen.values()}
@@ -99,15 +109,49 @@ def interpret(sheet: Sheet, options: ReadOptions) -> Columns:
                 f"Name it with --column {other}=HEADING, or leave both out with --column {role}=."
             )
     columns = Columns(dict(sorted(roles.items(), key=lambda item: item[1])))
-    if not columns.one_row_per_reception:
+    if not columns.one_row_per_reception and "gateway" in chosen:
+        raise ChirpfixError(
+            f"{sheet.source}: --column gateway= needs one column of RSSI beside it. Name that with "
+            "--column rssi=HEADING, or leave the option out if each gateway has a column of its own."
+        )
+    if not columns.one_row_per_reception and "rssi" not in chosen:
         taken = {*claimed, *chosen.values()}
         unclaimed = {i: without_unit(name) for i, name in enumerate(sheet.header) if name and i not in taken}
         columns.gateways = _named_by_rows(_gateway_columns(unclaimed), unclaimed, sheet)
         if words.count("snr") > 1:
             _pair_snr_columns(sheet, columns.gateways, words)
-        if "class" in roles and not roles.keys() & {"place", "latitude", "x", *PLACE_LEVELS}:
-            columns.roles["place"] = columns.roles.pop("class")
+    is_unlabelled = not roles.keys() & {"place", "latitude", "x", *PLACE_LEVELS}
+    if not columns.one_row_per_reception and "class" in roles and is_unlabelled:
+        columns.roles["place"] = columns.roles.pop("class")
     return columns
+
+
+def _words(sheet: Sheet, options: ReadOptions) -> list[str]:
+    """Each heading's word. For a role that has no plain heading, one such as `meta.frequency` will do."""
+    words = [heading_word(heading) for heading in sheet.header]
+    plain = {ROLES[word][0] for word in words if word in ROLES}
+    endings = [last_word(heading) for heading in sheet.header]
+    counts = Counter(endings)  # where several end alike, each is about one gateway
+    dotted = {
+        position: ROLES[word][0]
+        for position, word in enumerate(endings)
+        if word in ROLES and ROLES[word][0] not in plain and counts[word] == 1
+    }
+    has_gateway = options.columns.get("gateway", "gateway" in {*plain, *dotted.values()})
+    for position, role in dotted.items():
+        if role == "gateway" or role not in RECEPTION_COLUMNS:
+            fits = role in ("gateway", "time") or describes_message(sheet.header[position], role)
+            fits = fits and (role in _PAIRS or not _holds_rssi(sheet, position))
+        else:
+            fits = bool(has_gateway)
+        if fits:
+            words[position] = endings[position]
+    if has_gateway:  # a lone `packet_rssi` is then that gateway's, and not that of one named "packet"
+        for role in {"rssi", "snr"} - {ROLES[word][0] for word in words if word in ROLES}:
+            naming = [position for position, word in enumerate(words) if role in word]
+            if len(naming) == 1:
+                words[naming[0]] = role
+    return words
 
 
 def _settled_roles(options: ReadOptions) -> set[str]:
@@ -147,16 +191,24 @@ def _date_columns(sheet: Sheet, candidates: list[int]) -> list[int]:
         return written
     dates = [position for position in candidates if not is_counter(values[position])]
     if candidates and not dates:
+        counter = sheet.header[candidates[0]]
+        dated = (heading for i, heading in enumerate(sheet.header) if _holds_dates(sheet, i))
+        other = next(dated, None)
         log.warning(
-            "%s: column %r holds a counter, not dates. If it holds dates, say so with --column time=%s",
-            *(sheet.source, sheet.header[candidates[0]], shlex.quote(sheet.header[candidates[0]])),
+            "%s: column %r holds a counter, not dates. If %s holds the times, say so with --column time=%s",
+            *(sheet.source, counter, repr(other) if other else "it", shlex.quote(other or counter)),
         )
     return dates
 
 
+def _holds_dates(sheet: Sheet, position: int) -> bool:
+    cells = sheet.sample_values(position)
+    return bool(cells) and all(re.search(_DATE, cell[:_MAX_DATE_CHARACTERS]) for cell in cells)
+
+
 def _counts_frames(sheet: Sheet, position: int, is_long: bool) -> bool:
     """A sequence number that is new in every reception's row counts the rows, not the device's frames."""
-    if heading_word(sheet.header[position]) not in SEQUENCE_NUMBERS.split():
+    if last_word(sheet.header[position]) not in SEQUENCE_NUMBERS.split():
         return True
     values = sheet.sample_values(position)
     numbers, unreadable = parse_numbers(pl.Series(values, dtype=pl.String), thousands=True)

@@ -7,6 +7,7 @@ import polars as pl
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import conform, gateway_key
+from chirpfix.formats.errors import NoHeader
 from chirpfix.formats.logs.gps import is_position
 from chirpfix.formats.tables.fields import typed_fields
 from chirpfix.formats.tables.small import read_small_table
@@ -18,8 +19,8 @@ GATEWAY_SCHEMA = pl.Schema(
 
 _HEADINGS = {
     "gateway": "gateway gatewayeui eui gweui gatewayid gwid gw gatewayname name basestation bs anchor id",
-    "latitude": "latitude lat gatewaylatitude gatewaylat gwlat",
-    "longitude": "longitude lon lng long gatewaylongitude gatewaylon gwlon",
+    "latitude": "latitude lat gatewaylatitude gatewaylat gwlat locationlatitude",
+    "longitude": "longitude lon lng long gatewaylongitude gatewaylon gwlon locationlongitude",
     "x": "x xm posx easting",
     "y": "y ym posy northing",
 }
@@ -29,7 +30,7 @@ def read_gateways(path: str | os.PathLike[str]) -> pl.DataFrame:
     """Read a file with the columns `gateway,latitude,longitude` or `gateway,x,y`.
 
     Args:
-        path: A CSV file or a workbook.
+        path: A CSV file, a workbook, or JSON records.
 
     Returns:
         One row for each gateway that has coordinates, with the columns gateway, latitude, longitude, x and y.
@@ -38,12 +39,15 @@ def read_gateways(path: str | os.PathLike[str]) -> pl.DataFrame:
     Example:
         read_gateways("gateways.csv")["gateway", "latitude", "longitude"]
     """
-    cells = read_small_table(Path(path), _HEADINGS, MAX_GATEWAYS)
+    try:
+        cells = read_small_table(Path(path), _HEADINGS, MAX_GATEWAYS)
+    except NoHeader:
+        cells = {}
     pairs = [pair for pair in (("latitude", "longitude"), ("x", "y")) if cells.keys() >= set(pair)]
     if "gateway" not in cells or len(pairs) != 1:
         raise ChirpfixError(
             f"{path}: a table of gateways needs either the columns gateway, latitude and longitude, "
-            "or gateway, x and y."
+            "or gateway, x and y. It may be CSV with a header, a workbook, or JSON records with these keys."
         )
     first, second = pairs[0]
     names = cells["gateway"].names()

@@ -10,7 +10,7 @@ from itertools import islice, pairwise
 from typing import NamedTuple
 
 from chirpfix.core.errors import ChirpfixError
-from chirpfix.formats.errors import NoMessages
+from chirpfix.formats.errors import NoHeader, NoMessages
 
 MAX_COLUMNS = 10_000
 MAX_HEADER_LINE = 200
@@ -21,7 +21,6 @@ _MAX_LINES_IN_A_CELL = 20
 _SEPARATORS = ",;\t| "
 _ONE_COLUMN = "\x1f"  # a separator that no text holds
 _VALUE = re.compile(r"[-+\u2212]?\d[\d.,:/ TZ+-]*(?: ?dBm?)?", re.IGNORECASE)
-_NEGATIVE_NUMBER = re.compile(r"(^|[,;\t| \"'])[-\u2212]\d")
 _OPEN_QUOTE = re.compile(r'(^|[,;\t|]) *"[^"]*$')
 _UNITS = re.compile(r"(?i)\b(dbm?|units?|[kmg]?hz|deg(rees)?|m|kg|s)\b|°|^[\s,;|]*-[-\s,;|]*$")
 
@@ -54,11 +53,7 @@ def find_header(text: str, source: str) -> Header:
         index, separator = best.row, best.separator
         names, sample = _split(rows[index], separator), _cells(rows[index + 1 :], separator)
     except (ValueError, csv.Error):
-        error = ChirpfixError if any(map(_NEGATIVE_NUMBER.search, rows)) else NoMessages
-        raise error(
-            f"{source}: found no header row. If the table has none, name its columns with --header, "
-            "such as --header time,gateway,rssi."
-        ) from None
+        raise NoHeader(source, rows) from None
     if len(names) > MAX_COLUMNS:
         raise ChirpfixError(f"{source}: {len(names)} columns, and the limit is {MAX_COLUMNS}.")
     _report_titles(rows[:index], source, "the header")

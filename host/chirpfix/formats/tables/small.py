@@ -10,7 +10,9 @@ import polars as pl
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.phrases import listed
 from chirpfix.formats.headings import chosen_positions, heading_word, report_reading
+from chirpfix.formats.logs.json_values import is_json, json_values
 from chirpfix.formats.options import NO_OPTIONS, ReadOptions
+from chirpfix.formats.tables.from_json import json_sheet, listed_records
 from chirpfix.formats.tables.header import MAX_HEADER_LINE, given_header, header_naming
 from chirpfix.formats.tables.sheet import Sheet
 from chirpfix.formats.tables.workbook import is_workbook, sheets_as_csv
@@ -30,7 +32,7 @@ def read_small_table(
     *,
     keep_lone_cells: bool = False,
 ) -> dict[str, Cells]:
-    """The columns of a CSV file or of a workbook, by role.
+    """The columns of a CSV file, a workbook or JSON records, by role.
 
     `headings` gives the spellings of each role as `heading_word` does, the best first.
     `keep_lone_cells` is for a list of names, in which a row with one filled cell is not a note.
@@ -38,7 +40,10 @@ def read_small_table(
     options.check_roles(list(headings))
     known = {*" ".join(headings.values()).split(), *map(heading_word, options.columns.values())} - {""}
     text, source = _text_of(path, known), str(path)
-    if keep_lone_cells:
+    if is_json(text):
+        sheet = json_sheet(listed_records(json_values(iter([text]), source)), source, options.header)
+        sheet = replace(sheet, keep_lone_cells=keep_lone_cells)
+    elif keep_lone_cells:
         if options.header:
             header = given_header(text, source, options.header, skip_titles=False)
         else:

@@ -25,7 +25,7 @@ _FILLER_WORDS = ("x", "X", "-inf", "-Inf", "NaN", "nan", "NA")
 _FILLER_TEXTS = [*_FILLER_WORDS, *(f"{mark}{decimals}" for mark in _FILLERS for decimals in ("", ".0"))]
 _PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+)?")
 _SIGNS_CHECKED = 100_000
-_ONLY_GATEWAY = "gateway"
+ONLY_GATEWAY = "gateway"
 _MAY_NAME_A_GATEWAY = re.compile(r"(?i)id\b|name|eui|mac|addr|sensor|station|source|gateway|gw|rx")
 # A column whose heading does not show that it is a gateway must mostly lie below this. Temperatures do not.
 _TYPICAL_RSSI_BELOW = -30
@@ -38,7 +38,7 @@ def read_wide(sheet: Sheet, columns: Columns, options: ReadOptions) -> tuple[Mes
     roles = columns.roles
     if "rssi" in roles:
         columns.gateways.append(
-            GatewayColumn(_ONLY_GATEWAY, roles["rssi"], certain=False, snr=roles.get("snr"))
+            GatewayColumn(ONLY_GATEWAY, roles["rssi"], certain=False, snr=roles.get("snr"))
         )
     if not columns.gateways:
         raise _no_gateways(sheet)
@@ -50,8 +50,15 @@ def read_wide(sheet: Sheet, columns: Columns, options: ReadOptions) -> tuple[Mes
     table = pl.DataFrame({LINE: rows[LINE], **fields})
     readings, gateways = _gateway_readings(sheet, columns, readings, unreadable)
     readings = _without_floor(readings, len(table) * len(gateways), sheet.source)
-    if gateways[0].rssi == roles.get("rssi") and "gateway" not in options.columns:
-        _check_one_gateway(sheet, table, set(roles.values()))
+    first, *others = gateways
+    # In a lone `meta.stats.rssi`, the beginning is more likely an object's path than a gateway's name.
+    is_unnamed = first.rssi == roles.get("rssi") or (not others and "." in first.name)
+    if is_unnamed and first.named_by is None and "gateway" not in options.columns:
+        _check_one_gateway(sheet, table, {*roles.values(), first.rssi, first.snr})
+    # Each row is a message, so repeated or missing ids are replaced by row numbers.
+    if "message" not in table.columns or table["message"].drop_nulls().n_unique() < len(table):
+        table = table.with_columns(message=pl.int_range(1, pl.len() + 1).cast(pl.String))
+        unused.add("message")
     used = {i for column in gateways for i in (column.rssi, column.snr, column.arrival, column.named_by)}
     used |= {roles[role] for role in cells.keys() - unused}
     return _from_gateway_columns(sheet, table, rows, readings, gateways), used
@@ -146,7 +153,7 @@ def _gateway_readings(
         readings.filter(doubtful).group_by("column").agg(typical & rarely_positive).iter_rows()
     )
     chosen = [i for i, column in enumerate(candidates) if column.certain or looks_like_rssi.get(i)]
-    headed_rssi = [i for i, column in enumerate(candidates) if column.certain or column.name == _ONLY_GATEWAY]
+    headed_rssi = [i for i, column in enumerate(candidates) if column.certain or column.name == ONLY_GATEWAY]
     certain = readings.head(_SIGNS_CHECKED).filter(pl.col("column").is_in(headed_rssi))
     check_signs(certain["rssi"], certain[LINE], sheet.source)
     if not chosen:
@@ -189,7 +196,7 @@ def _without_floor(readings: pl.DataFrame, cells: int, source: str) -> pl.DataFr
     return readings.filter(pl.col("rssi") > floor)
 
 
-def _check_one_gateway(sheet: Sheet, table: pl.DataFrame, used: set[int]) -> None:
+def _check_one_gateway(sheet: Sheet, table: pl.DataFrame, used: set[int | None]) -> None:
     """Stop if the rows may come from several gateways, whose column has a heading that we do not know."""
     choice = "If one gateway heard them all, say so with --column gateway=."
     for position, heading in enumerate(sheet.header):
@@ -232,9 +239,6 @@ def _from_gateway_columns(
         if column.snr is not None:
             own = np.flatnonzero(gateway == i)
             snr[own] = possible_snr(sheet.column(rows, column.snr).numbers()).to_numpy()[owner[own]]
-    # Each row is a message, so repeated or missing ids are replaced by row numbers.
-    if "message" not in table.columns or table["message"].drop_nulls().n_unique() < len(table):
-        table = table.with_columns(message=pl.int_range(1, pl.len() + 1).cast(pl.String))
     names = [column.name for column in gateways]
     if gateways[0].named_by is not None:
         heard_by = pl.concat(sheet.column(rows, column.named_by or 0).names() for column in gateways)

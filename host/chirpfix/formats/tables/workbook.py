@@ -9,6 +9,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
+from lzma import LZMAError
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
@@ -25,6 +26,8 @@ MAX_SHEETS = 1000
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _FILLED_CELL = re.compile(rb' r="([A-Z]{1,3})(\d{1,9})"[^>/]*><(?:\w+:)?(?:v|is|f)[ >/]')
 _ERROR_CELL = b' t="e"'
+# zipfile follows a damaged offset, flag or name until something fails.
+_DAMAGED_ARCHIVE = (zipfile.BadZipFile, zlib.error, LZMAError, EOFError, OSError, RuntimeError, UnicodeError)
 _CHUNK_BYTES = 1 << 22
 
 log = logging.getLogger(__name__)
@@ -61,9 +64,10 @@ def sheets_as_csv(path: Path) -> Iterator[tuple[str, str]]:
                 rows = sheet.iter_rows() if is_open_document else _unmerged_rows(sheet)
                 csv.writer(text, lineterminator="\n").writerows(map(_cell_text, row) for row in rows)
                 yield name, text.getvalue()
-    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
+    except (CalamineError, *_DAMAGED_ARCHIVE) as error:
         raise ChirpfixError(
-            f"{path}: this workbook is damaged or has a password ({str(error)[:100]}). Save the table as CSV."
+            f"{path}: this workbook is damaged or has a password ({str(error)[:100]}). "
+            "Copy it again, or open it and save the table as CSV."
         ) from None
 
 

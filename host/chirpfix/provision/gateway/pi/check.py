@@ -170,7 +170,7 @@ class Check:
                 "PPS is missing, so uplinks have no fine timestamps. They need a board with a GPS, "
                 "its antenna under the open sky, and a few minutes for the first fix."
             )
-        return "PPS arrives, so uplinks have fine timestamps."
+        return "PPS arrives, so the forwarder sends fine timestamps."
 
     def _log(self) -> str:
         """The end of the latest run's log, so that a fault that has been fixed is not reported."""

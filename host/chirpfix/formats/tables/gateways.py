@@ -5,10 +5,10 @@ from pathlib import Path
 
 import polars as pl
 
+from chirpfix.core.coordinates import is_position
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import conform, gateway_key
 from chirpfix.formats.errors import NoHeader
-from chirpfix.formats.logs.gps import is_position
 from chirpfix.formats.tables.fields import typed_fields
 from chirpfix.formats.tables.small import read_small_table
 

@@ -7,83 +7,34 @@ backup. The other files are its inputs, and what that commit exported, located a
 
 import io
 import json
-import zipfile
-from contextlib import closing
+import sqlite3
+from contextlib import closing, nullcontext
 from pathlib import Path
 
 import filelock
 import polars as pl
 import pytest
 import sqlalchemy as sa
-from alembic import command, config
 from polars.testing import assert_frame_equal
 
 import chirpfix
+from chirpfix.model.model_file import read_model
 from chirpfix.site import Site, schema
-from chirpfix.site.backup import restore
-from chirpfix.site.database import Database, postgres_url, sqlite_url
 from chirpfix.site.messages.export import export_csv
 from chirpfix.site.messages.imports import import_messages
+from chirpfix.site.ownership import check_model_belongs
 from chirpfix.survey.models import summary
 from chirpfix.survey.visits.from_file import label_visits
 from tests.service.rig import START, asynchronous, running
+from tests.site.released import old_tables, opened, unpacked  # noqa: F401
 
 FILES = Path(__file__).with_name("version_1")
+REVISION = "0001"
 RENAMED = {"B/B502/3": "B/Store/3"}
 
 
-def unpacked(folder):
-    with zipfile.ZipFile(FILES / "depot.zip") as archive:
-        archive.extractall(folder)
-    return folder
-
-
-@pytest.fixture
-def old_tables(tmp_path):
-    """Each table of the old database, with its rows."""
-    old = Database(sqlite_url(unpacked(tmp_path / "original") / "site.db"))
-    with closing(old), old.reading() as connection:
-        (metadata := sa.MetaData()).reflect(connection)
-        return {
-            table: [row._asdict() for row in connection.execute(table.select())]
-            for table in metadata.sorted_tables
-            if table.name != "alembic_version"
-        }
-
-
-def move_to_postgresql(folder, url, old_tables):
-    """Put the old rows into the old tables, which the first migration still makes."""
-    alembic = config.Config()
-    alembic.set_main_option("script_location", "chirpfix.site:migrations")
-    with closing(Database(postgres_url(url))) as database, database.writing() as connection:
-        alembic.attributes["connection"] = connection
-        command.upgrade(alembic, "0001")
-        connection.exec_driver_sql("DELETE FROM changes")
-        for table, rows in old_tables.items():
-            connection.execute(table.insert(), rows)
-        connection.exec_driver_sql("SELECT setval('messages_id_seq', max(id)) FROM messages")
-    for name, line in {
-        "chirpfix.toml": f'database = "{url}"',
-        "secrets.toml": f'database_password = "{sa.make_url(url).password}"',
-    }.items():
-        (folder / name).write_text(f"{line}\n{(folder / name).read_text()}")
-    (folder / "site.db").unlink()
-
-
-@pytest.fixture(params=["folder", "backup"])
-def opened(request, database_url, tmp_path, old_tables):
-    if request.param == "backup":
-        restore(FILES / "depot.backup", tmp_path / "depot", database_url).close()
-    else:
-        unpacked(tmp_path / "depot")
-        if database_url:
-            move_to_postgresql(tmp_path / "depot", database_url, old_tables)
-    with Site.open(tmp_path / "depot") as site:
-        yield site
-
-
 @asynchronous
-async def test_a_site_and_its_backup_open_whole(opened, old_tables):
+async def test_a_site_and_its_backup_open_whole(opened, old_tables):  # noqa: F811
     site = opened
     for table, rows in old_tables.items():
         assert rows, table.name
@@ -118,7 +69,7 @@ async def test_a_site_and_its_backup_open_whole(opened, old_tables):
 
 
 def test_a_model_gives_the_same_positions(tmp_path):
-    model = chirpfix.load(unpacked(tmp_path) / "model.cfx")
+    model = chirpfix.load(unpacked(FILES, tmp_path) / "model.cfx")
     expected = pl.read_csv(FILES / "located.csv").drop("message")
     located = model.locate(chirpfix.read(FILES / "export.csv")).select(expected.columns)
     assert_frame_equal(located.drop("confidence"), expected.drop("confidence"))
@@ -128,7 +79,23 @@ def test_a_model_gives_the_same_positions(tmp_path):
 
 
 def test_a_site_is_not_migrated_under_a_running_service(tmp_path):
-    folder = unpacked(tmp_path)
+    folder = unpacked(FILES, tmp_path)
     with filelock.FileLock(folder / "serve.lock"), pytest.raises(chirpfix.ChirpfixError, match="Stop"):
         Site.open(folder)
     Site.open(folder).close()
+
+
+@pytest.mark.parametrize(("shifted", "belongs"), [(2, True), (3, False)])
+def test_a_copied_model_is_served_after_two_places_have_swapped_names(tmp_path, shifted, belongs):
+    path = unpacked(FILES, tmp_path) / "model.cfx"
+    table, card = read_model(path)
+    numbers = sorted(card.places.values())
+    names = sorted(card.places, key=card.places.get)
+    names[:shifted] = [*names[1:shifted], names[0]]
+    with closing(sqlite3.connect(tmp_path / "site.db")) as database, database:
+        database.execute("DELETE FROM trainings")
+        database.execute("UPDATE places SET path = number")
+        database.executemany("UPDATE places SET path = ? WHERE number = ?", zip(names, numbers, strict=True))
+    refused = pytest.raises(chirpfix.ChirpfixError, match="not trained on this site")
+    with Site.open(tmp_path) as site, nullcontext() if belongs else refused:
+        check_model_belongs(site, path, table, card)

@@ -1,11 +1,14 @@
 import asyncio
 import io
 import logging
+import time
 from contextlib import closing
+from unittest.mock import patch
 
 import pytest
 
-from chirpfix.service.outputs import notifications
+from chirpfix.service.outputs import notifications, receivers
+from chirpfix.site.history.erasure import erase_history
 from chirpfix.site.history.events import GatewayUp, StoredEvent
 from chirpfix.site.registers.zones import Zones
 from tests.service.receiver import SECRET, Receiver
@@ -146,3 +149,87 @@ async def test_rules_are_checked_edited_and_never_show_their_url(site, receiver,
         (await rig.http.delete(path)).raise_for_status()
         assert await rig.get("rules") == []
     assert SECRET not in log.getvalue()
+
+
+@asynchronous
+async def test_a_receiver_that_takes_five_seconds_gets_each_alert_once(site, receiver):
+    receiver.status = lambda _: time.sleep(5 if receiver.arrived == 1 else 0) or 200
+    receiver.start()
+    async with running(site) as rig:
+        await add_rule(rig, receiver.url.removesuffix("?rto=60"))
+        expected = await raise_events(rig, 1, 2)
+        await until(lambda: rig.service.notifier.sender(1).sent == 2)
+        assert (receiver.sentences(), rig.service.notifier.warning()) == (expected, None)
+
+
+@pytest.mark.parametrize("cause", ["HTTP status 400", "did not answer"])
+@asynchronous
+async def test_a_refused_or_unanswered_alert_is_passed_over_with_a_warning(site, receiver, cause, log):
+    def answer(_):
+        if receiver.arrived > 1:
+            return 200
+        time.sleep(1.2 if cause == "did not answer" else 0)
+        return 400
+
+    receiver.status = answer
+    receiver.start()
+    async with running(site) as rig:
+        with (
+            patch("apprise.URLBase.socket_read_timeout", 1.0),
+            patch.object(receivers, "ANSWER_TIMEOUT_S", 1.0),
+        ):
+            await add_rule(rig, receiver.url.removesuffix("?rto=60"))
+        expected = await raise_events(rig, 1, 2, 3)
+        await until(lambda: len(receiver.accepted) == 2)
+        assert (receiver.sentences(), receiver.arrived) == (expected[1:], 3)
+        warning = (await rig.get("rules"))[0]["warning"]
+        assert "1 alert" in warning and cause in warning
+        assert warning in (await rig.get("health"))["warnings"]["notifications"]
+        (await rig.http.post("/api/rules/1/test")).raise_for_status()
+        assert rig.service.notifier.warning() is None
+    assert SECRET not in log.getvalue()
+
+
+@asynchronous
+async def test_a_rules_zone_limits_all_events_and_survives_removal_and_editing(site, receiver):
+    install_model(site)
+    pump, bed = Beacon(site, "pump"), Beacon(site, "bed")
+    ward = site.zones.add_place("Ward", "B")
+    receiver.start()
+    async with running(site) as rig:
+        await add_rule(rig, receiver.url, ["moved", "battery_low", "gateway_up"], zone=ward.number)
+        path = f"/api/zones/{ward.number}"
+        assert (await rig.http.delete(path)).json() == {"rules": ["Staff"]}
+        assert "zone Ward was removed" in (await rig.get("rules"))[0]["warning"]
+        assert "zone Ward was removed" in (await rig.http.post("/api/rules/1/test")).json()["detail"]
+        (await rig.http.post("/api/zones", json={"name": "ward", "place": "A"})).raise_for_status()
+        (await rig.http.put(path, json={"name": "Wing", "place": "B"})).raise_for_status()
+        assert [(rule["zone_name"], rule["warning"]) for rule in await rig.get("rules")] == [("Wing", None)]
+
+        for place in ("A/A501/1", "A/A503/2"):
+            await rig.rest(bed, place, battery_percent=5)
+        for place, percent in (("A/A501/1", 90), ("B/B503/4", 90), ("B/B503/4", 5), ("A/A501/1", 5)):
+            await rig.rest(pump, place, battery_percent=percent)
+        assert len(await rig.events("id", device="bed")) == 2
+        last = await raise_events(rig, 1)
+        await until(lambda: receiver.sentences()[-1:] == last)
+    assert receiver.sentences()[:-1] == [
+        "pump moved from A/A501 to B/B503.",
+        "The battery of pump is down to 5%.",
+        "pump moved from B/B503 to A/A501.",
+    ]
+
+
+@asynchronous
+async def test_alerts_that_wait_are_not_sent_once_their_device_is_erased(site, receiver):
+    pump = Beacon(site, "pump")
+    async with running(site) as rig:
+        await add_rule(rig, receiver.url, ["battery_low", "gateway_up"])
+        await rig.send(pump, battery_percent=5)
+        expected = await raise_events(rig, 1)
+        await until(rig.service.notifier.warning)
+        erase_history(site.database, site.devices.get("pump").number)
+        await asyncio.sleep(0.3)  # a try that was under way has failed by then
+        receiver.start()
+        await until(lambda: receiver.accepted)
+    assert receiver.sentences() == expected

@@ -1,12 +1,11 @@
-import io
 from datetime import timedelta
 
 import polars as pl
+import pytest
 
-from chirpfix.site import schema
-from chirpfix.site.labels.sources import set_sensor
+from chirpfix.core.times import SteadyDate
+from chirpfix.site.labels.sources import set_included, set_sensor, training_messages
 from chirpfix.site.labels.visits import Visit
-from chirpfix.site.messages.export import export_csv
 from chirpfix.site.messages.imports import import_messages
 from chirpfix.site.messages.retention import prune
 from chirpfix.site.micros import to_micros
@@ -58,28 +57,57 @@ async def test_the_service_prunes_by_the_setting_and_keeps_stays(new_site):  # n
     ]
 
 
-@asynchronous
-async def test_erasing_leaves_nothing_of_one_device(new_site, database_url, cli):  # noqa: F811
-    site = new_site(database_url)
-    install_model(site)
-    other, parcel = Beacon(site, "other"), Beacon(site, "parcel")
-    number = site.devices.get("parcel").number
-    async with running(site) as rig:
-        await rig.http.post("/api/survey/start", json={"device": "parcel", "place": HERE})
-        for beacon, place in [(parcel, HERE), (other, HERE), (parcel, THERE)]:
-            await rig.rest(beacon, place, seconds=30)
-        await rig.service.settle()
-        secret = site.database.rows(schema.messages.select().filter_by(device=number))[0].receptions
-        export_csv(site, exported := io.BytesIO(), positions=True)
-        table = pl.read_csv(exported.getvalue())
-        assert table["located_place"][-1].startswith("B/B503") and table["place"][-1] is None
+def test_an_old_gps_trail_keeps_only_what_training_needs(site):
+    fixes = [
+        {"device": name, "time": NOON + day * DAY, "f_cnt": day, "rssi": -80.0 - day, "sf": 9}
+        | {"latitude": latitude + day / 100, "longitude": 4.4}
+        for name, latitude in (("van", 51), ("faulty", 52))
+        for day in range(12)
+    ]
+    import_messages(site, heard(*fixes))
+    set_included(site, ["faulty"], False)
+    assert sum(prune(site.database, to_micros(NOON + 10 * DAY))) == 20
+    left = site.messages(labelled_only=True).receptions()
+    assert left.drop_nulls("device")["f_cnt"].to_list() == [10, 11] * 2
+    old = left.filter(pl.col("device").is_null())
+    assert old["time"].count() == old["f_cnt"].count() == 0
+    kept = old.select("latitude", "longitude", "rssi", "sf").rows()
+    assert sorted(kept) == [(51 + day / 100, 4.4, -80.0 - day, 9) for day in range(10)] != kept
+    assert len(training_messages(site, window_days=5)) == 4
 
-        if not database_url:
-            assert cli("erase", "parcel", "--site", site.folder, input="n\n", check=False).returncode
-        assert "Erased 12 messages" in cli("erase", "parcel", "--yes", "--site", site.folder).stderr
-        assert [device["device"] for device in await rig.get("devices")] == ["other"]
-        assert not any(secret in file.read_bytes() for file in site.folder.glob("site.db*"))
-    for table in schema.metadata.sorted_tables:
-        if "device" in table.c:
-            assert not site.database.rows(table.select().filter_by(device=number)), table.name
-    assert site.messages().table["device"].to_list() == ["other"] * 6
+    import_messages(site, heard(*fixes))
+    assert sum(prune(site.database, to_micros(NOON + 10 * DAY))) == 20
+    assert len(site.messages()) == 14
+
+
+def test_a_message_dated_in_the_future_is_pruned_with_those_around_it(site):
+    days = [0, 2000, 1, 2]
+    import_messages(site, heard(*({"device": "tag", "time": NOON + day * DAY, "f_cnt": day} for day in days)))
+    list(prune(site.database, to_micros(NOON + 10 * DAY), future=to_micros(NOON + 40 * DAY)))
+    assert site.messages().table["f_cnt"].to_list() == [2]
+
+
+@asynchronous
+async def test_a_clock_that_steps_a_year_ahead_prunes_nothing_even_after_a_restart(new_site):  # noqa: F811
+    site = new_site()
+    site.configure(retention_days=30)
+    parcel = Beacon(site, "parcel")
+    async with running(site) as rig:
+        await rig.rest(parcel, HERE, seconds=3600)
+        await rig.service.settle()
+        rig.clock.now = lambda: rig.clock.monotonic() + 365 * 86400
+        await rig.service.maintenance.do_chores()
+    async with running(site, START + 366 * 86400) as rig:
+        for days, left in ((29, 6), (2, 1)):
+            rig.clock.advance(days * 86400)
+            await rig.service.maintenance.do_chores()
+            assert len(site.messages()) == left
+
+
+@pytest.mark.parametrize("step_s", [1e8, -1e8])
+def test_a_date_that_lasts_is_believed_in_the_end(step_s):
+    date = SteadyDate(START)
+    date.advance(START + step_s, 60, patience_s=100)
+    assert date.time == START + 60
+    date.advance(START + step_s + 60, 60, patience_s=100)
+    assert date == SteadyDate(START + step_s + 60)

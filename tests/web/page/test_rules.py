@@ -1,10 +1,11 @@
 import pytest
 from playwright.async_api import expect
 
-from tests.service.outputs.test_notifications import receiver  # noqa: F401
+from tests.service.outputs.test_notifications import add_rule, receiver  # noqa: F401
 from tests.service.receiver import SECRET
 from tests.service.rig import Beacon, asynchronous, install_model, running, until
 from tests.web.page.browser import DESKTOP, PHONE, browsing
+from tests.web.page.test_things import floor  # noqa: F401
 
 
 async def show_rules(tab):
@@ -63,3 +64,35 @@ async def test_a_rule_is_added_tested_edited_and_removed(site, receiver, size): 
         await rule.get_by_role("button", name="Remove").click()
         await tab.answer("Remove the rule")
         await expect(rule).to_have_count(0)
+
+
+@asynchronous
+async def test_a_zone_is_edited_and_its_removal_shows_on_its_rule(floor, receiver):  # noqa: F811
+    ward = floor.zones.add_place("Ward", "B")
+    outline = '{"type": "Polygon", "coordinates": [[[0, 0], [8, 0], [0, 6], [0, 0]]]}'
+    door = floor.zones.add_polygon("Exit", outline, geographic=False, plan=1)
+    async with running(floor) as rig, browsing(rig, DESKTOP) as (tab,):
+        await add_rule(rig, receiver.url, zone=ward.number)
+        zones = tab.page.get_by_role("region", name="Zones")
+        await tab.go("Alerts")
+        await tab.press("Zones")
+        await zones.get_by_text("Exit").click()
+        await tab.answer("Redraw")
+        for corner in [(16, 10), (24, 10), (24, 16)]:
+            await tab.tap(*corner)
+        await tab.press("Finish")
+        await tab.answer("Save")
+        redrawn = floor.zones.get("Exit")
+        assert redrawn.number == door.number
+        assert redrawn.polygon.bounds == pytest.approx((16, 10, 24, 16), abs=0.3)
+
+        await zones.get_by_text("Ward").click()
+        await tab.page.get_by_label("Place, with").select_option("A")
+        await tab.answer("Save", Name="Wing")
+        assert floor.zones.get("Wing").place == "A"
+        await zones.get_by_text("Wing").click()
+        await tab.sees("alerts about devices: Staff", "dialog")
+        await tab.picture("zone-dialog")
+        await tab.answer("Remove")
+        await tab.press("Rules")
+        await tab.sees("The zone Wing was removed", ".rule")

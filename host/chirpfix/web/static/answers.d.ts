@@ -218,6 +218,7 @@ interface Rule {
   zone: number | null;
   zone_name: string | null;
   fault: string | null;
+  warning: string | null;
 }
 
 interface BeaconState {

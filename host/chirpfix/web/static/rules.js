@@ -134,8 +134,9 @@ export function rules() {
     ];
     return h(
       ".rule",
-      item({ tone: rule.fault ? "bad" : "good", title: rule.name, detail }),
+      item({ tone: rule.fault || rule.warning ? "bad" : "good", title: rule.name, detail }),
       rule.fault && h("p.error", `Alerts are waiting for the receiver: ${rule.fault}.`),
+      rule.warning && h("p.error", rule.warning),
       lastTest?.number === rule.number &&
         h(lastTest.failed ? "p.error" : "p.soft", { role: "status" }, lastTest.text),
       state.may("admin") && h(".row.even", actions),

@@ -1,4 +1,4 @@
-// Zones: their outlines on the map, and adding and removing them.
+// Zones: their outlines on the map, and adding, editing and removing them.
 
 import { get } from "./api.js";
 import { ask, button, field, fill, h, item, options } from "./dom.js";
@@ -69,6 +69,20 @@ export function zoneOutlines() {
   return { update, zones: () => known.value };
 }
 
+/** @param {string} value */
+function nameInput(value) {
+  return h("input", { required: true, maxLength: 200, autocomplete: "off", value });
+}
+
+/** @param {string} chosen */
+function placeChoice(chosen) {
+  const paths = branches(state.site.places.map((place) => place.path));
+  if (chosen && !paths.includes(chosen)) paths.push(chosen);
+  const select = h("select", options(paths));
+  if (chosen) select.value = chosen;
+  return select;
+}
+
 /** @returns {View} */
 export function zoneEditor() {
   const outlines = zoneOutlines();
@@ -76,12 +90,13 @@ export function zoneEditor() {
   const panel = h("section.stack", { "aria-label": "Zones" }, h("h3", "Zones"), list, tools);
   /** @type {{floor: string | null, corners: L.LatLng[]} | null} */
   let drawing = null; // the floor and the corners tapped so far
+  /** @type {Pick<Zone, "number" | "name"> | null} */
+  let redrawn = null; // the zone that the drawing is for, unless it is a new one
   const sketch = L.layerGroup();
 
   function addFromPlaces() {
-    const paths = branches(state.site.places.map((place) => place.path));
     const name = h("input", { maxLength: 200, autocomplete: "off", placeholder: "The same as the place" });
-    const path = h("select", options(paths));
+    const path = placeChoice("");
     ask("New zone", [field("Place, with all below it", path), field("Name", name)], {
       Add: () => change("POST", "zones", { name: name.value.trim() || path.value, place: path.value }),
     });
@@ -90,6 +105,7 @@ export function zoneEditor() {
   /** @param {L.LatLng[] | null} corners */
   function draw(corners) {
     drawing = corners && { floor: ground.floor, corners };
+    if (!corners) redrawn = null;
     const style = { color: colour("warn"), interactive: false };
     sketch.clearLayers().addTo(ground.layer);
     if (corners?.length) L.polygon(corners, style).addTo(sketch);
@@ -105,24 +121,44 @@ export function zoneEditor() {
     const ring = [...spots, spots[0]].map((spot) =>
       geographic ? [spot.longitude, spot.latitude] : [spot.x, spot.y],
     );
-    const name = h("input", { required: true, maxLength: 200, autocomplete: "off" });
-    ask("New zone", field("Name", name), {
-      async Add() {
-        await change("POST", "zones", {
-          name: name.value,
-          geojson: { type: "Polygon", coordinates: [ring] },
-          geographic,
-          plan: spots[0].plan,
-        });
+    const outline = { geojson: { type: "Polygon", coordinates: [ring] }, geographic, plan: spots[0].plan };
+    const name = nameInput(redrawn?.name ?? "");
+    const path = redrawn && `zones/${redrawn.number}`;
+    ask(path ? "New outline" : "New zone", field("Name", name), {
+      async [path ? "Save" : "Add"]() {
+        await change(path ? "PUT" : "POST", path ?? "zones", { name: name.value, ...outline });
         draw(null);
       },
     });
   }
 
   /** @param {Zone} zone */
-  function remove(zone) {
-    ask(`Remove the zone ${zone.name}?`, h("p", "It raises no more events. Those of the past stay."), {
-      Remove: () => change("DELETE", `zones/${zone.number}`),
+  async function edit(zone) {
+    /** @type {Rule[]} */
+    const rules = await get("rules");
+    const users = rules.filter((rule) => rule.zone === zone.number).map((rule) => rule.name);
+    const name = nameInput(zone.name);
+    const place = placeChoice(zone.place ?? "");
+    const path = `zones/${zone.number}`;
+    const content = [
+      field("Name", name),
+      zone.place && field("Place, with all below it", place),
+      users.length > 0 &&
+        h("p", `If you remove it, these rules send no more alerts about devices: ${users.join(", ")}.`),
+    ];
+    const redraw = {
+      Redraw() {
+        redrawn = { number: zone.number, name: name.value };
+        draw([]);
+      },
+    };
+    ask(`Zone ${zone.name}`, content, {
+      Save() {
+        const hasMoved = zone.place && place.value !== zone.place;
+        return change("PUT", path, { name: name.value, place: hasMoved ? place.value : null });
+      },
+      ...(zone.geojson && redraw),
+      Remove: () => change("DELETE", path),
     });
   }
 
@@ -159,11 +195,11 @@ export function zoneEditor() {
       item({
         title: zone.name,
         detail: zone.place ?? "Drawn on the map",
-        onclick: state.may("admin") ? () => remove(zone) : undefined,
+        onclick: state.may("admin") ? () => edit(zone) : undefined,
       });
     fill(
       list,
-      zones.map((zone) => [zone.number, zone.place]),
+      zones.map((zone) => [zone.number, zone.name, zone.place]),
       () => zones.map(row),
     );
     fill(tools, [drawing?.corners.length, zones.length, state.site.places.length, ground.floor], () => [

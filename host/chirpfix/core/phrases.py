@@ -1,6 +1,8 @@
-"""Helpers for wording messages to the user."""
+"""Helpers for wording messages to the user, and for matching what the user types."""
 
 from collections.abc import Sequence
+
+from anyascii import anyascii
 
 
 def listed(names: Sequence[str], limit: int) -> str:
@@ -12,3 +14,8 @@ def listed(names: Sequence[str], limit: int) -> str:
 def counted(count: int, noun: str) -> str:
     """A count with its noun, such as "1 message" or "2,000 messages"."""
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def searchable(text: str) -> str:
+    """A text without letter case and accents, so that "kuche" finds "Küche"."""
+    return anyascii(text).casefold()

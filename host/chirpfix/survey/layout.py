@@ -3,10 +3,23 @@
 import difflib
 from typing import Any
 
+import numpy as np
+
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import gateway_key
 from chirpfix.site import Site
 from chirpfix.site.labels.sources import label_sources
+from chirpfix.training.ground.floors import find_floors, floor_name
+
+_SPOTS_PER_PLACE = 10  # enough for its outline, and quick for a survey of any size
+
+
+def floors_without_plan(site: Site) -> list[str]:
+    """The parts of the place tree that lie on top of each other, as those of an imported survey may."""
+    spots = site.labels.spots_without_plan().sort("place", "x", "y")
+    spots = spots.sample(fraction=1, shuffle=True, seed=0).group_by("place").head(_SPOTS_PER_PLACE)
+    floor = find_floors(spots["place"], spots.select("x", "y").to_numpy())
+    return [floor_name(spots["place"].filter(floor == number)) for number in np.unique(floor[floor > 0])]
 
 
 def add_place(site: Site, path: str, **coordinates: Any) -> None:

@@ -75,12 +75,11 @@ def _places(
 ) -> list[PlaceProgress]:
     links = pl.DataFrame({"place": table["place"].gather(messages.owner), "gateway": messages.gateway})
     receptions = links.group_by("place", "gateway").len().group_by("place").agg(receptions="len")
-    # A clock that was set back interleaves two visits, which cuts them into many runs.
+    # A stored visit counts once, although it may share a run with the next one, or be cut into many.
     whole_visits = pl.when(pl.col("visit") > 0).then(-pl.col("visit")).otherwise("run")
-    visit_count = pl.min_horizontal(pl.col("run").n_unique(), whole_visits.n_unique())
     counts = (
         table.group_by("place")
-        .agg(pl.len(), visit_count, pl.col("device").drop_nulls().unique().sort())
+        .agg(pl.len(), whole_visits.n_unique(), pl.col("device").drop_nulls().unique().sort())
         .join(receptions, "place", "left")
     )
     found = {place: row for place, *row in counts.drop_nulls("place").iter_rows()}

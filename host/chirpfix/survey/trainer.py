@@ -21,7 +21,10 @@ _INTERRUPTED = "The server was restarted during the last training, so it did not
 
 @dataclass
 class TrainingRun:
-    """`done` is the share of the work. `result` is the verdict of a scheduled retraining."""
+    """`done` is the share of the work. `result` is the verdict of a scheduled retraining.
+
+    `edits` counts those of the registry and the labels at the end, so that the page can tell an old error.
+    """
 
     running: bool = False
     started: float = 0
@@ -29,6 +32,11 @@ class TrainingRun:
     error: str | None = None
     result: str | None = None
     notes: list[str] = field(default_factory=list)
+    edits: list[int] | None = None
+
+
+def edit_counts(site: Site) -> list[int]:
+    return [site.edits("registry"), site.edits("labels")]
 
 
 class Trainer:
@@ -60,6 +68,8 @@ class Trainer:
                 training.error = f"Training could not start: {error}"
             if window_days:
                 log.info("Scheduled retraining: %s", training.error or training.result)
+            with suppress(DatabaseUnavailable):
+                training.edits = await asyncio.to_thread(edit_counts, self._site)
             await self._save(replace(training, running=False))
         finally:
             training.running = False

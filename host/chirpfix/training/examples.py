@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from chirpfix.core.geometry import Points
 from chirpfix.core.messages import Messages
 from chirpfix.model.readings import Readings
+from chirpfix.training.ground.floors import find_floors
 from chirpfix.training.ground.radio_map import RadioMap
-from chirpfix.training.ground.spots import Spots, find_floors
+from chirpfix.training.ground.spots import Spots
 from chirpfix.training.ground.synthesis import Synthesiser, choose_targets
 from chirpfix.training.lookup.cells import OUTSIDE
 from chirpfix.training.lookup.inputs import Inputs

@@ -67,6 +67,7 @@ def layout_routes(service: Service, screens: list[str]) -> APIRouter:
                 "network": site.settings.network,
                 "plans": site.plans.all(),
                 "removed_plans": site.plans.removed_names(),
+                "floors_without_plan": layout.floors_without_plan(site),
                 "places": site.places.all(),
                 "gateways": [
                     {field: getattr(gateway, field) for field in ("name", *Coordinates.model_fields)}

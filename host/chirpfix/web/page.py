@@ -13,6 +13,7 @@ from fastapi.staticfiles import StaticFiles
 
 from chirpfix.service import Service
 from chirpfix.survey import models
+from chirpfix.survey.trainer import edit_counts
 from chirpfix.web.guard import STATIC_PATH
 from chirpfix.web.layout import layout_routes
 from chirpfix.web.parameters import Parameters, PictureParameters
@@ -51,7 +52,7 @@ def _routes(service: Service, screens: Screens) -> APIRouter:
 
     def stored() -> dict[str, object]:
         return {
-            "edits": [site.edits("registry"), site.edits("labels")],
+            "edits": edit_counts(site),
             "model": models.summary(site, site.model_path),
             "listening": site.model_path_for(listen=True).exists(),
             "retraining": schedule.model_dump() if (schedule := site.settings.retraining) else None,

@@ -7,6 +7,7 @@ from fastapi import APIRouter, HTTPException, Query, Response
 from pydantic import Field
 
 from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.phrases import searchable
 from chirpfix.service import Service
 from chirpfix.service.visits import DEFAULT_TARGET, MAX_TARGET
 from chirpfix.survey.progress import ProgressCache
@@ -90,12 +91,12 @@ def survey_routes(service: Service) -> APIRouter:
     async def visits(query: Annotated[VisitSearch, Query()]) -> Response:
         """Finished visits, newest first, with times in microseconds. `search` finds places and devices."""
         listed = (await progress.get()).visits
-        running, wanted = running_ids(), query.search.strip().casefold()
+        running, wanted = running_ids(), searchable(query.search.strip())
         found = [
             entry
             for entry in listed
             if entry.visit.id not in running
-            and wanted in f"{entry.place}\n{entry.first_place}\n{entry.device or ''}".casefold()
+            and wanted in searchable(f"{entry.place}\n{entry.first_place}\n{entry.device or ''}")
         ]
         return Json({"total": len(found), "visits": [_describe(entry) for entry in found[: query.limit]]})
 

@@ -8,8 +8,9 @@ import pytest
 
 import chirpfix
 from chirpfix.drift.corrections import mend
+from chirpfix.training.ground.floors import find_floors
 from chirpfix.training.ground.radio_map import RadioMap
-from chirpfix.training.ground.spots import MAX_SPOTS, Spots, find_floors
+from chirpfix.training.ground.spots import MAX_SPOTS, Spots
 from chirpfix.training.labels import usable
 from chirpfix.training.scoring.score_text import describe
 from chirpfix.training.scoring.scores import score

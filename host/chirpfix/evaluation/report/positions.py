@@ -1,7 +1,6 @@
 """The sections on coordinates: how large errors are, where they are, and the outdoor paper's clusters."""
 
 from collections.abc import Sequence
-from itertools import takewhile
 
 import numpy as np
 import polars as pl
@@ -13,7 +12,7 @@ from chirpfix.evaluation.holdout import Evaluation
 from chirpfix.evaluation.report import charts, maps
 from chirpfix.evaluation.report.section import Chart, Section, Sources
 from chirpfix.peers import CleanedKMeans
-from chirpfix.training.ground.spots import find_floors
+from chirpfix.training.ground.floors import find_floors, floor_name
 from chirpfix.training.scoring.score_text import metres
 from chirpfix.training.scoring.scores import errors_m
 from chirpfix.training.scoring.splits import covers_ground
@@ -73,13 +72,8 @@ def _floors(places: pl.Series, points: Points) -> list[tuple[str, NDArray[np.boo
     floor = find_floors(places, points)
     if not floor.any():
         return [("", floor == 0)]
-    floors = []
-    for number in np.unique(floor)[:_MAX_FLOOR_MAPS]:
-        paths = [path.split("/") for path in places.filter(floor == number).drop_nulls().unique()]
-        levels = takewhile(lambda names: len(set(names)) == 1, zip(*paths, strict=False))
-        name = "/".join(names[0] for names in levels) or "unnamed ground"
-        floors.append((f" on {name}", floor == number))
-    return floors
+    rows = [floor == number for number in np.unique(floor)[:_MAX_FLOOR_MAPS]]
+    return [(f" on {floor_name(places.filter(own)) or 'unnamed ground'}", own) for own in rows]
 
 
 def clusters_section(survey: Messages, plane: Plane) -> Section | None:

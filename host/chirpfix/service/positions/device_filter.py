@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Literal
 
 from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.phrases import searchable
 from chirpfix.service.positions.device_state import DeviceState
 from chirpfix.service.registry import Registry
 
@@ -14,7 +15,7 @@ def device_filter(
     registry: Registry, search: str, place: str | None, zone: str | None, state: State | None
 ) -> Callable[[DeviceState], bool]:
     """A test that a device passes if it fits all that is given. Its place is the last known one."""
-    places, geofences, wanted = registry.places, registry.geofences, search.strip().casefold()
+    places, geofences, wanted = registry.places, registry.geofences, searchable(search.strip())
     at_places = places.under(place) if place else None
     if place and not at_places:
         raise ChirpfixError(f"the site has no place at or below {place!r}")
@@ -24,7 +25,7 @@ def device_filter(
         last = device.last_located
         at = last[1].place if last else None
         return (
-            wanted in f"{device.name}\n{device.id}\n{places.paths.get(at, '')}".casefold()
+            wanted in searchable(f"{device.name}\n{device.id}\n{places.paths.get(at, '')}")
             and (at_places is None or at in at_places)
             and (zone_number is None or zone_number in device.zones(geofences))
             and (state is None or _is_in_state(device, state))

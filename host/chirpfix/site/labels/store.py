@@ -44,6 +44,16 @@ class Labels:
             with self._database.writing() as connection:
                 put_labels(connection, part.rows())
 
+    def spots_without_plan(self) -> pl.DataFrame:
+        """The `place`, `x` and `y` of the places that are on no plan, and of their labels to 0.1 m."""
+        unplanned = places.c.plan.is_(None) & ~places.c.removed
+        registered = sa.select(*places.c["path", "x", "y"]).where(unplanned, places.c.x.is_not(None))
+        labelled = sa.select(places.c.path, *(sa.func.round(10 * axis) / 10 for axis in labels.c["x", "y"]))
+        labelled = labelled.select_from(labels.join(places)).where(unplanned, labels.c.x.is_not(None))
+        query = sa.union(registered, labelled).subquery().select()
+        with self._database.reading() as connection:
+            return read_frame(connection, query, {"place": pl.String, "x": pl.Float64, "y": pl.Float64})
+
     def clear(self, messages: pl.Series, columns: Sequence[str], origin: str) -> int:
         """Clear these columns in the labels that the messages with these ids last got from `origin`.
 

@@ -4,16 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
-from scipy.spatial import ConvexHull, KDTree
+from scipy.spatial import KDTree
 
 from chirpfix.core.geometry import Points
-from chirpfix.training.scoring.scores import at_level
 
 MAX_SPOTS = 900  # the radio map's work grows with the cube of this
 _FINEST_SQUARE = 1 / 400  # of the survey's width
-_MAX_FLOORS = 200
 _NEIGHBOURS = 3
 
 
@@ -55,30 +52,3 @@ class Spots:
 def stack(points: Points, floor: NDArray[np.int64], width_m: float) -> Points:
     """Points in three dimensions, with the floors too far apart for any search to cross between them."""
     return np.column_stack([points, floor * 100.0 * width_m])
-
-
-def find_floors(places: pl.Series, points: Points) -> NDArray[np.int64]:
-    """A number for each message's floor, or 0 for all where the survey is flat.
-
-    Floors are the coarsest level of the place paths whose parts lie on top of each other.
-    """
-    depth = int(places.str.count_matches("/").fill_null(-1).to_numpy().max(initial=-1)) + 1
-    for level in range(1, depth + 1):
-        part = at_level(places, level).rank("dense").fill_null(0).to_numpy().astype(np.int64)
-        if part.max() > _MAX_FLOORS:
-            break
-        named = (part > 0) & ~np.isnan(points[:, 0])
-        if _overlap(np.unique(np.column_stack([points, part])[named], axis=0)):
-            return part
-    return np.zeros(len(places), np.int64)
-
-
-def _overlap(spots: Points) -> bool:
-    """Whether many of the rows (x, y, part) lie within the outline of another part."""
-    covered = np.zeros(len(spots), bool)
-    for part in np.unique(spots[:, 2]):
-        own = spots[:, 2] == part
-        if own.sum() >= 4:
-            edges = ConvexHull(spots[own, :2], qhull_options="QJ").equations
-            covered |= ~own & (spots[:, :2] @ edges[:, :2].T + edges[:, 2] < 1e-3).all(axis=1)
-    return bool(3 * covered.sum() > len(spots))

@@ -11,6 +11,7 @@ from typing import Self
 import mpy_cross
 
 from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.micropython.constants import inline_constants
 from chirpfix.core.paths import FIRMWARE
 
 MPY_VERSION = "6.3"  # MicroPython 1.23 and later
@@ -52,10 +53,13 @@ def compile_firmware(folder: Path, target: Target, source: Path = FIRMWARE) -> l
 
     main.py stays source, because MicroPython boots from no other name.
     """
+    sources = tuple(
+        (path.relative_to(source).as_posix(), path.read_bytes()) for path in sorted(source.rglob("*.py"))
+    )
     written = []
-    for module in sorted(source.rglob("*.py")):
-        name = module.relative_to(source).as_posix()
-        output, content = folder / name, module.read_bytes()
+    # Only a whole program can do without its constants' names: a library's users may import them.
+    for name, content in _inlined(sources) if (source / "main.py").exists() else sources:
+        output = folder / name
         if name != "main.py":
             output, content = output.with_suffix(".mpy"), _compile(content, name, target)
         output.parent.mkdir(parents=True, exist_ok=True)
@@ -64,7 +68,12 @@ def compile_firmware(folder: Path, target: Target, source: Path = FIRMWARE) -> l
     return written
 
 
-@cache  # a box of boards needs the same files many times
+@cache  # like the next: a box of boards needs the same files many times
+def _inlined(sources: tuple[tuple[str, bytes], ...]) -> tuple[tuple[str, bytes], ...]:
+    return tuple(inline_constants(dict(sources)).items())
+
+
+@cache
 def _compile(source: bytes, name: str, target: Target) -> bytes:
     # The package's launcher picks an older compiler, but starts a Python for each file.
     compiler = (

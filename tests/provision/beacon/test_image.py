@@ -8,7 +8,7 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.provision.beacon.chips import ESP32, ESP32_S3
 from chirpfix.provision.beacon.image import check_image, official_image
 
-ESP32_FILE = "ESP32_GENERIC-20260824-v1.29.0.bin"
+ESP32_FILE = "ESP32_GENERIC-20260406-v1.28.0.bin"
 
 
 @pytest.fixture
@@ -36,7 +36,7 @@ def test_downloads_once(served, image):
 
 
 def test_each_chip_takes_only_its_own_image(served, image, s3_image):
-    (served / "ESP32_GENERIC_S3-20260824-v1.29.0.bin").write_bytes(s3_image)
+    (served / "ESP32_GENERIC_S3-20250911-v1.26.1.bin").write_bytes(s3_image)
     assert official_image(ESP32_S3).read_bytes() == s3_image
     for content, chip in ((image, ESP32_S3), (s3_image, ESP32)):
         with pytest.raises(ChirpfixError, match=f"not a MicroPython image for the {chip.title}"):

@@ -37,6 +37,16 @@ def test_only_an_s3_is_looked_for_on_native_usb(monkeypatch):
         ports.find_port(ESP32)
 
 
+def test_a_hung_native_port_needs_a_reset_and_no_new_micropython(monkeypatch, silent_port):
+    listed = SimpleNamespace(device=silent_port, vid=0x303A, pid=0x4001, location="1-4:1.0")
+    monkeypatch.setattr(ports, "comports", lambda: [listed])
+    monkeypatch.setattr(ports, "_PROMPT_TIMEOUT_S", 0.1)
+    with pytest.raises(ChirpfixError, match="Press its reset button"):
+        ports.Port(silent_port).reach_prompt()
+    listed.pid = 0x1001  # a new board, with its maker's program
+    assert not ports.Port(silent_port).reach_prompt()
+
+
 def test_a_missing_port(site, cli, tmp_path):
     done = cli(
         "flash", "--board", "t-beam", "--port", tmp_path / "ttyUSB9", "--site", site.folder, check=False

@@ -50,7 +50,8 @@ class UsbBoard:
 
     def _list_ports(self):
         interface = "1.0" if self._in_bootloader else "1.1"
-        return [SimpleNamespace(device=self.port, vid=0x303A, location=f"1-4:{interface}")]
+        product = 0x4001 if self.answers and not self._in_bootloader else 0x1001
+        return [SimpleNamespace(device=self.port, vid=0x303A, pid=product, location=f"1-4:{interface}")]
 
     def wipe(self):
         for path in self.folder.iterdir():

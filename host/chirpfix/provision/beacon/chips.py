@@ -8,6 +8,7 @@ class Chip:
     name: str  # as esptool's --chip takes it
     title: str  # as esptool reports it
     image_name: str  # MicroPython's generic board
+    release: str  # the newest on which the firmware has run in an emulator, as the image's name has it
     image_address: int
     image_chip_id: int  # in an image's header
     usable_pins: frozenset[int]
@@ -19,6 +20,7 @@ ESP32 = Chip(
     name="esp32",
     title="ESP32",
     image_name="ESP32_GENERIC",
+    release="20260406-v1.28.0",
     image_address=0x1000,
     image_chip_id=0,
     # It has no 20, 24 or 28-31; 6-11 hold its flash, and 1 and 3 are the serial line that we flash over.
@@ -30,6 +32,7 @@ ESP32_S3 = Chip(
     name="esp32s3",
     title="ESP32-S3",
     image_name="ESP32_GENERIC_S3",
+    release="20250911-v1.26.1",
     image_address=0,
     image_chip_id=9,
     # It has no 22-25; 26-32 hold its flash, 19 and 20 are USB, and 43 and 44 the serial line.

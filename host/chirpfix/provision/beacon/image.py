@@ -13,7 +13,6 @@ from chirpfix.provision.beacon.chips import CHIPS, Chip
 FILES_ADDRESS = 0x200000  # MicroPython's file system runs from here to the end of the flash
 
 _DOWNLOADS = "https://micropython.org/resources/firmware"
-_RELEASE = "20260824-v1.29.0"
 _PARTITION_TABLE_ADDRESS = 0x8000
 _PARTITION_MAGIC = b"\xaa\x50"
 _APPLICATION_ADDRESS = 0x10000
@@ -22,7 +21,7 @@ _MAGIC = 0xE9
 
 
 def official_url(chip: Chip) -> str:
-    return f"{_DOWNLOADS}/{chip.image_name}-{_RELEASE}.bin"
+    return f"{_DOWNLOADS}/{chip.image_name}-{chip.release}.bin"
 
 
 def cached_path(chip: Chip) -> Path:

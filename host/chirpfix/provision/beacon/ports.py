@@ -13,6 +13,7 @@ from chirpfix.provision.beacon.chips import Chip
 
 _BRIDGE_VENDORS = (0x10C4, 0x1A86, 0x0403)  # of USB-serial chips: Silicon Labs, WCH and FTDI
 _NATIVE_VENDORS = (0x303A, 0x2886)  # under which an ESP32-S3's own USB appears: Espressif and Seeed
+_MICROPYTHON_PRODUCT = 0x4001  # on that port; the bootloader and Arduino's programs have other numbers
 _INTERRUPT = b"\r\x03\x02"  # stop the program, and leave the raw REPL if an earlier attempt ended in it
 _BOOT_S = 1.5  # an interrupt before then could stop MicroPython mounting its files
 _PROMPT_TIMEOUT_S = 3.0
@@ -49,6 +50,7 @@ class Port:
         native = [port for port in comports() if port.device == name and port.vid in _NATIVE_VENDORS]
         self.is_native = bool(native)
         self._socket = _socket_of(native[0]) if native else None
+        self._is_micropythons = any(port.pid == _MICROPYTHON_PRODUCT for port in native)
 
     def __str__(self) -> str:
         return self.name
@@ -67,8 +69,9 @@ class Port:
             raise ChirpfixError(f"Cannot open {self}: {causes.get(error.errno, error)}.") from None
 
     def lost(self) -> ChirpfixError:
+        advice = "Press its reset button, check its cable," if self.is_native else "Check its cable"
         return ChirpfixError(
-            f"Lost the board on {self}. Check its cable and try again: its keys, counters and log are kept."
+            f"Lost the board on {self}. {advice} and try again: its keys, counters and log are kept."
         )
 
     def can_be_opened(self) -> bool:
@@ -99,8 +102,8 @@ class Port:
         """Whether an interpreter answers. A silent board is reset first, since it may only be asleep."""
         with self.open() as line:
             try:
-                if self.is_native:  # it is awake, or it would have no port
-                    return _interrupt(line, _PROMPT_TIMEOUT_S)
+                if self.is_native:
+                    return self._reach_native_prompt(line)
                 if _interrupt(line, 0.5):
                     return True
                 with suppress(OSError):  # a line without modem signals cannot reset the board
@@ -111,6 +114,18 @@ class Port:
                 return _interrupt(line, _PROMPT_TIMEOUT_S)
             except OSError:
                 raise self.lost() from None
+
+    def _reach_native_prompt(self, line: serial.Serial) -> bool:
+        """This port has no reset line, and light sleep can leave it listed but dead."""
+        with suppress(serial.SerialTimeoutException):  # a dead port may take no bytes either
+            if _interrupt(line, _PROMPT_TIMEOUT_S):
+                return True
+        if self._is_micropythons:
+            raise ChirpfixError(
+                f"MicroPython on {self} does not answer, which happens after the board has slept. Press its "
+                "reset button, and flash again within 30 seconds. If that fails, hold BOOT as you press it."
+            )
+        return False
 
     def await_first_prompt(self) -> bool:
         """Whether a MicroPython that has just been written answers, once it has made its file system."""

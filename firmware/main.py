@@ -10,16 +10,32 @@ files = vfs.VfsLfs2(bdev, readsize=256)  # type: ignore[abstract]
 vfs.umount("/")
 vfs.mount(files, "/")
 
-# A file could replace one of these built-in modules, so every import of them would search the flash first.
-for name in ("array", "binascii", "errno", "hashlib", "json", "machine", "os", "random", "struct", "time"):
-    sys.modules[name] = __import__("u" + name)
 
-from beacon.table import read_table  # noqa: E402
-from beacon.update import install_download  # noqa: E402
+class Modules:
+    """A view of the files for imports. It tells a module from a package by its name alone.
 
-install_download()
-table = read_table()  # before the firmware's own modules break the heap up
+    MicroPython looks for a folder, a .py and a .mpy before it opens a module, even a built-in one. Each time
+    littlefs would read and check every folder on the way, which took half of the time of a start.
+    """
+
+    def mount(self, readonly: bool, make: bool) -> None:
+        pass
+
+    def stat(self, path: str) -> "tuple[int, ...]":
+        names = path.split("/")
+        if names[1] in ("beacon", "chirpfix_core", "drivers"):
+            if len(names) == 2 or names[-1] in ("listen", "lorawan", "update"):
+                return (0x4000,) * 10  # a folder; only the first field is read
+            if path.endswith(".mpy"):
+                return (0x8000,) * 10
+        raise OSError
+
+    open = files.open
+
+
+vfs.mount(Modules(), "/modules")
+sys.path[:] = ["/modules", ".frozen"]
 
 from beacon.start import start  # noqa: E402
 
-start(table)
+start()

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _POSITION = const(0)
 _STATUS = const(1)
 _SURVEY = const(2)
+_REFUSAL = const(3)
 
 _HANDHELD_LIT_MS = const(300_000)
 _TRACKER_LIT_MS = const(30_000)
@@ -49,9 +50,11 @@ class Beacon:
         self.schedule = schedule
         self.mac, self.survey = schedule.mac, schedule.survey
         self._store = schedule.store
-        self._pages = pages  # position, status and survey
+        self.pages = pages  # in the order of the numbers above; the last only after a refused update
         self._buttons = Buttons()
-        self._page = _POSITION if schedule.position.has_model else _STATUS
+        self._page = _POSITION if schedule.position.lookup or schedule.position.failure else _STATUS
+        if len(pages) > _REFUSAL:
+            self._page = _REFUSAL
         self._lit, self._lit_ms = False, _TRACKER_LIT_MS if is_tracker else _HANDHELD_LIT_MS
         self._dark_at_ms = self._redraw_at_ms = self.due_ms = 0
 
@@ -122,7 +125,7 @@ class Beacon:
         if self._lit and now_ms >= self._redraw_at_ms:
             self._redraw_at_ms = now_ms + _REDRAW_MS
             self.canvas.clear()
-            self._pages[self._page](self, now_ms)
+            self.pages[self._page](self, now_ms)
             self.canvas.show()
         return pressed
 
@@ -130,7 +133,7 @@ class Beacon:
         if press == NEXT and self._page == _SURVEY and self.survey.step in (PICKING, SETTING):
             self.survey.next()
         elif press == NEXT:
-            self._page = (self._page + 1) % len(self._pages)
+            self._page = (self._page + 1) % len(self.pages)
         elif press == ACT and self._page == _SURVEY:
             self.survey.act(now_ms)
         elif press == ACT:

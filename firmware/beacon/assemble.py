@@ -9,7 +9,7 @@ from .app import Beacon
 from .canvas import Canvas
 from .hardware import Hardware
 from .link import Link
-from .loader import load_pages, unload
+from .loader import unload
 from .position import Position
 from .settings import Settings
 from .survey import Survey
@@ -20,15 +20,14 @@ if TYPE_CHECKING:
     from drivers.radio import Radio
 
     from .anchor import Anchor
+    from .app import Page
     from .sender import Sender
     from .store import Store
 
 
-def assemble(
-    hardware: Hardware, canvas: Canvas, watchdog: WDT, table: "bytearray | None"
-) -> "Beacon | Anchor":
+def assemble(watchdog: WDT, position: Position, pages: "list[Page]") -> "Beacon | Anchor":
     settings = Settings()
-    radio = _open_radio(hardware, settings)
+    hardware, canvas, radio = _bring_up(settings)
     if settings.role == "anchor":
         from .anchor import Anchor
 
@@ -44,8 +43,8 @@ def assemble(
     )
     listen = settings.role == "listen"
     store = _restore(settings, mac)
-    unload("bring_up", "restore")  # before the lookup takes its scratch space
-    position, survey = Position(table, listen), Survey(hardware, mac, settings.burst, listen)
+    unload("bring_up", "restore")
+    survey = Survey(hardware, mac, settings.burst, listen)
     link = Link(hardware, radio, mac, store)
     updates = Poller(hardware, mac, store, link, position)
     parts = (settings.interval_ms, mac, store, link, position, survey, updates)
@@ -61,17 +60,16 @@ def assemble(
         from .schedule import Schedule
 
         schedule = Schedule(*parts)
-    beacon = Beacon(
-        settings.name, settings.is_tracker, hardware, canvas, watchdog, schedule, load_pages(listen)
-    )
+    beacon = Beacon(settings.name, settings.is_tracker, hardware, canvas, watchdog, schedule, pages)
     link.wait = beacon.wait
     return beacon
 
 
-def _open_radio(hardware: Hardware, settings: Settings) -> "Radio":
-    from .bring_up import open_radio
+def _bring_up(settings: Settings) -> "tuple[Hardware, Canvas, Radio]":
+    from .bring_up import open_board, open_display, open_radio
 
-    return open_radio(hardware, settings.first_channel_hz)
+    hardware = open_board()
+    return hardware, Canvas(open_display(hardware)), open_radio(hardware, settings.first_channel_hz)
 
 
 def _restore(settings: Settings, mac: Mac) -> "Store":

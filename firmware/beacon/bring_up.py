@@ -13,6 +13,7 @@ from .fault import Fault
 from .hardware import Hardware
 
 _ANY_FREQUENCY_HZ = 868_100_000
+_RADIO_START_TIMEOUT_MS = 1000  # as long as other drivers give an SX1262
 
 
 def open_board() -> Hardware:
@@ -43,8 +44,7 @@ def open_radio(hardware: Hardware, frequency_hz: int) -> Radio:
     pins = hardware.board["radio"]
     spi = SPI(1, baudrate=4_000_000, sck=Pin(pins["sck"]), mosi=Pin(pins["mosi"]), miso=Pin(pins["miso"]))
     bus = RadioBus(spi, hardware.output(pins["cs"], 1), hardware.output(pins["reset"], 1))
-    bus.reset()
-    expected, found = pins.get("chip", "sx1276"), bus.identify()
+    expected, found = pins.get("chip", "sx1276"), _find_radio(bus, pins.get("busy"))
     if found and found != expected:
         raise Fault(
             "Wrong radio", f"This board has an {found.upper()}, not an {expected.upper()}. Check BOARD."
@@ -69,6 +69,23 @@ def power_down(hardware: Hardware) -> None:
         hardware.close_gps()
     except OSError:
         pass  # the power chip has stopped answering
+
+
+def _find_radio(bus: RadioBus, busy_pin: "int | None") -> "str | None":
+    """A radio may be slow to start, or miss a reset while its supply is still rising."""
+    busy = None if busy_pin is None else Pin(busy_pin, Pin.IN)
+    deadline = time.ticks_add(time.ticks_ms(), _RADIO_START_TIMEOUT_MS)
+
+    def has_time() -> bool:
+        return time.ticks_diff(deadline, time.ticks_ms()) > 0
+
+    while True:
+        bus.reset()
+        while busy and busy.value() and has_time():
+            time.sleep_ms(1)
+        found = bus.identify()
+        if found or not has_time():
+            return found
 
 
 def _make_driver(hardware: Hardware, chip: str, bus: RadioBus, frequency_hz: int) -> Radio:

@@ -8,19 +8,10 @@ from drivers.ssd1306 import WIDTH
 
 from . import sitemap
 from .canvas import Canvas
-from .layout import decimal, draw_fault, draw_lines
+from .layout import decimal, draw_lines
 from .position import Position
 
 _MAX_NUMBERED_POINT = const(5)  # letters that fit after the word "Point"
-
-
-def draw_without_model(canvas: Canvas, position: Position) -> bool:
-    """If there is no usable model, say so and return True."""
-    if not position.has_model:
-        draw_fault(canvas, "No model", "Survey, train, then push or flash the model.")
-    elif not position.lookup:
-        draw_fault(canvas, "Unusable model", "Too large, or of another version or mode. Flash again.")
-    return not position.lookup
 
 
 def draw_fix(canvas: Canvas, position: Position, more: "list[str]", instead: str = "") -> None:

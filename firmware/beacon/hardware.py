@@ -17,10 +17,13 @@ if TYPE_CHECKING:
 
 _FIRST_WITHOUT_PULL_UP = const(34)  # on the original ESP32, where asking for one logs an error
 # In a shorter gap, starting up again costs more than deep sleep saves. The S3's light sleep draws less.
-_MIN_DEEP_SLEEP_MS = {"esp32": 240_000, "esp32s3": 780_000}
+_MIN_DEEP_SLEEP_MS = {"esp32": 150_000, "esp32s3": 480_000}
 _DIG_ISO_REGISTER = {"esp32": 0x3FF48088, "esp32s3": 0x60008094}  # RTC_CNTL_DIG_ISO_REG
 _AUTOHOLD = const(1 << 11)
 _FORCE_UNHOLD = const(1 << 14)
+_S3_FIRST_PAD_REGISTER = 0x60008484  # RTC_IO_TOUCH_PAD0_REG; those of GPIO 1 to 21 follow it
+_PAD_PULL_UP = const(1 << 27)
+_PAD_PULL_DOWN = const(1 << 28)
 
 
 class Hardware:
@@ -57,6 +60,7 @@ class Hardware:
         if self._gps_uart:
             self._gps_uart.deinit()
             self._gps_uart = None
+        if "gps" in self.board:
             Pin(self.board["gps"]["tx"], Pin.IN)  # it idles high, and would feed the unpowered receiver
         if self.pmu:
             self.pmu.power_gps(False)
@@ -76,7 +80,7 @@ class Hardware:
         machine.lightsleep(max(ms, 1))  # 0 would mean for ever
         self._hold_outputs(False)
         self.buttons = self._button_pins()  # waking leaves the pin with the RTC
-        return woken_by_button()
+        return bool(machine.wake_reason() == machine.EXT0_WAKE)
 
     def deep_sleep(self, ms: int) -> None:
         """Never returns: the board starts afresh. The radio's pins are held, so that it stays asleep."""
@@ -86,7 +90,7 @@ class Hardware:
         self._wake_on_button()
         self._hold_outputs(True)
         # Pins that do not belong to the RTC need this too. It is what esp32.gpio_deep_sleep_hold does, which
-        # the images of MicroPython 1.29 lack.
+        # some of MicroPython's images lack.
         register = _DIG_ISO_REGISTER[self._chip]
         machine.mem32[register] = machine.mem32[register] & ~_FORCE_UNHOLD | _AUTOHOLD
         machine.deepsleep(max(ms, 1))
@@ -100,7 +104,11 @@ class Hardware:
         try:  # a button that something presses on must not keep the board awake
             esp32.wake_on_ext0(button if button.value() else None, esp32.WAKEUP_ALL_LOW)
         except ValueError:
-            pass  # only the RTC's pins can wake it
+            return  # only the RTC's pins can wake it
+        if self._chip == "esp32s3":
+            # In sleep the pad has the RTC's own pulls, which Pin does not set. Some pull down by default.
+            register = _S3_FIRST_PAD_REGISTER + 4 * self.board["buttons"][0]
+            machine.mem32[register] = machine.mem32[register] & ~_PAD_PULL_DOWN | _PAD_PULL_UP
 
     def _button_pins(self) -> "list[Pin]":
         pins = []
@@ -108,7 +116,3 @@ class Hardware:
             has_pull_up = self._chip != "esp32" or number < _FIRST_WITHOUT_PULL_UP
             pins.append(Pin(number, Pin.IN, Pin.PULL_UP if has_pull_up else -1))
         return pins
-
-
-def woken_by_button() -> bool:
-    return bool(machine.wake_reason() == machine.EXT0_WAKE)

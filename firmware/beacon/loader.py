@@ -1,38 +1,49 @@
-"""Which code is in the heap. A role's code is loaded at the start, and the start-up code then leaves.
+"""What enters the heap, and in which order. The start, an update's trial and the self-test all come here.
+
+An ESP32's heap grows in steps of 56 kB into the memory that can hold machine code, and never gives it back.
+So the kernel comes first. Next are the table and its scratch space, which need unbroken stretches. A role's
+code follows, and last the start-up code, which then leaves one gap, not many.
 
 Loading a module takes long enough to miss a receive window, so nothing may be loaded during an exchange.
 """
 
+import gc
+import os
 import sys
 
+from micropython import const
+
 from chirpfix_core.settings import BOARD_FILE, SETTINGS_FILE
+from chirpfix_core.updates import DAMAGED
 
 from .documents import read_json
-from .fault import Fault
+from .position import Position
+from .update.files import read_result
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .app import Page
+    from machine import WDT
+
+    from .anchor import Anchor
+    from .app import Beacon, Page
+
+_COLLECT_AFTER_BYTES = const(8192)  # collections pack what is loaded; half of this adds 0.6 s to a start
+_SPARE_WORDS = const(1024)  # an open file takes 1.2 kB, and an update opens three
 
 
-def load_lasting_code(has_model: bool) -> None:
-    """Call this before importing the start-up code, so that unloading that leaves one gap, not many."""
+def load_application(watchdog: "WDT", lookup_file: "str | None", failure: int = 0) -> "Beacon | Anchor":
+    """`failure` says why the model was set aside, if that is why there is no `lookup_file`."""
+    gc.threshold(_COLLECT_AFTER_BYTES)
+    role = read_json(SETTINGS_FILE).get("role", "echo")
+    position = Position(_read_table(lookup_file) if lookup_file else None, role == "listen", failure)
+    # Held back while loading, so that the application, or whatever handles its failure, has room to work.
+    spare = [0] * _SPARE_WORDS
     try:
-        role, board = read_json(SETTINGS_FILE).get("role", "echo"), read_json(BOARD_FILE)
-    except Fault:
-        return  # it is raised again once there is a screen to show it on
-    if role != "anchor":
-        load_pages(role == "listen")
-    if role == "echo" and "gps" in board:
-        __import__("drivers.gps")
-    if has_model:
-        __import__("chirpfix_core.tracker")
-
-
-def load_pages(listen: bool) -> "list[Page]":
-    package = "beacon.listen" if listen else "beacon"
-    names = ("position", "status", "survey")
-    return [__import__(f"{package}.{name}_page", None, None, ("draw",)).draw for name in names]
+        application = _assemble(watchdog, position, _load_lasting_code(role, bool(lookup_file)))
+    finally:
+        spare.clear()  # unlike `del`, this frees it even if the stack still has a stale pointer to it
+    unload("assemble", "settings")
+    return application
 
 
 def unload(*names: str) -> None:
@@ -40,3 +51,31 @@ def unload(*names: str) -> None:
     for name in names:
         del sys.modules["beacon." + name]
         delattr(sys.modules["beacon"], name)
+
+
+def _read_table(name: str) -> bytearray:
+    __import__("chirpfix_core.kernel")
+    table = bytearray(os.stat(name)[6])
+    with open(name, "rb") as file:
+        file.readinto(table)  # type: ignore[attr-defined, unused-ignore]
+    return table
+
+
+def _load_lasting_code(role: str, has_table: bool) -> "list[Page]":
+    """Returns the pages. Without a table none of them needs the kernel, which may be what failed."""
+    if role == "anchor":
+        return []
+    package = "listen." if role == "listen" else ""
+    names = [package + "position" if has_table else "no_model", package + "status", package + "survey"]
+    if read_result()[1] >= DAMAGED:
+        names.append("refusal")
+    pages = [__import__(f"beacon.{name}_page", None, None, ("draw",)).draw for name in names]
+    if role == "echo" and "gps" in read_json(BOARD_FILE):
+        __import__("drivers.gps")
+    return pages
+
+
+def _assemble(watchdog: "WDT", position: Position, pages: "list[Page]") -> "Beacon | Anchor":
+    from .assemble import assemble
+
+    return assemble(watchdog, position, pages)

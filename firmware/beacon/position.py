@@ -1,7 +1,5 @@
 """The tracked position, from fingerprints of the one kind that the model was trained on."""
 
-from micropython import const
-
 from .places import path_of
 
 TYPE_CHECKING = False
@@ -9,12 +7,12 @@ if TYPE_CHECKING:
     from chirpfix_core.fingerprint import Fingerprint
     from chirpfix_core.lookup import Fix
 
-_SPARE_HEAP_BYTES = const(4096)
-
 
 class Position:
-    def __init__(self, table: "bytearray | None", listen: bool) -> None:
-        self.has_model = table is not None
+    """Raises ValueError for a table that it cannot run. `failure` says why a model was set aside."""
+
+    def __init__(self, table: "bytearray | None", listen: bool, failure: int) -> None:
+        self.failure = failure
         self.lookup = self.site_map = self._tracker = None
         if table is not None:
             from chirpfix_core.lookup import Lookup
@@ -22,14 +20,10 @@ class Position:
 
             from .sitemap import SiteMap
 
-            try:
-                lookup = Lookup(table)
-                if lookup.listen == listen:
-                    tracker, site_map = Tracker(lookup), SiteMap(lookup)
-                    bytearray(_SPARE_HEAP_BYTES)  # a model that only just fits would crash the beacon later
-                    self.lookup, self.site_map, self._tracker = lookup, site_map, tracker
-            except (ValueError, MemoryError):
-                pass  # the beacon can still be surveyed with
+            self.lookup = lookup = Lookup(table)
+            if lookup.listen != listen:
+                raise ValueError("a lookup of the other mode")
+            self._tracker, self.site_map = Tracker(lookup), SiteMap(lookup)
         self.fix: Fix | None = None
         self.path = ""
         self.heard_ms = 0  # when the fingerprint of that fix was measured

@@ -1,7 +1,7 @@
 """The page that says where the last echo puts the beacon."""
 
 from .app import Beacon
-from .fix_view import draw_fix, draw_without_model
+from .fix_view import draw_fix
 from .layout import draw_footer, draw_no_answer, duration
 from .schedule import Schedule
 
@@ -10,7 +10,7 @@ def draw(beacon: Beacon, now_ms: int) -> None:
     canvas, schedule = beacon.canvas, beacon.schedule
     assert isinstance(schedule, Schedule)
     position = schedule.position
-    if draw_no_answer(beacon, now_ms) or draw_without_model(canvas, position):
+    if draw_no_answer(beacon, now_ms):
         return
     if position.fix:
         draw_fix(canvas, position, [duration(now_ms - position.heard_ms) + " ago"])

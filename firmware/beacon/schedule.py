@@ -16,7 +16,7 @@ from .update.poller import Poller
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .sender import Job
+    from .job import Job
 
 _POSITION = const(0)
 _FOLLOW_MS = const(15_000)  # between echoes while someone watches, where downlinks have no quota

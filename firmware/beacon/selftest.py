@@ -5,19 +5,20 @@ Each line that it prints starts with "ok", "skipped" or "FAILED". The last is "s
 """
 
 import gc
-import time
 
+from machine import WDT
 from micropython import const
 
+from chirpfix_core.settings import LOOKUP_FILE
+
 from .fault import Fault
-from .settings import Settings
-from .table import read_table
+from .update.files import exists
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-_FIXES = const(5)
+_WATCHDOG_MS = const(86_400_000)  # it cannot be stopped, and someone may stay at the prompt
 
 
 class _Skipped(Exception):
@@ -25,35 +26,50 @@ class _Skipped(Exception):
 
 
 def run() -> None:
-    table = read_table()  # as in main.py, before the imports below break the heap up
-    from .loader import load_lasting_code
-
-    load_lasting_code(bool(table))  # so that the heap is about as full as in use
-    passed = [
-        _report("radio", _test_radio),
-        _report("screen", _test_screen),
-        _report("lookup", lambda: _test_lookup(table)),
-    ]
-    gc.collect()
-    print(f"ok      heap: {gc.mem_free()} bytes free")
-    print("self-test passed" if all(passed) else "self-test FAILED")
+    # The start comes first, since it needs an empty heap.
+    start = _outcome("start", _test_start)
+    lines = [_outcome("radio", _test_radio), _outcome("screen", _test_screen), start]
+    print("\n".join(lines))
+    print("self-test FAILED" if any(line.startswith("FAILED") for line in lines) else "self-test passed")
 
 
-def _report(part: str, test: "Callable[[], str]") -> bool:
+def _outcome(part: str, test: "Callable[[], str]") -> str:
     try:
-        print(f"ok      {part}: {test()}")
+        return f"ok      {part}: {test()}"
     except _Skipped as reason:
-        print(f"skipped {part}: {reason}")
+        return f"skipped {part}: {reason}"
     except Fault as fault:
-        print(f"FAILED  {part}: {fault.args[0]}. {fault.args[1]}")
-        return False
-    return True
+        return f"FAILED  {part}: {fault.args[0]}. {fault.args[1]}"
+    except Exception as error:
+        return f"FAILED  {part}: {type(error).__name__}: {error}"
+
+
+def _test_start() -> str:
+    watchdog = WDT(timeout=_WATCHDOG_MS)
+    if not exists(LOOKUP_FILE):
+        from .loader import load_application
+
+        return f"without a model; {_free_bytes(load_application(watchdog, None))} bytes free"
+    from .rehearsal import rehearse
+
+    beacon, fix_us = rehearse(watchdog, LOOKUP_FILE)
+    lookup = beacon.schedule.position.lookup
+    assert lookup
+    model = f"a lookup of {len(lookup.table)} bytes, one fix in {fix_us / 1000:.1f} ms"
+    return f"{model}; {_free_bytes(beacon)} bytes free"
+
+
+def _free_bytes(application: object) -> int:
+    """While `application` is still in the heap."""
+    gc.collect()
+    return int(gc.mem_free())
 
 
 def _test_radio() -> str:
     from drivers.radio import RadioError
 
     from .bring_up import open_board, open_radio
+    from .settings import Settings
 
     radio = open_radio(open_board(), Settings().first_channel_hz)
     try:
@@ -67,6 +83,7 @@ def _test_radio() -> str:
 def _test_screen() -> str:
     from .bring_up import open_board, open_display
     from .canvas import Canvas
+    from .settings import Settings
 
     hardware = open_board()
     display = open_display(hardware)
@@ -80,29 +97,3 @@ def _test_screen() -> str:
     canvas.write_large("chirpfix", 24)
     canvas.show()
     return "an SSD1306 answers, and should show the word chirpfix"
-
-
-def _test_lookup(table: "bytearray | None") -> str:
-    role = Settings().role
-    if role == "anchor":
-        raise _Skipped("an anchor needs none")
-    if table is None:
-        raise _Skipped("the site has no model yet")
-    from chirpfix_core.fingerprint import MAX_HEARD, Fingerprint
-    from chirpfix_core.lookup import Lookup
-    from chirpfix_core.tracker import Tracker
-
-    try:
-        lookup = Lookup(table)
-        tracker = Tracker(lookup)
-    except (ValueError, MemoryError):
-        raise Fault("Unusable model", "It is too large, or of another version. Train again.") from None
-    if lookup.listen != (role == "listen"):
-        raise Fault("Unusable model", "It is of the other mode.")
-    # A site numbers its gateways and anchors from 1.
-    fingerprint = Fingerprint([(number, -70 - 3 * number, 5) for number in range(1, MAX_HEARD + 1)], 0, 7)
-    started_at = time.ticks_us()
-    for _ in range(_FIXES):
-        tracker.update(fingerprint, 10)
-    fix_us = time.ticks_diff(time.ticks_us(), started_at) // _FIXES
-    return f"{len(table)} bytes, one fix in {fix_us / 1000:.1f} ms"

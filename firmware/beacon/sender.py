@@ -18,9 +18,7 @@ from .update.poller import Poller
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    Job = tuple[int, Callable[[], None]]
+    from .job import Job
 
 SF = 7
 _RECHECK_MS = const(30_000)

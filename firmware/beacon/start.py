@@ -1,93 +1,68 @@
-"""Starting the application under a watchdog, and showing the faults that stop it.
+"""Starting the application under a watchdog, and deciding what follows if it fails.
 
 A sleeping beacon does not hear its serial port. After a reset it stays awake for at least 30 seconds, and
 Ctrl-C then stops it and calls off its watchdog.
+
+This module imports little, so that a failure to load the rest is handled here too.
 """
 
 import sys
-import time
 
 import machine
 from micropython import const
 
+from chirpfix_core.settings import LOOKUP_FILE
+from chirpfix_core.updates import COMPLETE_FILE
 from drivers.radio import RadioError
 
-from .buttons import Buttons
-from .canvas import Canvas
+from . import fallback
 from .fault import Fault
-from .hardware import Hardware, woken_by_button
-from .layout import draw_fault
-from .loader import load_lasting_code, unload
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from .anchor import Anchor
-    from .app import Beacon
+from .loader import load_application
+from .update.files import exists
 
 _WATCHDOG_MS = const(120_000)
 _WATCHDOG_AT_THE_PROMPT_MS = const(86_400_000)  # the ESP32's cannot be stopped
-_POLL_MS = const(20)
-_FAULT_LIT_MS = const(300_000)
-_FAULT_RETRY_MS = const(600_000)
 
 
-def start(table: "bytearray | None") -> None:
+def start() -> None:
     watchdog = machine.WDT(timeout=_WATCHDOG_MS)
+    # Someone is probably looking, unless a timer ended a deep sleep.
+    attended = machine.reset_cause() != machine.DEEPSLEEP_RESET or machine.wake_reason() == machine.EXT0_WAKE
     try:
-        _run(table, watchdog)
+        fault = _run(watchdog, attended)
+        if fault:
+            from .fault_screen import show_and_sleep
+
+            show_and_sleep(fault, watchdog, attended)
     except (KeyboardInterrupt, Fault):  # the one fault that cannot be shown is an unreadable board.json
         machine.WDT(timeout=_WATCHDOG_AT_THE_PROMPT_MS)
         raise
+    if not attended:
+        machine.deepsleep(1)  # unlike a reset, this leaves the screen dark
+    machine.reset()
 
 
-def _run(table: "bytearray | None", watchdog: machine.WDT) -> None:
-    load_lasting_code(bool(table))
-    hardware, canvas = _open_screen()
-    # Someone is probably looking, unless a timer ended a deep sleep.
-    attended = machine.reset_cause() != machine.DEEPSLEEP_RESET or woken_by_button()
+def _run(watchdog: machine.WDT, attended: bool) -> "Fault | None":
+    """Returns what has stopped the beacon, or None if it only needs to start again with an empty heap."""
+    has_model = has_started = False
     try:
-        _assemble(hardware, canvas, watchdog, table).run(attended)
+        if exists(COMPLETE_FILE):
+            from .update.installer import install
+
+            install(watchdog)
+            return None
+        failure = fallback.model_failure()
+        has_model = not failure and exists(LOOKUP_FILE)
+        application = load_application(watchdog, LOOKUP_FILE if has_model else None, failure)
+        has_started = True
+        application.run(attended)
     except Fault as fault:
-        title, advice = fault.args
+        return fault
     except RadioError:
-        title, advice = "Radio stopped", "Check the battery, the antenna and the radio's wiring."
+        return Fault("Radio stopped", "Check the battery, the antenna and the radio's wiring.")
     except Exception as error:
         sys.print_exception(error)
-        title, advice = "Firmware error", f"{type(error).__name__}. The serial port has the details."
-    from .bring_up import power_down
-
-    power_down(hardware)
-    if attended:
-        canvas.clear()
-        draw_fault(canvas, title, advice, "Press: try again")
-        canvas.show()
-        _reset_at_a_press(hardware, watchdog)
-    canvas.off()
-    hardware.deep_sleep(_FAULT_RETRY_MS)
-
-
-def _open_screen() -> "tuple[Hardware, Canvas]":
-    from .bring_up import open_board, open_display
-
-    hardware = open_board()
-    return hardware, Canvas(open_display(hardware))
-
-
-def _assemble(
-    hardware: Hardware, canvas: Canvas, watchdog: machine.WDT, table: "bytearray | None"
-) -> "Beacon | Anchor":
-    from .assemble import assemble
-
-    application = assemble(hardware, canvas, watchdog, table)
-    unload("assemble", "settings")
-    return application
-
-
-def _reset_at_a_press(hardware: Hardware, watchdog: machine.WDT) -> None:
-    buttons = Buttons()
-    for _ in range(_FAULT_LIT_MS // _POLL_MS):
-        watchdog.feed()
-        buttons.poll(hardware.buttons, True)
-        if buttons.presses:
-            machine.reset()
-        time.sleep_ms(_POLL_MS)
+        if not has_model or (has_started and not isinstance(error, MemoryError)):
+            return Fault("Firmware error", f"{type(error).__name__}. The serial port has the details.")
+        fallback.set_model_aside(error)
+    return None

@@ -16,14 +16,15 @@ if TYPE_CHECKING:
 
 PORT = 208
 
-# A payload's first byte: the version (1) and its kind.
-STATUS = 0x10
+# A payload's first byte: its version and its kind.
+STATUS = 0x20
 FRAGMENT = 0x11
 SETTINGS = 0x12
 WAIT = 0x13
 
-# What has become of the beacon's latest package. The last three say why it was refused.
-IDLE, RECEIVING, COMPLETE, INSTALLED, DAMAGED, UNUSABLE, NO_SPACE = range(7)
+# What has become of the beacon's latest package. The last four say why it was refused. In a status without
+# a model, UNUSABLE and NO_MEMORY can also say why the beacon has set its own aside.
+IDLE, RECEIVING, COMPLETE, INSTALLED, DAMAGED, UNUSABLE, NO_SPACE, NO_MEMORY = range(8)
 
 PACKAGE_HEADER = ">II32s"  # the package's id, its whole size, and the SHA-256 of its body
 PACKAGE_HEADER_BYTES = struct.calcsize(PACKAGE_HEADER)
@@ -34,7 +35,9 @@ PARTIAL_FILE = "update.partial"  # fragments are appended to it
 COMPLETE_FILE = "update.complete"  # the next start installs it
 UNREPORTED_FILE = "update.unreported"  # the host has yet to hear of a change
 RESULT_FILE = "update.result"
-FILES = (PARTIAL_FILE, COMPLETE_FILE, UNREPORTED_FILE, RESULT_FILE)
+TRIAL_FILE = "update.trial"  # the beacon is starting with the download's lookup
+FAILED_FILE = "lookup.failed"  # the state that says why the installed lookup is not used
+FILES = (PARTIAL_FILE, COMPLETE_FILE, UNREPORTED_FILE, RESULT_FILE, TRIAL_FILE, FAILED_FILE)
 
 # The other settings could cut a beacon off from its network, or change its fingerprints.
 SETTING_NAMES = ("interval_s", "burst", "mode", "report")

@@ -62,14 +62,14 @@ class Running:
 
 
 @asynccontextmanager
-async def served(site, board, clock):
+async def served(site, board, clock, may_crash=False):
     async with serving(site, clock) as (service, gateways):
         yield Running(site, service, fleet_on_floor({"parcel": board}, gateways, clock))
-    assert "Traceback" not in board.serial_output()
+    assert may_crash or "Traceback" not in board.serial_output()
 
 
 @asynccontextmanager
-async def switched_on(site, folder):
+async def switched_on(site, folder, may_crash=False):
     with SimulatedBoard(folder, now_s=START) as board:
-        async with served(site, board, VirtualClock(START)) as running:
+        async with served(site, board, VirtualClock(START), may_crash) as running:
             yield running

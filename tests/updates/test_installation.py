@@ -24,6 +24,16 @@ if "ballast-0" not in os.listdir():
         os.remove("ballast-1")
 import main
 """
+FAILING_WITH_THE_NEW_MODEL = """
+import machine, time
+from chirpfix_core.lookup import Lookup
+def follow(self, *arguments, follow=Lookup.follow):
+    if self.table[-4:] == {end!r}:
+        {trouble}
+    return follow(self, *arguments)
+Lookup.follow = follow
+import main
+"""
 
 
 @pytest.fixture
@@ -66,3 +76,34 @@ def test_a_beacon_with_a_full_flash_keeps_its_old_model(site, folder):
         assert files_of(board) == (DEMO_TABLE, site_places(site))
         assert board.read_file(updates.RESULT_FILE) == bytes([0, 0, 0, 7, updates.NO_SPACE])
         assert board.read_file("lookup.bin.new") is None
+
+
+@pytest.mark.parametrize(
+    ("trouble", "state"),
+    [
+        ("bytearray(1_000_000)", updates.NO_MEMORY),
+        ("1 // 0", updates.UNUSABLE),
+        ("machine.reset()", updates.UNUSABLE),  # as after a crash of the processor
+        ("time.sleep_ms(1_000_000)", updates.UNUSABLE),  # until the watchdog fires
+    ],
+)
+def test_a_model_that_fails_its_trial_is_not_installed(site, folder, trouble, state):
+    program = FAILING_WITH_THE_NEW_MODEL.format(trouble=trouble, end=NEW_FILES[0][-4:])
+    with SimulatedBoard(folder, program=program) as board:
+        assert board.next_transmission(200)
+        assert files_of(board) == (DEMO_TABLE, site_places(site))
+        assert board.read_file(updates.RESULT_FILE) == bytes([0, 0, 0, 7, state])
+        board.run(2)
+        assert board.screen_text()[0] == "Update refused"
+        board.press()
+        assert board.screen_text()[0] == "Joining"  # the position page, which needs a model
+
+
+def test_a_fault_of_the_board_is_not_blamed_on_the_model(folder):
+    with SimulatedBoard(folder) as board:
+        board.wiring.radio.connected = False
+        board.run(20)
+        assert board.screen_text()[0] == "No radio"
+        board.wiring.radio.connected = True
+        board.press()
+        assert board.next_transmission(60) and files_of(board) == NEW_FILES

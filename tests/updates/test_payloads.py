@@ -15,7 +15,7 @@ SETTINGS = {"interval_s": 600, "mode": "tracker"}
 
 
 def test_the_manuals_examples():
-    status = bytes.fromhex("10 0a0b0c0d 01 000001aa 4d661b6e0a48 00000258 0000 02 00")
+    status = bytes.fromhex("20 0a0b0c0d 01 000001aa 4d661b6e0a48 00000258 0000 02 00")
     model = bytes.fromhex("4d661b6e0a48") + bytes(26)
     assert updates.encode_status(0x0A0B0C0D, updates.RECEIVING, 426, model, SETTINGS) == status
     assert host.decode_status(status) == (0x0A0B0C0D, updates.RECEIVING, 426, "4d661b6e0a48", SETTINGS)
@@ -45,7 +45,7 @@ def test_settings_that_would_stop_a_beacon_are_refused(fields):
         updates.unpack_settings(bytes.fromhex(fields))
 
 
-@given(st.binary(max_size=30) | st.binary(min_size=23, max_size=23).map(b"\x10".__add__))
+@given(st.binary(max_size=30) | st.binary(min_size=23, max_size=23).map(b"\x20".__add__))
 def test_any_uplink_is_a_sound_status_or_none(payload):
     if status := host.decode_status(payload):
         assert all(is_allowed(*setting) for setting in status.settings.items())

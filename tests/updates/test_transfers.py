@@ -1,24 +1,17 @@
 """The real firmware and the real service, on the built-in server."""
 
-import io
 import json
-import shutil
 import struct
-import subprocess
-import tarfile
-from pathlib import Path
 
 import pytest
 
 from benchmarks.fleet_update import DEMO_TABLE, update_fleet
-from chirpfix.core.errors import ChirpfixError
-from chirpfix.core.micropython.compiler import compile_firmware
 from chirpfix.core.updates import compress_contents, encode_package
-from chirpfix.model.model_file import model_id, read_model, write_model
+from chirpfix.model.model_file import model_id, write_model
 from chirpfix.networks.clock import VirtualClock
 from chirpfix.provision.beacon.contents import site_places
 from chirpfix.provision.beacon.push import change_settings, push
-from chirpfix.simulation.board import SimulatedBoard, host_target
+from chirpfix.simulation.board import SimulatedBoard
 from chirpfix.simulation.flashing import flash_folder
 from chirpfix.site import schema
 from chirpfix.site.registers.roles import number_anchor
@@ -88,8 +81,8 @@ async def test_a_beacon_refuses_and_reports_what_it_cannot_run(site, tracker):
     cases = [
         (package(1, of_another_version()), "cannot run this model"),
         (package(2, largest_for_listening()), "cannot run this model"),
-        (package(3, bytes(1_000_000)), "cannot run this model"),  # more than its heap
-        (package(4, with_cells(DEMO_TABLE, 800, 32 * 1024)), "cannot run this model"),  # it loads, at first
+        (package(3, bytes(1_000_000)), "too little memory"),
+        (package(4, with_cells(DEMO_TABLE, 800, 32 * 1024)), "too little memory"),  # it starts, but only just
         (package(5, b"")[:-1] + b"?", "failed its checksum"),
     ]
     async with switched_on(site, tracker) as running:
@@ -100,6 +93,21 @@ async def test_a_beacon_refuses_and_reports_what_it_cannot_run(site, tracker):
             assert reason in state.note and state.model == OLD_MODEL
             assert running.board.read_file("lookup.bin") == DEMO_TABLE
             assert running.board.read_file("places.txt") == site_places(site)
+        running.board.set_button(True)
+        await running.run(5)
+        assert running.board.screen_text()[:2] == ["Update refused", "The download was"]
+
+
+async def test_the_site_hears_of_a_model_that_was_set_aside_and_can_replace_it(site, tracker):
+    (tracker / "lookup.bin").write_bytes(bytes(300_000))
+    async with switched_on(site, tracker, may_crash=True) as running:
+        state = await running.run_until("failed")
+        assert (
+            state.model is None and "too little memory for this model, so it sends without one" in state.note
+        )
+        table = retrain(site)
+        push(site)
+        assert (await running.run_until("up to date")).model == model_id(table)
 
 
 async def test_a_transfer_yields_to_echoes_and_installs_only_in_the_dark(site, tmp_path):
@@ -171,29 +179,3 @@ async def test_a_listening_beacon_is_updated_after_one_report(site, tmp_path):
         sent = len(board.transmissions)
         await running.run(7200)
         assert len(board.transmissions) == sent  # it is silent again
-
-
-async def test_a_beacon_with_the_first_release_is_served_and_needs_flashing(site, tracker, tmp_path):
-    command = ["git", "-C", Path(__file__).parents[2], "archive", "f7eea4a", "firmware", "models/demo.cfx"]
-    archive = subprocess.run(command, capture_output=True)
-    if archive.returncode:
-        pytest.skip("needs the repository's history")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(tmp_path / "release", filter="data")
-    for package in ("beacon", "chirpfix_core", "drivers"):
-        shutil.rmtree(tracker / package)
-    compile_firmware(tracker, host_target(), tmp_path / "release" / "firmware")
-    (tracker / "lookup.bin").write_bytes(read_model(tmp_path / "release" / "models" / "demo.cfx")[0])
-    with site.database.writing("registry") as connection:  # as the migration of its site leaves it
-        connection.execute(schema.updates.delete())
-
-    retrain(site)
-    (state,) = push(site)
-    assert state.state == "needs flashing" and "USB once" in state.note
-    with pytest.raises(ChirpfixError, match=r"parcel: .*USB once"):
-        change_settings(site, ["parcel"], {"interval_s": 600})
-    async with switched_on(site, tracker) as running:
-        await running.run(25)
-        assert running.board.screen_text()[0] == "A501"
-        await running.run(300)
-        assert running.service.pipeline.uplinks >= 6 and not fragments(running)

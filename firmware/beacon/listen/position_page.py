@@ -5,7 +5,7 @@ from micropython import const
 from chirpfix_core.lookup import UNHEARD
 
 from ..app import Beacon
-from ..fix_view import draw_fix, draw_without_model
+from ..fix_view import draw_fix
 from ..layout import draw_footer, duration
 from .schedule import Schedule
 
@@ -16,8 +16,6 @@ def draw(beacon: Beacon, now_ms: int) -> None:
     canvas, schedule = beacon.canvas, beacon.schedule
     assert isinstance(schedule, Schedule)
     position, listener = schedule.position, schedule.listener
-    if draw_without_model(canvas, position):
-        return
     footer = (now_ms < schedule.outcome_ms + _OUTCOME_MS and schedule.outcome) or "Hold: report"
     if not position.fix:
         draw_fix(canvas, position, [], "Listening")

@@ -8,6 +8,7 @@ from chirpfix_core import reports
 from chirpfix_core.fingerprint import Fingerprint
 from chirpfix_core.lorawan.mac import Mac
 from chirpfix_core.paths import room_and_point
+from chirpfix_core.payloads import PLAIN, Uplink, encode_uplink
 from chirpfix_core.pings import WINDOW_MS
 from chirpfix_core.records import encode_record
 
@@ -22,7 +23,7 @@ from .log import Log
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ..sender import Job
+    from ..job import Job
 
 _POSITION = const(0)
 _LOCATED = const(0)  # as in the kernel, which a beacon without a model does not load
@@ -51,7 +52,7 @@ class Schedule(Sender):
         super().__init__(interval_ms, reports.REPORT_BYTES, mac, store, link, position, survey, updates)
         self.listener = listener
         self.log = log
-        self.reporting = reporting and position.lookup is not None
+        self.reporting = reporting
         self.wanted = False  # a report that the button has asked for
         self.outcome, self.outcome_ms = "", 0  # of that, and when it was known
         self._windows = 0  # since the radio last slept
@@ -82,7 +83,7 @@ class Schedule(Sender):
         return listener.due_ms or 0, self._take_window
 
     def act(self, page: int) -> None:
-        if page == _POSITION and self.position.lookup:
+        if page == _POSITION:
             self.wanted, self.mac.join_after_ms = True, 0
 
     def poll(self) -> None:
@@ -157,8 +158,15 @@ class Schedule(Sender):
             self._conclude("No network here")
 
     def _report(self) -> None:
+        payload = self._report_payload()
+        self._conclude("Report sent")
+        self._transmit(payload, SF, self.mac.wants_check(self.store.now_ms()))
+
+    def _report_payload(self) -> bytes:
         mac, lookup, fix = self.mac, self.position.lookup, self.position.fix
-        assert lookup and fix
+        if not lookup:  # the gateways can still locate it, and the host can answer with a model
+            return encode_uplink(Uplink(PLAIN, mac.battery_percent))
+        assert fix
         point = (reports.NO_POINT, 0, 0, 0)
         if fix.x >= 0:
             first, second = lookup.coordinates(fix.x, fix.y)
@@ -167,8 +175,4 @@ class Schedule(Sender):
                 point = (reports.MICRODEGREES, first, second, radius)
             else:
                 point = (reports.CENTIMETRES, (first + 5) // 10, (second + 5) // 10, radius)
-        payload = reports.encode_report(
-            mac.battery_percent, fix.status, fix.place, fix.confidence // 10, point
-        )
-        self._conclude("Report sent")
-        self._transmit(payload, SF, mac.wants_check(self.store.now_ms()))
+        return reports.encode_report(mac.battery_percent, fix.status, fix.place, fix.confidence // 10, point)

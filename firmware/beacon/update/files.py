@@ -32,6 +32,11 @@ def read_start(name: str, count: int) -> bytes:
         return b""
 
 
+def write(name: str, content: bytes = b"") -> None:
+    with open(name, "wb") as file:
+        file.write(content)
+
+
 def read_result() -> "tuple[int, int]":
     size = struct.calcsize(_RESULT)
     package, state = struct.unpack(_RESULT, read_start(RESULT_FILE, size) or bytes(size))
@@ -39,5 +44,4 @@ def read_result() -> "tuple[int, int]":
 
 
 def write_result(package: int, state: int) -> None:
-    with open(RESULT_FILE, "wb") as file:
-        file.write(struct.pack(_RESULT, package, state))
+    write(RESULT_FILE, struct.pack(_RESULT, package, state))

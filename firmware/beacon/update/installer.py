@@ -1,4 +1,4 @@
-"""Checking a complete download, and putting its lookup and places in place of the old ones.
+"""Checking a complete download, starting with its lookup on trial, and only then replacing the old files.
 
 This runs at the start, before the old lookup is read, because the heap cannot hold two. The download is
 given up only in the last step. After a power cut the next start therefore does every step again, and the
@@ -14,11 +14,12 @@ import machine
 from micropython import const
 
 from chirpfix_core import updates
-from chirpfix_core.settings import LOOKUP_FILE, PLACES_FILE, SETTINGS_FILE
+from chirpfix_core.settings import LOOKUP_FILE, PLACES_FILE
+from drivers.radio import RadioError
 
-from ..documents import read_json
-from ..hardware import woken_by_button
-from ..position import Position
+from ..fallback import failure_of
+from ..fault import Fault
+from ..rehearsal import rehearse
 from . import files
 
 TYPE_CHECKING = False
@@ -26,22 +27,30 @@ if TYPE_CHECKING:
     from typing import Any
 
 _CHUNK_BYTES = const(512)
+_NEW_LOOKUP_FILE = LOOKUP_FILE + files.STAGED
 
 
-def install_and_restart() -> None:
-    """Never returns: the application needs a heap that nothing has broken up."""
+def install(watchdog: machine.WDT) -> None:
+    """Install or refuse the download. The board must be restarted afterwards."""
     with open(updates.COMPLETE_FILE, "rb") as file:
         package, _, digest = struct.unpack(updates.PACKAGE_HEADER, file.read(updates.PACKAGE_HEADER_BYTES))
-        state = _stage(file) if _digest_of_rest(file) == digest else updates.DAMAGED
+        if _digest_of_rest(file) != digest:
+            state = updates.DAMAGED
+        elif files.exists(updates.TRIAL_FILE) and machine.reset_cause() != machine.PWRON_RESET:
+            state = updates.UNUSABLE  # its trial has hung or crashed the processor
+        else:
+            state = _stage(file)
+    if state == updates.INSTALLED and files.exists(_NEW_LOOKUP_FILE):
+        state = _try_lookup(watchdog)
+    if state == updates.INSTALLED:
+        files.remove(updates.FAILED_FILE)
     for name in (LOOKUP_FILE, PLACES_FILE):
         if state == updates.INSTALLED and files.exists(name + files.STAGED):
             os.rename(name + files.STAGED, name)
         files.remove(name + files.STAGED)
     files.write_result(package, state)
+    files.remove(updates.TRIAL_FILE)
     os.rename(updates.COMPLETE_FILE, updates.UNREPORTED_FILE)
-    if machine.reset_cause() == machine.DEEPSLEEP_RESET and not woken_by_button():
-        machine.deepsleep(1)  # unlike a reset, this leaves the screen dark
-    machine.reset()
 
 
 def _digest_of_rest(file: "Any") -> bytes:
@@ -54,29 +63,40 @@ def _digest_of_rest(file: "Any") -> bytes:
 def _stage(file: "Any") -> int:
     """Write the package's files beside the old ones. Returns INSTALLED, or the reason to refuse them."""
     file.seek(updates.PACKAGE_HEADER_BYTES)
-    files.remove(LOOKUP_FILE + files.STAGED)  # flashing over USB may have been cut short
+    files.remove(_NEW_LOOKUP_FILE)  # flashing over USB may have been cut short
     try:
         body: Any = deflate.DeflateIO(file, deflate.RAW, updates.WINDOW_BITS)
-        table = bytearray(int.from_bytes(body.read(4), "big"))
-        if table:
-            body.readinto(table)
-            if not _can_run(table):
-                return updates.UNUSABLE
-            with open(LOOKUP_FILE + files.STAGED, "wb") as staged:
-                staged.write(table)
+        lookup_bytes = int.from_bytes(body.read(4), "big")
+        if lookup_bytes:
+            from chirpfix_core.layout import BEACON_BYTES
+
+            if lookup_bytes > BEACON_BYTES:
+                return updates.NO_MEMORY
+            with open(_NEW_LOOKUP_FILE, "wb") as staged:
+                for offset in range(0, lookup_bytes, _CHUNK_BYTES):
+                    staged.write(body.read(min(_CHUNK_BYTES, lookup_bytes - offset)))
         with open(PLACES_FILE + files.STAGED, "wb") as staged:
             while chunk := body.read(_CHUNK_BYTES):
                 staged.write(chunk)
+        files.write(updates.TRIAL_FILE)
     except OSError:
         return updates.NO_SPACE
-    except Exception:  # whatever a package holds, it must not stop the beacon from starting
-        return updates.UNUSABLE
+    except Exception as error:  # whatever a package holds, it must not stop the beacon from starting
+        return failure_of(error)
     return updates.INSTALLED
 
 
-def _can_run(table: bytearray) -> bool:
-    """The heap is emptier now than it will be, so a lookup that loads may still be too large."""
-    from chirpfix_core.layout import beacon_room  # only now, since the table needs unbroken heap
+def _try_lookup(watchdog: machine.WDT) -> int:
+    """This module is in the heap as well, so a lookup that passes has room to spare in a real start."""
+    from chirpfix_core.layout import beacon_room
 
-    lookup = Position(table, read_json(SETTINGS_FILE).get("role") == "listen").lookup
-    return lookup is not None and len(table) <= beacon_room(lookup.cells)
+    try:
+        lookup = rehearse(watchdog, _NEW_LOOKUP_FILE)[0].schedule.position.lookup
+    except (Fault, RadioError, KeyboardInterrupt):  # no fault of the model's, which gets another trial
+        files.remove(updates.TRIAL_FILE)
+        raise
+    except Exception as error:
+        print("The new model cannot start:", repr(error))
+        return failure_of(error)
+    assert lookup
+    return updates.INSTALLED if len(lookup.table) <= beacon_room(lookup.cells) else updates.NO_MEMORY

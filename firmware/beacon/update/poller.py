@@ -19,7 +19,7 @@ from . import files, receiver
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ..sender import Job
+    from ..job import Job
 
 _SF = const(7)
 _SPARED_AIRTIME_MS = const(750)  # of fair use
@@ -44,7 +44,6 @@ class Poller:
         # A tracker that has given up on a download must not try again each time that it wakes.
         resumes = machine.reset_cause() != machine.DEEPSLEEP_RESET and files.exists(updates.PARTIAL_FILE)
         if resumes or files.exists(updates.UNREPORTED_FILE):
-            files.remove(updates.UNREPORTED_FILE)
             self._prepare_status()
 
     def is_busy(self) -> bool:
@@ -88,6 +87,8 @@ class Poller:
         if receiver.finish_download():
             self._plan_restart()
         package, state, received, _ = receiver.progress()
+        if self._position.failure and state in (updates.IDLE, updates.INSTALLED):
+            state = self._position.failure
         lookup = self._position.lookup
         model = hashlib.sha256(lookup.table).digest() if lookup else b""
         self._status = updates.encode_status(package, state, received, model, read_json(SETTINGS_FILE))
@@ -99,6 +100,8 @@ class Poller:
         if mac.answers_need_a_frame:
             self._link.exchange(mac.send(now_ms, 0, b"", _SF))
         else:
+            if not (self._attempts or self._needs_restart):
+                files.remove(updates.UNREPORTED_FILE)
             self._attempts += 1
             gap_ms = _GAP_MS << max(self._attempts - _QUICK_ATTEMPTS, 0)
             self._due_ms = now_ms + gap_ms + random.randrange(gap_ms // 4)

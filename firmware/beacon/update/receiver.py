@@ -61,6 +61,6 @@ def store_settings(changes: "dict[str, Any]") -> bool:
     settings.update(changes)
     with open(SETTINGS_FILE + files.STAGED, "w") as file:
         json.dump(settings, file)
-    open(updates.UNREPORTED_FILE, "w").close()
+    files.write(updates.UNREPORTED_FILE)
     os.rename(SETTINGS_FILE + files.STAGED, SETTINGS_FILE)
     return True

@@ -10,6 +10,7 @@ from chirpfix_core import updates
 # 222 bytes is the largest payload at SF7 that every region allows, even with a repeater.
 FRAGMENT_BYTES = 222 - struct.calcsize(updates.FRAGMENT_HEADER)
 MAX_WAIT_S = 0xFFFF
+_LAST_STATES = {0x10: updates.NO_SPACE, updates.STATUS: updates.NO_MEMORY}  # of a status of version 1, and 2
 
 
 class Status(NamedTuple):
@@ -29,7 +30,7 @@ def decode_status(payload: bytes) -> Status | None:
     except ValueError:
         return None
     kind, package, state, received, model = struct.unpack_from(updates.STATUS_HEADER, payload)
-    if kind != updates.STATUS or state > updates.NO_SPACE:
+    if state > _LAST_STATES.get(kind, -1):
         return None
     return Status(package, state, received, model.hex() if any(model) else None, settings)
 

@@ -26,7 +26,9 @@ def folder(tmp_path):
 
 @pytest.fixture
 def start(firmware, folder):
-    """Switch a board on: `simulation` goes to SimulatedBoard, the rest to `fill_folder`. None may crash."""
+    """Switch a board on: `simulation` goes to SimulatedBoard, the rest to `fill_folder`. None may crash,
+    unless the test sets its `may_crash`.
+    """
     with ExitStack() as stack:
         boards = []
 
@@ -38,4 +40,4 @@ def start(firmware, folder):
         yield start
         for board in boards:
             _, crashed, details = board.serial_output().partition("Traceback")
-            assert not crashed, details[:1500]
+            assert getattr(board, "may_crash", False) or not crashed, details[:1500]

@@ -135,18 +135,27 @@ def test_it_works_without_a_screen(start):
     assert network.uplinks
 
 
-def test_a_missing_or_damaged_model_is_named(start):
-    board = start()
+def test_a_radio_that_is_slow_to_start_is_waited_for(start):
+    board = start(board="heltec-lora32-v3")
+    board.wiring.radio.start_s = 0.8
+    assert board.next_transmission(10)
+
+
+@both_radios
+def test_a_radio_that_misses_its_first_resets_is_tried_again(start, kind):
+    board = start(board=kind)
+    wiring = board.wiring
+    wiring.radio.connected = False
+    board.run(10, lambda: wiring.radio_pins["cs"] in wiring.driven)
+    board.run(0.7)
+    wiring.radio.connected = True
+    assert board.next_transmission(5) and len(board.starts) == 1
+
+
+def test_the_t3_v3_releases_the_reset_of_its_screen(start):
+    board = start(board="ttgo-lora32-v3-tcxo")
     board.run(START_S)
-    board.press()
-    board.press()
-    assert shown(board).startswith("No model")
-    board.cut_power()
-    for table in (b"not a lookup", bytes(200_000)):
-        board = start(table=table)
-        board.run(START_S)
-        assert shown(board).startswith("Unusable model")
-        board.cut_power()
+    assert board.wiring.driven[4] == 1 and board.screen_text()
 
 
 @pytest.mark.parametrize("wrong", [{"region": "EU433"}, {"interval_s": "60"}, {"format": 2}], ids=str)
@@ -178,7 +187,7 @@ def test_a_second_button_acts_at_once(start, folder):
 def test_the_self_test_passes(start, demo, kind):
     lines = self_test(start(SELF_TEST, board=kind, **demo.files))
     assert [line.split()[:2] for line in lines[:-1]] == [
-        ["ok", part] for part in ("radio:", "screen:", "lookup:", "heap:")
+        ["ok", part] for part in ("radio:", "screen:", "start:")
     ]
     assert lines[-1] == "self-test passed"
 
@@ -187,7 +196,7 @@ def test_the_self_test_names_what_is_missing(start):
     board = start(SELF_TEST)
     board.wiring.radio.connected = board.wiring.display.connected = False
     lines = self_test(board)
-    assert [line.split()[0] for line in lines[:3]] == ["FAILED", "FAILED", "skipped"]
+    assert [line.split()[0] for line in lines[:3]] == ["FAILED", "FAILED", "FAILED"]
     assert lines[-1] == "self-test FAILED"
 
 

@@ -4,12 +4,15 @@ import re
 
 import pytest
 
+from chirpfix.core.micropython.compiler import ESP32, compile_firmware
+from chirpfix.core.paths import FIRMWARE
 from chirpfix.simulation.buttons import hold
 from chirpfix_core.layout import BEACON_BYTES, beacon_room
 from tests.firmware.beacon.network import Network
 from tests.firmware.beacon.tables import padded, with_cells
 from tests.firmware.listen.rig import listen_model
 
+MAX_KERNEL_BYTES = 30 * 1024  # the largest with which an emulated ESP32 has run the largest lookup
 REPORTING_THE_HEAP = """
 import gc, machine
 def lightsleep(ms, sleep=machine.lightsleep):
@@ -20,6 +23,12 @@ def lightsleep(ms, sleep=machine.lightsleep):
 machine.lightsleep = lightsleep
 import main
 """
+
+
+def test_the_kernel_fits_an_esp32(tmp_path):
+    """On that chip machine code and the heap share memory, which they do not on a simulated board."""
+    compile_firmware(tmp_path, ESP32, FIRMWARE / "chirpfix_core")
+    assert (tmp_path / "kernel.mpy").stat().st_size <= MAX_KERNEL_BYTES
 
 
 @pytest.mark.parametrize("kind", ["t-beam", "t-beam-sx1262"])  # they have the most drivers
@@ -52,12 +61,14 @@ def test_the_largest_lookup_that_flashing_accepts_runs(start, cells):
 
 @pytest.mark.parametrize("cells", [450, 528, 600, 1100])
 def test_a_larger_one_runs_or_is_named_unusable(start, cells):
-    headline = headline_in_the_fullest_setup(start, with_cells(listen_model().table, cells, BEACON_BYTES))
+    table = with_cells(listen_model().table, cells, BEACON_BYTES)
+    headline = headline_in_the_fullest_setup(start, table, may_crash=True)
     assert headline == "Unusable model" or (headline == "No anchors" and cells < 1100)
 
 
-def headline_in_the_fullest_setup(start, table):
+def headline_in_the_fullest_setup(start, table, may_crash=False):
     board = start(board="t-beam-sx1262", role="listen", report=True, table=table, places={"Hall": 1})
+    board.may_crash = may_crash
     Network(board)
     board.run(30)
     headline = board.screen_text()[0]

@@ -8,7 +8,7 @@ from chirpfix.simulation.buttons import shown
 from tests.firmware.beacon.network import Network
 from tests.firmware.beacon.rig import both_radios
 
-WITHOUT_MAIN = "from beacon.table import read_table\nfrom beacon.start import start\nstart(read_table())"
+WITHOUT_MAIN = "from beacon.start import start\nstart()"
 WITHOUT_HOLDS = """
 from beacon.hardware import Hardware
 Hardware._hold_outputs = lambda self, hold: None
@@ -18,8 +18,6 @@ FAILING_WHILE_RECEIVING = """
 from drivers.sx1262 import Sx1262
 from drivers.sx1276 import Sx1276
 Sx1262.take = Sx1276.take = lambda self: self.fail()
-from beacon import start
-start.sys = type("Quiet", (), {"print_exception": lambda error: None})
 import main
 """
 SHOWING_A_FRAME = """
@@ -45,7 +43,7 @@ def test_main_cuts_the_flash_reads_of_a_start(start, demo):
         board.run(10, lambda board=board: board.wiring.display.is_lit)
         reads.append(board.flash.reads)
         board.cut_power()
-    assert 0 < reads[0] < reads[1] / 4
+    assert 0 < reads[0] < reads[1] / 10
 
 
 @both_radios
@@ -91,9 +89,20 @@ def test_an_s3_needs_its_pins_held_in_light_sleep(start, program, works):
     assert (len(network.uplinks) == 4 and "Joined" in shown(board)) == works
 
 
+@pytest.mark.parametrize("kind", ["heltec-lora32-v3", "xiao-s3-wio"])  # with their buttons on GPIO 0 and 21
+def test_an_s3_is_woken_by_its_button_and_not_by_the_pull_of_its_pad(start, kind):
+    board = start(board=kind, mode="tracker", interval_s=900)
+    Network(board)
+    board.run(600)
+    assert board.is_deep_asleep and len(board.starts) == 1
+    board.press()
+    assert board.run(5, lambda: board.wiring.display.is_lit)
+
+
 @both_radios
 def test_a_fault_puts_the_radio_to_sleep(start, kind):
     board = start({"program": FAILING_WHILE_RECEIVING}, board=kind)
+    board.may_crash = True
     board.run(15)
     assert shown(board).startswith("Firmware error") and board.wiring.radio.is_asleep
     board.run(400)
@@ -108,7 +117,7 @@ def test_so_does_a_fault_before_the_radio_was_set_up(start, kind):
 
 
 @both_radios
-@pytest.mark.parametrize("interval_s", [60, 270, 840])  # the last two just allow each chip its deep sleep
+@pytest.mark.parametrize("interval_s", [60, 170, 520])  # the last two just allow each chip its deep sleep
 def test_a_tracker_never_draws_more_than_a_dark_handheld(start, demo, folder, kind, interval_s):
     drawn = {}
     for mode in ("handheld", "tracker"):

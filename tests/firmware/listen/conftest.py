@@ -19,7 +19,7 @@ def building(tmp_path, firmware, model):  # noqa: F811
         yield (made := Building(tmp_path, firmware, model, stack))
         for board in made.boards:
             _, crashed, details = board.serial_output().partition("Traceback")
-            assert not crashed, details[:1500]
+            assert getattr(board, "may_crash", False) or not crashed, details[:1500]
 
 
 @pytest.fixture

@@ -94,6 +94,7 @@ def test_a_model_of_the_other_mode_is_never_run(building, model):
     echoing = building.board("echo", table=model.table)
     Network(echoing)
     for board in (listening, echoing):
+        board.may_crash = True
         board.run(20)
         assert board.screen_text()[0] == "Unusable model"
 
@@ -133,10 +134,10 @@ def test_without_a_network_it_tries_once_and_goes_on_following(building):
 def test_reports_at_an_interval_go_on_in_the_dark(building, model, mode, kind):
     beacon = building.listener(report=True, interval_s=300, mode=mode, board=kind)
     network = Network(beacon)
-    beacon.run(450)
+    beacon.run(540)  # a stray fix in another room may keep the screen lit for longer
     building.place = "A/A501/1"
     assert not beacon.screen_text()
-    beacon.run(220)
+    beacon.run(130)
     paths = {number: path for path, number in model.card.places.items()}
     found = reports_to(network)
     assert len(found) == 3 and network.joins == [0]

@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.cmac import CMAC
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.model.model_file import model_id
 from chirpfix.provision.beacon.boards import load_board
-from chirpfix.provision.beacon.flash import Request, flash
+from chirpfix.provision.beacon.flash import CannotStart, Request, flash
 from chirpfix.provision.beacon.interpreter import install_micropython
 from chirpfix.provision.beacon.programs import Programs
 from chirpfix.simulation.board import SimulatedBoard
@@ -48,7 +48,7 @@ def test_make_flash_turns_a_blank_board_into_a_beacon(site, plug_in, image, tmp_
     assert done.returncode == 0, done.stderr
 
     assert board.bootloader.flash[0x1000:].rstrip(b"\xff") == image.rstrip(b"\xff")
-    for line in ("ok      radio", "ok      screen", "skipped lookup", "bytes free", "self-test passed"):
+    for line in ("ok      radio", "ok      screen", "without a model", "bytes free", "self-test passed"):
         assert line in done.stdout
     (device,) = site.devices.all()
     assert (device.name, device.board, device.chip_id) == ("beacon-1", HELTEC.name, "aabbcc000001")
@@ -92,7 +92,7 @@ def test_a_new_model_reaches_the_beacon_which_keeps_counting(site, plug_in, give
     board = plug_in(files=board.folder)
     assert flash(site, Request(HELTEC, board.port)).model == model_id(model.table)
     assert (board.folder / "lookup.bin").read_bytes() == model.table
-    assert f"ok      lookup: {len(model.table)} bytes, one fix in" in capsys.readouterr().out
+    assert f"ok      start: a lookup of {len(model.table)} bytes, one fix in" in capsys.readouterr().out
     assert nonce_after_booting(board) > first
 
 
@@ -132,6 +132,43 @@ def test_the_wrong_board_fails_the_self_test(site, plug_in, capsys):
     with pytest.raises(ChirpfixError, match=r"failed its self-test. Is the board a Heltec"):
         flash(site, Request(HELTEC, plug_in("esp32-rfm95w").port))
     assert "FAILED  radio" in capsys.readouterr().out
+
+
+def test_a_boards_own_micropython_is_replaced_only_if_the_firmware_cannot_start_on_it(
+    site, plug_in, image, tmp_path, monkeypatch, capsys
+):
+    board = plug_in()
+    board.bootloader.flash[0x201008:0x201010] = b"littlefs"
+    (tmp_path / "given.bin").write_bytes(image)
+    mpremote = Programs.mpremote
+
+    def short_of_memory_until_replaced(programs, *arguments, **options):
+        if "selftest" in str(arguments[-1]) and not board.bootloader.writes:
+            arguments = ("exec", "ballast = bytearray(130_000)\n" + arguments[-1])
+        return mpremote(programs, *arguments, **options)
+
+    monkeypatch.setattr(Programs, "mpremote", short_of_memory_until_replaced)
+    device = flash(site, Request(HELTEC, board.port, "parcel", image=tmp_path / "given.bin"))
+    printed = capsys.readouterr().out
+    assert "FAILED  start: MemoryError" in printed and printed.endswith("self-test passed\n")
+    assert board.bootloader.flash[0x1000:].startswith(image) and site.devices.all() == [device]
+
+
+@pytest.mark.parametrize(
+    ("version", "has_log", "offers_erase"),
+    [((1, 28), False, False), ((1, 23), False, True), ((1, 29), True, True)],
+)
+def test_it_is_kept_if_it_is_ours_or_if_files_could_be_lost(
+    site, plug_in, monkeypatch, version, has_log, offers_erase
+):
+    def fail(*_):
+        raise CannotStart("It failed.", has_log)
+
+    monkeypatch.setattr("chirpfix.provision.beacon.flash.micropython_version", lambda *_: version)
+    monkeypatch.setattr("chirpfix.provision.beacon.flash._install_firmware", fail)
+    with pytest.raises(ChirpfixError, match="It failed") as raised:
+        flash(site, Request(HELTEC, plug_in().port))
+    assert ("--erase" in str(raised.value)) == offers_erase
 
 
 def test_an_s3_is_followed_from_port_to_port_and_gets_its_own_image(

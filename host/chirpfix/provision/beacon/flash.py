@@ -1,6 +1,7 @@
 """`chirpfix flash`, from the port to the self-test."""
 
 import logging
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,9 +12,10 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.micropython.compiler import ESP32, Target
 from chirpfix.provision.beacon import image as images
 from chirpfix.provision.beacon.boards import Board
+from chirpfix.provision.beacon.chips import Chip
 from chirpfix.provision.beacon.contents import build_beacon_folder, check_choices, check_role, site_lookup
 from chirpfix.provision.beacon.identity import identify
-from chirpfix.provision.beacon.interpreter import has_micropython, install_micropython
+from chirpfix.provision.beacon.interpreter import SAME_FILES_SINCE, install_micropython, micropython_version
 from chirpfix.provision.beacon.inventory import record_flashing
 from chirpfix.provision.beacon.ports import find_port
 from chirpfix.provision.beacon.programs import Programs
@@ -24,12 +26,21 @@ from chirpfix.site.registers.roles import anchor_numbers
 from chirpfix_core.settings import DEFAULTS, PLACES_FILE
 
 _SELF_TEST = "from beacon import selftest; selftest.run()"
+_FAULTY_PART = re.compile(r"FAILED  (radio|screen): (?!\w*Error)")  # an exception is the software's fault
 
 log = logging.getLogger(__name__)
 
 
 class SelfTestFailed(ChirpfixError):
     """The board has its identity and its files, but one of its parts does not work."""
+
+
+class CannotStart(SelfTestFailed):
+    """The radio and the screen work, but the application does not."""
+
+    def __init__(self, message: str, has_log: bool) -> None:
+        super().__init__(message)
+        self.has_log = has_log
 
 
 @dataclass(frozen=True)
@@ -46,7 +57,10 @@ class Request:
 
 
 def flash(site: Site, request: Request) -> Device:
-    """Install or update one board, test it, start it, and return the device that it is."""
+    """Install or update one board, test it, start it, and return the device that it is.
+
+    A board keeps its own MicroPython unless the firmware cannot start on that.
+    """
     check_request(site, request)
     chip = request.board.processor
     programs = Programs(request.port or find_port(chip))
@@ -54,23 +68,45 @@ def flash(site: Site, request: Request) -> Device:
     with TemporaryDirectory(prefix="chirpfix-") as temporary:  # only its owner can read the key in it
         scratch = Path(temporary)
         log.info("Looking at the board on %s.", programs.port)
-        if request.erase or not has_micropython(programs, chip):
-            image = request.image or images.official_image(chip)
-            install_micropython(programs, chip, image, scratch, request.erase)
-        found = Inventory.model_validate_json(programs.mpremote("run", inventory_script(scratch)))
-        target = Target.reported_as(found.mpy)
-        kept = {key: value for key, value in found.settings.items() if key in DEFAULTS}
-        choices = {**kept, **request.choices}
-        role = choices.get("role", DEFAULTS["role"])
-        check_role(site, role)
-        if request.choices.get("report") and role != "listen":
-            raise ChirpfixError("Only a listening beacon reports its position: add --role listen.")
-        noun = "anchor" if role == "anchor" else "beacon"
-        device = identify(site, found, request.name, request.replace, noun)
-        folder = scratch / "beacon"
-        model = build_beacon_folder(folder, site, device, request.board, target, choices)
-        places = (folder / PLACES_FILE).read_bytes()
-        copy_changes(programs, folder, found, scratch)
+        version = None if request.erase else micropython_version(programs, chip)
+        if version:
+            try:
+                return _install_firmware(site, request, programs, scratch)
+            except CannotStart as failure:
+                _check_replaceable(failure, version, chip)
+                log.warning("The firmware cannot start on the board's own MicroPython %d.%d.", *version)
+        image = request.image or images.official_image(chip)
+        install_micropython(programs, chip, image, scratch, request.erase)
+        return _install_firmware(site, request, programs, scratch)
+
+
+def _check_replaceable(failure: CannotStart, version: tuple[int, int], chip: Chip) -> None:
+    """Raise unless our release of MicroPython could help, and would cost the board none of its files."""
+    own = "{}.{}".format(*version)
+    if f"-v{own}." in chip.release:
+        raise failure
+    if version < SAME_FILES_SINCE or failure.has_log:
+        raise SelfTestFailed(
+            f"{failure} Its MicroPython {own} may be the cause. --erase replaces that, and wipes the board: "
+            "pull any survey log first."
+        )
+
+
+def _install_firmware(site: Site, request: Request, programs: Programs, scratch: Path) -> Device:
+    found = Inventory.model_validate_json(programs.mpremote("run", inventory_script(scratch)))
+    target = Target.reported_as(found.mpy)
+    kept = {key: value for key, value in found.settings.items() if key in DEFAULTS}
+    choices = {**kept, **request.choices}
+    role = choices.get("role", DEFAULTS["role"])
+    check_role(site, role)
+    if request.choices.get("report") and role != "listen":
+        raise ChirpfixError("Only a listening beacon reports its position: add --role listen.")
+    noun = "anchor" if role == "anchor" else "beacon"
+    device = identify(site, found, request.name, request.replace, noun)
+    folder = scratch / "beacon"
+    model = build_beacon_folder(folder, site, device, request.board, target, choices)
+    places = (folder / PLACES_FILE).read_bytes()
+    copy_changes(programs, folder, found, scratch)
     is_new = device.board is None
     device = record_flashing(
         site,
@@ -84,20 +120,25 @@ def flash(site: Site, request: Request) -> Device:
     )
     if (is_new or kept.get("role") == "anchor") and role != "anchor" and site.settings.network != "builtin":
         log.warning("The network does not know this key yet. Register it: see `chirpfix beacon export`.")
-    report = programs.mpremote("exec", _SELF_TEST).strip()
-    programs.mpremote("reset")
-    print(report)
-    if not report.endswith("self-test passed"):
-        raise SelfTestFailed(
-            f"{noun.title()} {device.name} is installed, but failed its self-test. "
-            f"Is the board a {request.board.title}?"
-        )
+    _self_test(programs, f"{noun.title()} {device.name}", request.board, found)
     if role == "anchor":
         log.info("Anchor %s is pinging. Fix it in its place before the survey.", device.name)
     else:
         carrying = f"model {model}" if model else "no model yet: survey, train, then push or flash the model"
         log.info("Beacon %s (DevEUI %s) is in %s mode, with %s.", device.name, device.dev_eui, role, carrying)
     return device
+
+
+def _self_test(programs: Programs, title: str, board: Board, found: Inventory) -> None:
+    report = programs.mpremote("exec", _SELF_TEST).strip()
+    programs.mpremote("reset")
+    print(report)
+    failed = f"{title} is installed, but failed its self-test."
+    if _FAULTY_PART.search(report):
+        raise SelfTestFailed(f"{failed} Is the board a {board.title}?")
+    if not report.endswith("self-test passed"):
+        advice = " Train a smaller model, with a lower --max-kb." if "MemoryError" in report else ""
+        raise CannotStart(f"{failed} The firmware cannot start as it should.{advice}", found.log_bytes > 0)
 
 
 def print_commands(site: Site, request: Request) -> None:
@@ -119,7 +160,7 @@ def print_commands(site: Site, request: Request) -> None:
         )
         build_beacon_folder(scratch / "beacon", site, placeholder, request.board, ESP32, request.choices)
         copy_changes(programs, scratch / "beacon", Inventory(chip_id="", mpy=0, free_bytes=2**21), scratch)
-    print("# Test the radio, the screen and the lookup, and start.")
+    print("# Test the radio, the screen and the application, and start.")
     programs.mpremote("exec", _SELF_TEST)
     programs.mpremote("reset")
 

@@ -14,6 +14,7 @@ from chirpfix.provision.beacon.ports import Port
 from chirpfix.provision.beacon.programs import Programs
 
 MIN_VERSION = (1, 23)
+SAME_FILES_SINCE = (1, 26)  # earlier ones size their file system otherwise, so ours may not mount it
 
 _ASK_VERSION = (
     "import os, sys; print(sys.implementation.name, sys.implementation.version[:2], os.uname().machine)"
@@ -24,14 +25,16 @@ _FAST_BAUD = "460800"
 log = logging.getLogger(__name__)
 
 
-def has_micropython(programs: Programs, chip: Chip) -> bool:
+def micropython_version(programs: Programs, chip: Chip) -> tuple[int, int] | None:
+    """None if the board has no MicroPython that can load the firmware."""
     if not programs.port.reach_prompt():
-        return False
+        return None
     answer = programs.mpremote("exec", _ASK_VERSION)
     if found := _PROCESSOR.search(answer):
         _check_chip(programs.port, found[1], chip)
-    version = re.match(r"micropython \((\d+), (\d+)\)", answer)
-    return version is not None and (int(version[1]), int(version[2])) >= MIN_VERSION
+    numbers = re.match(r"micropython \((\d+), (\d+)\)", answer)
+    version = (int(numbers[1]), int(numbers[2])) if numbers else (0, 0)
+    return version if version >= MIN_VERSION else None
 
 
 def install_micropython(programs: Programs, chip: Chip, image: Path, scratch: Path, erase: bool) -> None:

@@ -19,12 +19,13 @@ from chirpfix.simulation.board.radio import Packet
 from chirpfix.simulation.board.wiring import Wiring
 
 LONG_PRESS_S = 0.9
-# An ESP32 is assumed to have 166 kB. Objects are larger on a 64-bit host; docs/beacon.md derives this size.
-HEAP_BYTES = 219 * 1024
+# This leaves the fullest setup as much free heap as an emulated ESP32 does: docs/reference/simulator.md.
+HEAP_BYTES = 212 * 1024
 
 POWER_ON, HARD_RESET, WATCHDOG, DEEP_SLEEP = 1, 2, 3, 4  # as machine.reset_cause() has them
 _BY_BUTTON, _BY_TIMER = 2, 4
-_BOOT_S = 0.5
+_PAD_IS_LOW = -2  # in place of the pin that is to end a sleep
+_BOOT_S, _WAKE_UP_S = 0.85, 0.18  # until main.py runs. After a deep sleep the bootloader checks no image.
 _I2C_BYTE_S = 9 / 400_000
 _TICKS_WRAP_US = 1000 << 30
 _SPI_BYTE_S = 8 / 4_000_000
@@ -247,7 +248,7 @@ class SimulatedBoard:
         return self._true_s(call.at_us)
 
     def _button_wakes(self, sleep: Call) -> bool:
-        return sleep.b >= 0 and bool(self._low_pins >> sleep.b & 1)
+        return sleep.b == _PAD_IS_LOW or (sleep.b >= 0 and bool(self._low_pins >> sleep.b & 1))
 
     def _serve(self, call: Call) -> None:
         wiring, flash, now_s = self.wiring, self.flash, self.now_s
@@ -297,7 +298,7 @@ class SimulatedBoard:
             case "reset":
                 return self._start(HARD_RESET)
             case "boot":
-                done_s += _BOOT_S
+                done_s += _WAKE_UP_S if self.starts[-1] == DEEP_SLEEP else _BOOT_S
                 data = self._boot(done_s)
         self._reply = (done_s, result, data)
         return None

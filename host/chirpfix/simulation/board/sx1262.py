@@ -55,6 +55,7 @@ class Sx1262(Radio):
     def __init__(self, tcxo_volts: float | None) -> None:
         self._tcxo_volts = tcxo_volts
         self.ignored_commands = 0  # sent while BUSY was high, other than to wake it
+        self.start_s = _CALIBRATION_S  # how long it is busy after a reset
         super().__init__()
 
     def reset(self, now_s: float) -> None:
@@ -67,7 +68,7 @@ class Sx1262(Radio):
         self._image_band_mhz = (900, 932)
         self._is_calibrated = self._tcxo_volts is None  # it calibrates itself at once, if it has a clock
         self._errors = 0 if self._is_calibrated else _OSCILLATOR_ERROR
-        self.busy_until_s = now_s + _CALIBRATION_S
+        self.busy_until_s = now_s + self.start_s
 
     def float_cs(self, now_s: float) -> None:
         if self.is_asleep:

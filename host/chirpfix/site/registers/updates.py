@@ -10,12 +10,13 @@ import sqlalchemy as sa
 from chirpfix.core.updates import Status
 from chirpfix.site.database import Database
 from chirpfix.site.schema import devices, packages, updates
-from chirpfix_core.updates import COMPLETE, DAMAGED, INSTALLED, NO_SPACE, RECEIVING, UNUSABLE
+from chirpfix_core.updates import COMPLETE, DAMAGED, INSTALLED, NO_MEMORY, NO_SPACE, RECEIVING, UNUSABLE
 
 _REFUSALS = {
     DAMAGED: "The download failed its checksum. Push again.",
-    UNUSABLE: "Its firmware cannot run this model, so it kept its old one. Flash it over USB.",
-    NO_SPACE: "Its flash is full, so it kept its old model. Flash it over USB.",
+    UNUSABLE: "Its firmware cannot run this model, so it {outcome}. Flash it over USB.",
+    NO_SPACE: "Its flash is full, so it {outcome}. Flash it over USB.",
+    NO_MEMORY: "It has too little memory for this model, so it {outcome}. Train with a lower --max-kb.",
 }
 
 
@@ -147,15 +148,22 @@ def _record_outcome(connection: sa.Connection, device: int, status: Status) -> N
     _edit(connection, device, settings=status.settings, pending_settings=pending)
     if status.model != row.model:
         connection.execute(devices.update().filter_by(number=device).values(model=status.model))
+        has_stopped = status.model is None and status.state in (UNUSABLE, NO_MEMORY)
+        _edit(connection, device, error=_refusal(status) if has_stopped else None)
     if status.package != row.package:
         _edit(connection, device, received=0)
     elif status.state == INSTALLED:
         places = connection.scalar(sa.select(packages.c.places).filter_by(id=row.package))
         _edit(connection, device, package=None, received=0, places=places)
     elif status.state in _REFUSALS:
-        _edit(connection, device, package=None, received=0, error=_REFUSALS[status.state])
+        _edit(connection, device, package=None, received=0, error=_refusal(status))
     else:
         _edit(connection, device, received=status.received)
+
+
+def _refusal(status: Status) -> str:
+    outcome = "kept its old model" if status.model else "sends without one"
+    return _REFUSALS[status.state].format(outcome=outcome)
 
 
 def _row(connection: sa.Connection, device: int) -> sa.Row[Any] | None:

@@ -4,6 +4,7 @@ Time is virtual, in microseconds since power-on. A sleep only moves the clock, u
 to which the other side has promised that nothing will change. Reading flash and computing move it too.
 """
 
+import builtins
 import gc
 import os
 import random
@@ -18,11 +19,12 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-# Assumed for an ESP32; docs/beacon.md has the reasons. The unix port cannot count instructions, so the bytes
+# From an emulated ESP32: docs/reference/simulator.md. The unix port cannot count instructions, so the bytes
 # that the firmware allocates stand for the work that it does.
-_READ_US, _READ_BYTES_PER_US = 110, 3
-_COMPUTE_US_PER_BYTE = 3
+_READ_US, _READ_BYTES_PER_US = 106, 5
+_COMPUTE_NS_PER_BYTE = 2400
 _TICKS = 1 << 30
+_SHARE_BEFORE_SECOND_GROWTH = 0.6  # two steps of 56 kB are 0.68 of an ESP32's heap, and they have gaps
 
 _real_vfs: "Any" = vfs  # its stubs describe only the ESP32's
 _allocated: "Any" = micropython.mem_total  # type: ignore[attr-defined]
@@ -35,7 +37,7 @@ _busy_until = -1  # of the radio's BUSY line; -1 if the other side must be asked
 def _clock() -> int:
     global _now, _charged_bytes
     allocated: int = _allocated()
-    _now += (allocated - _charged_bytes) * _COMPUTE_US_PER_BYTE
+    _now += (allocated - _charged_bytes) * _COMPUTE_NS_PER_BYTE // 1000
     _charged_bytes = allocated
     return _now
 
@@ -66,6 +68,7 @@ _boot = struct.unpack("<11q", _ask(b"boot")[1])
 _cause, _wake, _jitter_us, _ticks_offset_us, _seed, _is_s3, _on_usb, _button_pins, _cs, _busy, _held = _boot
 _noise = _seed
 _DIG_ISO_REGISTER, _AUTOHOLD, _FORCE_UNHOLD = 0x60008094 if _is_s3 else 0x3FF48088, 1 << 11, 1 << 14
+_S3_FIRST_PAD_REGISTER, _PAD_PULL_UP, _PAD_PULL_DOWN, _PAD_IS_LOW = 0x60008484, 1 << 27, 1 << 28, -2
 _outputs = _levels = 0  # bit masks of pins, as are _button_pins, _low_pins and _held
 
 
@@ -157,10 +160,6 @@ class I2C:
     def writeto(self, address: int, message: bytes) -> None:
         _ask(b"i2c", self._pins | address << 16, 0, message)
 
-    def writevto(self, address: int, parts: "tuple[bytes, bytes]") -> None:
-        """The first release's firmware uses this. MicroPython 1.29 joins the parts in the heap too."""
-        self.writeto(address, parts[0] + parts[1])
-
     def writeto_mem(self, address: int, register: int, data: bytes) -> None:
         self.writeto(address, bytes((register,)) + data)
 
@@ -224,23 +223,33 @@ class esp32:  # noqa: N801
         esp32.wake_pin = pin.number if pin else -1
 
 
+def _wake_pin() -> int:
+    """In sleep an S3's pad has the RTC's pulls. No board is trusted to have a stronger one of its own."""
+    pin = esp32.wake_pin
+    if _is_s3 and pin >= 0:
+        pulls = machine.mem32[_S3_FIRST_PAD_REGISTER + 4 * pin] & (_PAD_PULL_UP | _PAD_PULL_DOWN)
+        return pin if pulls == _PAD_PULL_UP else _PAD_IS_LOW
+    return pin
+
+
 class machine:  # noqa: N801
     Pin, SPI, I2C, ADC, UART, RTC, WDT = Pin, SPI, I2C, ADC, UART, RTC, WDT
     PWRON_RESET, HARD_RESET, WDT_RESET, DEEPSLEEP_RESET = 1, 2, 3, 4
     EXT0_WAKE = 2
     mem32 = {_DIG_ISO_REGISTER: _FORCE_UNHOLD}  # noqa: RUF012
+    mem32.update({_S3_FIRST_PAD_REGISTER + 4 * pin: _PAD_PULL_DOWN for pin in range(22)})
 
     @staticmethod
     def lightsleep(ms: int) -> None:
         global _wake
         _tell(b"fall asleep", False, _held)
-        _wake = _ask(b"light sleep", ms, esp32.wake_pin)[0]
+        _wake = _ask(b"light sleep", ms, _wake_pin())[0]
 
     @staticmethod
     def deepsleep(ms: int) -> None:
         holds_all = machine.mem32[_DIG_ISO_REGISTER] & (_AUTOHOLD | _FORCE_UNHOLD) == _AUTOHOLD
         _tell(b"fall asleep", True, _held if holds_all else _held & esp32.RTC_PINS)
-        _ask(b"deep sleep", ms, esp32.wake_pin)
+        _ask(b"deep sleep", ms, _wake_pin())
 
     reset = staticmethod(lambda: _ask(b"reset"))
     reset_cause = staticmethod(lambda: _cause)
@@ -295,6 +304,17 @@ class _Os:
         return getattr(os, name)
 
 
+def _import(name: str, scope: "Any" = None, _: "Any" = None, names: "Any" = None, level: int = 0) -> "Any":
+    """Once an ESP32's heap has grown twice, it has taken the memory that could hold machine code."""
+    if name.endswith("kernel") and "chirpfix_core.kernel" not in sys.modules:
+        gc.collect()
+        if gc.mem_free() < _heap_bytes * (1 - _SHARE_BEFORE_SECOND_GROWTH):
+            raise MemoryError("no executable memory is left")
+    return _real_import(name, scope, None, names, level)
+
+
+_heap_bytes, _real_import = int(sys.argv[3]), builtins.__import__
+builtins.__import__ = _import  # type: ignore[assignment]
 _root = _real_vfs.VfsPosix(sys.argv[1]) if _on_usb else _real_vfs.VfsLfs2(flashbdev.bdev)
 _real_vfs.umount("/")
 _real_vfs.mount(_real_vfs.VfsLfs2(_state), "/state")
@@ -307,5 +327,5 @@ _modules.update(time=time, utime=time, machine=machine, umachine=machine, esp32=
 _modules.update(flashbdev=flashbdev, vfs=_Vfs, os=_Os())
 # On an ESP32 all of this is C. So the stub has heap of its own, and fills what it does not need of it.
 gc.collect()
-_ballast = bytearray(gc.mem_free() - int(sys.argv[3]))
+_ballast = bytearray(gc.mem_free() - _heap_bytes)
 _charged_bytes = _allocated()

@@ -186,7 +186,7 @@ async def test_without_a_model_the_position_comes_from_the_gateways_coordinates(
 
 
 @asynchronous
-async def test_devices_of_an_imported_log_are_on_the_map_and_surveyors_are_not(new_site, database_url):
+async def test_devices_of_an_imported_log_are_on_the_map_labelled_or_not(new_site, database_url):
     site = new_site(database_url)
     site.configure(network="chirpstack", network_options={"server": "127.0.0.1", "webhook_only": True})
     install_model(site)
@@ -195,8 +195,8 @@ async def test_devices_of_an_imported_log_are_on_the_map_and_surveyors_are_not(n
     unlabelled = FLOOR.record([stop], 8, 0, "sensor").receptions().drop("place", "x", "y")
     import_messages(site, Messages.from_receptions(unlabelled))
     async with running(site, START + 7 * 86400) as rig:
-        (found,) = await rig.get("devices")
-        assert (found["device"], room(found["place"]), found["presence"]) == ("sensor", "B/B503", "away")
+        found = {(each["device"], room(each["place"]), each["presence"]) for each in await rig.get("devices")}
+        assert found == {("sensor", "B/B503", "away"), ("surveyor", "B/B503", "away")}
         rig.clock.advance(86400)
         assert not await rig.events("kind", device="sensor")
 

@@ -26,13 +26,16 @@ def history(
 ) -> None:
     """Print where a device has stayed, as CSV."""
     from chirpfix.formats.csv_out import write_csv
-    from chirpfix.service.history.tables import fixes_table, stays_table
+    from chirpfix.service.history.offline import fixes_tables, locate_imported, stays_table
     from chirpfix.site import Site
 
     start, end = parse_time("--after", after), parse_time("--before", before)
     with Site.open(site) as opened:
-        table = (fixes_table if fixes else stays_table)(opened, device, start, end)
-    write_csv(table, sys.stdout.buffer)
+        opened.devices.get(device)  # a mistyped name need not wait for the locating
+        locate_imported(opened)
+        asked = opened, device, start, end
+        for number, table in enumerate(fixes_tables(*asked) if fixes else [stays_table(*asked)]):
+            write_csv(table, sys.stdout.buffer, header=number == 0)
 
 
 def parse_time(option: str, text: str | None) -> datetime | None:

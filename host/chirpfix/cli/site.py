@@ -4,12 +4,15 @@ import logging
 import signal
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from chirpfix.cli.options import ColumnOption, HeaderOption, PlaceFromNameOption, SiteOption, read_options
 from chirpfix.core.errors import ChirpfixError
+
+if TYPE_CHECKING:
+    from chirpfix.site import Site
 
 app = typer.Typer()
 log = logging.getLogger(__name__)
@@ -63,6 +66,9 @@ def import_files(
             added, labelled = import_messages(site, messages, name)
             known = len(messages) - added
             log.info("%s: %d messages added, %d known already, %d labelled", name, added, known, labelled)
+        # Without a model they wait for one, or for whoever first asks where they were.
+        if site.model_path.exists() and not undo:
+            _locate_imported(site)
 
 
 @app.command()
@@ -88,6 +94,8 @@ def export(
                 raise ChirpfixError("Pulled fingerprints have no stored positions; leave out --positions.")
             write_csv(read_fingerprints(site).receptions(), sys.stdout.buffer)
         else:
+            if positions:
+                _locate_imported(site)
             export_csv(site, sys.stdout.buffer, labelled_only=labelled, positions=positions)
 
 
@@ -151,6 +159,12 @@ def erase(
             )
         if site.settings.mqtt:
             log.info("`chirpfix serve` clears its position from the MQTT broker, now or when it next starts.")
+
+
+def _locate_imported(site: "Site") -> None:
+    from chirpfix.service.history.offline import locate_imported
+
+    locate_imported(site)
 
 
 def _clean_up_when_terminated() -> None:

@@ -82,7 +82,9 @@ def play_morning(world: World, story: Story, day_number: int, first_hour: int) -
         day.portal.call(service.settle)
     found = read_events(site.database, limit=_MAX_EVENTS, kinds=("zone_entered", "zone_left", "battery_low"))
     alerts = [alert for alert in map(service.events.describe, found) if alert["device"] in ROUTINES]
-    stays = device_stays(site, service.registry.places, site.devices.get(tags[0].name), None, None)
+    stays = device_stays(
+        site, service.registry.places, site.devices.get(tags[0].name), None, None, service.clock.now()
+    )
     story.say(f"Where {tags[0].name} was:")
     for stay in stays:
         end = f"{stay['end']:%H:%M}" if stay["end"] else "now"

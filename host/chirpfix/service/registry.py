@@ -15,6 +15,13 @@ from chirpfix.site.registers.devices import Device
 from chirpfix.site.registers.gateways import Gateway
 from chirpfix.site.registers.names import as_eui
 
+FormerNames = list[tuple[int, str]]  # until when a device had each name, oldest first
+
+
+def former_name(names: FormerNames | None, time: int) -> str | None:
+    """What a device was called at a time, if it has been renamed since."""
+    return next((name for until, name in names or () if time <= until), None)
+
 
 @dataclass(frozen=True)
 class RegistryUpdate:
@@ -25,6 +32,7 @@ class RegistryUpdate:
     gateway_maps: list[GatewayMap]
     geofences: Geofences
     devices: list[Device]
+    former_names: dict[int, FormerNames]  # of those `devices` that have any
     erased: set[int]  # the numbers of those `devices` whose history was erased
 
     @classmethod
@@ -38,7 +46,8 @@ class RegistryUpdate:
         devices = (
             site.devices.all(removed=True) if since_edits is None else site.devices.changed_since(since_edits)
         )
-        return cls(*layout, devices, erased_devices(site.database, since_edits or 0, edits))
+        former_names = site.devices.former_names(device.number for device in devices)
+        return cls(*layout, devices, former_names, erased_devices(site.database, since_edits or 0, edits))
 
 
 def _gateway_maps(gateways: Iterable[Gateway]) -> list[GatewayMap]:
@@ -66,9 +75,9 @@ class Registry:
         self.devices: dict[int, Device] = {}
         self.device_by_name: dict[str, Device] = {}
         self.device_by_id: dict[str, Device] = {}
+        self.former_names: dict[int, FormerNames] = {}
         self.erasures: Counter[int] = Counter()  # by device. Those before the start count as one.
         update = RegistryUpdate.read(site, None)
-        self.erasures.update(update.erased)
         self.set_layout(update)
         for device in update.devices:
             self.put_device(device)
@@ -76,6 +85,10 @@ class Registry:
 
     def set_layout(self, update: RegistryUpdate) -> None:
         """Take over everything but the devices."""
+        self.erasures.update(update.erased)
+        for number in update.erased:
+            self.former_names.pop(number, None)
+        self.former_names |= update.former_names
         self.geofences, self.places = update.geofences, update.geofences.places
         self.gateway_by_key, self.gateway_maps = update.gateway_by_key, update.gateway_maps
         self.gateways = {gateway.number: gateway for gateway in self.gateway_by_key.values()}

@@ -112,8 +112,8 @@ class Service:
                 task.cancel()
             outcomes = await asyncio.gather(*self._tasks, return_exceptions=True)
             await self.trainer.stop()
-            await self.relocation.stop()
             async with self._refreshing:
+                await self.relocation.stop()
                 await self._changes.stop_replay()
                 await self.recorder.flush()
                 await self._changes.update_registry()  # a new device's events need its number
@@ -139,6 +139,7 @@ class Service:
         await self._refresh()
         await self.events.flush()
         await self._changes.settle()
+        await self.relocation.settle()
 
     def faults(self) -> dict[str, str]:
         """What is not working just now, by part."""
@@ -162,6 +163,7 @@ class Service:
             receiving = not self.source.fault and not self._watches.gateways.all_down
             self.history.monitor.check_silence(receiving)
             await self._changes.take_over()  # first, so that no visit of an erased device is saved again
+            await self.relocation.look_for_imports()
             await self.visits.save()
             await self.updates.synchronise()
             with suppress(DatabaseUnavailable):  # the recorder reports it

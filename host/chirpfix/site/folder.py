@@ -21,6 +21,7 @@ from chirpfix.site.database import Database, Topic, last_message_id, postgres_ur
 from chirpfix.site.labels.store import Labels
 from chirpfix.site.labels.trainings import Trainings
 from chirpfix.site.labels.visits import Visits
+from chirpfix.site.messages.past import PastMessages
 from chirpfix.site.messages.queries import AT_A_PLACE, LABELLED, read_messages
 from chirpfix.site.messages.timeline import Timeline
 from chirpfix.site.registers.devices import Devices
@@ -80,6 +81,7 @@ class Site:
         self.rules = NotificationRules(database)
         self.updates = Updates(database)
         self.timeline = Timeline(database)
+        self.past = PastMessages(database)
         self.trainings = Trainings(database)
         self.state = StateStore(database)
 

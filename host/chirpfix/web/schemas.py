@@ -70,6 +70,7 @@ class EventResponse(BaseModel):
     time: datetime = Field(description="When it happened. It is raised once later messages confirm it.")
     text: str
     device: str | None
+    former_name: str | None = Field(description="What the device was called then, if it has been renamed.")
     device_id: str | None
     gateway: str | None
     zone: str | None

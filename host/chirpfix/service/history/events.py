@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from chirpfix.service.positions.device_state import DeviceState
-from chirpfix.service.registry import Registry
+from chirpfix.service.registry import Registry, former_name
 from chirpfix.site.database import Database, DatabaseUnavailable
 from chirpfix.site.history.device_states import Change, SavedState, save_states
 from chirpfix.site.history.events import StoredEvent, last_event_id, read_events
@@ -112,7 +112,7 @@ class EventStream:
         return batch, batch[-1].id if batch else max(last_id, after_id)  # the rest may have been erased
 
     def describe(self, stored: StoredEvent) -> dict[str, Any]:
-        """An event under the current names, with a sentence about it in `text`."""
+        """An event under the current names. Its `text` calls the device what it was called then."""
         registry, places, row = self._registry, self._registry.places, stored.as_row()
         device = registry.devices.get(row["device"])
         gateway = registry.gateways.get(row["gateway"])
@@ -120,6 +120,7 @@ class EventStream:
         fields = row | {
             "time": from_micros(row["time"]),
             "device": device and device.name,
+            "former_name": former_name(registry.former_names.get(row["device"]), row["time"]),
             "device_id": device and device.id,
             "gateway": gateway and gateway.name,
             "zone": zone and zone.name,
@@ -142,4 +143,7 @@ class EventStream:
         else:
             phrases = dict.fromkeys(("to_room", "in_room", "last_room"), "")
         from_room = f" from {previous_room}" if previous_room else ""
-        return fields | {"text": _TEXTS[stored.event.kind].format(**fields, **phrases, from_room=from_room)}
+        words = (
+            fields | phrases | {"from_room": from_room, "device": fields["former_name"] or fields["device"]}
+        )
+        return fields | {"text": _TEXTS[stored.event.kind].format_map(words)}

@@ -18,14 +18,15 @@ class History:
 
     def __init__(self, live: LiveSite) -> None:
         self.monitor = Monitor(live)
-        self.relocation = Relocation(live)
+        self.relocation = Relocation(live, self.monitor)
         self._live = live
 
     async def stays(
         self, device: Device, after: datetime | None, before: datetime | None, limit: int
     ) -> Rows:
         site, places = self._live.site, self._live.registry.places
-        return await asyncio.to_thread(queries.device_stays, site, places, device, after, before, limit)
+        now = self._live.clock.now()
+        return await asyncio.to_thread(queries.device_stays, site, places, device, after, before, now, limit)
 
     async def positions(
         self, device: Device, after: datetime | None, before: datetime | None, limit: int, *, smooth: bool
@@ -39,5 +40,12 @@ class History:
     async def occupants(self, path: str, first: datetime, last: datetime) -> Rows:
         site, registry = self._live.site, self._live.registry
         return await asyncio.to_thread(
-            queries.occupants, site, registry.places, registry.devices, path, first, last
+            queries.occupants,
+            site,
+            registry.places,
+            registry.devices,
+            path,
+            first,
+            last,
+            self._live.clock.now(),
         )

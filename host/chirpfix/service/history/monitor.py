@@ -6,7 +6,7 @@ from chirpfix.service.history.stay_finder import when_and_where
 from chirpfix.service.live_site import LiveSite
 from chirpfix.service.positions.catch_up import saved_states
 from chirpfix.service.positions.contents import prefer_gps
-from chirpfix.service.positions.device_state import INTERVALS_UNTIL_AWAY, DeviceState, silence_until_away_s
+from chirpfix.service.positions.device_state import INTERVALS_UNTIL_AWAY, DeviceState
 from chirpfix.service.positions.presence import Deadlines
 from chirpfix.service.uplinks.message import LiveMessage
 from chirpfix.site.history.device_states import Change
@@ -74,22 +74,19 @@ class Monitor:
         if history.zones.version != geofences.version:
             changed = True
             state.zones(geofences)
-        if history.reported_away:
-            history.reported_away = False
+        if history.reported_away and history.heard_live:
             changes.append(Back(*when_and_where(heard, position)))
-        if seconds_since_last is not None:
-            history.gaps_s = (*history.gaps_s[-1:], seconds_since_last)
-            changed |= max(history.gaps_s) * INTERVALS_UNTIL_AWAY > self._settings.away_after_s
+        changed |= not history.heard_live
+        history.reported_away, history.heard_live = False, True
         if battery_percent is not None and battery_percent != history.battery_percent:
             changed = True
             changes += self._check_battery(state, heard, position, battery_percent)
-        last_known = None if position.status == "located" else state.last_located
-        changed |= last_known is not history.last_known
-        history.last_known = last_known
+        previous_room, last_known = rooms.get(state.position.place, 0), history.last_known
+        changes += state.advance(sighting, seconds_since_last, rooms)
         if weight:
-            changes += history.stay.update(sighting, rooms)
-            changes += history.zones.update(sighting, rooms.get(state.position.place, 0), geofences)
-        state.heard, state.position = heard, position
+            changes += history.zones.update(sighting, previous_room, geofences)
+        changed |= last_known is not history.last_known
+        changed |= max(history.gaps_s, default=0) * INTERVALS_UNTIL_AWAY > self._settings.away_after_s
         if changed or changes or not history.stay.settled or history.zones.crossing:
             self._events.add(state, changes)
 
@@ -116,17 +113,19 @@ class Monitor:
             if silent is None or silent.presence != "away" or silent.history.reported_away:
                 continue
             away_at = self._away_at(silent)
-            due = max(away_at, now + silence_until_away_s(silent.history.gaps_s, min_listened_s) - listened_s)
+            due = max(away_at, now + silent.history.silence_until_away_s(min_listened_s) - listened_s)
             if due > now:
                 self._silent.set(device_id, due)
                 continue
             silent.history.reported_away = True
-            last = silent.last_located
-            away = Away(*when_and_where(away_at, last[1] if last else None))
-            self._events.add(silent, [*silent.history.stay.fall_silent(silent.heard), away])
+            changes = silent.history.stay.fall_silent(silent.heard)
+            if silent.history.heard_live:
+                last = silent.last_located
+                changes.append(Away(*when_and_where(away_at, last[1] if last else None)))
+            self._events.add(silent, changes)
 
     def _away_at(self, state: DeviceState) -> float:
-        return state.heard + silence_until_away_s(state.history.gaps_s, self._settings.away_after_s)
+        return state.heard + state.history.silence_until_away_s(self._settings.away_after_s)
 
     def _check_battery(
         self, state: DeviceState, heard: float, position: StoredPosition, percent: int

@@ -1,12 +1,14 @@
 """Where devices were: their stays, their smoothed paths, and who was in a place."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import Position
+from chirpfix.core.times import is_ahead
 from chirpfix.service.positions.locator import SiteModel
+from chirpfix.service.registry import former_name
 from chirpfix.site import Site
 from chirpfix.site.history.stays import Stay, stays_at_places, stays_of_device
 from chirpfix.site.messages import live
@@ -17,6 +19,8 @@ from chirpfix.site.registers.place_index import PlaceIndex
 from chirpfix.site.registers.roles import listening_devices
 
 MAX_OCCUPANTS = 100_000
+_POSITIONS_PER_BATCH = 20_000
+_SMOOTHING_CONTEXT = 500  # messages on either side, beyond which none has a say in a position
 _COORDINATES = ("latitude", "longitude", "x", "y")
 # Two stays in one room are shown as one if no more than this lies between them.
 _MAX_JOINED_GAP_MICROS = 900_000_000
@@ -28,13 +32,17 @@ def device_stays(
     device: Device,
     after: datetime | None,
     before: datetime | None,
+    now: float,
     limit: int | None = None,
 ) -> list[dict[str, Any]]:
     """The device's latest `limit` stays that overlap the time between `after` and `before`, oldest first."""
     stays: list[Stay] = []
-    for stay in stays_of_device(site.database, device.number, *_period(after, before), limit):
+    start, end = _period(after, before)
+    names = site.devices.former_names([device.number]).get(device.number)
+    for stay in _lasting_until(start, now, stays_of_device(site.database, device.number, start, end, limit)):
         same_room = stay.place and stays and places.rooms.get(stays[-1].place) == places.rooms.get(stay.place)
-        if same_room and stay.start - stays[-1].end <= _MAX_JOINED_GAP_MICROS:
+        same_name = stays and former_name(names, stays[-1].end) == former_name(names, stay.end)
+        if same_room and same_name and stay.start - stays[-1].end <= _MAX_JOINED_GAP_MICROS:
             stays[-1] = stays[-1]._replace(end=stay.end)
         else:
             stays.append(stay)
@@ -42,7 +50,13 @@ def device_stays(
 
 
 def occupants(
-    site: Site, places: PlaceIndex, devices: Mapping[int, Device], path: str, first: datetime, last: datetime
+    site: Site,
+    places: PlaceIndex,
+    devices: Mapping[int, Device],
+    path: str,
+    first: datetime,
+    last: datetime,
+    now: float,
 ) -> list[dict[str, Any]]:
     """The stays at or below the place `path` that overlap the time from `first` to `last`."""
     rooms = {places.rooms[number] for number in places.under(path)}
@@ -54,7 +68,14 @@ def occupants(
     stays = stays_at_places(site.database, numbers, start or 0, end or 0, MAX_OCCUPANTS + 1)
     if len(stays) > MAX_OCCUPANTS:
         raise ChirpfixError(f"that is more than {MAX_OCCUPANTS:,} stays; ask for a shorter time")
-    return _describe(site, places, stays, devices)
+    return _describe(site, places, _lasting_until(start, now, stays), devices)
+
+
+def _lasting_until(time: int | None, now: float, stays: list[Stay]) -> list[Stay]:
+    """An open stay has lasted until `now`. Whether it will last until a later `time` is not known."""
+    if time is None or not is_ahead(time / 1e6, now):
+        return stays
+    return [stay for stay in stays if not stay.is_open or stay.start >= time]
 
 
 def device_positions(
@@ -71,13 +92,41 @@ def device_positions(
     They are given as they were found at the time, unless a model is to smooth them.
     """
     messages = live.history(site.database, device.number, *_period(after, before), limit)
+    return _describe_positions(places, _smoothed(site, places, messages, smooth_with))
+
+
+def all_positions(
+    site: Site,
+    places: PlaceIndex,
+    device: Device,
+    after: datetime | None,
+    before: datetime | None,
+    model: SiteModel | None,
+) -> Iterator[list[dict[str, Any]]]:
+    """Like `device_positions` without a limit, in batches. They overlap while they are smoothed."""
+    start, end = _period(after, before)
+    window: list[LocatedMessage] = []
+    given = 0
+    while True:
+        last = window[-1] if window else None
+        batch = live.history_after(site.database, device.number, start, end, last, _POSITIONS_PER_BATCH)
+        window += batch
+        is_last = len(batch) < _POSITIONS_PER_BATCH
+        ready = len(window) if is_last else len(window) - _SMOOTHING_CONTEXT
+        yield _describe_positions(places, _smoothed(site, places, window, model)[given:ready])
+        if is_last:
+            return
+        window, given = window[ready - _SMOOTHING_CONTEXT :], _SMOOTHING_CONTEXT
+
+
+def _describe_positions(places: PlaceIndex, messages: list[LocatedMessage]) -> list[dict[str, Any]]:
     return [
         {"time": from_micros(message.time), "f_cnt": message.f_cnt, **places.describe(message.position)}
-        for message in smoothed(site, places, messages, smooth_with)
+        for message in messages
     ]
 
 
-def smoothed(
+def _smoothed(
     site: Site, places: PlaceIndex, messages: Sequence[LocatedMessage], model: SiteModel | None
 ) -> list[LocatedMessage]:
     """One device's messages, each located with the help of those before and after it.
@@ -87,7 +136,7 @@ def smoothed(
     """
     found: dict[int, Position] = {}
     if model and messages and messages[0].device not in listening_devices(site):
-        raw = live.live_messages(site.database, messages[0].device, messages[0].time, messages[-1].time)
+        raw = live.messages_between(site.database, messages[0].device, messages[0].time, messages[-1].time)
         rows = model.model.locate(raw, smooth=True).select("message", *Position._fields).rows()
         found = {int(message): Position(*fields) for message, *fields in rows}
     result = []
@@ -108,7 +157,6 @@ def _describe(
     rows = []
     for stay in stays:
         spot = places.by_number.get(stay.place or 0, stay)
-        names = (name for until, name in former_names.get(stay.device, ()) if stay.end <= until)
         rows.append(
             {
                 "device": devices[stay.device].name,
@@ -118,7 +166,7 @@ def _describe(
                 **{name: getattr(spot, name) for name in _COORDINATES},
                 "radius_m": stay.radius_m,
                 "plan": None if spot.x is None else places.floor_of(stay.place),
-                "former_name": next(names, None),
+                "former_name": former_name(former_names.get(stay.device), stay.end),
             }
         )
     return rows

@@ -1,26 +1,31 @@
-"""Locating the past again with the current model, and finding its stays anew."""
+"""Giving stored messages their positions and stays: imported ones by itself, and all of them on request."""
 
 import asyncio
 import logging
+import time
+from collections.abc import Coroutine, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 from chirpfix.core.errors import ChirpfixError
-from chirpfix.service.history.debounce import Sighting, weight_of
-from chirpfix.service.history.queries import smoothed
-from chirpfix.service.history.stay_finder import StayFinder
+from chirpfix.service.history.geofences import ZoneTracker
+from chirpfix.service.history.monitor import Monitor
+from chirpfix.service.history.replay import MESSAGES_PER_BATCH, Replay
 from chirpfix.service.live_site import LiveSite
-from chirpfix.service.positions.device_state import DeviceState, silence_until_away_s
-from chirpfix.service.positions.locator import SiteModel
-from chirpfix.site import Site
+from chirpfix.service.positions.catch_up import saved_states
+from chirpfix.service.positions.device_state import DeviceState
+from chirpfix.site.database import DatabaseUnavailable
 from chirpfix.site.history.device_states import Change
-from chirpfix.site.history.events import Event
-from chirpfix.site.history.stays import Rewind
-from chirpfix.site.messages import live
-from chirpfix.site.registers.place_index import PlaceIndex
+from chirpfix.site.messages.live import MAX_CLOCK_SKEW_MICROS, StoredPosition
+from chirpfix.site.micros import micros
+from chirpfix.site.registers.devices import Device
+from chirpfix.site.registers.roles import listening_devices
 
 log = logging.getLogger(__name__)
 
-_MESSAGES_PER_TRANSACTION = 2000
+# `settle` waits for an import of ordinary size. A large one must not hold up the requests that call it.
+_MAX_SETTLING_S = 10
 
 
 @dataclass
@@ -32,78 +37,136 @@ class Progress:
 
 
 class Relocation:
-    """Runs beside the uplinks, one device at a time. It raises no events: those were raised at the time."""
+    """Runs beside the uplinks, one device at a time."""
 
-    def __init__(self, live: LiveSite) -> None:
+    def __init__(self, live: LiveSite, monitor: Monitor) -> None:
         self.progress = Progress()
         self._live = live
-        self._site = live.site
-        self._registry = live.registry
-        self._roster = live.roster
-        self._events = live.events
+        self._monitor = monitor
         self._task: asyncio.Task[None] | None = None
+        self._settle_until = 0.0
+        self._checked: object = None  # the registers and model with which imports were last looked for
 
     def start(self) -> None:
-        """Without a model, the stays are found from the stored positions."""
+        """Locate all stored messages again with the model in use, and find their stays anew."""
         if self.progress.running:
             raise ChirpfixError("the past is being located already; wait until that ends")
-        states = [state for state in self._roster.states.values() if state.number]
-        self.progress = Progress(running=True, total=len(states))
-        self._task = asyncio.create_task(self._run(states, self._live.locator.site_model))
+        self._start({state.number: 0 for state in self._live.roster.states.values() if state.number})
+
+    async def look_for_imports(self) -> None:
+        """Start on the imported messages that have no position, once there is something to locate with."""
+        live = self._live
+        checking = live.registry.edits, live.locator
+        if self.progress.running or checking == self._checked:
+            return
+        with suppress(DatabaseUnavailable):  # the recorder reports it
+            unlocated = await asyncio.to_thread(live.site.past.unlocated)
+            since = {number: time for number, time in unlocated.items() if number in live.registry.devices}
+            if self.progress.running:
+                return
+            if since and live.locator.can_locate:
+                self._start(since)
+                self._settle_until = time.monotonic() + _MAX_SETTLING_S
+            elif any(live.registry.devices[number].id not in live.roster.states for number in since):
+                await self._list_as_heard(since)
+            self._checked = checking
+
+    async def settle(self) -> None:
+        if self._task:
+            await asyncio.wait([self._task], timeout=max(self._settle_until - time.monotonic(), 0))
+
+    async def finish(self) -> None:
+        if self._task:
+            await self._task
 
     async def stop(self) -> None:
         if self._task:
             self._task.cancel()
             await asyncio.gather(self._task, return_exceptions=True)
 
-    async def _run(self, states: list[DeviceState], model: SiteModel | None) -> None:
+    async def _list_as_heard(self, numbers: Mapping[int, int]) -> None:
+        live = self._live
+        for state in await asyncio.to_thread(saved_states, live.site, live.registry, live.clock.now()):
+            if state.number in numbers and state.id not in live.roster.states:
+                self._monitor.watch(state)
+
+    def _start(self, since: Mapping[int, int]) -> None:
+        self.progress = Progress(running=True, total=len(since))
+        self._task = asyncio.create_task(self._run(since))
+
+    async def _run(self, since: Mapping[int, int]) -> None:
+        """`since` says for each device from which time on its messages are located."""
+        live = self._live
+        unsaved: dict[int, StoredPosition] = {}
         try:
-            for state in states:
-                places = self._registry.places
-                finder, changes = await asyncio.to_thread(
-                    _relocate, self._site, places, state.number or 0, model
-                )
-                if changes:
-                    if state.history.reported_away:
-                        changes += finder.fall_silent(state.heard)
-                    state.history.stay = finder
-                    self._events.add(state, changes)
-                    await asyncio.shield(self._events.flush())
+            listening = await asyncio.to_thread(listening_devices, live.site)
+            for number, first in since.items():
+                device = live.registry.devices[number]
+                unsaved |= await self._relocate(device, first, number in listening)
                 self.progress.done += 1
+                # Many devices with a few messages each share their transactions.
+                if len(unsaved) >= MESSAGES_PER_BATCH:
+                    await self._store(unsaved)
+            await self._store(unsaved)
         except ChirpfixError as error:
-            log.warning("The past could not be located again: %s", error)
+            log.warning("The past could not be located: %s", error)
             self.progress.error = str(error)
+            if isinstance(error, DatabaseUnavailable):
+                self._checked = None
         finally:
             self.progress.running = False
 
+    async def _relocate(self, device: Device, since: int, listens: bool) -> dict[int, StoredPosition]:
+        """Replay the device's messages until none has come meanwhile. Returns the positions left to store."""
+        live = self._live
+        replay = Replay(live.site, live.locator, device, since, listens)
+        erasure = live.registry.erasures.get(device.number)
+        while True:
+            latest = self._latest_uplink(device)
+            await self._flush(live.recorder.flush())
+            until = max(micros(live.clock.now()) + MAX_CLOCK_SKEW_MICROS, micros(latest[0]))
+            has_more = await asyncio.to_thread(replay.advance, until)
+            now_registered = live.registry.devices[device.number]
+            is_erased = live.registry.erasures.get(device.number) != erasure
+            if replay.last is None or is_erased or now_registered.removed or now_registered.id != device.id:
+                return {}
+            if not has_more and latest == self._latest_uplink(device):
+                replay.state.name = now_registered.name
+                self._take_over(replay.state, list(replay.changes), replay.last.imported)
+                return replay.unsaved
 
-def _relocate(
-    site: Site, places: PlaceIndex, device: int, model: SiteModel | None
-) -> tuple[StayFinder, list[Change]]:
-    """Store the device's new positions, and return the changes that replace its stays."""
-    # Stays whose messages were deleted cannot be found again, so they are left alone.
-    stored = live.history(site.database, device, live.last_pruned_time(site.database, device), None, None)
-    messages = smoothed(site, places, stored, model)
-    changed = [
-        (new.id, places.at_scale_of_message(new.position, new.id))
-        for old, new in zip(stored, messages, strict=True)
-        if new.position != places.at_current_scale(old.position, old.id)
-    ]
-    for first in range(0, len(changed), _MESSAGES_PER_TRANSACTION):
-        live.update_positions(site.database, dict(changed[first : first + _MESSAGES_PER_TRANSACTION]))
+    def _latest_uplink(self, device: Device) -> tuple[float, int | None]:
+        state = self._live.roster.states.get(device.id)
+        return (state.time, state.f_cnt) if state else (0, None)
 
-    finder = StayFinder()
-    # Live stays go by our clock, which may be a little behind the network's.
-    changes: list[Change] = [Rewind(stored[0].time - live.MAX_CLOCK_SKEW_MICROS)] if stored else []
-    gaps_s: tuple[float, ...] = ()
-    last_time = None
-    for message in messages:
-        time = message.time / 1e6
-        if last_time is not None:
-            if time - last_time >= silence_until_away_s(gaps_s, site.settings.away_after_s):
-                changes += finder.fall_silent(last_time)
-            gaps_s = (*gaps_s[-1:], time - last_time)
-        if weight := weight_of(message.position, gaps_s[-1] if gaps_s else None):
-            changes += finder.update(Sighting(time, message.position, weight), places.rooms)
-        last_time = time
-    return finder, [change for change in changes if not isinstance(change, Event)]
+    def _take_over(self, found: DeviceState, changes: list[Change], ends_with_import: bool) -> None:
+        """Go on from where a replay has ended. Nothing here waits, so no uplink can come in between."""
+        live, finder, now = self._live, found.history.stay, self._live.clock.now()
+        state = live.roster.states.get(found.id, found)
+        history = state.history
+        if ends_with_import:
+            state.time, state.heard, state.f_cnt = found.time, min(found.heard, now), found.f_cnt
+            history.gaps_s, history.zones = found.history.gaps_s, ZoneTracker()  # it has crossed nothing
+            live.locator.forget(state.id)
+        elif state is not found:
+            changes += finder.agree_with(history.stay, live.registry.places.rooms)
+        history.stay = finder
+        if micros(found.time) == micros(state.time):
+            state.position, history.last_known = found.position, found.history.last_known
+        if not history.heard_live:  # no downtime of ours can have hidden its uplinks
+            silence_s = history.silence_until_away_s(live.site.settings.away_after_s)
+            history.reported_away = now - state.heard >= silence_s
+        if history.reported_away:
+            changes += finder.fall_silent(state.heard)
+        live.events.add(state, changes)
+        self._monitor.watch(state)
+
+    async def _store(self, positions: dict[int, StoredPosition]) -> None:
+        await self._flush(self._live.events.flush())
+        await asyncio.to_thread(self._live.site.past.set_positions, positions)
+        positions.clear()
+
+    async def _flush(self, flushing: Coroutine[Any, Any, None]) -> None:
+        await asyncio.shield(flushing)  # its thread cannot be cancelled
+        if fault := self._live.recorder.fault or self._live.events.fault:
+            raise DatabaseUnavailable(fault)

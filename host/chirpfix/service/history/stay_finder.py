@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from chirpfix.core.geometry import metres_per_degree, wrapped
+from chirpfix.core.times import MAX_CLOCK_SKEW_S
 from chirpfix.service.history.debounce import EVIDENCE_NEEDED, Debouncer, Sighting
 from chirpfix.site.history.device_states import Change
 from chirpfix.site.history.events import Moved
-from chirpfix.site.history.stays import Arrival, Departure
+from chirpfix.site.history.stays import Arrival, Departure, Stay
 from chirpfix.site.messages.live import StoredPosition
 from chirpfix.site.micros import micros
 
@@ -88,6 +89,31 @@ class StayFinder:
         self.leaving.agree(last_heard)
         self.candidate = None
         return self.end(last_heard)
+
+    def resume(self, stay: Stay, rooms: Rooms) -> list[Change]:
+        """Go on in a stored stay, from its start or from when the positions became unclear."""
+        position = StoredPosition("located", stay.place, None, *stay[4:])
+        if self.at and self.since is not None and _same_spot(self.at, position, rooms):
+            return []
+        return self._jump_to(position, max(stay.start / 1e6, self.leaving.since or self.left))
+
+    def agree_with(self, live: "StayFinder", rooms: Rooms) -> list[Change]:
+        """Take the place of a finder that has seen the same messages, and raised its events.
+
+        If only one of the two has believed the latest move so far, it must still be raised exactly once.
+        """
+        if live.at and live.settled and self.candidate and _same_spot(live.at, self.candidate, rooms):
+            return self._jump_to(live.at, max(self.candidate_since, self.left))
+        if live.at and live.candidate and self.at and self.since:
+            is_same_move = self.since > live.candidate_since - MAX_CLOCK_SKEW_S
+            if is_same_move and not _same_spot(live.at, self.at, rooms):
+                return [Moved(*when_and_where(self.since, self.at), live.at.place)]
+        return []
+
+    def _jump_to(self, position: StoredPosition, time: float) -> list[Change]:
+        changes = self.end(self.leaving.since or time)
+        self.leaving = Debouncer()
+        return [*changes, self._begin(position, time)]
 
     def _follow_candidate(self, sighting: Sighting, rooms: Rooms) -> None:
         time, position, weight = sighting

@@ -5,29 +5,27 @@ from collections.abc import AsyncIterator, Sequence
 from typing import TypeVar
 
 from chirpfix.service.positions.device_state import DeviceHistory, DeviceState
-from chirpfix.service.positions.locator import SiteLocator, strongest_first
+from chirpfix.service.positions.locator import WARM_UP_MESSAGES, SiteLocator
 from chirpfix.service.positions.presence import HeardDevices
 from chirpfix.service.registry import Registry, RegistryUpdate
 from chirpfix.site import Site
 from chirpfix.site.history.device_states import load_states
 from chirpfix.site.messages import live
+from chirpfix.site.messages.past import PastMessage
 from chirpfix.site.micros import micros
 from chirpfix.site.registers.rescalings import Rescaling
 from chirpfix.site.registers.roles import listening_devices
-from chirpfix_core.fingerprint import channel_of
 
 T = TypeVar("T")
 
 _DEVICES_PER_TURN = 500
 _REPLAYED_DEVICES_PER_TURN = 50
-_REPLAYED_MESSAGES = 8
 # Replaying after a restart only steadies the next positions, so on a large site it is not worth its time.
 _MAX_REPLAYED_AFTER_RESTART = 5000
 
 
 def saved_states(site: Site, registry: Registry, now: float) -> list[DeviceState]:
     """The devices as the last run left them, and those that are known only from an import."""
-    live.adopt_imported(site.database)
     saved, states = load_states(site.database), []
     for message, heard in live.last_messages(site.database, micros(now)):
         if (device := registry.devices.get(message.device)) is None:
@@ -36,7 +34,9 @@ def saved_states(site: Site, registry: Registry, now: float) -> list[DeviceState
         if device.number in saved:
             history = DeviceHistory.from_json(saved[device.number])
         else:  # it fell silent before anyone was watching, which is no news
-            history = DeviceHistory(reported_away=now - heard_at >= site.settings.away_after_s)
+            history = DeviceHistory(
+                reported_away=now - heard_at >= site.settings.away_after_s, heard_live=not message.imported
+            )
         states.append(
             DeviceState(
                 device.id,
@@ -58,7 +58,6 @@ async def apply_update(
     """Take over changed registers, a few devices at a time, so that uplinks are handled in between."""
     old_places, old_geofences = registry.places, registry.geofences
     registry.set_layout(update)
-    registry.erasures.update(update.erased)
     async for device in _in_turns(update.devices):
         old = registry.put_device(device)
         if old and (device.removed or device.number in update.erased or old.id != device.id):
@@ -101,11 +100,8 @@ async def replay_latest(
     if len(states) > _MAX_REPLAYED_AFTER_RESTART:
         states = list(filter(is_outdated, states))
 
-    def read(some: list[DeviceState]) -> list[list[live.RawMessage]]:
-        return [
-            live.latest_raw_messages(site.database, state.number or 0, micros(state.time), _REPLAYED_MESSAGES)
-            for state in some
-        ]
+    def read(some: list[DeviceState]) -> list[list[PastMessage]]:
+        return [site.past.latest(state.number or 0, micros(state.time), WARM_UP_MESSAGES) for state in some]
 
     for first in range(0, len(states), _REPLAYED_DEVICES_PER_TURN):
         some, changed = states[first : first + _REPLAYED_DEVICES_PER_TURN], {}
@@ -115,17 +111,18 @@ async def replay_latest(
             position = _track(locator, state.id, messages)
             if is_outdated(state) and position != state.position:
                 state.history.last_known = None if position.status == "located" else state.last_located
-                state.position = changed[messages[-1].id] = position
+                state.position = position
+                if messages[-1].position:  # an imported one gets its own together with its stay
+                    changed[messages[-1].id] = position
                 roster.update(state)
-        await asyncio.to_thread(live.update_positions, site.database, changed)
+        await asyncio.to_thread(site.past.set_positions, changed)
 
 
-def _track(locator: SiteLocator, device_id: str, messages: Sequence[live.RawMessage]) -> live.StoredPosition:
+def _track(locator: SiteLocator, device_id: str, messages: Sequence[PastMessage]) -> live.StoredPosition:
     for previous, message in zip([messages[0], *messages], messages, strict=False):
-        channel = channel_of(round((message.frequency_mhz or 0) * 1e6))
-        readings = strongest_first(message.signals)
-        fingerprint = locator.fingerprint(readings, channel, message.sf or 0, message.down)
-        position = locator.track(device_id, fingerprint, (message.time - previous.time) / 1e6)
+        position = locator.track(
+            device_id, locator.fingerprint_of(message), (message.time - previous.time) / 1e6
+        )
     return position
 
 

@@ -5,9 +5,11 @@ from typing import Literal
 
 from pydantic import TypeAdapter
 
+from chirpfix.service.history.debounce import Sighting
 from chirpfix.service.history.geofences import Geofences, ZoneTracker
-from chirpfix.service.history.stay_finder import StayFinder
+from chirpfix.service.history.stay_finder import Rooms, StayFinder
 from chirpfix.service.positions.fixes import RecentFixes
+from chirpfix.site.history.device_states import Change
 from chirpfix.site.messages.live import StoredPosition
 
 Presence = Literal["present", "stale", "away", "removed"]
@@ -29,9 +31,14 @@ class DeviceHistory:
     battery_percent: int | None = None
     reported_battery_low: bool = False
     reported_away: bool = False
+    heard_live: bool = True  # if it is known only from imports, neither its silence nor its return is news
     gaps_s: tuple[float, ...] = ()  # between its last three uplinks
     # The last located position and its time, while the current position is not located.
     last_known: tuple[float, StoredPosition] | None = None
+
+    def silence_until_away_s(self, away_after_s: float) -> float:
+        """How long the device may be silent before it is reported away, and its stay ends."""
+        return max(away_after_s, INTERVALS_UNTIL_AWAY * min(self.gaps_s, default=0))
 
     def to_json(self) -> str:
         return _HISTORY.dump_json(self).decode()
@@ -75,7 +82,11 @@ class DeviceState:
             zones.catch_up(geofences, last, last if is_exact else self.history.stay.at)
         return zones.inside
 
-
-def silence_until_away_s(gaps_s: tuple[float, ...], away_after_s: float) -> float:
-    """How long a device whose last uplinks were `gaps_s` apart may be silent before it is reported away."""
-    return max(away_after_s, INTERVALS_UNTIL_AWAY * min(gaps_s, default=0))
+    def advance(self, sighting: Sighting, seconds_since_last: float | None, rooms: Rooms) -> list[Change]:
+        """Move on to the device's next message, live or stored. Returns what that does to its stays."""
+        history = self.history
+        if seconds_since_last is not None:
+            history.gaps_s = (*history.gaps_s[-1:], seconds_since_last)
+        history.last_known = None if sighting.position.status == "located" else self.last_located
+        self.heard, self.position = sighting.time, sighting.position
+        return history.stay.update(sighting, rooms) if sighting.weight else []

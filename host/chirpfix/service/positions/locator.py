@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -17,11 +18,14 @@ from chirpfix.model.tracker import DeviceTracker
 from chirpfix.service.registry import Registry
 from chirpfix.site import Site
 from chirpfix.site.messages.live import Signal, StoredPosition
+from chirpfix.site.messages.past import PastMessage
 from chirpfix.site.ownership import check_model_belongs
 from chirpfix.site.registers.place_index import PlaceIndex
-from chirpfix_core.fingerprint import MAX_DOWN, MAX_HEARD, Fingerprint, reading
+from chirpfix_core.fingerprint import MAX_DOWN, MAX_HEARD, Fingerprint, channel_of, reading
 
 NO_MODEL = StoredPosition("no_model")
+# A tracker that has seen this many messages is about where one that has seen them all would be.
+WARM_UP_MESSAGES = 8
 
 # Gateways report few distinct levels, and looking one up is quicker than rounding it.
 _reading = lru_cache(maxsize=1 << 16)(reading)
@@ -85,6 +89,16 @@ class SiteLocator:
         if len(absent) > MAX_DOWN:
             absent.sort(key=lambda gateway: gateway not in self._known)
         return Fingerprint(heard, channel, sf, tuple(absent[:MAX_DOWN]))
+
+    def fingerprint_of(self, message: PastMessage) -> Fingerprint:
+        channel = channel_of(round((message.frequency_mhz or 0) * 1e6))
+        return self.fingerprint(strongest_first(message.signals), channel, message.sf or 0, message.down)
+
+    def without_tracks(self) -> SiteLocator:
+        """A locator with the same model, whose tracking does not disturb this one's."""
+        other = copy.copy(self)
+        other._trackers = {}
+        return other
 
     @property
     def can_locate(self) -> bool:

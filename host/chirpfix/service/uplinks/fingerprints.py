@@ -7,7 +7,6 @@ from chirpfix.service.live_site import LiveSite
 from chirpfix.service.positions.locator import strongest_first
 from chirpfix.service.uplinks.message import LiveMessage
 from chirpfix.service.watches.outages import Outages, Readings
-from chirpfix.site.messages.live import recent_raw_messages
 from chirpfix_core.fingerprint import Fingerprint, channel_of
 
 _MAX_STORED_DOWN = 16
@@ -24,7 +23,7 @@ class Fingerprinter:
 
     def resume_outages(self) -> None:
         """Learn from the last run's messages how each gateway hears, and which were down."""
-        recent = recent_raw_messages(self._live.site.database, _MESSAGES_TO_LEARN_FROM)
+        recent = self._live.site.past.recent(_MESSAGES_TO_LEARN_FROM)
         now = self._live.clock.now()
         for message in recent:
             self.outages.observe(strongest_first(message.signals), message.sf or 0, message.down, now)

@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from chirpfix.core.ghosts import MAX_SECONDS_APART
-from chirpfix.site.micros import micros
 from chirpfix.core.messages import Messages, Position
 from chirpfix.core.times import MAX_CLOCK_SKEW_S
 from chirpfix.core.uplink import Reception
 from chirpfix.site.database import Database, insert_rows, last_message_id, next_number
 from chirpfix.site.labels.store import put_labels
 from chirpfix.site.messages.queries import read_messages
-from chirpfix.site.messages.receptions import digest, pack, pack_down, unpack, unpack_down
+from chirpfix.site.messages.receptions import digest, pack, pack_down, unpack
+from chirpfix.site.micros import micros
 from chirpfix.site.registers.devices import number_devices
 from chirpfix.site.registers.gateways import number_gateways
-from chirpfix.site.schema import NO_TIME, devices, labels, messages, places, stays, visits
+from chirpfix.site.schema import NO_TIME, devices, labels, messages, places
 
 Signal = tuple[int, float, float | None]  # a gateway's number, RSSI and SNR
 
@@ -44,7 +44,6 @@ class StoredPosition(NamedTuple):
 _IDENTITY = messages.c["device", "time", "digest"]
 _POSITION = messages.c[*StoredPosition._fields]
 _COLUMNS = [*_IDENTITY, *messages.c["f_cnt", "sf", "frequency_mhz", "receptions", "down"], *_POSITION]
-_IS_LIVE = messages.c.status.is_not(None)  # imported messages have none, until `adopt_imported`
 MAX_CLOCK_SKEW_MICROS = MAX_CLOCK_SKEW_S * 1_000_000
 
 
@@ -75,17 +74,8 @@ class LocatedMessage(NamedTuple):
     device: int
     time: int
     f_cnt: int | None
+    imported: bool
     position: StoredPosition
-
-
-class RawMessage(NamedTuple):
-    id: int
-    device: int
-    time: int
-    signals: list[Signal]
-    sf: int | None
-    frequency_mhz: float | None
-    down: tuple[int, ...]
 
 
 def store(database: Database, records: Sequence[Record]) -> tuple[int, Counter[str]]:
@@ -160,47 +150,26 @@ def _label(
     put_labels(connection, rows)
 
 
-_LOCATED = sa.select(*messages.c["id", "device", "time", "f_cnt"], *_POSITION)
-_RAW = sa.select(*messages.c["id", "device", "time", "receptions", "sf", "frequency_mhz", "down"])
+# An imported message has no status until it has been located.
+_STATUS = sa.func.coalesce(messages.c.status, "no_model")
+_IS_IMPORTED = messages.c.imported.is_not(None)
+_LOCATED = sa.select(
+    *messages.c["id", "device", "time", "f_cnt"], _IS_IMPORTED, _STATUS, *list(_POSITION)[1:]
+)
 
 
 def _located(database: Database, query: sa.Select[*tuple[Any, ...]]) -> list[LocatedMessage]:
-    return [LocatedMessage._make((*row[:4], StoredPosition._make(row[4:]))) for row in database.rows(query)]
-
-
-def _raw(database: Database, query: sa.Select[*tuple[Any, ...]]) -> list[RawMessage]:
-    return [
-        RawMessage(message, device, time, unpack(packed), sf, frequency_mhz, unpack_down(down))
-        for message, device, time, packed, sf, frequency_mhz, down in database.rows(query)
-    ]
-
-
-def adopt_imported(database: Database) -> None:
-    """Let each device's newest message count as a live one that is not located yet, if it was imported.
-
-    A message that has a label belongs to a survey, and says nothing of where a tracked thing is.
-    """
-    own = messages.alias()
-    newest = sa.select(own.c.id).where(own.c.device == devices.c.number).order_by(own.c.time.desc()).limit(1)
-    in_visit = visits.c.device == messages.c.device, messages.c.time.between(visits.c.start, visits.c.end)
-    query = sa.select(messages.c.id).where(
-        messages.c.id.in_(sa.select(newest.scalar_subquery()).select_from(devices).where(~devices.c.removed)),
-        ~_IS_LIVE,
-        messages.c.time != NO_TIME,
-        ~sa.exists().where(labels.c.message == messages.c.id),
-        ~sa.exists().where(*in_visit),
-    )
-    update_positions(database, {row.id: StoredPosition("no_model") for row in database.rows(query)})
+    return [LocatedMessage._make((*row[:5], StoredPosition._make(row[5:]))) for row in database.rows(query)]
 
 
 def last_messages(database: Database, now: int) -> list[tuple[LocatedMessage, int | None]]:
-    """Each device's last live message, and the latest time at which the device is known to have been heard.
+    """Each device's last message, and the latest time at which the device is known to have been heard.
 
     The two times differ for a message that is dated after `now`. One of the clocks is wrong then, so only
     the order of storing tells which message was last, and only an earlier message tells anything of its age.
     """
     own = messages.alias()
-    of_device = sa.select(own.c.id).where(own.c.device == devices.c.number, own.c.status.is_not(None))
+    of_device = sa.select(own.c.id).where(own.c.device == devices.c.number, own.c.time > NO_TIME)
     cutoff = now + MAX_CLOCK_SKEW_MICROS
 
     def one_each(query: sa.Select[Any]) -> list[LocatedMessage]:
@@ -222,53 +191,48 @@ def last_messages(database: Database, now: int) -> list[tuple[LocatedMessage, in
 def history(
     database: Database, device: int, after: int | None, before: int | None, limit: int | None
 ) -> list[LocatedMessage]:
-    """A device's latest `limit` live messages strictly between two times, oldest first."""
-    query = _LOCATED.where(messages.c.device == device, _IS_LIVE)
-    if after is not None:
-        query = query.where(messages.c.time > after)
-    if before is not None:
-        query = query.where(messages.c.time < before)
-    return _located(database, query.order_by(messages.c.time.desc()).limit(limit))[::-1]
+    """A device's latest `limit` messages strictly between two times, oldest first."""
+    return _located(database, _between(device, after, before).order_by(messages.c.time.desc()).limit(limit))[
+        ::-1
+    ]
+
+
+def history_after(
+    database: Database,
+    device: int,
+    after: int | None,
+    before: int | None,
+    last: LocatedMessage | None,
+    limit: int,
+) -> list[LocatedMessage]:
+    """The first `limit` of a device's messages strictly between two times, or those that follow `last`."""
+    query = _between(device, after, before)
+    if last:
+        query = _between(device, None, before).where(comes_after(last.time, last.id))
+    return _located(database, query.order_by(messages.c.time, messages.c.id).limit(limit))
+
+
+def comes_after(time: int, message: int) -> sa.ColumnElement[bool]:
+    """The condition that a message comes after this one, in order of time and then of storing."""
+    return (messages.c.time >= time) & ((messages.c.time > time) | (messages.c.id > message))
+
+
+def _between(device: int, after: int | None, before: int | None) -> sa.Select[*tuple[Any, ...]]:
+    query = _LOCATED.where(
+        messages.c.device == device, messages.c.time > (NO_TIME if after is None else after)
+    )
+    return query if before is None else query.where(messages.c.time < before)
 
 
 def stored_after(database: Database, message: sa.ScalarSelect[int], limit: int) -> list[LocatedMessage]:
     """The first `limit` live messages with an id above that of `message`."""
     return _located(
-        database, _LOCATED.where(messages.c.id > message, _IS_LIVE).order_by(messages.c.id).limit(limit)
+        database, _LOCATED.where(messages.c.id > message, ~_IS_IMPORTED).order_by(messages.c.id).limit(limit)
     )
 
 
-def live_messages(database: Database, device: int, first: int, last: int) -> Messages:
-    """A device's live messages from `first` to `last`, as a model takes them."""
+def messages_between(database: Database, device: int, first: int, last: int) -> Messages:
+    """A device's messages from `first` to `last`, as a model takes them."""
     with database.reading() as connection:
         sent = messages.c.device == device, messages.c.time.between(first, last)
-        return read_messages(connection, *sent, _IS_LIVE)
-
-
-def latest_raw_messages(database: Database, device: int, until: int, count: int) -> list[RawMessage]:
-    """A device's last `count` messages up to the time `until`, oldest first."""
-    query = _RAW.where(messages.c.device == device, messages.c.time.between(NO_TIME + 1, until))
-    return _raw(database, query.order_by(messages.c.time.desc()).limit(count))[::-1]
-
-
-def recent_raw_messages(database: Database, count: int) -> list[RawMessage]:
-    """The last `count` stored messages of all devices, oldest first."""
-    return _raw(database, _RAW.order_by(messages.c.id.desc()).limit(count))[::-1]
-
-
-def update_positions(database: Database, positions: Mapping[int, StoredPosition]) -> None:
-    """Replace the positions of the messages with these ids. Their receptions stay as they are."""
-    if positions:
-        rows = [{"message": message, **position._asdict()} for message, position in positions.items()]
-        with database.writing() as connection:
-            connection.execute(messages.update().where(messages.c.id == sa.bindparam("message")), rows)
-
-
-def last_pruned_time(database: Database, device: int) -> int | None:
-    """The start of the device's latest stay whose messages have all been deleted, if there is one."""
-    during = messages.c.time.between(stays.c.start, stays.c.end + MAX_CLOCK_SKEW_MICROS)
-    kept = sa.exists().where(messages.c.device == stays.c.device, during)
-    time: int | None = database.rows(
-        sa.select(sa.func.max(stays.c.start)).where(stays.c.device == device, ~kept)
-    )[0][0]
-    return time
+        return read_messages(connection, *sent)

@@ -1,0 +1,82 @@
+"""Stored messages as they were received, in batches, for locating them again. Times are microseconds."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from chirpfix.site.database import Database
+from chirpfix.site.messages.live import Signal, StoredPosition, comes_after
+from chirpfix.site.messages.receptions import unpack, unpack_down
+from chirpfix.site.schema import NO_TIME, devices, messages
+
+
+class PastMessage(NamedTuple):
+    id: int
+    time: int
+    f_cnt: int | None
+    signals: list[Signal]
+    sf: int | None
+    frequency_mhz: float | None
+    down: tuple[int, ...]
+    imported: bool
+    position: StoredPosition | None  # None for an imported message that has not been located yet
+
+
+_RECEIVED = messages.c["id", "time", "f_cnt", "receptions", "sf", "frequency_mhz", "down", "imported"]
+_MESSAGES = sa.select(*_RECEIVED, *messages.c[*StoredPosition._fields])
+_HAS_TIME = messages.c.time > NO_TIME
+
+
+class PastMessages:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def recent(self, count: int) -> list[PastMessage]:
+        """The last `count` stored messages of all devices, in the order of storing."""
+        return self._read(_MESSAGES.order_by(messages.c.id.desc()).limit(count))[::-1]
+
+    def latest(self, device: int, until: int, count: int) -> list[PastMessage]:
+        """A device's last `count` messages up to the time `until`, oldest first."""
+        query = _MESSAGES.where(messages.c.device == device, _HAS_TIME, messages.c.time <= until)
+        return self._read(query.order_by(messages.c.time.desc(), messages.c.id.desc()).limit(count))[::-1]
+
+    def following(self, device: int, after: tuple[int, int], until: int, count: int) -> list[PastMessage]:
+        """A device's next `count` messages, in order of time and id, `after` such a pair.
+
+        Live ones that are dated later than `until` are left out.
+        """
+        is_believed = (messages.c.time <= until) | messages.c.imported
+        query = _MESSAGES.where(messages.c.device == device, comes_after(*after), is_believed)
+        return self._read(query.order_by(messages.c.time, messages.c.id).limit(count))
+
+    def unlocated(self) -> dict[int, int]:
+        """The time of the first imported message without a position, for each device in use that has one."""
+        query = sa.select(messages.c.device, sa.func.min(messages.c.time).label("first")).group_by(
+            messages.c.device
+        )
+        is_in_use = sa.exists().where(devices.c.number == messages.c.device, ~devices.c.removed)
+        rows = self._database.rows(query.where(messages.c.status.is_(None), _HAS_TIME).having(is_in_use))
+        return {row.device: row.first for row in rows}
+
+    def last_located(self, device: int) -> int:
+        """The time of the device's latest message that has a position, or 0."""
+        query = sa.select(messages.c.time).where(messages.c.device == device, messages.c.status.is_not(None))
+        rows = self._database.rows(query.order_by(messages.c.time.desc()).limit(1))
+        return int(rows[0].time) if rows else 0
+
+    def set_positions(self, positions: Mapping[int, StoredPosition]) -> None:
+        """Replace the positions of the messages with these ids. Their receptions stay as they are."""
+        if positions:
+            rows = [{"message": message, **position._asdict()} for message, position in positions.items()]
+            with self._database.writing() as connection:
+                connection.execute(messages.update().where(messages.c.id == sa.bindparam("message")), rows)
+
+    def _read(self, query: sa.Select[*tuple[Any, ...]]) -> list[PastMessage]:
+        found = []
+        for row in self._database.rows(query):
+            number, time, f_cnt, packed, sf, frequency_mhz, down, imported, *fields = row
+            position = StoredPosition._make(fields) if fields[0] else None
+            received = unpack(packed), sf, frequency_mhz, unpack_down(down)
+            found.append(PastMessage(number, time, f_cnt, *received, bool(imported), position))
+        return found

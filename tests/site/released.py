@@ -36,7 +36,7 @@ def move_to_postgresql(folder, url, old_tables, revision):
     alembic = config.Config()
     alembic.set_main_option("script_location", "chirpfix.site:migrations")
     with closing(Database(postgres_url(url))) as database, database.writing() as connection:
-        alembic.attributes["connection"] = connection
+        alembic.attributes.update(connection=connection, models={})
         command.upgrade(alembic, revision)
         connection.exec_driver_sql("DELETE FROM changes")
         for table, rows in old_tables.items():

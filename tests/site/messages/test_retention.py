@@ -9,6 +9,7 @@ from chirpfix.site.labels.visits import Visit
 from chirpfix.site.messages.imports import import_messages
 from chirpfix.site.messages.retention import prune
 from chirpfix.site.micros import to_micros
+from chirpfix.training.scoring.splits import default_split
 from tests.service.conftest import model, new_site  # noqa: F401
 from tests.service.rig import START, Beacon, asynchronous, install_model, running
 from tests.site.messages.test_messages import NOON, heard
@@ -111,3 +112,15 @@ def test_a_date_that_lasts_is_believed_in_the_end(step_s):
     assert date.time == START + 60
     date.advance(START + step_s + 60, 60, patience_s=100)
     assert date == SteadyDate(START + step_s + 60)
+
+
+def test_a_site_whose_fixes_are_mostly_pruned_is_still_scored_on_later_times(site):
+    fixes = [
+        {"device": "van", "time": NOON + day * DAY, "latitude": 51 + day / 1e4, "longitude": 4.4}
+        for day in range(1500)
+    ]
+    import_messages(site, heard(*fixes))
+    list(prune(site.database, to_micros(NOON + 1200 * DAY)))
+    split = default_split(survey := training_messages(site))
+    assert split.name == "time"
+    assert survey.table["time"].filter(split.held_out).to_list() == [fix["time"] for fix in fixes[1350:]]

@@ -12,6 +12,7 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.geometry import Plane
 from chirpfix.core.messages import Messages
 
+_MIN_RECENT_TIMES = 200  # half of these are held out, and fewer would give no steady score
 SPLITS = ("visit", "time", "device", "block", "random")
 HELD_OUT_SHARE = 0.2
 VISIT_GAP_MINUTES = 30
@@ -110,7 +111,18 @@ def _visits(table: pl.DataFrame, _: np.random.Generator) -> tuple[str, NDArray[n
 
 
 def _later_times(table: pl.DataFrame, _: np.random.Generator) -> tuple[str, NDArray[np.bool_]]:
-    if 2 * table["time"].count() <= len(table) or table["time"].n_unique() < 2:
+    timed = table["time"].count()
+    if (
+        2 * timed <= len(table)
+        and not table["place"].count()
+        and table["time"].n_unique() > _MIN_RECENT_TIMES
+    ):
+        # Pruning takes the times from old GPS fixes, and random rows would flatter the model.
+        share = min(HELD_OUT_SHARE, timed / 2 / len(table))
+        return "later times, the last messages that have one", _last_of_each_place(
+            table, table["time"], share
+        )
+    if 2 * timed <= len(table) or table["time"].n_unique() < 2:
         raise ImpossibleSplit("time", "most messages have no time of their own")
     if not table["place"].count():
         return "later times, the last 20% of the messages", _last_of_each_place(table, table["time"])

@@ -25,8 +25,6 @@ from served import (
     temporary_postgres,
 )
 
-from chirpfix.site.history.events import last_event_id
-
 _ANY_UUID = str(UUID(int=7))
 
 
@@ -94,7 +92,7 @@ def main() -> None:
             "per_second": round(sent / took),
             "lost": sent - stored,
             "drops": [server.health()["drops"] for server in servers.values()],
-            "events": [last_event_id(server.site.database) for server in servers.values()],
+            "events": [server.site.events.last_id() for server in servers.values()],
             "server_cpu_us_per_uplink": round(cpu / sent * 1e6),
             "server_mb": [server.megabytes() for server in servers.values()],
         }

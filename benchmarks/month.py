@@ -23,7 +23,7 @@ from chirpfix.networks.clock import VirtualClock
 from chirpfix.service import Service
 from chirpfix.simulation.floor import CHANNELS_MHZ, FIRST_DAY, ROOM_M, Floor
 from chirpfix.site import Site
-from chirpfix.site.history.events import StoredEvent, read_events
+from chirpfix.site.history.events import StoredEvent
 
 INTERVAL_S = 300
 TURNS_PER_DAY = 86400 // INTERVAL_S
@@ -142,7 +142,7 @@ def main() -> None:
         for path, (x, y) in floor.points.items():
             site.places.add(path, x=x, y=y)
         restarts, last_ids = asyncio.run(run(site, floor, things, options.days, rng))
-        figures = score(things, read_events(site.database, after=0, limit=10**7), last_ids, options.days)
+        figures = score(things, site.events.read(after=0, limit=10**7), last_ids, options.days)
     print(json.dumps({"restarts": restarts, **figures, "cpu_s": round(time.process_time())}, indent=2))
 
 

@@ -13,7 +13,6 @@ from served import Server, add_zones, dev_eui, empty_database, serving, uplinks
 
 from chirpfix.networks.clock import Clock
 from chirpfix.simulation.gateways import SimulatedGateway
-from chirpfix.site.history.events import last_event_id
 
 WATCHED_DEVICES = 100
 EDIT_EVERY_S = 5
@@ -74,7 +73,7 @@ def hold(server: Server, rate: int, seconds: int, devices: int) -> dict[str, Any
         "per_second": round(count / took),
         "lost": count - health["stored"],
         "drops": health["drops"],
-        "events": last_event_id(server.site.database),
+        "events": server.site.events.last_id(),
         "server_cpu_us_per_uplink": round(cpu / count * 1e6),
         "server_mb_every_10_s": memory,
         "latency_to_position_ms": percentiles_ms(list(latencies.values())),

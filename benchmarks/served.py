@@ -38,7 +38,6 @@ from chirpfix.site.messages import live
 from chirpfix.site.messages.receptions import pack
 from chirpfix.site.micros import to_micros
 from chirpfix.site.registers.sessions import Session
-from chirpfix.site.registers.zones import Zones
 from chirpfix_core import payloads
 from chirpfix_core.lorawan import frames
 
@@ -192,7 +191,7 @@ def serve(site: Site) -> Iterator[Server]:
 
 def add_zones(site: Site) -> None:
     """A sector, a room, and another room drawn as a polygon along its walls."""
-    zones = Zones(site.database)
+    zones = site.zones
     zones.add_place("Sector A", "A")
     zones.add_place("Lab", "B/B502")
     (left, bottom), (width, depth) = Floor().rooms["B/B503"], ROOM_M
@@ -253,7 +252,7 @@ def fill(site: Site, devices: int, messages: int, visits: int) -> None:
             packed = pack((numbers[name], rssi, snr) for name, rssi, snr in heard)
             at = live.StoredPosition("located", places[path], 0.9, None, None, x, y, 3.0, "survey")
             records.append(live.Record(device + 1, micros, None, 7, mhz, packed, (), (), at, None))
-        live.store(site.database, records)
+        site.located.store(records)
     surveyed = []
     for turn, device in (divmod(i, devices) for i in range(visits)):
         start, place = began + 20 * turn * step, places[points[point_of(device, 20 * turn)][0]]

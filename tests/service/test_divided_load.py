@@ -13,7 +13,6 @@ import pytest
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.site import Site
-from chirpfix.site.registers.zones import Zones
 from chirpfix_core import payloads
 from tests.service.rig import FLOOR, Served, asynchronous, chirpstack_event, install_model, running, until
 
@@ -46,7 +45,7 @@ async def test_two_services_share_a_broker_and_a_database_server(new_site, postg
         options = {"server": "127.0.0.1", "mqtt": mosquitto.url, "application": APPLICATIONS[part]}
         published = {"url": mosquitto.url, "topic": f"chirpfix/{part}", "discovery_prefix": ""}
         site.configure(network="chirpstack", network_options=options, mqtt=published)
-        Zones(site.database).add_place("Sector", POINTS[part][0])
+        site.zones.add_place("Sector", POINTS[part][0])
         install_model(site)
 
     async def all_have(**wanted):

@@ -8,9 +8,7 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import Messages
 from chirpfix.core.uplink import Reception, Uplink
 from chirpfix.formats.tables.devices import read_device_table
-from chirpfix.site.history.erasure import erase_history
 from chirpfix.site.messages.imports import import_messages
-from chirpfix.site.registers.zones import Zones
 from tests.service.rig import (
     FLOOR,
     START,
@@ -140,7 +138,7 @@ def test_zones_are_added_listed_and_removed(site, tmp_path, cli):
     (path := tmp_path / "yard.geojson").write_text(
         json.dumps({"type": "FeatureCollection", "features": features})
     )
-    zones = Zones(site.database)
+    zones = site.zones
     zones.add_place("Old", "B")
     for command in (
         ("add", "Yard", "--geojson", path),
@@ -168,7 +166,7 @@ def test_zones_are_added_listed_and_removed(site, tmp_path, cli):
 )
 def test_a_bad_polygon_is_refused_with_its_cause(site, geojson, cause):
     with pytest.raises(ChirpfixError, match=cause):
-        Zones(site.database).add_polygon("Yard", geojson)
+        site.zones.add_polygon("Yard", geojson)
 
 
 @asynchronous
@@ -228,7 +226,7 @@ async def test_an_erased_device_is_forgotten_by_the_running_service(site):
     async with running(site) as rig:
         await rig.rest(parcel, "A/A501/1", battery_percent=5)
         assert await rig.get("events") and await rig.get("devices/parcel/stays")
-        erase_history(site.database, site.devices.get("parcel").number)
+        site.erasures.erase(site.devices.get("parcel").number)
         for route in ("devices", "events", "devices/parcel/stays"):
             assert await rig.get(route) == []
         await rig.send(parcel, battery_percent=5)

@@ -22,7 +22,7 @@ from chirpfix.model.model_file import read_model
 from chirpfix.site import Site, schema
 from chirpfix.site.messages.export import export_csv
 from chirpfix.site.messages.imports import import_messages
-from chirpfix.site.ownership import check_model_belongs
+from chirpfix.site.trainings import check_model_belongs
 from chirpfix.survey.models import summary
 from chirpfix.survey.visits.from_file import label_visits
 from tests.service.rig import START, asynchronous, running

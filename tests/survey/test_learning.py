@@ -13,7 +13,7 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.site.labels.sources import MAX_MESSAGES_PER_SENSOR, remove_sensor, set_included, set_sensor
 from chirpfix.site.labels.store import LABEL_COLUMNS
 from chirpfix.site.messages.imports import import_messages
-from chirpfix.site.ownership import check_model_belongs
+from chirpfix.site.trainings import check_model_belongs
 from chirpfix.survey.layout import remove_place
 from chirpfix.survey.progress import survey_progress
 from chirpfix.survey.retraining import compare, retrain

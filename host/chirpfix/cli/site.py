@@ -132,7 +132,7 @@ def restore(
 
     _clean_up_when_terminated()
     with backup.restore(file, folder, database) as site:
-        log.info("Restored the site into %s, with its messages in %s.", folder, site.database.name)
+        log.info("Restored the site into %s, with its messages in %s.", folder, site.database_name)
 
 
 @app.command()
@@ -143,17 +143,16 @@ def erase(
 ) -> None:
     """Delete a device's messages, labels, stays and events for good."""
     from chirpfix.site import Site
-    from chirpfix.site.history.erasure import erase_history
 
     with Site.open(folder) as site:
         device = site.devices.get(name)
         if not yes:
             typer.confirm(f"Erase the whole history of {device.name}?", abort=True, err=True)
-        erased = erase_history(site.database, device.number)
+        erased = site.erasures.erase(device.number)
         log.info(
             "Erased %d messages and the history of %s. Older backups still hold them.", erased, device.name
         )
-        if not site.database.empty_journal():
+        if not site.empty_journal():
             log.warning(
                 "Another program is reading the site. Their bytes leave the disk when it has finished."
             )

@@ -3,3 +3,7 @@
 
 class ChirpfixError(ValueError):
     """Bad input or a missing precondition. Its text names the file, the place in it and the cause."""
+
+
+class DatabaseUnavailable(ChirpfixError):
+    """The site's database is locked, full, damaged or out of reach. The transaction changed nothing."""

@@ -13,7 +13,6 @@ from chirpfix.demo.world import Day, World
 from chirpfix.service.history.queries import device_stays
 from chirpfix.simulation.floor import CHANNELS_MHZ
 from chirpfix.site import Site
-from chirpfix.site.history.events import read_events
 from chirpfix.site.registers.sessions import Session
 from chirpfix_core import payloads
 from chirpfix_core.lorawan import frames
@@ -80,7 +79,7 @@ def play_morning(world: World, story: Story, day_number: int, first_hour: int) -
             for tag in tags:
                 tag.send(day, elapsed_s // 3600)
         day.portal.call(service.settle)
-    found = read_events(site.database, limit=_MAX_EVENTS, kinds=("zone_entered", "zone_left", "battery_low"))
+    found = site.events.read(limit=_MAX_EVENTS, kinds=("zone_entered", "zone_left", "battery_low"))
     alerts = [alert for alert in map(service.events.describe, found) if alert["device"] in ROUTINES]
     stays = device_stays(
         site, service.registry.places, site.devices.get(tags[0].name), None, None, service.clock.now()

@@ -21,8 +21,8 @@ class LiveSite:
         self.registry = Registry(site)
         self.locator = SiteLocator(self.registry)  # replaced whenever the model is
         self.roster = HeardDevices(site.settings, clock, self.registry)
-        self.recorder = Recorder(site.database, self.drops)
-        self.events = EventStream(site.database, self.registry, self.drops)
+        self.recorder = Recorder(site, self.drops)
+        self.events = EventStream(site, self.registry, self.drops)
 
     async def flush(self) -> None:
         await self.recorder.flush()  # first, so that an event's messages are stored before it

@@ -8,7 +8,7 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.times import DAY_S, MAX_CLOCK_SKEW_S, SteadyDate
 from chirpfix.networks.clock import Clock
 from chirpfix.site import Site
-from chirpfix.site.messages.retention import PAUSE_S, prune
+from chirpfix.site.messages.retention import PAUSE_S
 from chirpfix.site.micros import micros
 from chirpfix.survey.trainer import Trainer
 
@@ -57,12 +57,12 @@ class Maintenance:
         if monotonic - self._started < INTERVAL_S:
             earliest = min(earliest, self._newest_at_start)
         before, future = micros(max(earliest - days * DAY_S, 0)), micros(latest + MAX_CLOCK_SKEW_S)
-        batches = prune(self._site.database, before, future)
+        batches = self._site.prune(before, future)
         total = 0
         while (deleted := await asyncio.to_thread(next, batches, None)) is not None:
             total += deleted
             await asyncio.sleep(PAUSE_S)
-        await asyncio.to_thread(self._site.database.empty_journal)
+        await asyncio.to_thread(self._site.empty_journal)
         if total:
             log.info("Pruned %d messages older than %g days.", total, days)
 

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack, suppress
 from typing import Any, Self
 
-from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.errors import ChirpfixError, DatabaseUnavailable
 from chirpfix.core.uplink import Uplink
 from chirpfix.model.model import Model
 from chirpfix.networks.clock import Clock
@@ -21,7 +21,6 @@ from chirpfix.service.site_changes import SiteChanges
 from chirpfix.service.uplinks.pipeline import Pipeline
 from chirpfix.service.watches.watches import Watches
 from chirpfix.site import Site
-from chirpfix.site.database import DatabaseUnavailable
 from chirpfix.site.serve_lock import ServeLock
 
 log = logging.getLogger(__name__)

@@ -8,12 +8,13 @@ from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 
+from chirpfix.core.errors import DatabaseUnavailable
 from chirpfix.core.updates import Status, decode_status, encode_fragment, encode_settings, encode_wait
 from chirpfix.core.uplink import Uplink
 from chirpfix.networks.source import Source
-from chirpfix.site.database import Database, DatabaseUnavailable
+from chirpfix.site import Site
 from chirpfix.site.registers.devices import Device
-from chirpfix.site.registers.updates import Package, Update, read_updates, record_statuses
+from chirpfix.site.registers.updates import Package, Update
 from chirpfix_core import payloads, reports, updates
 
 _ROUTINE_KINDS = [bytes([payloads.VERSION << 4 | kind]) for kind in (payloads.PLAIN, reports.REPORT)]
@@ -39,8 +40,8 @@ class _Conversation:
 
 
 class UpdateSender:
-    def __init__(self, database: Database, source: Source) -> None:
-        self._database = database
+    def __init__(self, site: Site, source: Source) -> None:
+        self._site = site
         self._source = source
         self._edits: int | None = None
         self._pending: dict[int, Update] = {}  # like the next two, by device number
@@ -66,13 +67,13 @@ class UpdateSender:
         """Store the beacons' statuses, and take up what has been queued since the last call."""
         with suppress(DatabaseUnavailable):  # the recorder reports it
             if statuses := dict(self._unsaved):
-                await asyncio.to_thread(record_statuses, self._database, statuses)
+                await asyncio.to_thread(self._site.updates.record_statuses, statuses)
                 self._unsaved = {
                     n: status for n, status in self._unsaved.items() if status != statuses.get(n)
                 }
-            edits = await asyncio.to_thread(self._database.edits, "registry")
+            edits = await asyncio.to_thread(self._site.edits, "registry")
             if edits != self._edits:
-                self._use(await asyncio.to_thread(read_updates, self._database))
+                self._use(await asyncio.to_thread(self._site.updates.all))
                 self._edits = edits
 
     def _use(self, stored: dict[int, Update]) -> None:

@@ -12,10 +12,9 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, Literal
 
-from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.errors import ChirpfixError, DatabaseUnavailable
 from chirpfix.service.live_site import LiveSite
 from chirpfix.service.uplinks.message import LiveMessage
-from chirpfix.site.database import DatabaseUnavailable
 from chirpfix.site.labels.visits import Visit
 from chirpfix.site.micros import micros
 from chirpfix.site.registers.devices import Device

@@ -11,6 +11,7 @@ import polars as pl
 import sqlalchemy as sa
 
 from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.errors import DatabaseUnavailable as DatabaseUnavailable
 from chirpfix.site import schema
 
 LOCK_WAIT_S = 10
@@ -20,10 +21,6 @@ _ROWS_PER_STATEMENT = 512
 _CHECKPOINT_WAIT_MS = 100
 
 Topic = Literal["registry", "labels"]
-
-
-class DatabaseUnavailable(ChirpfixError):
-    """The database is locked, full, damaged or out of reach. The transaction changed nothing."""
 
 
 def sqlite_url(path: Path) -> sa.URL:

@@ -18,11 +18,16 @@ from chirpfix.formats.toml import read_toml, validated
 from chirpfix.model.model_file import model_id, read_model
 from chirpfix.site.creation import UNFINISHED_FOLDER, creating_site
 from chirpfix.site.database import Database, Topic, last_message_id, postgres_url, sqlite_url
+from chirpfix.site.history.device_states import DeviceStates
+from chirpfix.site.history.erasure import Erasures
+from chirpfix.site.history.events import Events
+from chirpfix.site.history.stays import Stays
 from chirpfix.site.labels.store import Labels
-from chirpfix.site.labels.trainings import Trainings
 from chirpfix.site.labels.visits import Visits
+from chirpfix.site.messages.live import LocatedMessages
 from chirpfix.site.messages.past import PastMessages
 from chirpfix.site.messages.queries import AT_A_PLACE, LABELLED, read_messages
+from chirpfix.site.messages.retention import prune
 from chirpfix.site.messages.timeline import Timeline
 from chirpfix.site.registers.devices import Devices
 from chirpfix.site.registers.gateways import Gateways
@@ -35,8 +40,9 @@ from chirpfix.site.registers.tokens import Tokens, new_token
 from chirpfix.site.registers.updates import Updates
 from chirpfix.site.registers.zones import Zones
 from chirpfix.site.saved_state import StateStore
-from chirpfix.site.schema import REVISION, messages
+from chirpfix.site.schema import REVISION, STILL_THERE, messages
 from chirpfix.site.settings import OWNER_ONLY, Secrets, Settings, write_toml
+from chirpfix.site.trainings import Trainings
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +72,8 @@ class Site:
     def __init__(self, folder: Path, settings: Settings, database: Database) -> None:
         self.folder = folder
         self.settings = settings
-        self.database = database
+        self.database = database  # for this package alone. Others use the doors below.
+        self.database_name = database.name
         self.model_path = folder / MODEL_FILE
         self.previous_model_path = folder / PREVIOUS_MODEL_FILE
         self.tokens = Tokens(folder / TOKENS_FILE)
@@ -83,6 +90,11 @@ class Site:
         self.timeline = Timeline(database)
         self.past = PastMessages(database)
         self.trainings = Trainings(database)
+        self.events = Events(database)
+        self.stays = Stays(database)
+        self.device_states = DeviceStates(database)
+        self.erasures = Erasures(database)
+        self.located = LocatedMessages(database)
         self.state = StateStore(database)
 
     @classmethod
@@ -216,6 +228,14 @@ class Site:
 
     def place_index(self) -> PlaceIndex:
         return PlaceIndex(self.database)
+
+    def prune(self, before: int, future: int = STILL_THERE) -> Iterator[int]:
+        """Prune old messages in batches, as `retention.prune` describes."""
+        return prune(self.database, before, future)
+
+    def empty_journal(self) -> bool:
+        """Overwrite the deleted rows that SQLite's files still hold. False if a reader still needs them."""
+        return self.database.empty_journal()
 
     def has_labels(self) -> bool:
         return bool(self.database.rows(sa.select(messages.c.id).where(LABELLED).limit(1)))

@@ -1,10 +1,15 @@
-"""Small JSON documents that a service keeps in the database, to find them again after a restart."""
+"""What a service keeps to go on after a restart: small JSON documents, and how far each output has come."""
 
 import json
 from typing import Any
 
-from chirpfix.site.database import Database, put_rows
-from chirpfix.site.schema import saved_state
+import sqlalchemy as sa
+
+from chirpfix.site.database import Database, insert_rows, last_message_id, put_rows
+from chirpfix.site.messages.live import LocatedMessage, stored_after
+from chirpfix.site.schema import changes, saved_state
+
+_FORWARDED = "forwarded"
 
 
 class StateStore:
@@ -20,10 +25,35 @@ class StateStore:
         rows = self._database.rows(saved_state.select().filter_by(key=key))
         return json.loads(rows[0].value) if rows else None
 
+    def load_cursor(self, reader: str) -> int | None:
+        """The id of the last event that a reader has saved as handled, if it has saved one."""
+        rows = self._database.rows(sa.select(changes.c.edits).filter_by(topic=f"events read by {reader}"))
+        return rows[0][0] if rows else None
 
-def save_state(database: Database, key: str, value: object) -> None:
-    return StateStore(database).save(key, value)
+    def save_cursor(self, reader: str, event_id: int) -> None:
+        with self._database.writing() as connection:
+            put_rows(connection, changes, [(f"events read by {reader}", event_id)])
+
+    def begin_forwarding(self) -> None:
+        """When positions are first forwarded, pass over the messages that are stored already."""
+        with self._database.writing() as connection:
+            insert_rows(connection, list(changes.c), [(_FORWARDED, last_message_id(connection))])
+
+    def unforwarded(self, limit: int) -> list[LocatedMessage]:
+        """The next live messages to forward, in the order in which they were stored."""
+        return stored_after(
+            self._database, sa.select(changes.c.edits).filter_by(topic=_FORWARDED).scalar_subquery(), limit
+        )
+
+    def mark_forwarded(self, message: int) -> None:
+        with self._database.writing() as connection:
+            connection.execute(changes.update().filter_by(topic=_FORWARDED).values(edits=message))
+            limit_forwarded(connection)
 
 
-def load_state(database: Database, key: str) -> Any:
-    return StateStore(database).load(key)
+def limit_forwarded(connection: sa.Connection) -> None:
+    """SQLite reuses the ids of the newest messages once they are erased, and those must be forwarded too."""
+    newest = last_message_id(connection)
+    connection.execute(
+        changes.update().where(changes.c.topic == _FORWARDED, changes.c.edits > newest).values(edits=newest)
+    )

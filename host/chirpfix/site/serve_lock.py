@@ -6,8 +6,7 @@ from typing import Self
 import filelock
 import sqlalchemy as sa
 
-from chirpfix.core.errors import ChirpfixError
-from chirpfix.site.database import DatabaseUnavailable
+from chirpfix.core.errors import ChirpfixError, DatabaseUnavailable
 from chirpfix.site.folder import SERVE_LOCK_FILE, Site
 
 _ADVISORY_KEY = int.from_bytes(b"chirpfix")

@@ -9,8 +9,8 @@ import time
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 
+from chirpfix.core.errors import DatabaseUnavailable
 from chirpfix.site import Site
-from chirpfix.site.database import DatabaseUnavailable
 
 log = logging.getLogger(__name__)
 

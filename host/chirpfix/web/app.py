@@ -9,12 +9,11 @@ from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException as AnyHTTPException
 
-from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.errors import ChirpfixError, DatabaseUnavailable
 from chirpfix.core.messages import gateway_key
 from chirpfix.core.uplink import Reception, Uplink
 from chirpfix.service import Service
 from chirpfix.service.watches.health import Health, health
-from chirpfix.site.database import DatabaseUnavailable
 from chirpfix.web.access import WEBHOOK_PATH, Holders
 from chirpfix.web.events import event_routes
 from chirpfix.web.guard import Guard

@@ -10,7 +10,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import Field
 
 from chirpfix.service import Service
-from chirpfix.site.history.events import EventKind, read_events
+from chirpfix.site.history.events import EventKind
 from chirpfix.web.parameters import Limit, Parameters
 from chirpfix.web.positions import find_device
 from chirpfix.web.responses import EVENT_STREAM, Json
@@ -45,8 +45,7 @@ def event_routes(service: Service) -> APIRouter:
         if query.device and not registered:
             return Json([])
         found = await asyncio.to_thread(
-            read_events,
-            service.site.database,
+            service.site.events.read,
             limit=query.limit,
             after=query.after,
             before=query.before,

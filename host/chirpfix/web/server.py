@@ -13,11 +13,10 @@ from typing import Any
 import uvicorn
 from uvicorn.protocols.http.auto import AutoHTTPProtocol
 
-from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.errors import ChirpfixError, DatabaseUnavailable
 from chirpfix.service import Service
 from chirpfix.service.garbage_collection import limit_pauses
 from chirpfix.site import Site
-from chirpfix.site.database import DatabaseUnavailable
 from chirpfix.site.folder import SECRETS_FILE
 from chirpfix.web.app import make_app
 from chirpfix.web.invitation import invitation, link, note_served_address, reachable_hosts, url_of

@@ -4,7 +4,6 @@ import json
 import pytest
 
 from chirpfix.provision.beacon.inventory import inventory
-from chirpfix.site.registers.zones import Zones
 from chirpfix_core import payloads
 from tests.service.rig import (
     FLOOR,
@@ -32,7 +31,7 @@ async def test_a_crossing_raises_its_events_once_wherever_the_service_restarts(n
     site = new_site(database_url)
     install_model(site)
     parcel = Beacon(site, "parcel")
-    Zones(site.database).add_place("Sector B", "b")
+    site.zones.add_place("Sector B", "b")
     now = START
     for place, count in [(HERE, 6), (THERE, 2), (THERE, 4), (THERE, 4), (HERE, 1), (HERE, 6), (HERE, 0)]:
         async with running(site, now) as rig:
@@ -74,7 +73,7 @@ async def test_stray_positions_raise_nothing_and_a_new_zone_is_not_entered(site,
 @asynchronous
 async def test_a_gps_fix_is_published_and_crosses_a_polygon_but_not_at_its_edge(site, parcel):
     square = [[4.40, 51.20], [4.41, 51.20], [4.41, 51.21], [4.40, 51.21], [4.40, 51.20]]
-    Zones(site.database).add_polygon("Yard", json.dumps({"type": "Polygon", "coordinates": [square]}))
+    site.zones.add_polygon("Yard", json.dumps({"type": "Polygon", "coordinates": [square]}))
     async with running(site) as rig:
 
         async def send(latitude, hdop_tenths=10):
@@ -105,7 +104,7 @@ async def test_a_polygon_along_a_wall_is_left_for_the_next_room_however_wide_the
     for path, (x, y) in FLOOR.points.items():
         site.places.add(path, x=x, y=y)
     outline = '{"type": "Polygon", "coordinates": [[[16, 10], [24, 10], [24, 17], [16, 17], [16, 10]]]}'
-    Zones(site.database).add_polygon("B503", outline, geographic=False)
+    site.zones.add_polygon("B503", outline, geographic=False)
     parcel = Beacon(site, "parcel")
     async with running(site) as rig:
         for place in ("B/B503/4", "B/B502/2"):

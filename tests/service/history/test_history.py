@@ -6,7 +6,6 @@ import pytest
 
 from chirpfix.cli.history import parse_time
 from chirpfix.core.errors import ChirpfixError
-from chirpfix.site.registers.zones import Zones
 from tests.service.rig import (
     FLOOR,
     START,
@@ -109,7 +108,7 @@ async def test_positions_history_and_zones_follow_a_rename_and_a_change_of_scale
     for path, (x, y) in FLOOR.points.items():
         site.places.add(path, x=x, y=y, plan=plan.number)
     install_model(site)
-    parcel, zones = Beacon(site, "parcel"), Zones(site.database)
+    parcel, zones = Beacon(site, "parcel"), site.zones
     zones.add_place("Office", room(THERE))
     outline = '{"type": "Polygon", "coordinates": [[[16, 10], [24, 10], [24, 17], [16, 17], [16, 10]]]}'
     zones.add_polygon("Corner", outline, geographic=False, plan=plan.number)

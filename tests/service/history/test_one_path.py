@@ -14,7 +14,6 @@ from chirpfix.core.uplink import Reception, Uplink
 from chirpfix.formats.csv_out import write_csv
 from chirpfix.service.history import queries, replay
 from chirpfix.service.history.offline import fixes_tables, locate_imported
-from chirpfix.site.history.forwarding import begin_forwarding, unforwarded
 from chirpfix.site.messages.imports import import_messages
 from tests.service.rig import FLOOR, START, Beacon, asynchronous, install_model, room, running
 
@@ -112,7 +111,7 @@ async def test_live_imported_and_relocated_messages_have_one_history(make_site, 
         assert await history_of(rig) == live
 
     site = make_site("imported", database_url)
-    begin_forwarding(site.database)
+    site.state.begin_forwarding()
     import_messages(site, as_log(uplinks[20:30]))
     async with running(site, uplinks[-1].time) as rig:
         for part, labels in [(uplinks[:13], {"place": HERE}), (uplinks[13:20], {}), (uplinks[30:], {})]:
@@ -124,7 +123,7 @@ async def test_live_imported_and_relocated_messages_have_one_history(make_site, 
         assert (await history_of(rig))[0] == live[0]
         await relocate(rig)
         assert (await history_of(rig), await rig.get("devices/tag")) == (live, device)
-        assert unforwarded(site.database, 10) == []
+        assert site.state.unforwarded(10) == []
 
 
 @asynchronous

@@ -7,7 +7,6 @@ from urllib.parse import parse_qsl
 from prometheus_client.parser import text_string_to_metric_families
 
 from chirpfix.service.outputs import traccar
-from chirpfix.site.history.erasure import erase_history
 from tests.service.receiver import Receiver
 from tests.service.rig import START, Beacon, asynchronous, chirpstack_event, running, until
 
@@ -37,7 +36,7 @@ async def test_traccar_gets_each_position_once_even_if_it_is_down_across_a_resta
             await until(lambda: len(server.accepted) == 2 and "traccar" not in rig.service.warnings())
             assert (await rig.get("health"))["drops"] == {"traccar_unknown_device": 1}
         async with running(hooked, START + 10) as rig:
-            erase_history(hooked.database, hooked.devices.get(VAN).number)  # which frees the newest id
+            hooked.erasures.erase(hooked.devices.get(VAN).number)  # which frees the newest id
             await rig.service.settle()
             await rig.post(fix(4))
             await until(lambda: len(server.accepted) >= 3)

@@ -6,8 +6,6 @@ import aiomqtt
 import jinja2
 
 from chirpfix.service.outputs.home_assistant import discovery
-from chirpfix.site.history.erasure import erase_history
-from chirpfix.site.history.events import load_cursor
 from tests.service.rig import START, Beacon, asynchronous, install_model, running, until
 
 
@@ -130,7 +128,7 @@ async def test_an_event_raised_while_the_broker_was_down_is_published_once_after
         await client.subscribe("chirpfix/events")
         async with running(site, START + 100) as rig:
             assert json.loads((await anext(client.messages)).payload)["device"] == "a"
-            await until(lambda: load_cursor(site.database, "mqtt") == 1)
+            await until(lambda: site.state.load_cursor("mqtt") == 1)
         async with running(site, START + 200) as rig:
             await rig.send(beacons[1], battery_percent=5)
             assert json.loads((await anext(client.messages)).payload)["device"] == "b"
@@ -144,6 +142,6 @@ async def test_a_device_that_was_erased_while_the_service_was_stopped_leaves_the
         async with running(site) as rig:
             await rig.send(beacon)
             await until(lambda: latest.get(f"chirpfix/devices/{beacon.eui}"))
-        erase_history(site.database, site.devices.get("parcel").number)
+        site.erasures.erase(site.devices.get("parcel").number)
         async with running(site):
             await until(lambda: not any(body for topic, body in list(latest.items()) if beacon.eui in topic))

@@ -8,9 +8,7 @@ from unittest.mock import patch
 import pytest
 
 from chirpfix.service.outputs import notifications, receivers
-from chirpfix.site.history.erasure import erase_history
 from chirpfix.site.history.events import GatewayUp, StoredEvent
-from chirpfix.site.registers.zones import Zones
 from tests.service.receiver import SECRET, Receiver
 from tests.service.rig import START, Beacon, asynchronous, install_model, running, until
 
@@ -51,7 +49,7 @@ async def raise_events(rig, *gateways, kind=GatewayUp):
 async def test_a_real_crossing_reaches_only_the_rules_that_ask_for_it(site, receiver):
     install_model(site)
     pump, bed = Beacon(site, "pump"), Beacon(site, "bed")
-    ward, _ = (Zones(site.database).add_place(*zone) for zone in (("Ward", "B"), ("Room", "B/B503")))
+    ward, _ = (site.zones.add_place(*zone) for zone in (("Ward", "B"), ("Room", "B/B503")))
     receiver.start()
     async with running(site) as rig:
         await add_rule(rig, receiver.url, ["zone_entered", "gateway_up"], device="pump", zone=ward.number)
@@ -228,7 +226,7 @@ async def test_alerts_that_wait_are_not_sent_once_their_device_is_erased(site, r
         await rig.send(pump, battery_percent=5)
         expected = await raise_events(rig, 1)
         await until(rig.service.notifier.warning)
-        erase_history(site.database, site.devices.get("pump").number)
+        site.erasures.erase(site.devices.get("pump").number)
         await asyncio.sleep(0.3)  # a try that was under way has failed by then
         receiver.start()
         await until(lambda: receiver.accepted)

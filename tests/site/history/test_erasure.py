@@ -5,7 +5,6 @@ import polars as pl
 
 from chirpfix.core.uplink import Uplink
 from chirpfix.site import schema
-from chirpfix.site.history.erasure import erase_history
 from chirpfix.site.messages.export import export_csv
 from tests.service.conftest import model, new_site  # noqa: F401
 from tests.service.rig import START, Beacon, asynchronous, install_model, running
@@ -49,7 +48,7 @@ async def test_a_device_that_sends_again_at_once_brings_nothing_back(new_site, d
         await rig.http.post("/api/survey/start", json={"device": "parcel", "place": HERE})
         await rig.rest(parcel, HERE, seconds=10)
         await rig.service.settle()
-        erase_history(site.database, site.devices.get("parcel").number)
+        site.erasures.erase(site.devices.get("parcel").number)
         rig.service.pipeline.handle(Uplink(parcel.eui, rig.clock.now() + 1, [], 99))  # nowhere to be found
         await rig.service.events.flush()
         assert not site.database.rows(schema.device_states.select())
@@ -69,7 +68,7 @@ async def test_rows_that_an_export_still_reads_leave_the_disk_after_it(new_site)
         await rig.service.settle()
         with site.database.reading() as export:
             secret = export.execute(schema.messages.select()).one().receptions
-            erase_history(site.database, site.devices.get("parcel").number)
+            site.erasures.erase(site.devices.get("parcel").number)
             await rig.service.settle()
             assert any(secret in content for content in contents_of_database(site))
         await rig.service.settle()

@@ -7,7 +7,6 @@ from chirpfix.core.times import SteadyDate
 from chirpfix.site.labels.sources import set_included, set_sensor, training_messages
 from chirpfix.site.labels.visits import Visit
 from chirpfix.site.messages.imports import import_messages
-from chirpfix.site.messages.retention import prune
 from chirpfix.site.micros import to_micros
 from chirpfix.training.scoring.splits import default_split
 from tests.service.conftest import model, new_site  # noqa: F401
@@ -27,7 +26,7 @@ def test_pruning_takes_only_old_messages_without_a_label(site, monkeypatch):
     undone = Visit.new(site.devices.get("tag").number, 1, *[to_micros(NOON + 3 * DAY)] * 2)
     site.visits.put([undone._replace(undone=True)])
     set_sensor(site, "sensor", degrees=(51, 4), since=NOON + 2 * DAY)
-    assert list(prune(site.database, to_micros(NOON + 6 * DAY))) == [2, 2, 2, 2, 1]
+    assert list(site.prune(to_micros(NOON + 6 * DAY))) == [2, 2, 2, 2, 1]
     kept = dict(site.messages().table.group_by("device").agg("f_cnt").rows())
     assert kept == {"tag": [1, 3, 6, 7, 99], "silent": [2], "sensor": [2, 3], None: [7]}
 
@@ -67,7 +66,7 @@ def test_an_old_gps_trail_keeps_only_what_training_needs(site):
     ]
     import_messages(site, heard(*fixes))
     set_included(site, ["faulty"], False)
-    assert sum(prune(site.database, to_micros(NOON + 10 * DAY))) == 20
+    assert sum(site.prune(to_micros(NOON + 10 * DAY))) == 20
     left = site.messages(labelled_only=True).receptions()
     assert left.drop_nulls("device")["f_cnt"].to_list() == [10, 11] * 2
     old = left.filter(pl.col("device").is_null())
@@ -77,14 +76,14 @@ def test_an_old_gps_trail_keeps_only_what_training_needs(site):
     assert len(training_messages(site, window_days=5)) == 4
 
     import_messages(site, heard(*fixes))
-    assert sum(prune(site.database, to_micros(NOON + 10 * DAY))) == 20
+    assert sum(site.prune(to_micros(NOON + 10 * DAY))) == 20
     assert len(site.messages()) == 14
 
 
 def test_a_message_dated_in_the_future_is_pruned_with_those_around_it(site):
     days = [0, 2000, 1, 2]
     import_messages(site, heard(*({"device": "tag", "time": NOON + day * DAY, "f_cnt": day} for day in days)))
-    list(prune(site.database, to_micros(NOON + 10 * DAY), future=to_micros(NOON + 40 * DAY)))
+    list(site.prune(to_micros(NOON + 10 * DAY), future=to_micros(NOON + 40 * DAY)))
     assert site.messages().table["f_cnt"].to_list() == [2]
 
 
@@ -120,7 +119,7 @@ def test_a_site_whose_fixes_are_mostly_pruned_is_still_scored_on_later_times(sit
         for day in range(1500)
     ]
     import_messages(site, heard(*fixes))
-    list(prune(site.database, to_micros(NOON + 1200 * DAY)))
+    list(site.prune(to_micros(NOON + 1200 * DAY)))
     split = default_split(survey := training_messages(site))
     assert split.name == "time"
     assert survey.table["time"].filter(split.held_out).to_list() == [fix["time"] for fix in fixes[1350:]]

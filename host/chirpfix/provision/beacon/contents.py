@@ -16,9 +16,9 @@ from chirpfix.core.output import write_atomically
 from chirpfix.model.model_file import model_id
 from chirpfix.provision.beacon.boards import Board
 from chirpfix.site import Site
-from chirpfix.site.ownership import check_model_belongs
 from chirpfix.site.registers.devices import Device
 from chirpfix.site.registers.roles import number_anchor, ping_key
+from chirpfix.site.trainings import check_model_belongs
 from chirpfix_core import settings
 from chirpfix_core.layout import beacon_room
 from chirpfix_core.pings import PING_CHANNELS

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 from chirpfix.provision.beacon.push import beacon_states
 from chirpfix.site import Site
-from chirpfix.site.history.device_states import battery_levels
 from chirpfix.site.registers.devices import Device
 from chirpfix.site.registers.roles import Role, note_role, ping_key_id, roles_of
 from chirpfix_core.settings import DEFAULTS
@@ -41,7 +40,7 @@ def record_flashing(
 
 def inventory(site: Site) -> list[InventoryRow]:
     """Every device. A beacon has the state of its updates, unless it lacks the ping key, which needs USB."""
-    roles, batteries = roles_of(site), battery_levels(site.database)
+    roles, batteries = roles_of(site), site.device_states.battery_levels()
     update_states = {beacon.name: beacon.state for beacon in beacon_states(site)}
     key_id = ping_key_id(site) if site.secret("ping_key") else None
 

@@ -6,11 +6,12 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import suppress
 from typing import Any
 
+from chirpfix.core.errors import DatabaseUnavailable
 from chirpfix.service.positions.device_state import DeviceState
 from chirpfix.service.registry import Registry, former_name
-from chirpfix.site.database import Database, DatabaseUnavailable
-from chirpfix.site.history.device_states import Change, SavedState, save_states
-from chirpfix.site.history.events import StoredEvent, last_event_id, read_events
+from chirpfix.site import Site
+from chirpfix.site.history.device_states import Change, SavedState
+from chirpfix.site.history.events import StoredEvent
 from chirpfix.site.micros import from_micros
 
 MAX_WAITING = 1_000_000
@@ -30,10 +31,10 @@ _TEXTS = {
 
 
 class EventStream:
-    def __init__(self, database: Database, registry: Registry, drops: Counter[str]) -> None:
-        self.last_id = last_event_id(database)
+    def __init__(self, site: Site, registry: Registry, drops: Counter[str]) -> None:
+        self.last_id = site.events.last_id()
         self.fault: str | None = None
-        self._database = database
+        self._site = site
         self._registry = registry
         self._drops = drops
         self._changes: list[tuple[DeviceState | None, Change]] = []
@@ -73,7 +74,7 @@ class EventStream:
                 return
             try:
                 last_id = await asyncio.to_thread(
-                    save_states, self._database, states, changes, self._registry.edits
+                    self._site.device_states.save, states, changes, self._registry.edits
                 )
             except DatabaseUnavailable as error:
                 self.fault = str(error)
@@ -105,7 +106,7 @@ class EventStream:
         """The next events and the id to go on from. There are none while the database is unavailable."""
         last_id = self.last_id
         try:
-            batch = await asyncio.to_thread(read_events, self._database, after=after_id, limit=_READ_AT_ONCE)
+            batch = await asyncio.to_thread(self._site.events.read, after=after_id, limit=_READ_AT_ONCE)
         except DatabaseUnavailable:
             await asyncio.sleep(_RETRY_S)
             return [], after_id

@@ -10,8 +10,7 @@ from chirpfix.core.times import is_ahead
 from chirpfix.service.positions.locator import SiteModel
 from chirpfix.service.registry import former_name
 from chirpfix.site import Site
-from chirpfix.site.history.stays import Stay, stays_at_places, stays_of_device
-from chirpfix.site.messages import live
+from chirpfix.site.history.stays import Stay
 from chirpfix.site.messages.live import LocatedMessage
 from chirpfix.site.micros import from_micros, to_micros
 from chirpfix.site.registers.devices import Device
@@ -39,7 +38,7 @@ def device_stays(
     stays: list[Stay] = []
     start, end = _period(after, before)
     names = site.devices.former_names([device.number]).get(device.number)
-    for stay in _lasting_until(start, now, stays_of_device(site.database, device.number, start, end, limit)):
+    for stay in _lasting_until(start, now, site.stays.of_device(device.number, start, end, limit)):
         same_room = stay.place and stays and places.rooms.get(stays[-1].place) == places.rooms.get(stay.place)
         same_name = stays and former_name(names, stays[-1].end) == former_name(names, stay.end)
         if same_room and same_name and stay.start - stays[-1].end <= _MAX_JOINED_GAP_MICROS:
@@ -65,7 +64,7 @@ def occupants(
     # A stay is in a room, whichever of the room's points it is stored under.
     numbers = [number for number in places.by_number if places.rooms[number] in rooms]
     start, end = _period(first, last)
-    stays = stays_at_places(site.database, numbers, start or 0, end or 0, MAX_OCCUPANTS + 1)
+    stays = site.stays.at_places(numbers, start or 0, end or 0, MAX_OCCUPANTS + 1)
     if len(stays) > MAX_OCCUPANTS:
         raise ChirpfixError(f"that is more than {MAX_OCCUPANTS:,} stays; ask for a shorter time")
     return _describe(site, places, _lasting_until(start, now, stays), devices)
@@ -91,7 +90,7 @@ def device_positions(
 
     They are given as they were found at the time, unless a model is to smooth them.
     """
-    messages = live.history(site.database, device.number, *_period(after, before), limit)
+    messages = site.located.history(device.number, *_period(after, before), limit)
     return _describe_positions(places, _smoothed(site, places, messages, smooth_with))
 
 
@@ -109,7 +108,7 @@ def all_positions(
     given = 0
     while True:
         last = window[-1] if window else None
-        batch = live.history_after(site.database, device.number, start, end, last, _POSITIONS_PER_BATCH)
+        batch = site.located.history_after(device.number, start, end, last, _POSITIONS_PER_BATCH)
         window += batch
         is_last = len(batch) < _POSITIONS_PER_BATCH
         ready = len(window) if is_last else len(window) - _SMOOTHING_CONTEXT
@@ -136,7 +135,7 @@ def _smoothed(
     """
     found: dict[int, Position] = {}
     if model and messages and messages[0].device not in listening_devices(site):
-        raw = live.messages_between(site.database, messages[0].device, messages[0].time, messages[-1].time)
+        raw = site.located.messages_between(messages[0].device, messages[0].time, messages[-1].time)
         rows = model.model.locate(raw, smooth=True).select("message", *Position._fields).rows()
         found = {int(message): Position(*fields) for message, *fields in rows}
     result = []

@@ -8,14 +8,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.errors import ChirpfixError, DatabaseUnavailable
 from chirpfix.service.history.geofences import ZoneTracker
 from chirpfix.service.history.monitor import Monitor
 from chirpfix.service.history.replay import MESSAGES_PER_BATCH, Replay
 from chirpfix.service.live_site import LiveSite
 from chirpfix.service.positions.catch_up import saved_states
 from chirpfix.service.positions.device_state import DeviceState
-from chirpfix.site.database import DatabaseUnavailable
 from chirpfix.site.history.device_states import Change
 from chirpfix.site.messages.live import MAX_CLOCK_SKEW_MICROS, StoredPosition
 from chirpfix.site.micros import micros

@@ -15,7 +15,7 @@ from chirpfix.service.positions.locator import NO_MODEL, WARM_UP_MESSAGES, SiteL
 from chirpfix.site import Site
 from chirpfix.site.history.device_states import Change
 from chirpfix.site.history.events import Event
-from chirpfix.site.history.stays import Rewind, Stay, StayChange, stays_of_device
+from chirpfix.site.history.stays import Rewind, Stay, StayChange
 from chirpfix.site.messages.live import MAX_CLOCK_SKEW_MICROS, StoredPosition
 from chirpfix.site.messages.past import PastMessage
 from chirpfix.site.registers.devices import Device
@@ -90,7 +90,7 @@ class Replay:
     def _take_back_stays(self, first: int) -> None:
         """Live stays go by our clock, so one can begin a little before the time of its first message."""
         start = first - MAX_CLOCK_SKEW_MICROS
-        stays = stays_of_device(self._site.database, self._device, start, None, None)
+        stays = self._site.stays.of_device(self._device, start, None, None)
         if stays and stays[-1].is_open:  # it says nothing of the time after the messages that it came from
             stays[-1] = stays[-1]._replace(end=self._site.past.last_located(self._device))
         self._stored_stays.extend(stays)

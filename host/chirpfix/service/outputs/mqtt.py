@@ -12,6 +12,7 @@ from urllib.parse import unquote, urlsplit
 import aiomqtt
 import orjson
 
+from chirpfix.core.errors import DatabaseUnavailable
 from chirpfix.networks.mqtt import keep_connected, mqtt_connection, stop_if_cancelled
 from chirpfix.service.history.events import EventStream
 from chirpfix.service.outputs import home_assistant
@@ -19,8 +20,6 @@ from chirpfix.service.positions.device_state import DeviceState
 from chirpfix.service.positions.presence import HeardDevices
 from chirpfix.service.registry import Registry
 from chirpfix.site import Site
-from chirpfix.site.database import DatabaseUnavailable
-from chirpfix.site.history.events import load_cursor, save_cursor
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +40,7 @@ class Publisher:
         self.fault: str | None = None
         self._settings = site.settings.mqtt
         self._password = site.secret("mqtt_password")
-        self._database = site.database
+        self._site = site
         self._roster = roster
         self._registry = registry
         self._events = events
@@ -52,9 +51,9 @@ class Publisher:
             for device in registry.devices.values()
             if device.removed or device.number in registry.erasures
         }
-        saved = load_cursor(site.database, _READER)
+        saved = site.state.load_cursor(_READER)
         self._last_event = events.last_id if saved is None else saved
-        save_cursor(site.database, _READER, self._last_event)
+        site.state.save_cursor(_READER, self._last_event)
 
     async def run(self) -> None:
         """Publish until cancelled. Each connection begins with every device, in case the broker forgot."""
@@ -102,7 +101,7 @@ class Publisher:
                 self._last_event = last_id
             finally:
                 with suppress(DatabaseUnavailable):  # the next batch saves it
-                    await asyncio.to_thread(save_cursor, self._database, _READER, self._last_event)
+                    await asyncio.to_thread(self._site.state.save_cursor, _READER, self._last_event)
 
     async def _publish_changes(self, client: aiomqtt.Client) -> None:
         announced: dict[str, _Announcement] = {}

@@ -13,11 +13,10 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
-from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.errors import ChirpfixError, DatabaseUnavailable
 from chirpfix.core.phrases import counted
 from chirpfix.service.live_site import LiveSite
 from chirpfix.service.outputs.receivers import Failure, Receiver
-from chirpfix.site.database import DatabaseUnavailable
 from chirpfix.site.history.events import Crossing, DeviceEvent, StoredEvent
 from chirpfix.site.registers.notification_rules import Rule
 

@@ -8,13 +8,11 @@ from typing import Any
 
 import httpx
 
-from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.errors import ChirpfixError, DatabaseUnavailable
 from chirpfix.service.positions.presence import HeardDevices
 from chirpfix.service.registry import Registry
 from chirpfix.service.uplinks.recorder import Recorder
 from chirpfix.site import Site
-from chirpfix.site.database import DatabaseUnavailable
-from chirpfix.site.history.forwarding import begin_forwarding, mark_forwarded, unforwarded
 from chirpfix.site.messages.live import LocatedMessage
 
 RETRY_S = 5.0
@@ -34,14 +32,14 @@ class TraccarForwarder:
         assert site.settings.traccar
         self.warning: str | None = None
         self._url = site.settings.traccar.url
-        self._database = site.database
+        self._site = site
         self._registry = registry
         self._roster = roster
         self._recorder = recorder
         self._drops = drops
         self._unknown_devices: set[str] = set()
         self._unsaved: int | None = None  # the last message that was handled, until that is saved
-        begin_forwarding(site.database)
+        site.state.begin_forwarding()
 
     async def run(self) -> None:
         async with httpx.AsyncClient(timeout=_TIMEOUT_S, trust_env=False) as client:
@@ -62,7 +60,7 @@ class TraccarForwarder:
         """Returns False if there was nothing to forward."""
         await self._save_progress()
         erasures = self._registry.erasures.total()
-        messages = await asyncio.to_thread(unforwarded, self._database, _READ_AT_ONCE)
+        messages = await asyncio.to_thread(self._site.state.unforwarded, _READ_AT_ONCE)
         try:
             for message in messages:
                 if self._registry.erasures.total() != erasures:  # the rest must be read again
@@ -80,7 +78,7 @@ class TraccarForwarder:
 
     async def _save_progress(self) -> None:
         if self._unsaved:
-            await asyncio.to_thread(mark_forwarded, self._database, self._unsaved)
+            await asyncio.to_thread(self._site.state.mark_forwarded, self._unsaved)
             self._unsaved = None
 
     def _report(self, message: LocatedMessage) -> dict[str, Any]:

@@ -9,8 +9,7 @@ from chirpfix.service.positions.locator import WARM_UP_MESSAGES, SiteLocator
 from chirpfix.service.positions.presence import HeardDevices
 from chirpfix.service.registry import Registry, RegistryUpdate
 from chirpfix.site import Site
-from chirpfix.site.history.device_states import load_states
-from chirpfix.site.messages import live
+from chirpfix.site.messages.live import StoredPosition
 from chirpfix.site.messages.past import PastMessage
 from chirpfix.site.micros import micros
 from chirpfix.site.registers.rescalings import Rescaling
@@ -26,8 +25,8 @@ _MAX_REPLAYED_AFTER_RESTART = 5000
 
 def saved_states(site: Site, registry: Registry, now: float) -> list[DeviceState]:
     """The devices as the last run left them, and those that are known only from an import."""
-    saved, states = load_states(site.database), []
-    for message, heard in live.last_messages(site.database, micros(now)):
+    saved, states = site.device_states.load(), []
+    for message, heard in site.located.last_messages(micros(now)):
         if (device := registry.devices.get(message.device)) is None:
             continue
         heard_at = now - site.settings.away_after_s if heard is None else heard / 1e6
@@ -118,7 +117,7 @@ async def replay_latest(
         await asyncio.to_thread(site.past.set_positions, changed)
 
 
-def _track(locator: SiteLocator, device_id: str, messages: Sequence[PastMessage]) -> live.StoredPosition:
+def _track(locator: SiteLocator, device_id: str, messages: Sequence[PastMessage]) -> StoredPosition:
     for previous, message in zip([messages[0], *messages], messages, strict=False):
         position = locator.track(
             device_id, locator.fingerprint_of(message), (message.time - previous.time) / 1e6

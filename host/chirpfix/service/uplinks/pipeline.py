@@ -21,7 +21,7 @@ Step = Callable[[LiveMessage], None]
 class Pipeline:
     def __init__(self, live: LiveSite, source: Source, monitor: Monitor) -> None:
         self.uplinks = 0  # those that passed every step
-        self.updates = UpdateSender(live.site.database, source)
+        self.updates = UpdateSender(live.site, source)
         self.fingerprinter = Fingerprinter(live)
         self.reports = NetworkReports(live.site, live.registry)
         self.visits = LiveVisits(live)

@@ -4,10 +4,10 @@ import asyncio
 import logging
 from collections import Counter
 
-from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.errors import ChirpfixError, DatabaseUnavailable
 from chirpfix.service.uplinks.message import LiveMessage
-from chirpfix.site.database import Database, DatabaseUnavailable
-from chirpfix.site.messages.live import Record, store
+from chirpfix.site import Site
+from chirpfix.site.messages.live import Record
 from chirpfix.site.messages.receptions import pack
 from chirpfix.site.micros import micros
 
@@ -19,11 +19,11 @@ _BATCH = 4096
 
 
 class Recorder:
-    def __init__(self, database: Database, drops: Counter[str]) -> None:
+    def __init__(self, site: Site, drops: Counter[str]) -> None:
         self.waiting: list[Record] = []
         self.stored = 0
         self.fault: str | None = None
-        self._database = database
+        self._site = site
         self._drops = drops
         self._storing = asyncio.Lock()
 
@@ -73,7 +73,7 @@ class Recorder:
 
     async def _store(self, batch: list[Record]) -> None:
         try:
-            stored, drops = await asyncio.to_thread(store, self._database, batch)
+            stored, drops = await asyncio.to_thread(self._site.located.store, batch)
         except DatabaseUnavailable:
             raise
         except ChirpfixError as error:

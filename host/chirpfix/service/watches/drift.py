@@ -5,11 +5,11 @@ import logging
 import time
 from contextlib import suppress
 
+from chirpfix.core.errors import DatabaseUnavailable
 from chirpfix.core.messages import gateway_key
 from chirpfix.drift.findings import MAX_MESSAGES, Finding, find_drift, last_days
 from chirpfix.model.model import Model
 from chirpfix.site import Site
-from chirpfix.site.database import DatabaseUnavailable
 
 INTERVAL_S = 900
 

@@ -5,7 +5,7 @@ import logging
 from chirpfix.networks.source import Source
 from chirpfix.service.live_site import LiveSite
 from chirpfix.service.watches.outages import Outages
-from chirpfix.site.history.events import GatewayDown, GatewayUp, gateways_reported_down
+from chirpfix.site.history.events import GatewayDown, GatewayUp
 from chirpfix.site.micros import micros
 
 log = logging.getLogger(__name__)
@@ -20,7 +20,7 @@ class GatewayWatch:
         self._source = source
         self._registry = live.registry
         self._events = live.events
-        self._reported_down = gateways_reported_down(live.site.database)
+        self._reported_down = live.site.events.gateways_reported_down()
         self._logged_down: set[int] = set()
         self._changed_at: dict[int, float] = {}
 

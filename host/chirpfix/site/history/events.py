@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 import sqlalchemy as sa
 
-from chirpfix.site.database import Database, insert_rows, put_rows
+from chirpfix.site.database import Database, insert_rows
 from chirpfix.site.schema import changes, events
 
 EventKind = Literal[
@@ -116,52 +116,43 @@ def add_events(connection: sa.Connection, new: Sequence[tuple[int | None, Event]
     return last_id
 
 
-def last_event_id(database: Database) -> int:
-    """The id of the newest event, or 0 if there has been none."""
-    return int(database.rows(_LAST_ID)[0][0])
+class Events:
+    def __init__(self, database: Database) -> None:
+        self._database = database
 
+    def last_id(self) -> int:
+        """The id of the newest event, or 0 if there has been none."""
+        return int(self._database.rows(_LAST_ID)[0][0])
 
-def load_cursor(database: Database, reader: str) -> int | None:
-    """The id of the last event that a reader has saved as handled, if it has saved one."""
-    rows = database.rows(sa.select(changes.c.edits).filter_by(topic=f"events read by {reader}"))
-    return rows[0][0] if rows else None
+    def read(
+        self,
+        *,
+        limit: int,
+        after: int | None = None,
+        before: int | None = None,
+        kinds: Collection[EventKind] = (),
+        device: int | None = None,
+        zone: int | None = None,
+    ) -> list[StoredEvent]:
+        """Up to `limit` events, oldest first: those that follow the id `after`, or without it the newest."""
+        query = sa.select(*_COLUMNS)
+        if after is not None:
+            query = query.where(events.c.id > after)
+        if before is not None:
+            query = query.where(events.c.id < before)
+        if kinds:
+            query = query.where(events.c.kind.in_(kinds))
+        if device is not None:
+            query = query.where(events.c.device == device)
+        if zone is not None:
+            query = query.where(events.c.kind.in_((ZoneEntered.kind, ZoneLeft.kind)), events.c.zone == zone)
+        order = events.c.id.desc() if after is None else events.c.id
+        found = [_from_row(row) for row in self._database.rows(query.order_by(order).limit(limit))]
+        return found[::-1] if after is None else found
 
-
-def save_cursor(database: Database, reader: str, event_id: int) -> None:
-    with database.writing() as connection:
-        put_rows(connection, changes, [(f"events read by {reader}", event_id)])
-
-
-def read_events(
-    database: Database,
-    *,
-    limit: int,
-    after: int | None = None,
-    before: int | None = None,
-    kinds: Collection[EventKind] = (),
-    device: int | None = None,
-    zone: int | None = None,
-) -> list[StoredEvent]:
-    """Up to `limit` events, oldest first: those that follow the id `after`, or without it the newest."""
-    query = sa.select(*_COLUMNS)
-    if after is not None:
-        query = query.where(events.c.id > after)
-    if before is not None:
-        query = query.where(events.c.id < before)
-    if kinds:
-        query = query.where(events.c.kind.in_(kinds))
-    if device is not None:
-        query = query.where(events.c.device == device)
-    if zone is not None:
-        query = query.where(events.c.kind.in_((ZoneEntered.kind, ZoneLeft.kind)), events.c.zone == zone)
-    order = events.c.id.desc() if after is None else events.c.id
-    found = [_from_row(row) for row in database.rows(query.order_by(order).limit(limit))]
-    return found[::-1] if after is None else found
-
-
-def gateways_reported_down(database: Database) -> set[int]:
-    """The gateways whose latest event is `gateway_down`."""
-    of_gateways = events.c.kind.in_((GatewayDown.kind, GatewayUp.kind))
-    latest = sa.select(sa.func.max(events.c.id)).where(of_gateways).group_by(events.c.gateway)
-    query = sa.select(events.c.gateway).where(events.c.id.in_(latest), events.c.kind == GatewayDown.kind)
-    return {gateway for (gateway,) in database.rows(query)}
+    def gateways_reported_down(self) -> set[int]:
+        """The gateways whose latest event is `gateway_down`."""
+        of_gateways = events.c.kind.in_((GatewayDown.kind, GatewayUp.kind))
+        latest = sa.select(sa.func.max(events.c.id)).where(of_gateways).group_by(events.c.gateway)
+        query = sa.select(events.c.gateway).where(events.c.id.in_(latest), events.c.kind == GatewayDown.kind)
+        return {gateway for (gateway,) in self._database.rows(query)}

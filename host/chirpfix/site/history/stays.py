@@ -104,23 +104,30 @@ def close_at_last_message(connection: sa.Connection, device: int) -> None:
         _close(connection, [(device, last)])
 
 
-def stays_of_device(
-    database: Database, device: int, after: int | None, before: int | None, limit: int | None
-) -> list[Stay]:
-    """The latest `limit` stays that overlap the time between `after` and `before`, oldest first."""
-    query = sa.select(*_COLUMNS).where(stays.c.device == device)
-    if after is not None:
-        query = query.where(stays.c.end > after)
-    if before is not None:
-        query = query.where(stays.c.start < before)
-    return [Stay(*row) for row in reversed(database.rows(query.order_by(stays.c.start.desc()).limit(limit)))]
+class Stays:
+    def __init__(self, database: Database) -> None:
+        self._database = database
 
+    def of_device(self, device: int, after: int | None, before: int | None, limit: int | None) -> list[Stay]:
+        """The latest `limit` stays that overlap the time between `after` and `before`, oldest first."""
+        query = sa.select(*_COLUMNS).where(stays.c.device == device)
+        if after is not None:
+            query = query.where(stays.c.end > after)
+        if before is not None:
+            query = query.where(stays.c.start < before)
+        return [
+            Stay(*row)
+            for row in reversed(self._database.rows(query.order_by(stays.c.start.desc()).limit(limit)))
+        ]
 
-def stays_at_places(
-    database: Database, places: Collection[int], first: int, last: int, limit: int
-) -> list[Stay]:
-    """The first `limit` stays at any of `places` that overlap the time from `first` to `last`."""
-    # Written into the statement, since a site can have more places than a query can have parameters.
-    numbers = sa.bindparam("places", list(places), sa.Integer, expanding=True, literal_execute=True)
-    query = sa.select(*_COLUMNS).where(stays.c.place.in_(numbers), stays.c.end > first, stays.c.start <= last)
-    return [Stay(*row) for row in database.rows(query.order_by(stays.c.start, stays.c.device).limit(limit))]
+    def at_places(self, places: Collection[int], first: int, last: int, limit: int) -> list[Stay]:
+        """The first `limit` stays at any of `places` that overlap the time from `first` to `last`."""
+        # Written into the statement, since a site can have more places than a query can have parameters.
+        numbers = sa.bindparam("places", list(places), sa.Integer, expanding=True, literal_execute=True)
+        query = sa.select(*_COLUMNS).where(
+            stays.c.place.in_(numbers), stays.c.end > first, stays.c.start <= last
+        )
+        return [
+            Stay(*row)
+            for row in self._database.rows(query.order_by(stays.c.start, stays.c.device).limit(limit))
+        ]

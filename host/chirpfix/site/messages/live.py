@@ -78,33 +78,94 @@ class LocatedMessage(NamedTuple):
     position: StoredPosition
 
 
-def store(database: Database, records: Sequence[Record]) -> tuple[int, Counter[str]]:
-    """Store records in one transaction. Returns how many were new, and what was left out, by kind."""
-    drops: Counter[str] = Counter()
-    new_devices = dict.fromkeys(record.device for record in records if isinstance(record.device, tuple))
-    new_gateways = dict.fromkeys(name for record in records for name, *_ in record.unregistered)
-    with database.writing("registry" if new_devices or new_gateways else None) as connection:
-        device_numbers = number_devices(connection, new_devices, live=True) if new_devices else {}
-        gateway_numbers = number_gateways(connection, new_gateways) if new_gateways else {}
-        rows, labelled, originals = [], {}, []
-        for record in records:
-            device, time, f_cnt, sf, frequency, packed, unregistered, down, position, label, _ = record
-            if unregistered:
-                packed = _with_new_gateways(packed, unregistered, gateway_numbers, drops)
-            identity = device_numbers[device] if isinstance(device, tuple) else device, time, digest(packed)
-            rows.append((*identity, f_cnt, sf, frequency, packed, pack_down(down), *position))
-            if label:
-                labelled[identity] = label
-            if record.replaces_ghosts:
-                originals.append((identity[0], record))
-        newest = last_message_id(connection) if labelled else 0
-        stored = insert_rows(connection, _COLUMNS, rows)
-        drops["repeated_uplink"] += len(rows) - stored
-        if labelled:
-            _label(connection, labelled, newest, drops)
-        for number, original in originals:
-            _delete_ghosts(connection, number, original)
-    return stored, +drops
+class LocatedMessages:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def store(self, records: Sequence[Record]) -> tuple[int, Counter[str]]:
+        """Store records in one transaction. Returns how many were new, and what was left out, by kind."""
+        drops: Counter[str] = Counter()
+        new_devices = dict.fromkeys(record.device for record in records if isinstance(record.device, tuple))
+        new_gateways = dict.fromkeys(name for record in records for name, *_ in record.unregistered)
+        with self._database.writing("registry" if new_devices or new_gateways else None) as connection:
+            device_numbers = number_devices(connection, new_devices, live=True) if new_devices else {}
+            gateway_numbers = number_gateways(connection, new_gateways) if new_gateways else {}
+            rows, labelled, originals = [], {}, []
+            for record in records:
+                device, time, f_cnt, sf, frequency, packed, unregistered, down, position, label, _ = record
+                if unregistered:
+                    packed = _with_new_gateways(packed, unregistered, gateway_numbers, drops)
+                identity = (
+                    device_numbers[device] if isinstance(device, tuple) else device,
+                    time,
+                    digest(packed),
+                )
+                rows.append((*identity, f_cnt, sf, frequency, packed, pack_down(down), *position))
+                if label:
+                    labelled[identity] = label
+                if record.replaces_ghosts:
+                    originals.append((identity[0], record))
+            newest = last_message_id(connection) if labelled else 0
+            stored = insert_rows(connection, _COLUMNS, rows)
+            drops["repeated_uplink"] += len(rows) - stored
+            if labelled:
+                _label(connection, labelled, newest, drops)
+            for number, original in originals:
+                _delete_ghosts(connection, number, original)
+        return stored, +drops
+
+    def last_messages(self, now: int) -> list[tuple[LocatedMessage, int | None]]:
+        """Each device's last message, and the latest time at which the device is known to have been heard.
+
+        The two times differ for a message that is dated after `now`. One of the clocks is wrong then, so
+        only the order of storing tells which message was last, and only an earlier message tells its age.
+        """
+        own = messages.alias()
+        of_device = sa.select(own.c.id).where(own.c.device == devices.c.number, own.c.time > NO_TIME)
+        cutoff = now + MAX_CLOCK_SKEW_MICROS
+
+        def one_each(query: sa.Select[Any]) -> list[LocatedMessage]:
+            ids = sa.select(query.limit(1).scalar_subquery()).select_from(devices).where(~devices.c.removed)
+            return _located(self._database, _LOCATED.where(messages.c.id.in_(ids)))
+
+        past = one_each(of_device.where(own.c.time <= cutoff).order_by(own.c.time.desc()))
+        last: dict[int, tuple[LocatedMessage, int | None]] = {
+            message.device: (message, min(message.time, now)) for message in past
+        }
+        # The addition keeps PostgreSQL from walking through all messages by id for each device.
+        for message in one_each(of_device.where(own.c.time > cutoff).order_by((own.c.id + 0).desc())):
+            earlier, heard = last.get(message.device, (None, None))
+            if earlier is None or earlier.id < message.id:
+                last[message.device] = message, heard
+        return list(last.values())
+
+    def history(
+        self, device: int, after: int | None, before: int | None, limit: int | None
+    ) -> list[LocatedMessage]:
+        """A device's latest `limit` messages strictly between two times, oldest first."""
+        return _located(
+            self._database, _between(device, after, before).order_by(messages.c.time.desc()).limit(limit)
+        )[::-1]
+
+    def history_after(
+        self,
+        device: int,
+        after: int | None,
+        before: int | None,
+        last: LocatedMessage | None,
+        limit: int,
+    ) -> list[LocatedMessage]:
+        """The first `limit` of a device's messages strictly between two times, or those after `last`."""
+        query = _between(device, after, before)
+        if last:
+            query = _between(device, None, before).where(comes_after(last.time, last.id))
+        return _located(self._database, query.order_by(messages.c.time, messages.c.id).limit(limit))
+
+    def messages_between(self, device: int, first: int, last: int) -> Messages:
+        """A device's messages from `first` to `last`, as a model takes them."""
+        with self._database.reading() as connection:
+            sent = messages.c.device == device, messages.c.time.between(first, last)
+            return read_messages(connection, *sent)
 
 
 def _delete_ghosts(connection: sa.Connection, device: int, original: Record) -> None:
@@ -162,56 +223,6 @@ def _located(database: Database, query: sa.Select[*tuple[Any, ...]]) -> list[Loc
     return [LocatedMessage._make((*row[:5], StoredPosition._make(row[5:]))) for row in database.rows(query)]
 
 
-def last_messages(database: Database, now: int) -> list[tuple[LocatedMessage, int | None]]:
-    """Each device's last message, and the latest time at which the device is known to have been heard.
-
-    The two times differ for a message that is dated after `now`. One of the clocks is wrong then, so only
-    the order of storing tells which message was last, and only an earlier message tells anything of its age.
-    """
-    own = messages.alias()
-    of_device = sa.select(own.c.id).where(own.c.device == devices.c.number, own.c.time > NO_TIME)
-    cutoff = now + MAX_CLOCK_SKEW_MICROS
-
-    def one_each(query: sa.Select[Any]) -> list[LocatedMessage]:
-        ids = sa.select(query.limit(1).scalar_subquery()).select_from(devices).where(~devices.c.removed)
-        return _located(database, _LOCATED.where(messages.c.id.in_(ids)))
-
-    past = one_each(of_device.where(own.c.time <= cutoff).order_by(own.c.time.desc()))
-    last: dict[int, tuple[LocatedMessage, int | None]] = {
-        message.device: (message, min(message.time, now)) for message in past
-    }
-    # The addition keeps PostgreSQL from walking through all messages by id for each device.
-    for message in one_each(of_device.where(own.c.time > cutoff).order_by((own.c.id + 0).desc())):
-        earlier, heard = last.get(message.device, (None, None))
-        if earlier is None or earlier.id < message.id:
-            last[message.device] = message, heard
-    return list(last.values())
-
-
-def history(
-    database: Database, device: int, after: int | None, before: int | None, limit: int | None
-) -> list[LocatedMessage]:
-    """A device's latest `limit` messages strictly between two times, oldest first."""
-    return _located(database, _between(device, after, before).order_by(messages.c.time.desc()).limit(limit))[
-        ::-1
-    ]
-
-
-def history_after(
-    database: Database,
-    device: int,
-    after: int | None,
-    before: int | None,
-    last: LocatedMessage | None,
-    limit: int,
-) -> list[LocatedMessage]:
-    """The first `limit` of a device's messages strictly between two times, or those that follow `last`."""
-    query = _between(device, after, before)
-    if last:
-        query = _between(device, None, before).where(comes_after(last.time, last.id))
-    return _located(database, query.order_by(messages.c.time, messages.c.id).limit(limit))
-
-
 def comes_after(time: int, message: int) -> sa.ColumnElement[bool]:
     """The condition that a message comes after this one, in order of time and then of storing."""
     return (messages.c.time >= time) & ((messages.c.time > time) | (messages.c.id > message))
@@ -229,10 +240,3 @@ def stored_after(database: Database, message: sa.ScalarSelect[int], limit: int) 
     return _located(
         database, _LOCATED.where(messages.c.id > message, ~_IS_IMPORTED).order_by(messages.c.id).limit(limit)
     )
-
-
-def messages_between(database: Database, device: int, first: int, last: int) -> Messages:
-    """A device's messages from `first` to `last`, as a model takes them."""
-    with database.reading() as connection:
-        sent = messages.c.device == device, messages.c.time.between(first, last)
-        return read_messages(connection, *sent)

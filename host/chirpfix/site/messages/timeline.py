@@ -73,7 +73,3 @@ class Timeline:
 
 def _sent(device: int, first: int, last: int) -> sa.ColumnElement[bool]:
     return (messages.c.device == device) & messages.c.time.between(first, last)
-
-
-def time_of_last_stored(database: Database) -> int:
-    return Timeline(database).time_of_last_stored()

@@ -1,19 +1,24 @@
 """The role that each board was flashed for: echo beacon, listening beacon, or anchor with a number."""
 
+from __future__ import annotations
+
 import hashlib
 import secrets
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
 from chirpfix.core.anchors import ANCHOR_PREFIX
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.site.database import next_number, put_rows
-from chirpfix.site.folder import Site
 from chirpfix.site.registers.devices import Device
 from chirpfix.site.registers.names import checked_hex
 from chirpfix.site.schema import devices, roles
 from chirpfix_core.fingerprint import MAX_GATEWAY_NUMBER
+
+if TYPE_CHECKING:
+    from chirpfix.site.folder import Site
 
 
 @dataclass(frozen=True)

@@ -178,29 +178,3 @@ def _edit(connection: sa.Connection, device: int, **values: object) -> None:
 def _delete_unused_packages(connection: sa.Connection) -> None:
     used = sa.select(updates.c.package).where(updates.c.package.is_not(None))
     connection.execute(packages.delete().where(packages.c.id.not_in(used)))
-
-
-def read_updates(database: Database) -> dict[int, Update]:
-    return Updates(database).all()
-
-
-def note_flashed(
-    database: Database, device: int, places: bytes, settings: Mapping[str, Any], chosen: Iterable[str] = ()
-) -> None:
-    return Updates(database).note_flashed(device, places, settings, chosen)
-
-
-def queue_packages(database: Database, wanted: Mapping[int, Package]) -> None:
-    return Updates(database).queue_packages(wanted)
-
-
-def queue_settings(database: Database, numbers: Iterable[int], changes: Mapping[str, Any]) -> None:
-    return Updates(database).queue_settings(numbers, changes)
-
-
-def cancel_packages(database: Database, numbers: Iterable[int]) -> None:
-    return Updates(database).cancel_packages(numbers)
-
-
-def record_statuses(database: Database, statuses: Mapping[int, Status]) -> None:
-    return Updates(database).record_statuses(statuses)

@@ -7,7 +7,7 @@ from chirpfix.site.messages.imports import import_messages
 from chirpfix.site.micros import from_micros
 from chirpfix.survey.visits.from_file import label_visits
 from chirpfix_core import payloads
-from tests.service.rig import FLOOR, START, Beacon, asynchronous, chirpstack_event, running
+from tests.service.rig import FLOOR, START, Beacon, asynchronous, chirpstack_event, install_model, running
 
 HERE, THERE = "A/A501/1", "B/B503/4"
 
@@ -213,3 +213,53 @@ async def test_labels_without_a_device_or_time_can_be_edited(new_site, database_
         assert places() == original[3:]
         await edit(rig, group, place=original[0], undone=False)
         assert places() == original
+
+
+@asynchronous
+async def test_two_visits_in_a_row_count_as_two(site):
+    beacon = Beacon(site, "tag")
+    async with running(site) as rig:
+        for _ in range(2):
+            await start(rig, "tag", target=3)
+            await burst(rig, beacon, 3)
+        (here,) = [place for place in await rig.get("survey/progress") if place["messages"]]
+        assert (here["visits"], here["needs"]) == (2, ["few_messages"])
+
+
+@asynchronous
+async def test_a_joined_place_counts_as_the_other_until_it_is_added_again(new_site, database_url):
+    site = new_site(database_url)
+    install_model(site)
+    beacon, hall = Beacon(site, "tag"), site.places.add("Küche", x=1, y=2)
+    there = site.places.add(THERE, x=20, y=14)
+
+    async def join(place, to):
+        return await rig.http.post(f"/api/places/{place.number}/join", json={"to": to.number})
+
+    def spots():
+        return site.messages(labelled_only=True).table.select("place", "x").rows()
+
+    async with running(site) as rig:
+        await start(rig, "tag", THERE, target=4)
+        assert "being surveyed" in (await join(there, hall)).text
+        await burst(rig, beacon, 4, THERE)
+        rig.clock.advance(3600)
+        await own_burst(rig, beacon, 3, THERE)
+        assert "itself" in (await join(there, there)).text
+        assert (await join(there, hall)).is_success
+        await own_burst(rig, beacon, 1, THERE)  # its list of places is older
+
+        assert (await rig.get("devices", search="kuche"))[0]["place"] == "Küche"
+        assert {stay["place"] for stay in await rig.get("devices/tag/stays")} == {"Küche"}
+        assert spots() == [("Küche", 20)] * 8
+        assert THERE not in [place["place"] for place in await rig.get("survey/progress")]
+        assert "has messages" in (await rig.http.delete(f"/api/places/{hall.number}")).text
+        own, from_page = (await rig.get("visits", search="KUCHE"))["visits"]
+        assert (from_page["place"], from_page["first_place"]) == ("Küche", THERE)
+        assert (await edit(rig, own, undone=True)).is_success
+        assert spots() == [("Küche", 20)] * 4
+        import_messages(site, FLOOR.record([(THERE, 21, 14)], 2, 1, "other"))
+        assert spots()[4:] == [("Küche", 21)] * 2 and not site.places.find(THERE)
+
+        site.places.add(THERE)
+        assert {place for place, _ in spots()} == {THERE}

@@ -117,6 +117,7 @@ sessions = sa.Table("sessions", metadata, *_session_columns())
 # The session of a device's latest join, until an uplink shows that its join-accept arrived.
 pending_sessions = sa.Table("pending_sessions", metadata, *_session_columns())
 
+# A place that is `joined_to` another counts as removed, and all that refers to it goes by the other's path.
 places = sa.Table(
     "places",
     metadata,
@@ -125,6 +126,7 @@ places = sa.Table(
     *_coordinates(),
     sa.Column("plan", sa.ForeignKey("plans.number")),
     sa.Column("removed", sa.Boolean, nullable=False),
+    sa.Column("joined_to", sa.Integer),
 )
 
 _UNLOCATED = sa.text("status IS NULL")

@@ -35,8 +35,10 @@ def remove_place(site: Site, number: int) -> None:
     path = site.places.get(number).path
     if sensors := [source.device for source in label_sources(site) if source.place == path]:
         raise ChirpfixError(f"the sensor {sensors[0]} stands at this place: see `chirpfix learning sensor`")
-    if site.places.is_in_use(number) and (site.messages_at_places().table["place"] == path).any():
-        raise ChirpfixError("this place has messages: undo or relabel its visits first")
+    has_parts = any(place.joined_to == number for place in site.places.all(removed=True))
+    may_have_labels = has_parts or site.places.is_in_use(number)
+    if may_have_labels and (site.messages_at_places().table["place"] == path).any():
+        raise ChirpfixError("this place has messages: join it to another, or undo or relabel its visits")
     site.places.remove(number)
 
 

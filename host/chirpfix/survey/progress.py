@@ -83,18 +83,19 @@ def _places(
         .join(receptions, "place", "left")
     )
     found = {place: row for place, *row in counts.drop_nulls("place").iter_rows()}
-    places = []
+    places, known = [], set(paths)
     for path in dict.fromkeys([*paths, *sorted(found)]):
         count, visits, devices, heard = found.get(path, (0, 0, [], None))
         gateways = sum(2 * times >= count for times in heard or ())
+        alike = [other for other in confused.get(path, []) if other in known]  # the rest is joined or removed
         lacks = {
             "one_visit": visits < VISITS_WANTED,
             "few_messages": visits >= VISITS_WANTED and count < MESSAGES_WANTED,
-            "confused": path in confused,
+            "confused": bool(alike),
             "few_gateways": gateways < GATEWAYS_WANTED,
         }
         needs = [need for need, applies in lacks.items() if applies] if count else ["unvisited"]
-        places.append(PlaceProgress(path, count, visits, devices, gateways, confused.get(path, []), needs))
+        places.append(PlaceProgress(path, count, visits, devices, gateways, alike, needs))
     return sorted(places, key=_urgency)
 
 

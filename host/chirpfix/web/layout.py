@@ -38,6 +38,10 @@ class PlaceEdit(Coordinates):
     path: str | None = None
 
 
+class PlaceJoin(StrictInput):
+    to: Number = Field(description="The number of the place that stays.")
+
+
 class GatewayEdit(Coordinates):
     name: str
 
@@ -129,10 +133,19 @@ def layout_routes(service: Service, screens: list[str]) -> APIRouter:
         """Rename a place, move it, or both."""
         site.places.edit(number, change.path, **change.coordinates())
 
-    @router.delete("/places/{number}", status_code=204)
-    async def remove_place(number: Number) -> None:
+    def check_not_being_surveyed(number: int) -> None:
         if any(visit.place == number for visit in service.visits.running()):
             raise ChirpfixError("this place is being surveyed: stop that visit first")
+
+    @router.post("/places/{number}/join", status_code=204)
+    async def join_place(number: Number, join: PlaceJoin) -> None:
+        """Make a place a part of another, with its labels and history. Adding it again parts the two."""
+        check_not_being_surveyed(number)
+        await run_in_threadpool(site.places.join, number, join.to)
+
+    @router.delete("/places/{number}", status_code=204)
+    async def remove_place(number: Number) -> None:
+        check_not_being_surveyed(number)
         await run_in_threadpool(layout.remove_place, site, number)
 
     @router.post("/gateways", status_code=204)

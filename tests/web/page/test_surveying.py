@@ -8,9 +8,10 @@ from playwright.async_api import expect
 from chirpfix.model.card import Card
 from chirpfix.model.model_file import write_model
 from chirpfix.survey.models import summary
+from chirpfix.survey.trainer import edit_counts
 from chirpfix.training.scoring.score_text import describe
 from chirpfix_core import payloads
-from tests.service.rig import FLOOR, Beacon, asynchronous, running
+from tests.service.rig import FLOOR, Beacon, asynchronous, running, until
 from tests.web.page.browser import DESKTOP, MARGIN_M, PHONE, WIDTH_M, browsing, plan_png
 
 HERE, THERE = "A/A501/1", "B/B503/4"
@@ -174,3 +175,72 @@ async def test_the_train_view_reports_a_restart_and_goes_back_once(site, model):
         write_model(site.model_path, model.table, with_error(1, places={HERE: 1}))
         await phone.sees("Mean error\t1.0 m")
         await expect(phone.page.locator("td.better")).to_have_count(0)
+
+
+@asynchronous
+async def test_the_picked_place_stays_and_slips_in_set_up_change_nothing(site):
+    corner = {"width_m": WIDTH_M, "x": -MARGIN_M, "y": -MARGIN_M}
+    plan, _ = (site.plans.add(name, plan_png(10), **corner) for name in ("Upstairs", "Cellar"))
+    office = site.places.add("Office", x=12, y=8, plan=plan.number)
+    good, _ = Beacon(site, "good"), Beacon(site, "failed")
+    site.state.save("training", {"error": "No message has a label yet.", "edits": edit_counts(site)})
+    async with running(site) as rig, browsing(rig, PHONE, fragment="#train") as (phone,):
+        page, place = phone.page, phone.page.get_by_label("Place")
+        await phone.sees("No message has a label yet.", ".card .error")
+        await rig.http.post("/api/survey/start", json={"device": "failed", "place": HERE})
+        rig.clock.advance(200)
+        await phone.go("Survey")
+        await place.select_option(THERE)
+        await page.get_by_label("Beacon").select_option("failed")
+        await phone.sees("No burst was heard")
+        await expect(place).to_have_value(THERE)
+        await phone.go("Visits")
+        await phone.go("Survey")
+        await expect(place).to_have_value(THERE)
+        await page.reload()
+        await expect(place).to_have_value(THERE)
+
+        await page.get_by_label("Beacon").select_option("good")
+        starts = []
+        page.on("request", lambda request: "/survey/st" in request.url and starts.append(request.url))
+        await page.get_by_role("button", name="Start visit").dblclick()
+        await phone.sees(f"good at {THERE}")
+        await page.get_by_role("button", name="Stop now").dispatch_event("click", {"detail": 2})
+        await phone.go("Train")
+        for _ in range(20):
+            await rig.send(good, THERE, seconds=6)
+        await phone.sees("A training failed before the site's last change")
+        await expect(page.locator(".card .error")).to_have_count(0)
+        await phone.go("Survey")
+        await phone.sees(f"Done. {THERE}: 20 messages")
+        await expect(place).to_have_value(HERE)
+        assert len(starts) == 1
+
+        await phone.go("Set up")
+        await open_item(phone, "Office")
+        await phone.answer("Move", Name="Lab")
+        await phone.sees("Tap where Lab is")
+        await phone.picture("moving")
+        await phone.tap(12.4, 8)
+        await until(lambda: site.places.get(office.number).x != 12)
+        await phone.sees("Tap where a place is")
+        await expect(page.locator("dialog")).to_have_count(0)
+        assert site.places.find("Lab").x == pytest.approx(12.4, abs=0.15)
+        await open_item(phone, "Lab")
+        await phone.answer("Move")
+        await open_item(phone, THERE)
+        await phone.picture("place-dialog")
+        await phone.press("Join…")
+        await page.get_by_label("Make it a part of").select_option("Lab")
+        await phone.picture("join")
+        await phone.answer("Join the places")
+        await phone.sees("Tap where a place is")
+        assert site.messages().table["place"].to_list() == ["Lab"] * 20
+
+        await phone.press("Scale")
+        await phone.tap(1, 1)
+        await phone.sees("Tap the second point")
+        await page.get_by_label("Floor").select_option("Cellar")
+        await phone.sees("Tap where a place is")
+        await phone.press("Scale")
+        await phone.sees("Tap the first point")

@@ -13,6 +13,7 @@ from chirpfix.site.folder import Site
 from chirpfix.site.messages.queries import AT_A_PLACE, LABELLED, read_messages
 from chirpfix.site.messages.retention import PRUNED_TRAIL
 from chirpfix.site.micros import from_micros, to_micros
+from chirpfix.site.registers.places import present_places
 from chirpfix.site.registers.plans import checked_coordinates
 from chirpfix.site.schema import (
     COORDINATES,
@@ -20,7 +21,6 @@ from chirpfix.site.schema import (
     devices,
     labels,
     messages,
-    places,
     sensors,
     training_choices,
 )
@@ -90,9 +90,9 @@ def label_sources(site: Site) -> list[LabelSource]:
     query = sa.select(
         *devices.c["name", "removed"],
         training_choices.c.included,
-        places.c.path,
+        present_places.c.path,
         *sensors.c["latitude", "longitude", "since"],
-    ).select_from(devices.outerjoin(training_choices).outerjoin(sensors).outerjoin(places))
+    ).select_from(devices.outerjoin(training_choices).outerjoin(sensors).outerjoin(present_places))
     special = devices.c.removed | training_choices.c.included.is_not(None) | sensors.c.since.is_not(None)
     sources = []
     for row in site.database.rows(query.where(special).order_by(devices.c.name)):
@@ -141,10 +141,12 @@ def training_messages(site: Site, window_days: float | None = None) -> Messages:
 
 
 def _sensor_positions(connection: sa.Connection) -> pl.DataFrame:
-    degrees = (sa.func.coalesce(sensors.c[name], places.c[name]) for name in ("latitude", "longitude"))
-    query = sa.select(devices.c.name, places.c.path, *degrees, places.c.x, places.c.y)
+    degrees = (
+        sa.func.coalesce(sensors.c[name], present_places.c[name]) for name in ("latitude", "longitude")
+    )
+    query = sa.select(devices.c.name, present_places.c.path, *degrees, present_places.c.x, present_places.c.y)
     types = {"device": pl.String, "place": pl.String, **dict.fromkeys(COORDINATES, pl.Float64)}
-    return read_frame(connection, query.select_from(sensors.join(devices).outerjoin(places)), types)
+    return read_frame(connection, query.select_from(sensors.join(devices).outerjoin(present_places)), types)
 
 
 def _sensor_sample(start: int) -> sa.Select[int]:

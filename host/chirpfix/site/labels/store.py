@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from chirpfix.site.database import ROWS_PER_TRANSACTION, Database, count_edit, insert_rows, read_frame
 from chirpfix.site.labels.visits import MessageIndex, read_visits
-from chirpfix.site.registers.places import number_places
+from chirpfix.site.registers.places import number_places, present_places
 from chirpfix.site.schema import COORDINATES, labels, places
 
 LABEL_COLUMNS = ("place", *COORDINATES)
@@ -97,7 +97,7 @@ def with_labels(connection: sa.Connection, table: pl.DataFrame) -> pl.DataFrame:
     own_types = dict.fromkeys(("id", "edited", "number"), pl.Int64) | _COORDINATE_TYPES
     known = read_frame(
         connection,
-        sa.select(*places.c["number", "path", *COORDINATES]),
+        present_places.select(),
         {"number": pl.Int64, "place": pl.String, **_COORDINATE_TYPES},
     )
     table = table.join(read_frame(connection, query, own_types), "id", "left", maintain_order="left")
@@ -117,11 +117,14 @@ def _visited_places(connection: sa.Connection, table: pl.DataFrame) -> NDArray[n
     """For each message, the place that its device was visiting, or else _NO_VISIT or _LABEL_UNDONE."""
     visited = np.full(len(table), _NO_VISIT, np.int64)
     if visits := read_visits(connection):
-        own_place = table["number"].fill_null(0).to_numpy()
+        joins = connection.execute(places.select().where(places.c.joined_to.is_not(None)))
+        joined_to = {place.number: place.joined_to for place in joins}
+        own_place = table["number"].fill_null(0).replace(joined_to).to_numpy()
         index = MessageIndex(table)
         for visit in visits:
             untrimmed = index.rows(visit, visit.first, visit.last)
-            self_labelled = (visited[untrimmed] == _NO_VISIT) & (own_place[untrimmed] == visit.first_place)
+            first_place = joined_to.get(visit.first_place, visit.first_place)
+            self_labelled = (visited[untrimmed] == _NO_VISIT) & (own_place[untrimmed] == first_place)
             visited[untrimmed[self_labelled]] = _LABEL_UNDONE
             if not visit.undone:
                 visited[index.rows(visit, visit.start, visit.end)] = visit.place

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.site.database import Database, count_edit, next_number, put_rows
+from chirpfix.site.registers.places import bring_back
 from chirpfix.site.schema import NO_DEVICE, NO_TIME, labels, messages, places, visits
 
 _FITS_NO_VISIT = (messages.c.device == NO_DEVICE) | (messages.c.time == NO_TIME)
@@ -73,8 +74,7 @@ class Visits:
         restored = removed & {visit.place for visit in given if not visit.undone}
         with self._database.writing("registry" if restored else None) as connection:
             count_edit(connection, "labels")  # first, so that writers take turns with the ids
-            if restored:
-                connection.execute(places.update().where(places.c.number.in_(restored)).values(removed=False))
+            bring_back(connection, restored)
             new_ids = itertools.count(next_number(connection, visits.c.id))
             numbered = [visit._replace(id=visit.id or next(new_ids)) for visit in given]
             for number in delete:
@@ -111,7 +111,7 @@ class Visits:
                 edit.values(edited_place=None if place == group.first_place else place, undone=undone)
             )
             if not undone:
-                connection.execute(places.update().filter_by(number=place).values(removed=False))
+                bring_back(connection, {place})
 
 
 def read_visits(connection: sa.Connection) -> list[Visit]:

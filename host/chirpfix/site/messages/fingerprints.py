@@ -16,8 +16,9 @@ from chirpfix.site.folder import Site
 from chirpfix.site.messages.receptions import digest, pack, unpack_many
 from chirpfix.site.micros import from_micros, to_micros
 from chirpfix.site.registers.devices import Device
+from chirpfix.site.registers.places import present_places
 from chirpfix.site.registers.roles import anchor_numbers
-from chirpfix.site.schema import COORDINATES, devices, fingerprints, places
+from chirpfix.site.schema import COORDINATES, devices, fingerprints
 from chirpfix_core.fingerprint import CHANNEL_KHZ
 from chirpfix_core.records import RECORD_BYTES
 
@@ -89,8 +90,8 @@ def read_fingerprints(site: Site) -> Messages:
         fingerprints.c.id,
         devices.c.name,
         *fingerprints.c["sf", "channel", "receptions"],
-        *places.c["path", *COORDINATES],
-    ).select_from(fingerprints.join(devices).join(places))
+        *present_places.c["path", *COORDINATES],
+    ).select_from(fingerprints.join(devices).join(present_places))
     with site.database.reading() as connection:
         table = read_frame(connection, query.order_by(fingerprints.c.id), types)
     owner, heard = unpack_many(table["receptions"])
@@ -108,9 +109,13 @@ def read_fingerprints(site: Site) -> Messages:
 
 
 def logged_visits(site: Site) -> list[LoggedVisit]:
-    about = (_VISIT, devices.c.name, places.c.path)
+    about = (_VISIT, devices.c.name, present_places.c.path)
     query = sa.select(*about, sa.func.count(), sa.func.min(fingerprints.c.pulled))
-    query = query.select_from(fingerprints.join(devices).outerjoin(places)).group_by(*about).order_by(_VISIT)
+    query = (
+        query.select_from(fingerprints.join(devices).outerjoin(present_places))
+        .group_by(*about)
+        .order_by(_VISIT)
+    )
     return [LoggedVisit._make((*row[:4], from_micros(row[4]))) for row in site.database.rows(query)]
 
 

@@ -9,6 +9,7 @@ from chirpfix.site.database import read_frame
 from chirpfix.site.labels.store import with_labels
 from chirpfix.site.labels.visits import may_hold
 from chirpfix.site.messages.receptions import unpack_down, unpack_many
+from chirpfix.site.registers.places import present_number
 from chirpfix.site.schema import NO_TIME, devices, gateways, labels, messages, visits
 
 _STORED = pl.Schema(
@@ -36,8 +37,8 @@ def _labelled(*conditions: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
     covered = sa.select(sent.c.id).where(
         of_visit,
         sent.c.time.between(visits.c.first, visits.c.last),
-        sa.select(label.c.place).where(label.c.message == sent.c.id).scalar_subquery()
-        == visits.c.first_place,
+        sa.select(present_number(label.c.place)).where(label.c.message == sent.c.id).scalar_subquery()
+        == present_number(visits.c.first_place),
     )
     own = sa.select(labels.c.message).where(~labels.c.undone, *conditions).except_(covered).subquery()
     return messages.c.id.in_(sa.union_all(own.select(), visited))

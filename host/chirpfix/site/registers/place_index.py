@@ -1,6 +1,7 @@
 """The site's places at one moment, for turning stored numbers into names, rooms and coordinates."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,9 @@ UNKNOWN_FLOOR = 0
 
 class PlaceIndex:
     def __init__(self, database: Database) -> None:
-        self.by_number = {place.number: place for place in Places(database).all(removed=True)}
+        register = Places(database)
+        known, paths = register.all(removed=True), register.present_paths()
+        self.by_number = {place.number: replace(place, path=paths[place.number]) for place in known}
         self.rescalings = all_rescalings(database)
         self._gateways_plan = _gateways_plan(database)
         self.paths: dict[int | None, str] = {number: place.path for number, place in self.by_number.items()}

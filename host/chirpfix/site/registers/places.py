@@ -13,10 +13,22 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.site.database import Database, count_edit, insert_rows
 from chirpfix.site.registers.names import checked_name
 from chirpfix.site.registers.plans import checked_coordinates
-from chirpfix.site.schema import former_paths, labels, places, sensors, visits
+from chirpfix.site.schema import COORDINATES, former_paths, labels, places, sensors, visits
 from chirpfix_core.payloads import MAX_PLACE_NUMBER
 
 log = logging.getLogger(__name__)
+
+_other = places.alias()
+# The places as their labels show them. A joined one has the other's path, and its coordinates if it has none.
+present_places = (
+    sa.select(
+        places.c.number,
+        sa.func.coalesce(_other.c.path, places.c.path).label("path"),
+        *(sa.func.coalesce(places.c[name], _other.c[name]).label(name) for name in COORDINATES),
+    )
+    .outerjoin_from(places, _other, places.c.joined_to == _other.c.number)
+    .subquery()
+)
 
 
 @dataclass(frozen=True)
@@ -29,6 +41,7 @@ class Place:
     y: float | None
     plan: int | None
     removed: bool
+    joined_to: int | None
 
 
 class Places:
@@ -47,6 +60,10 @@ class Places:
         """The place with that number or path, unless it was removed."""
         key = number_or_path if isinstance(number_or_path, int) else tidy_path(number_or_path).casefold()
         return next((place for place in self.all() if key in (place.number, place.path.casefold())), None)
+
+    def present_paths(self) -> dict[int, str]:
+        """The path under which each number is shown, which for a joined place is the other's."""
+        return {row.number: row.path for row in self._database.rows(present_places.select())}
 
     def former_paths(self) -> set[tuple[str, int]]:
         """Each case-folded path that a place had before a rename, with the place's number."""
@@ -112,6 +129,20 @@ class Places:
     def rename(self, number: int, path: str) -> None:
         self.edit(number, path)
 
+    def join(self, number: int, to: int) -> None:
+        """Make a place a part of another. No label is rewritten, so adding it again parts the two."""
+        with self._database.writing("registry") as connection:
+            place, other = _get(connection, number), _get(connection, to)
+            if gone := next((each for each in (place, other) if each.removed), None):
+                raise ChirpfixError(f"the place {gone.path} has been removed")
+            if number == to:
+                raise ChirpfixError("a place cannot be joined to itself")
+            if None not in (place.plan, other.plan) and place.plan != other.plan:
+                raise ChirpfixError(f"{place.path} and {other.path} are on different floors")
+            parts = (places.c.number == number) | (places.c.joined_to == number)
+            connection.execute(places.update().where(parts).values(removed=True, joined_to=to))
+            count_edit(connection, "labels")
+
     def remove(self, number: int) -> None:
         """Hide a place. It keeps its number, and comes back when it is added again."""
         with self._database.writing("registry") as connection:
@@ -128,12 +159,15 @@ def number_places(
 ) -> dict[str, int]:
     """The numbers of `paths`, registering new ones. Letter case does not count.
 
-    With `follow_renames`, a path that only a renamed place used to have still means that place.
+    With `follow_renames`, a path that only a renamed place used to have still means that place, and a joined
+    place stays joined.
     """
-    rows = connection.execute(sa.select(*places.c["path", "number", "removed"])).all()
+    rows = connection.execute(sa.select(*places.c["path", "number", "removed", "joined_to"])).all()
     known = {row.path.casefold(): row.number for row in rows}
     former = (
-        sa.select(former_paths.c.key, places.c.number, places.c.path).join(places).where(~places.c.removed)
+        sa.select(former_paths.c.key, places.c.number, places.c.path)
+        .join(places)
+        .where(~places.c.removed | places.c.joined_to.is_not(None))
     )
     renamed = {row.key: row for row in connection.execute(former)} if follow_renames else {}
     numbers, new = {}, []
@@ -152,9 +186,26 @@ def number_places(
         raise ChirpfixError(f"a site can number at most {MAX_PLACE_NUMBER} places")
     if new:
         connection.execute(places.insert(), new)
-    if back := {row.number for row in rows if row.removed} & set(numbers.values()):
-        connection.execute(places.update().where(places.c.number.in_(back)).values(removed=False))
+    wanted = set(numbers.values())
+    if not follow_renames and (parted := {row.number for row in rows if row.joined_to} & wanted):
+        connection.execute(places.update().where(places.c.number.in_(parted)).values(joined_to=None))
+        count_edit(connection, "labels")
+    bring_back(connection, {row.number for row in rows if row.removed} & wanted)
     return numbers
+
+
+def bring_back(connection: sa.Connection, numbers: set[int]) -> None:
+    """Undo the removal of places that have got labels again. A joined place stays joined."""
+    if numbers:
+        removed = places.update().where(places.c.number.in_(numbers), places.c.joined_to.is_(None))
+        connection.execute(removed.values(removed=False))
+
+
+def present_number(place: sa.ColumnElement[int]) -> sa.ColumnElement[int]:
+    """The number of a place, or of the one that it is joined to."""
+    known = places.alias()
+    joined_to = sa.select(known.c.joined_to).where(known.c.number == place).correlate_except(known)
+    return sa.func.coalesce(joined_to.scalar_subquery(), place)
 
 
 def _get(connection: sa.Connection, number: int) -> Place:

@@ -51,8 +51,9 @@ def assign_visits(site: Site, table: pl.DataFrame) -> tuple[pl.DataFrame, list[L
         visit_ids[rows] = visit.id
         counted.append((visit, len(rows)))
     counted += _self_labelled(numbered.with_columns(visit=visit_ids))
+    present = site.places.present_paths()
     listed = [
-        ListedVisit(visit, devices.get(visit.device), paths[visit.place], paths[visit.first_place], count)
+        ListedVisit(visit, devices.get(visit.device), present[visit.place], paths[visit.first_place], count)
         for visit, count in _newest_first(counted) + site.visits.groups()
         if visit.place in paths
     ]

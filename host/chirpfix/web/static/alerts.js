@@ -51,7 +51,10 @@ function eventList() {
 
   function update() {
     events.follow(`${filter.value} ${limit} ${Math.floor(performance.now() / REFRESH_MS)}`);
-    const newestFirst = (events.value ?? []).toReversed();
+    // The server gives them as they were raised, and some kinds take longer to confirm than others.
+    const newestFirst = (events.value ?? []).toSorted(
+      (a, b) => Date.parse(b.time) - Date.parse(a.time) || b.id - a.id,
+    );
     const rows = newestFirst.map((event) => ({
       tone: TONES[event.kind],
       title: event.text,

@@ -12,6 +12,9 @@ interface Spot {
   x?: number | null;
   y?: number | null;
   plan?: number | null;
+  /** A place's own path, or that of the place where a thing is. Either may tell the floor. */
+  path?: string;
+  place?: string | null;
 }
 
 interface Place extends Spot {
@@ -37,6 +40,7 @@ interface Site {
   name: string;
   plans: Plan[];
   removed_plans: Record<string, string>;
+  floors_without_plan: string[];
   places: Place[];
   gateways: Gateway[];
   devices: { number: number; name: string; flashed: boolean }[];
@@ -79,6 +83,8 @@ interface ModelSummary {
   confused: Record<string, string[]>;
 }
 
+type Edits = [registry: number, labels: number];
+
 interface TrainingRun {
   running: boolean;
   started: number;
@@ -86,6 +92,7 @@ interface TrainingRun {
   error: string | null;
   result: string | null;
   notes: string[];
+  edits: Edits | null;
 }
 
 /** A device's latest visit from the page. `device` and `place` are numbers. */
@@ -105,7 +112,7 @@ interface Pulse {
   faults: Record<string, string>;
   visits: LiveVisit[];
   training: TrainingRun;
-  edits: [registry: number, labels: number];
+  edits: Edits;
   model: ModelSummary | null;
   previous_model: ModelSummary | null;
   listening: boolean;

@@ -1,7 +1,8 @@
 // Showing coordinates, and reading those that a user types.
 
 import { field, h } from "./dom.js";
-import { ground, WORLD } from "./ground.js";
+import { WORLD } from "./floors.js";
+import { ground } from "./ground.js";
 
 const NUMBER = String.raw`([-+]?\d+(?:\.\d+)?)`;
 const PAIR = new RegExp(String.raw`^\(?${NUMBER}°?\s*([NS])?[\s,;]+${NUMBER}°?\s*([EW])?\)?$`, "i");

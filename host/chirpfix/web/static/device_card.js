@@ -2,7 +2,7 @@
 
 import { request } from "./api.js";
 import { lastKnown } from "./devices.js";
-import { ask, button, field, h } from "./dom.js";
+import { ask, button, field, fill, h } from "./dom.js";
 import { showHistoryOf } from "./history.js";
 import { change, state } from "./state.js";
 import { ago, metres, percent, room } from "./words.js";
@@ -53,7 +53,7 @@ export function describe(device) {
 }
 
 /** @param {Device} device */
-export function deviceCard({ id, device: name, zones }) {
+function actions({ id, device: name }) {
   const path = `devices/${encodeURIComponent(id)}`;
 
   function rename() {
@@ -73,15 +73,36 @@ export function deviceCard({ id, device: name, zones }) {
     ask(`${name} in Home Assistant`, null, { "Show it there": choose(true), "Hide it there": choose(false) });
   }
 
-  return h(
-    ".card",
-    h("h2", name),
-    h("small", [id !== name && id, zones.length > 0 && `In ${zones.join(", ")}`].filter(Boolean).join(" · ")),
+  return [
     h(
       ".row.even",
       button("History", () => showHistoryOf(name)),
       state.may("admin") && button("Rename", rename),
     ),
     state.may("admin") && state.access.home_assistant && button("Home Assistant…", homeAssistant),
-  );
+  ];
+}
+
+/** The card of the chosen device. Its buttons stay the same elements while its facts change. */
+export function deviceCard() {
+  const [facts, buttons] = [h(".stack.facts"), h(".stack")];
+  const panel = h(".card.device-card", facts, buttons);
+
+  /** @param {Device} [device] */
+  function show(device) {
+    panel.hidden = !device;
+    if (!device) return;
+    const { id, device: name, zones } = device;
+    const { title, detail, aside: age } = describe(device);
+    const lines = [
+      detail,
+      [`Heard ${age}`, zones.length > 0 && `in ${zones.join(", ")}`, id !== name && id]
+        .filter(Boolean)
+        .join(" · "),
+    ];
+    fill(facts, [title, lines], () => [h("h2", title), lines.map((line) => h("small", line))]);
+    fill(buttons, [id, name], () => actions(device));
+  }
+
+  return { panel, show };
 }

@@ -7,7 +7,7 @@ import { state } from "./state.js";
 
 const TRAIL = 20;
 const MAX_LABELLED = 12; // with more than these, only the chosen one has a label
-const MAX_DETAILED = 3; // likewise for radius and trail
+export const MAX_DETAILED = 3; // likewise for radius and trail
 const MAX_SPREAD = 500;
 const UNKNOWN_FLOOR = 0; // gateways on several floors do not tell on which of them a device is
 const LABEL_PX = { dot: 9, base: 28, perLetter: 8.5, max: 210 };
@@ -26,7 +26,9 @@ export function whereIs(position) {
   const place = indexed.places.get(position.place ?? "");
   const { x, y, latitude, longitude } = position;
   const plan = position.place ? place?.plan : indexed.gatewaysPlan;
-  return x == null && latitude == null ? (place ?? {}) : { x, y, latitude, longitude, plan };
+  return x == null && latitude == null
+    ? (place ?? {})
+    : { x, y, latitude, longitude, plan, place: position.place };
 }
 
 /** @param {Site} site */

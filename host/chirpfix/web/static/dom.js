@@ -152,14 +152,22 @@ export function ask(title, content, actions) {
     for (const each of buttons) each.disabled = false;
   }
 
-  // The second half of the double tap that opened the dialog must not press what is now under the finger.
-  /** @param {MouseEvent} event */
-  const ignoreRepeat = (event) => {
-    if (event.detail < 2) return;
-    event.preventDefault();
-    event.stopPropagation();
-  };
-  dialog.addEventListener("click", ignoreRepeat, { capture: true, once: true });
   document.body.append(dialog);
   dialog.showModal();
+}
+
+/** The second half of a double tap must not press what the first has put under the finger. */
+export function ignoreStrayTaps() {
+  /** @type {string | null} */
+  let lastTapped = null;
+  /** @param {MouseEvent} event */
+  function onclick(event) {
+    const control = event.target instanceof Element && event.target.closest("button, a, label, dialog");
+    const caption = control ? control.textContent : null;
+    if (event.detail > 1 && control && caption !== lastTapped) {
+      event.preventDefault();
+      event.stopPropagation();
+    } else lastTapped = caption;
+  }
+  addEventListener("click", onclick, { capture: true });
 }

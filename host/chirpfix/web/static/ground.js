@@ -2,6 +2,8 @@
 
 import { address } from "./api.js";
 import { element, fill, h } from "./dom.js";
+import { floorNames, floorOf, GRID, isOnFloor, WORLD } from "./floors.js";
+import { framing } from "./frame.js";
 import { state } from "./state.js";
 import { shortPath } from "./words.js";
 
@@ -15,12 +17,10 @@ import { shortPath } from "./words.js";
  * @property {(gateway: Gateway) => void} [ongateway]
  */
 
-export const WORLD = "world";
-const GRID = "grid"; // for metres without a plan
 export const UNSCALED_WIDTH_M = 50;
+const MAX_FIT_ZOOM = { world: 18, metres: 7 }; // a few houses, and a few metres
 const MAX_LABELS = 80;
 const RETRY_PLAN_MS = 3000;
-const WHOLE_WORLD = L.latLngBounds([-55, -130], [65, 150]);
 const STREETS = "https://tile.openstreetmap.org/{z}/{x}/{y}.png";
 
 const streets = L.tileLayer(STREETS, {
@@ -31,10 +31,14 @@ const streets = L.tileLayer(STREETS, {
 });
 const fixtures = L.layerGroup();
 /**
- * What is on the map, so that it is drawn only once. `fit` shows all of `bounds`.
- * @type {{ground?: string, fixtures?: string, bounds?: L.LatLngBounds | null, planFails?: boolean, fit?: () => void}}
+ * What is on the map, so that it is drawn only once.
+ * @type {{ground?: string, fixtures?: string, planFails?: boolean}}
  */
 let drawn = {};
+/** @type {ReturnType<typeof framing> | undefined} */
+let frame;
+/** @type {{things: Area[], how: import("./frame.js").Framing} | null} */
+let toShow = null;
 let tilesFail = false;
 streets.on("tileerror tileload", (event) => {
   tilesFail = event.type === "tileerror";
@@ -63,7 +67,7 @@ export function label(marker, text, options = {}) {
 export const ground = {
   /** `update` makes it before any view is shown. */
   map: /** @type {L.Map} */ (/** @type {unknown} */ (null)),
-  /** A plan's number, WORLD or GRID. */
+  /** The id of the floor that is shown. */
   floor: /** @type {string | null} */ (null),
   chosen: sessionStorage.getItem("floor"),
   /** For the open view's own markers. */
@@ -85,6 +89,7 @@ export const ground = {
     this.ontap = null;
     this.others = [];
     this.prompt("");
+    toShow = { things: [], how: "gently" };
   },
 
   /** @param {string} text */
@@ -92,12 +97,22 @@ export const ground = {
     Object.assign(element("prompt"), { textContent: text, hidden: !text });
   },
 
-  /** @param {string | number | null} floor */
+  /** @param {string | number} floor */
   choose(floor) {
-    if (!floor) return;
-    this.chosen = String(floor);
-    sessionStorage.setItem("floor", this.chosen);
+    remember(String(floor));
     state.onchange();
+  },
+
+  /**
+   * Bring things into view: those on this floor, or else those on the floor of the first.
+   * @param {Area[]} things
+   * @param {import("./frame.js").Framing} how
+   */
+  show(things, how = "surely") {
+    const floor = how !== "gently" && !this.onFloor(things).length && things.map(floorOf).find(Boolean);
+    if (floor) remember(floor);
+    toShow = { things, how };
+    queueMicrotask(state.onchange); // a view may ask for this while it is being updated
   },
 
   /**
@@ -109,12 +124,6 @@ export const ground = {
     this.choose(WORLD);
   },
 
-  /** @param {Spot} thing */
-  floorOf(thing) {
-    if (thing.x != null) return String((thing.plan ?? state.site.plans[0]?.number) || GRID);
-    return thing.latitude != null ? WORLD : null;
-  },
-
   /**
    * Where a thing is on the floor that is shown, or null.
    * @param {Spot} thing
@@ -123,7 +132,7 @@ export const ground = {
   point(thing) {
     const world = this.floor === WORLD;
     const [north, east] = world ? [thing.latitude, thing.longitude] : [thing.y, thing.x];
-    return north != null && east != null && (world || this.floorOf(thing) === this.floor)
+    return north != null && east != null && (world || isOnFloor(thing, this.floor ?? ""))
       ? [north, east]
       : null;
   },
@@ -147,17 +156,16 @@ export const ground = {
    */
   spot(point) {
     if (this.floor === WORLD) return { latitude: point.lat, longitude: point.wrap().lng };
-    return { x: point.lng, y: point.lat, plan: this.floor === GRID ? undefined : Number(this.floor) };
+    return {
+      x: point.lng,
+      y: point.lat,
+      plan: this.floor?.startsWith(GRID) ? undefined : Number(this.floor),
+    };
   },
 
   update() {
-    const floors = new Map(state.site.plans.map((plan) => [String(plan.number), plan.name]));
     const things = [...state.site.places, ...state.site.gateways, ...this.others];
-    const used = new Set(things.map((thing) => this.floorOf(thing)));
-    for (const [number, name] of Object.entries(state.site.removed_plans))
-      if (used.has(number)) floors.set(number, `${name} (no plan)`);
-    if (used.has(GRID)) floors.set(GRID, "No plan");
-    if (used.has(WORLD) || this.chosen === WORLD) floors.set(WORLD, "Outdoors");
+    const floors = floorNames(things, this.chosen);
     this.floor = this.chosen && floors.has(this.chosen) ? this.chosen : ([...floors.keys()][0] ?? null);
     fill(element("floor"), [...floors], () =>
       [...floors].map(([value, name]) => h("option", { value }, name)),
@@ -170,14 +178,13 @@ export const ground = {
       drawn = { ground: key };
       makeMap(things);
     }
-    if (!drawn.bounds) {
-      drawn.bounds = boundsOf(things);
-      if (drawn.bounds) drawn.fit?.();
-    }
+    if (frame && !frame.hasHome()) frame.setHome(boundsOf(things));
+    if (toShow) frame?.focusOn(boundsOf(toShow.things), toShow.how);
+    toShow = null;
     const tiled = this.floor === WORLD && Boolean(localStorage.getItem("streets"));
     if (tiled !== this.map.hasLayer(streets)) tiled ? streets.addTo(this.map) : streets.remove();
     const toggle = {
-      textContent: tiled ? "Hide streets" : "Show streets (from the internet)",
+      textContent: tiled ? "Hide streets" : "Show streets (online)",
       hidden: this.floor !== WORLD,
     };
     Object.assign(element("streets"), toggle, { onclick: () => this.showStreets(!tiled) });
@@ -190,7 +197,15 @@ export const ground = {
    */
   drawSite({ tones = {}, current, down = [], faint, onplace, ongateway } = {}) {
     const [places, gateways] = [this.onFloor(state.site.places), this.onFloor(state.site.gateways)];
-    const key = JSON.stringify([places, gateways, tones, current, down]);
+    const key = JSON.stringify([
+      places,
+      gateways,
+      tones,
+      current,
+      down,
+      Boolean(onplace),
+      Boolean(this.ontap),
+    ]);
     if (drawn.fixtures === key) return;
     drawn.fixtures = key;
     fixtures.clearLayers();
@@ -213,27 +228,42 @@ export const ground = {
         className: down.includes(gateway.name) ? "gateway down" : "gateway",
         iconSize: [16, 16],
       });
-      const marker = L.marker(point, { icon, title: gateway.name });
+      // A marker that takes a tap keeps it from the map.
+      const interactive = Boolean(ongateway || !this.ontap);
+      const marker = L.marker(point, { icon, title: gateway.name, interactive });
       if (gateways.length <= MAX_LABELS) label(marker, gateway.name, { className: faint ? "faint" : "" });
       marker.on("click", () => ongateway?.(gateway)).addTo(fixtures);
     }
   },
 };
 
+/** @param {string} floor */
+function remember(floor) {
+  ground.chosen = floor;
+  sessionStorage.setItem("floor", floor);
+}
+
 /** Say why there is no picture behind the markers. */
 function explainBlank() {
   let text = drawn.planFails ? "The plan could not be loaded. Trying again…" : "";
   if (ground.floor === WORLD && tilesFail && ground.map.hasLayer(streets)) {
     const { lat, lng } = ground.map.getCenter().wrap();
-    text = `The streets cannot be loaded without the internet. Everything else still works. The middle of the map is ${lat.toFixed(5)}, ${lng.toFixed(5)}.`;
+    text = `The streets cannot be loaded without the internet. The middle of the map is ${lat.toFixed(5)}, ${lng.toFixed(5)}.`;
   }
   Object.assign(element("notice"), { textContent: text, hidden: !text });
 }
 
-/** @param {Spot[]} things */
+/** @param {Area[]} things */
 function boundsOf(things) {
-  const points = ground.onFloor(things).map(({ point }) => point);
-  return points.length ? L.latLngBounds(points).pad(0.1) : null;
+  const corners = ground.onFloor(things).flatMap(({ thing, point: [north, east] }) => {
+    const margin = thing.margin_m ?? 0;
+    const around =
+      ground.floor === WORLD
+        ? L.latLng(north, east).toBounds(2 * margin)
+        : L.latLngBounds([north - margin, east - margin], [north + margin, east + margin]);
+    return [around.getSouthWest(), around.getNorthEast()];
+  });
+  return corners.length ? L.latLngBounds(corners).pad(0.1) : null;
 }
 
 /**
@@ -279,33 +309,16 @@ function makeMap(things) {
   if (ground.floor && (!ground.plan || ground.plan.width_m))
     L.control.scale({ imperial: false, position: "bottomright" }).addTo(map);
 
-  drawn.bounds = ground.plan ? addPlan(map, ground.plan) : boundsOf(things);
-
-  // The map keeps fitting its frame until something else moves it.
-  let fitted = "";
-  const view = () => `${map.getPixelBounds().min} ${map.getZoom()}`;
-  drawn.fit = () => {
-    if (!element("map").clientHeight) return;
-    const untouched = !fitted || fitted === view();
-    map.invalidateSize();
-    if (!untouched) return;
-    map.fitBounds(drawn.bounds ?? WHOLE_WORLD, {
-      padding: [12, 12],
-      maxZoom: world ? 18 : 7,
-      animate: false,
-    });
-    fitted = view();
-  };
-  map.setView([0, 0], 1);
+  frame = framing(map, world ? MAX_FIT_ZOOM.world : MAX_FIT_ZOOM.metres);
+  frame.setHome(ground.plan ? addPlan(map, ground.plan) : boundsOf(things));
   map.on("click", (event) => ground.ontap?.(event.latlng));
   map.on("moveend", () => ground.map === map && explainBlank());
   map.on("zoomend", () => setTimeout(state.onchange)); // markers are moved apart by pixels
-  drawn.fit();
   fixtures.addTo(map);
   ground.layer.addTo(map);
   ground.map = map;
   ground.generation++;
 }
 
-new ResizeObserver(() => drawn.fit?.()).observe(element("map"));
+new ResizeObserver(() => frame?.fit()).observe(element("map"));
 element("floor").onchange = (event) => ground.choose(/** @type {HTMLSelectElement} */ (event.target).value);

@@ -4,20 +4,32 @@ import { get, request } from "./api.js";
 import { formatCoordinates } from "./coordinates.js";
 import { whereIs } from "./devices.js";
 import { asError, ask, button, field, fill, h, item, options } from "./dom.js";
-import { colour, ground, label, WORLD } from "./ground.js";
+import { floorOf, WORLD } from "./floors.js";
+import { colour, ground, label } from "./ground.js";
 import { fetched, state } from "./state.js";
-import { branches, byName, count, duration, hourAndMinute, localTime, moment } from "./words.js";
+import {
+  branches,
+  byName,
+  count,
+  duration,
+  hourAndMinute,
+  isUnder,
+  localTime,
+  moment,
+  searchable,
+} from "./words.js";
 
 const MAX_ROWS = 10_000;
 const MAX_LISTED = 300;
+const MAX_CHOICES = 20;
 const MAX_SUGGESTED = 1000;
-const REFRESH_S = 10;
+const REFRESH_MS = 10_000;
 const TIMELINE_COLOURS = 6;
 
 /** @typedef {{name: string, day: string, stays: Stay[], path: Position[], error?: string}} Day */
 
 // What was last looked at, so that it is still there after a visit to another view.
-const wanted = { mode: "device", device: "", day: "", place: "", time: "" };
+const wanted = { mode: "device", device: "", day: "", place: "" };
 
 /**
  * @param {string} device
@@ -28,6 +40,8 @@ export function showHistoryOf(device, time) {
   location.hash = "#history";
 }
 
+/** Changes when stays may have. */
+const freshness = () => [state.version, relocation.value.running, Math.floor(performance.now() / REFRESH_MS)];
 const nowMs = () => state.now() * 1000;
 /** @param {Stay} stay */
 const whereWas = (stay) => stay.place ?? formatCoordinates(stay);
@@ -108,7 +122,7 @@ function drawDay({ stays, path }) {
   }
   const style = { color: colour("device"), interactive: false };
   ground.layer.clearLayers();
-  const line = L.polyline(lines, { ...style, weight: 2, opacity: 0.6 }).addTo(ground.layer);
+  L.polyline(lines, { ...style, weight: 2, opacity: 0.6 }).addTo(ground.layer);
   const spots = new Map();
   for (const [i, stay] of stays.slice(0, MAX_LISTED).entries()) {
     if (!spots.has(whereWas(stay))) spots.set(whereWas(stay), { point: ground.point(stay), numbers: [] });
@@ -121,7 +135,18 @@ function drawDay({ stays, path }) {
       ground.layer,
     );
   }
-  return line.getBounds();
+}
+
+/**
+ * The device that a typed text means, or "" if it may mean several. What fits no name may be a DevEUI.
+ * @param {string} typed
+ * @param {string[]} fitting The names that hold the text.
+ */
+function nameMeant(typed, fitting) {
+  if (!fitting.length || fitting.includes(typed)) return typed;
+  const whole = fitting.filter((name) => searchable(name) === searchable(typed));
+  const [name, another] = whole.length ? whole : fitting;
+  return another ? "" : name;
 }
 
 /** @returns {View} */
@@ -134,7 +159,7 @@ function deviceDay() {
     autocapitalize: "none",
     oninput: update,
   });
-  const date = h("input", { type: "date", value: wanted.day || today(), required: true, oninput: update });
+  const date = h("input", { type: "date", value: wanted.day || today(), required: true, oninput: chooseDay });
   const [suggestions, result] = [h("datalist", { id: "devices" }), h(".stack")];
   /**
    * @param {string} text
@@ -144,17 +169,29 @@ function deviceDay() {
   const step = (text, name, days) => h("button", { "aria-label": name, onclick: () => shift(days) }, text);
   const days = h(".row.days", step("‹", "Day before", -1), field("Day", date), step("›", "Day after", 1));
   const found = fetched(load, null);
-  let [drawn, framed] = ["", ""];
+  let [meant, drawn, framed] = ["", "", ""];
 
   /** @param {number} days */
   function shift(days) {
     date.stepUp(days);
+    chooseDay();
+  }
+
+  /** Today stays today past midnight. */
+  function chooseDay() {
+    wanted.day = date.value === today() ? "" : date.value;
+    update();
+  }
+
+  /** @param {string} name */
+  function type(name) {
+    device.value = name;
     update();
   }
 
   /** @returns {Promise<Day | null>} */
   async function load() {
-    const { device: name, day } = wanted;
+    const [name, day] = [meant, date.value];
     if (!name || !day) return null;
     const [after, before] = boundsOf(day).map((time) => new Date(time).toISOString());
     const [id, query] = [encodeURIComponent(name), { after, before, limit: MAX_ROWS }];
@@ -170,13 +207,6 @@ function deviceDay() {
     }
   }
 
-  /** @param {Stay} stay */
-  function focus(stay) {
-    ground.choose(ground.floorOf(stay));
-    const point = ground.point(stay);
-    if (point) ground.map.panInside(point, { padding: [40, 40] });
-  }
-
   /** @param {Day} day */
   function describe({ name, day, stays, path, error }) {
     if (error) return h("p.soft", error);
@@ -189,44 +219,38 @@ function deviceDay() {
       );
     const rows = stays
       .slice(0, MAX_LISTED)
-      .map((stay, i) => stayRow(stay, `${i + 1}. ${whereWas(stay)}`, day, () => focus(stay)));
+      .map((stay, i) => stayRow(stay, `${i + 1}. ${whereWas(stay)}`, day, () => ground.show([stay])));
     return [timeline(stays, day), h("h3", count(stays.length, "stay")), h(".list", rows)];
   }
 
   function update() {
-    Object.assign(wanted, { device: device.value.trim(), day: date.value });
-    const typed = wanted.device.toLowerCase();
+    if (!wanted.day && date.value !== today() && document.activeElement !== date) date.value = today();
+    wanted.device = device.value.trim();
+    const typed = searchable(wanted.device);
     const names = state.site.devices
       .map((each) => each.name)
-      .filter((name) => name.toLowerCase().includes(typed));
+      .filter((name) => searchable(name).includes(typed));
     fill(suggestions, [typed, names.length], () => options(names.slice(0, MAX_SUGGESTED).sort(byName)));
-    found.follow(
-      JSON.stringify([
-        wanted.device,
-        wanted.day,
-        state.version,
-        relocation.value.running,
-        Math.floor(state.now() / REFRESH_S),
-      ]),
-    );
-    const shown = found.value;
+    meant = wanted.device && nameMeant(wanted.device, names);
+    found.follow(JSON.stringify([meant, date.value, ...freshness()]));
+    const shown = meant ? found.value : null;
     const minute = Math.floor(state.now() / 60);
-    const prompt =
-      wanted.device && wanted.day ? "Loading…" : "Choose a device and a day to see where it was.";
-    fill(result, [shown && { ...shown, path: shown.path.length }, minute, prompt], () =>
-      shown ? describe(shown) : h("p.soft", prompt),
-    );
+    const choices = wanted.device && !meant ? names.slice(0, MAX_CHOICES).sort(byName) : null;
+    const prompt = meant && date.value ? "Loading…" : "Choose a device and a day to see where it was.";
+    fill(result, [shown && { ...shown, path: shown.path.length }, minute, prompt, choices], () => {
+      if (choices)
+        return h(
+          ".list",
+          choices.map((name) => item({ title: name, onclick: () => type(name) })),
+        );
+      return shown ? describe(shown) : h("p.soft", prompt);
+    });
 
-    const [subject, key] = [`${shown?.name} ${shown?.day}`, `${found.loads} ${ground.generation}`];
-    const floors = (shown ? ground.others : []).map((at) => ground.floorOf(at)).filter(Boolean);
-    if (framed !== subject && floors.length && !floors.includes(ground.floor))
-      return ground.choose(floors[0]);
-    if (drawn === key) return;
-    drawn = key;
-    const bounds = drawDay(shown ?? { stays: [], path: [] });
-    if (framed !== subject && ground.floor === WORLD && bounds.isValid())
-      ground.map.fitBounds(bounds.pad(0.1), { maxZoom: 17, animate: false });
-    framed = subject;
+    const [subject, key] = [`${shown?.name} ${shown?.day}`, `${shown && found.loads} ${ground.generation}`];
+    if (shown && framed !== subject)
+      ground.show(ground.others, ground.others.some((at) => floorOf(at) === WORLD) ? "closely" : "surely");
+    if (drawn !== key) drawDay(shown ?? { stays: [], path: [] });
+    [framed, drawn] = [subject, key];
   }
 
   return { panel: h(".stack", field("Device", device), suggestions, days, result), update };
@@ -237,14 +261,18 @@ function placeOccupants() {
   const place = h("select", { onchange: update });
   const time = h("input", {
     type: "datetime-local",
-    value: wanted.time || localTime(nowMs()),
     required: true,
-    oninput: update,
+    oninput() {
+      isNow = false;
+      update();
+    },
   });
+  let isNow = true; // until the user chooses a time
+  let onMap = "";
   const result = h(".stack");
   const found = fetched(async () => {
-    if (!wanted.place || !wanted.time) return null;
-    const at = new Date(wanted.time); // the whole minute counts
+    if (!wanted.place || !time.value) return null;
+    const at = new Date(time.value); // the whole minute counts
     return get("stays", {
       place: wanted.place,
       at: at.toISOString(),
@@ -254,7 +282,7 @@ function placeOccupants() {
 
   /** @param {Stay} stay */
   function show(stay) {
-    Object.assign(wanted, { mode: "device", device: stay.device, day: wanted.time.slice(0, 10) });
+    Object.assign(wanted, { mode: "device", device: stay.device, day: time.value.slice(0, 10) });
     state.onchange();
   }
 
@@ -266,12 +294,16 @@ function placeOccupants() {
     fill(place, paths, () =>
       paths.map((path) => h("option", { value: path, selected: path === wanted.place }, path)),
     );
-    Object.assign(wanted, { place: place.value, time: time.value });
-    found.follow(JSON.stringify([wanted.place, wanted.time, state.version, relocation.value.running]));
+    if (isNow && document.activeElement !== time) time.value = localTime(nowMs());
+    wanted.place = place.value;
+    found.follow(JSON.stringify([wanted.place, time.value, ...freshness()]));
+    if (onMap !== wanted.place)
+      ground.show(state.site.places.filter((each) => isUnder(each.path, wanted.place)));
+    onMap = wanted.place;
     const stays = found.value?.toSorted((a, b) => byName(a.device, b.device));
     fill(
       result,
-      [stays],
+      [stays, Math.floor(state.now() / 60)],
       () =>
         stays && [
           h("h3", count(new Set(stays.map((stay) => stay.device)).size, "device")),
@@ -280,7 +312,7 @@ function placeOccupants() {
             stays
               .slice(0, MAX_LISTED)
               .map((stay) =>
-                stayRow(stay, `${stay.device} · ${stay.place}`, wanted.time.slice(0, 10), () => show(stay)),
+                stayRow(stay, `${stay.device} · ${stay.place}`, time.value.slice(0, 10), () => show(stay)),
               ),
           ),
         ],
@@ -299,7 +331,6 @@ export function deviceHistory() {
   const [tabs, body, footer] = [h(".row.even"), h(".stack"), h(".stack")];
   /** @type {(View & {mode: string}) | undefined} */
   let open;
-  wanted.time = "";
 
   function relocate() {
     const text =

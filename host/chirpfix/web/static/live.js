@@ -2,12 +2,13 @@
 
 import { address, get } from "./api.js";
 import { ageOf, describe, deviceCard } from "./device_card.js";
-import { deviceMarkers, lastKnown, whereIs } from "./devices.js";
+import { deviceMarkers, lastKnown, MAX_DETAILED, whereIs } from "./devices.js";
 import { fill, h, item } from "./dom.js";
+import { floorOf } from "./floors.js";
 import { ground } from "./ground.js";
 import { fetched, state } from "./state.js";
 import { staleNote } from "./train.js";
-import { byName, count } from "./words.js";
+import { byName, count, searchable } from "./words.js";
 import { zoneOutlines } from "./zones.js";
 
 const MAX_LISTED = 50;
@@ -44,14 +45,18 @@ export function live() {
   );
   const zoneFilter = h("select", { "aria-label": "Zone", onchange: update });
   const filters = h(".stack", search, h(".row.even", stateFilter, zoneFilter));
-  const [notes, card, heading, list, gateways] = [
-    h(".stack"),
-    h(".stack"),
-    h("h3"),
-    h(".list.devices"),
-    h(".stack"),
-  ];
-  const panel = h(".stack", notes, state.site.screens.map(screen), card, filters, heading, list, gateways);
+  const card = deviceCard();
+  const [notes, heading, list, gateways] = [h(".stack"), h("h3"), h(".list.devices"), h(".stack")];
+  const panel = h(
+    ".stack",
+    notes,
+    state.site.screens.map(screen),
+    card.panel,
+    filters,
+    heading,
+    list,
+    gateways,
+  );
   const draw = deviceMarkers(pick);
   const rows = new Map();
   /** @type {string | null} */
@@ -62,6 +67,7 @@ export function live() {
   let drawnSite;
   /** @type {string[] | null} */
   let order = null; // the ids by name, until a device comes, goes or is renamed
+  let framed = "";
   let timer = 0;
   let wasCutOff = false;
 
@@ -92,12 +98,8 @@ export function live() {
   /** @param {string} id */
   function pick(id) {
     chosen = id === chosen ? null : id;
-    const at = whereIs(lastKnown(devices.get(id)));
-    ground.choose(ground.floorOf(at));
-    const point = ground.point(at);
-    if (chosen && point) ground.map.panInside(point, { padding: [40, 40] });
     update();
-    if (chosen) card.scrollIntoView({ block: "nearest" });
+    if (chosen) card.panel.scrollIntoView({ block: "nearest" });
   }
 
   /**
@@ -121,10 +123,11 @@ export function live() {
       names.map((name) => h("option", { value: name, selected: name === zone }, name)),
     ]);
     zoneFilter.hidden = !names.length;
-    const [wanted, inState] = [search.value.trim().toLowerCase(), STATES[stateFilter.value]];
+    const [wanted, inState] = [searchable(search.value), STATES[stateFilter.value]];
     /** @param {Device} device */
     const isNamed = (device) =>
-      `${device.device}\n${device.id}\n${lastKnown(device)?.place ?? ""}`.toLowerCase().includes(wanted);
+      !wanted ||
+      searchable(`${device.device}\n${device.id}\n${lastKnown(device)?.place ?? ""}`).includes(wanted);
     return all.filter(
       (device) => inState(device) && (!zone || device.zones.includes(zone)) && isNamed(device),
     );
@@ -141,18 +144,40 @@ export function live() {
       listed.map((device) => device.id),
       () => elements,
     );
-    fill(card, [picked?.id, picked?.device, picked?.zones], () => picked && deviceCard(picked));
+    card.show(picked);
     heading.textContent =
       count(found.length, "device") + (found.length > MAX_LISTED ? `, the first ${MAX_LISTED} listed` : "");
     filters.hidden = !devices.size;
     draw(found, chosen);
+    frame(picked && found.includes(picked) ? [picked] : found);
+  }
+
+  /**
+   * Show the devices that the user is looking at. After that the map is the user's, unless one device changes its floor.
+   * @param {Device[]} shown
+   */
+  function frame(shown) {
+    const asked = [chosen, search.value.trim(), stateFilter.selectedIndex, zoneFilter.value];
+    const isAsked = asked.some(Boolean);
+    const follows = isAsked && shown.length === 1 && floorOf(whereIs(lastKnown(shown[0])));
+    const key = JSON.stringify([
+      asked,
+      Math.min(shown.length, MAX_DETAILED + 1),
+      isAsked ? follows : ground.generation,
+    ]);
+    if (key === framed) return;
+    framed = key;
+    const areas = shown
+      .map(lastKnown)
+      .map((at) => ({ ...whereIs(at), margin_m: shown.length <= MAX_DETAILED ? at?.radius_m : 0 }));
+    ground.show(areas, isAsked ? "surely" : "gently");
   }
 
   function updateHealth() {
     health.follow(Math.floor(performance.now() / HEALTH_MS));
     const { warnings, refused_devices: refusals } = health.value;
     const needsSurvey = !state.pulse.model && !state.pulse.listening && state.may("survey");
-    const roughly = needsSurvey && ground.others.some((at) => ground.floorOf(at));
+    const roughly = needsSurvey && ground.others.some((at) => floorOf(at));
     fill(notes, [needsSurvey, roughly, state.pulse.model?.older_than_labels, warnings, !devices.size], () => [
       needsSurvey &&
         h(

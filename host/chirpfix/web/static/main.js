@@ -2,7 +2,7 @@
 
 import { alerts } from "./alerts.js";
 import { Unauthorised } from "./api.js";
-import { closeDialogs, element, toast } from "./dom.js";
+import { closeDialogs, element, ignoreStrayTaps, toast } from "./dom.js";
 import { ground } from "./ground.js";
 import { deviceHistory } from "./history.js";
 import { live } from "./live.js";
@@ -76,5 +76,6 @@ addEventListener("hashchange", async (event) =>
 );
 addEventListener("popstate", closeDialogs);
 addEventListener("unhandledrejection", (event) => toast(event.reason.message));
+ignoreStrayTaps();
 await takeTokenFromAddress(location.href);
 keepFresh();

@@ -32,6 +32,11 @@ type Tone = "good" | "warn" | "bad" | "idle" | "device" | "accent" | "ink";
 /** North and east on the map that is shown, in degrees or in metres. */
 type Point = [north: number, east: number];
 
+/** A spot, with the metres around it that are to be seen too. */
+interface Area extends Spot {
+  margin_m?: number | null;
+}
+
 /** What an element can hold. False values are left out. */
 type Content = Node | string | number | boolean | null | undefined | Content[];
 

@@ -2,6 +2,7 @@
 
 import { parseDegrees } from "./coordinates.js";
 import { ask, field, h } from "./dom.js";
+import { nameForPlan } from "./floors.js";
 import { ground, UNSCALED_WIDTH_M } from "./ground.js";
 import { change, state } from "./state.js";
 
@@ -26,8 +27,7 @@ function pictureField() {
 
 export function addPlan() {
   const [file, picture] = pictureField();
-  const suggested =
-    state.site.removed_plans[ground.floor ?? ""] ?? (state.site.plans.length ? "" : "Ground floor");
+  const suggested = nameForPlan(ground.floor) ?? (state.site.plans.length ? "" : "Ground floor");
   const name = h("input", { required: true, value: suggested });
   const advice = h("small", "A drawing, or a photo of the fire escape plan taken straight on.");
   ask("Add a floor plan", [file, advice, field("Name of the floor", name)], {

@@ -2,9 +2,12 @@
 
 import { coordinateField, formatCoordinates } from "./coordinates.js";
 import { ask, button, field, fill, h, item, options } from "./dom.js";
-import { colour, ground, WORLD } from "./ground.js";
+import { floorOf, WORLD } from "./floors.js";
+import { colour, ground } from "./ground.js";
+import { joinPlace } from "./join.js";
 import { addPlan, goToCoordinates, removePlan, renamePlan, replacePicture, scalePlan } from "./plans.js";
 import { change, state } from "./state.js";
+import { placeNumbered } from "./survey_place.js";
 import { count } from "./words.js";
 
 /** @typedef {"place" | "gateway" | "scale"} Tool */
@@ -13,16 +16,24 @@ const MAX_LISTED = 200;
 const PROMPTS = { place: "Tap where a place is", gateway: "Tap where a gateway is", scale: "" };
 
 /** @param {Place | Gateway} thing */
-const nameOf = (thing) => ("path" in thing ? thing.path : thing.name);
+const nameOf = (thing) => ("number" in thing ? thing.path : thing.name);
 
 /**
- * Ask a question as soon as the dialog that is open has closed.
- * @param {string} title
- * @param {string} text
- * @param {Record<string, () => unknown>} actions
+ * Open another dialog as soon as the one that is open has closed.
+ * @param {() => void} open
  */
-function confirmNext(title, text, actions) {
-  document.querySelector("dialog")?.addEventListener("close", () => ask(title, h("p", text), actions));
+const afterDialog = (open) => document.querySelector("dialog")?.addEventListener("close", open);
+
+/**
+ * Send a change, and show its spot. One that was typed may be far from what the map shows.
+ * @param {Method} method
+ * @param {string} path
+ * @param {{path?: string, name?: string}} body
+ * @param {Spot | null} spot
+ */
+async function save(method, path, body, spot) {
+  await change(method, path, { ...body, ...spot });
+  if (spot) ground.show([{ path: body.path, ...spot }]);
 }
 
 /** @returns {View} */
@@ -35,6 +46,7 @@ export function setup() {
   /** @type {L.LatLng[]} */
   let ends = [];
   let lastPath = "";
+  let generation = ground.generation;
 
   const activeTool = () => (ground.plan && !ground.plan.width_m ? "scale" : tool);
 
@@ -43,9 +55,10 @@ export function setup() {
    * @param {Place | Gateway | null} thing
    */
   function take(next, thing = null) {
-    [tool, moving, ends] = [next === "scale" && !ground.plan ? "place" : next, thing, []];
+    [tool, moving, ends] = [next, thing, []];
     ground.layer.clearLayers();
     update();
+    if (thing) panel.parentElement?.scrollTo(0, 0); // to the button that ends the move
   }
 
   /** @param {L.LatLng} point */
@@ -80,7 +93,7 @@ export function setup() {
 
   /** @param {Spot} spot */
   function addPlace(spot) {
-    const unplaced = state.site.places.filter((place) => !ground.floorOf(place)).map((place) => place.path);
+    const unplaced = state.site.places.filter((place) => !floorOf(place)).map((place) => place.path);
     const next = /\d$/.test(lastPath)
       ? lastPath.replace(/\d+$/, (n) => String(Number(n) + 1).padStart(n.length, "0"))
       : "";
@@ -92,7 +105,7 @@ export function setup() {
     const position = coordinateField(spot);
     ask("New place", [field("Name", path), known, advice, position.content], {
       async Add() {
-        await change("POST", "places", { path: path.value, ...(position.edited() ?? spot) });
+        await save("POST", "places", { path: path.value }, position.edited() ?? spot);
         lastPath = path.value.trim();
       },
     });
@@ -101,7 +114,7 @@ export function setup() {
   /** @param {Spot} spot */
   function addGateway(spot) {
     const unplaced = state.site.gateways
-      .filter((gateway) => !ground.floorOf(gateway))
+      .filter((gateway) => !floorOf(gateway))
       .map((gateway) => gateway.name);
     const [name, known] = nameInput(unplaced[0] ?? "", unplaced);
     const advice = h(
@@ -110,42 +123,51 @@ export function setup() {
     );
     const position = coordinateField(spot);
     ask("Which gateway is here?", [field("Name", name), known, advice, position.content], {
-      Add: () => change("POST", "gateways", { name: name.value, ...(position.edited() ?? spot) }),
+      Add: () => save("POST", "gateways", { name: name.value }, position.edited() ?? spot),
     });
   }
 
   /** @param {Place} place */
   function editPlace(place) {
+    take(tool);
     const [path] = nameInput(place.path, []);
     const position = coordinateField(place);
     // Only what was changed is sent, so that someone else's newer change to the rest is kept.
-    const renamed = () => path.value !== place.path && { path: path.value };
+    async function saved() {
+      const [renamed, typed] = [path.value !== place.path, position.edited()];
+      if (renamed || typed)
+        await save("PUT", `places/${place.number}`, renamed ? { path: path.value } : {}, typed);
+      return placeNumbered(place.number) ?? place;
+    }
     const remove = () =>
-      confirmNext(`Remove ${place.path}?`, "It leaves the map and the list of places to survey.", {
+      ask(`Remove ${place.path}?`, h("p", "It leaves the map and the list of places to survey."), {
         Remove: () => change("DELETE", `places/${place.number}`),
       });
+    async function join() {
+      const edited = await saved();
+      afterDialog(() => joinPlace(edited));
+    }
     ask("Place", [field("Name", path), position.content], {
-      Save: () => change("PUT", `places/${place.number}`, { ...renamed(), ...position.edited() }),
-      Move: () => take("place", place),
-      ...(state.may("admin") && { Remove: remove }),
+      Save: saved,
+      Move: async () => take("place", await saved()),
+      ...(state.may("admin") && state.site.places.length > 1 && { "Join…": join }),
+      ...(state.may("admin") && { Remove: () => afterDialog(remove) }),
     });
   }
 
   /** @param {Gateway} gateway */
   function editGateway(gateway) {
+    take(tool);
+    const { name } = gateway;
     const position = coordinateField(gateway);
-    ask(gateway.name, position.content, {
-      Save: () =>
-        position.edited() && change("POST", "gateways", { name: gateway.name, ...position.edited() }),
+    const clear = () =>
+      ask(`Take ${name} off the map?`, h("p", "Its coordinates are forgotten. It goes on receiving."), {
+        "Take off the map": () => change("POST", "gateways", { name }),
+      });
+    ask(name, position.content, {
+      Save: () => position.edited() && save("POST", "gateways", { name }, position.edited()),
       Move: () => take("gateway", gateway),
-      Clear: () =>
-        confirmNext(
-          `Take ${gateway.name} off the map?`,
-          "Its coordinates are forgotten. It goes on receiving.",
-          {
-            "Take off the map": () => change("POST", "gateways", { name: gateway.name }),
-          },
-        ),
+      Clear: () => afterDialog(clear),
     });
   }
 
@@ -156,7 +178,7 @@ export function setup() {
     if (!moving) return (tool === "place" ? addPlace : addGateway)(spot);
     const moved = moving;
     take(tool);
-    if ("path" in moved) await change("PUT", `places/${moved.number}`, spot);
+    if ("number" in moved) await change("PUT", `places/${moved.number}`, spot);
     else await change("POST", "gateways", { name: moved.name, ...spot });
   };
 
@@ -214,7 +236,7 @@ export function setup() {
    * @param {(thing: Thing) => void} edit
    */
   function listed(title, things, edit) {
-    const here = things.filter((thing) => !ground.floorOf(thing) || ground.point(thing));
+    const here = things.filter((thing) => !floorOf(thing) || ground.point(thing));
     const rows = here.slice(0, MAX_LISTED).map((thing) => {
       const drawn = ground.point(thing);
       const aside = drawn ? formatCoordinates(thing, ground.floor === WORLD) : "not on the map";
@@ -226,19 +248,26 @@ export function setup() {
   function update() {
     const { places, gateways } = state.site;
     const { plan } = ground;
-    if (tool === "scale" && !ground.plan) tool = "place";
+    if (generation !== ground.generation) {
+      // A distance is measured on one plan. A move goes on, since that is how a thing changes its floor.
+      [generation, ends, tool] = [ground.generation, [], tool === "scale" ? "place" : tool];
+    }
     const measuring = activeTool() === "scale";
     const prompt = measuring ? `Tap the ${ends.length ? "second" : "first"} point` : PROMPTS[tool];
     ground.prompt(ground.floor ? (moving ? `Tap where ${nameOf(moving)} is` : prompt) : "");
-    ground.drawSite({
-      onplace: (place) =>
-        activeTool() === "scale" ? measure(L.latLng(place.y ?? 0, place.x ?? 0)) : editPlace(place),
-      ongateway: editGateway,
-    });
-    fill(panel, [ground.floor, ground.plan, tool, places, gateways], () => {
+    // While the next tap marks a point, it must reach the map even on top of a marker.
+    const current = moving ? nameOf(moving) : undefined;
+    ground.drawSite(moving || measuring ? { current } : { onplace: editPlace, ongateway: editGateway });
+    fill(panel, [ground.floor, ground.plan, tool, moving, places, gateways], () => {
       if (!ground.floor) return welcome();
       return [
-        tools(),
+        moving
+          ? h(
+              ".card",
+              h("h2", `Moving ${current}`),
+              button("Leave it where it is", () => take(tool)),
+            )
+          : tools(),
         listed("Places", places, editPlace),
         listed("Gateways", gateways, editGateway),
         h("h3", "Floors"),

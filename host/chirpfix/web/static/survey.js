@@ -1,9 +1,11 @@
 // The Survey view: starting visits, and where to go next.
 
 import { get } from "./api.js";
-import { field, fill, h, item, options } from "./dom.js";
+import { button, field, fill, h, item, options } from "./dom.js";
 import { ground } from "./ground.js";
+import { joinPlace } from "./join.js";
 import { change, fetched, state } from "./state.js";
+import { nextPlace, placeAt, placeNumbered, setNextPlace, wantsVisit } from "./survey_place.js";
 import { burstSteps, outcomeOf, visitCard } from "./visit_card.js";
 import { byName, count } from "./words.js";
 
@@ -14,7 +16,7 @@ const NEEDS = {
   one_visit: () => "Only one visit: come again with another beacon",
   few_messages: () => "Too few messages",
   confused: (place) =>
-    `The model takes it for ${place.confused_with.join(" or ")}: check its visits, or make another`,
+    `The model takes it for ${place.confused_with.join(" or ")}: check its visits, make another, or join them`,
   few_gateways: (place) =>
     `Too few gateways: ${place.gateways} hear${place.gateways === 1 ? "s" : ""} it well`,
 };
@@ -23,12 +25,6 @@ const NEEDS = {
  * @returns {Tone}
  */
 const toneOf = ({ needs }) => (!needs.length ? "good" : needs[0] === "unvisited" ? "idle" : "warn");
-/** @param {PlaceProgress} place */
-const wantsVisit = ({ needs }) => needs.some((need) => need !== "few_gateways");
-/** @param {string} [path] */
-const placeAt = (path) => state.site.places.find((place) => place.path === path);
-/** @param {number} [number] */
-const pathOf = (number) => state.site.places.find((place) => place.number === number)?.path;
 
 /**
  * @param {LiveVisit} visit
@@ -36,12 +32,17 @@ const pathOf = (number) => state.site.places.find((place) => place.number === nu
  */
 function withNames(visit) {
   const device = state.site.devices.find((each) => each.number === visit.device)?.name ?? "A removed device";
-  return { ...visit, device, number: visit.place, place: pathOf(visit.place) ?? "A removed place" };
+  return {
+    ...visit,
+    device,
+    number: visit.place,
+    place: placeNumbered(visit.place)?.path ?? "A removed place",
+  };
 }
 
 /** @returns {View} */
 export function survey() {
-  const progress = fetched(() => get("survey/progress"), []);
+  const progress = fetched(() => get("survey/progress"), null);
   const beacon = h("select", { onchange: chooseBeacon });
   const place = h("select", { onchange: () => pick(placeAt(place.value)) });
   const target = h("input", { type: "number", min: 1, max: state.site.limits.target, required: true });
@@ -65,23 +66,22 @@ export function survey() {
   const form = h("form.card", { onsubmit }, field("Beacon", beacon), placeField, advice, start, help);
   const running = visitCard();
   const panel = h(".stack", notes, running.card, form, others, summary, list);
-  // The numbers of the place that the user has picked, and of the one that the page suggests.
+  let [wasRunning, isStarting] = [false, false];
   /** @type {number | undefined} */
-  let picked;
-  /** @type {number | undefined} */
-  let offered;
-  let wasRunning = false;
-  let lastEnded = "";
+  let onMap;
 
   /** @param {SubmitEvent} event */
   async function onsubmit(event) {
     event.preventDefault();
-    await change("POST", "survey/start", {
-      device: beacon.value,
-      place: placeAt(place.value)?.number,
-      target: Number(target.value),
-    });
-    picked = undefined;
+    if (isStarting) return; // a double tap
+    const visit = { device: beacon.value, place: placeAt(place.value)?.number, target: target.valueAsNumber };
+    isStarting = true;
+    try {
+      await change("POST", "survey/start", visit);
+    } finally {
+      isStarting = false;
+    }
+    setNextPlace(visit.place, visit.device);
     update();
     panel.parentElement?.scrollTo(0, 0);
   }
@@ -89,15 +89,13 @@ export function survey() {
   /** @param {Place} [chosen] */
   function pick(chosen) {
     if (!chosen) return;
-    picked = chosen.number;
-    ground.choose(ground.floorOf(chosen));
-    update();
+    setNextPlace(chosen.number);
+    ground.show([chosen]);
     panel.parentElement?.scrollTo(0, 0);
   }
 
   function chooseBeacon() {
     localStorage.setItem("beacon", beacon.value);
-    offered = undefined;
     update();
   }
 
@@ -105,50 +103,36 @@ export function survey() {
     const { devices } = state.site;
     const flashedFirst = () =>
       devices.toSorted((a, b) => Number(b.flashed) - Number(a.flashed) || byName(a.name, b.name));
+    const chosen = beacon.value || localStorage.getItem("beacon");
     fill(beacon, devices, () => [
       h("option", { value: "" }, "Choose…"),
       options(flashedFirst().map((each) => each.name)),
     ]);
-    const wanted = devices.length === 1 ? devices[0].name : localStorage.getItem("beacon");
+    const wanted = devices.length === 1 ? devices[0].name : chosen;
     if (wanted && !beacon.value && devices.some((each) => each.name === wanted)) beacon.value = wanted;
   }
 
-  /**
-   * @param {Set<string>} taken
-   * @param {boolean} isRunning
-   */
-  function updateForm(taken, isRunning) {
+  /** @param {Place} [next] */
+  function updateForm(next) {
     const { devices, places } = state.site;
-    const paths = new Set(places.map((each) => each.path));
-    fill(place, [...paths], () => options([...paths].sort(byName)));
-    // A suggestion does not change once it is shown, because the user may be on the way there.
-    if (isRunning || !pathOf(offered)) {
-      const open = progress.value.filter(
-        (each) => wantsVisit(each) && paths.has(each.place) && !taken.has(each.place),
-      );
-      const next = open.find((each) => !each.devices.includes(beacon.value)) ?? open[0];
-      offered = placeAt(next?.place)?.number;
-    }
-    const wanted = pathOf(picked) ?? pathOf(offered);
-    if (wanted && place.value !== wanted) place.value = wanted;
-    start.disabled = !beacon.value || !place.value;
-    const { devices: before = [] } = progress.value.find((each) => each.place === place.value) ?? {};
+    const paths = places.map((each) => each.path);
+    fill(place, paths, () => options(paths.toSorted(byName)));
+    if (place.value !== next?.path) place.value = next?.path ?? "";
+    start.disabled = !beacon.value || !next;
+    const { devices: before = [], confused_with: alike = [] } =
+      progress.value?.find((each) => each.place === next?.path) ?? {};
     const repeated = before.length === 1 && before[0] === beacon.value && devices.length > 1;
     // A closed select cuts a long path off at its end, which is the part that tells places apart.
-    fill(advice, [place.value, repeated], () => [
-      place.value && h("p.chosen-place", "Put the beacon at ", h("b", place.value)),
-      repeated && h("small", "This beacon has been here. Another one would teach the model more."),
-    ]);
-  }
-
-  /**
-   * After a visit that did not complete, the user is probably still at its place and will try again.
-   * @param {NamedVisit} [visit]
-   */
-  function keepPlaceOfFailed(visit) {
-    const ended = visit?.outcome ? `${visit.device} ${visit.number} ${visit.outcome}` : "";
-    if (visit && ended && ended !== lastEnded && visit.outcome !== "complete") picked = visit.number;
-    lastEnded = ended;
+    fill(
+      advice,
+      [next, repeated, alike],
+      () =>
+        next && [
+          h("p.chosen-place", "Put the beacon at ", h("b", next.path)),
+          repeated && h("small", "This beacon has been here. Another one would teach the model more."),
+          alike.length > 0 && state.may("admin") && button("Join with another place…", () => joinPlace(next)),
+        ],
+    );
   }
 
   function update() {
@@ -158,9 +142,11 @@ export function survey() {
     fill(steps, target.value, () => burstSteps(target.valueAsNumber));
     updateBeacons();
     const mine = visits.find((visit) => visit.device === beacon.value);
-    keepPlaceOfFailed(mine);
     const isRunning = mine?.outcome === null;
-    updateForm(new Set(active.map((visit) => visit.place)), isRunning);
+    const next = nextPlace(beacon.value, visits, progress.value);
+    updateForm(next);
+    if (next && next.number !== onMap) ground.show([next]);
+    onMap = next?.number;
     if (wasRunning && mine?.outcome) navigator.vibrate?.(300);
     wasRunning = isRunning;
     running.show(isRunning ? mine : undefined);
@@ -187,7 +173,7 @@ export function survey() {
       () => elsewhere.length > 0 && [h("h3", "Also being surveyed"), h(".list", elsewhere.map(item))],
     );
 
-    const places = progress.value;
+    const places = progress.value ?? [];
     const left = places.filter(wantsVisit).length;
     fill(
       summary,

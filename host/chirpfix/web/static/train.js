@@ -15,6 +15,21 @@ export function staleNote(action) {
   );
 }
 
+/**
+ * @param {TrainingRun} training
+ * @param {boolean} isOld Whether the site has changed since, which may have mended the error.
+ */
+function outcomeOf({ error, result, notes }, isOld) {
+  const lines = [result && h("p", result), notes.map((note) => h("small", note))];
+  if (!error) return lines;
+  if (!isOld) return [h("p.error", { role: "alert" }, error), lines];
+  return h(
+    "details",
+    h("summary", "A training failed before the site's last change"),
+    h(".stack", h("small", error), lines),
+  );
+}
+
 /** @returns {View} */
 export function train() {
   const [head, scores, beacons] = [h(".stack"), h(".stack"), beaconUpdates()];
@@ -22,8 +37,9 @@ export function train() {
   function update() {
     const { training, model, previous_model: previous, retraining } = state.pulse;
     const superseded = Date.parse(model?.trained ?? "") / 1000 > training.started; // by a later “chirpfix train”
+    const isOld = Boolean(training.edits) && String(training.edits) !== String(state.pulse.edits);
     ground.drawSite();
-    fill(head, [training, model, retraining], () => [
+    fill(head, [training, model, retraining, isOld], () => [
       !training.running && staleNote(),
       h(
         ".card",
@@ -37,9 +53,7 @@ export function train() {
         training.running
           ? h("progress", training.done ? { value: training.done } : {})
           : button("Train", () => change("POST", "model/train"), "primary"),
-        training.error && !superseded && h("p.error", { role: "alert" }, training.error),
-        training.result && h("p", training.result),
-        training.notes.map((note) => h("small", note)),
+        !superseded && outcomeOf(training, isOld),
         retraining &&
           h(
             "small",

@@ -23,6 +23,7 @@ const ORDER = Object.keys(TONES);
 export function beaconUpdates() {
   const [head, list, error] = [h(".stack"), h(".stack"), h("p.error", { role: "alert" })];
   const beacons = fetched(() => get("updates"), []);
+  let failedAt = "";
 
   /** @param {"push" | "cancel"} action */
   async function post(action) {
@@ -31,11 +32,13 @@ export function beaconUpdates() {
       beacons.value = await request("POST", `updates/${action}`, {});
     } catch (fault) {
       error.textContent = asError(fault).message;
+      failedAt = state.version;
     }
     update();
   }
 
   function update() {
+    if (failedAt !== state.version) error.textContent = ""; // the change may have mended it
     const all = beacons.value;
     const sending = all.some((beacon) => beacon.total_bytes > 0);
     const behind = all.some((beacon) => beacon.needs_push);

@@ -84,3 +84,18 @@ export function branches(paths, { points = true } = {}) {
 
 /** @param {string} path */
 export const shortPath = (path) => roomAndPoint(path).join("/");
+
+// Letters whose accent is a part of them in Unicode.
+/** @type {Record<string, string>} */
+const PLAIN_LETTERS = { ß: "ss", æ: "ae", œ: "oe", ø: "o", ł: "l", đ: "d", ð: "d", ı: "i" };
+
+/**
+ * A text without letter case and accents, so that "kuche" finds "Küche".
+ * @param {string} text
+ */
+export const searchable = (text) =>
+  text
+    .trim()
+    .normalize("NFKD")
+    .toLowerCase()
+    .replace(/\P{ASCII}/gu, (letter) => (/\p{Mn}/u.test(letter) ? "" : (PLAIN_LETTERS[letter] ?? letter)));

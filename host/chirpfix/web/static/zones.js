@@ -2,7 +2,8 @@
 
 import { get } from "./api.js";
 import { ask, button, field, fill, h, item, options } from "./dom.js";
-import { colour, ground, label, WORLD } from "./ground.js";
+import { WORLD } from "./floors.js";
+import { colour, ground, label } from "./ground.js";
 import { change, fetched, state } from "./state.js";
 import { branches, isUnder } from "./words.js";
 

@@ -11,6 +11,7 @@ def upgrade() -> None:
     op.add_column("devices", sa.Column("erased", sa.BigInteger, index=True))
     op.add_column("zones", sa.Column("serial", sa.Integer, nullable=False, server_default="0"))
     op.execute("UPDATE zones SET serial = number")
+    op.add_column("places", sa.Column("joined_to", sa.Integer))
     _reconnect_rules()
     _mark_imported_messages()
     if context.config.attributes["first_revision"] == "0001":

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from dataclasses import asdict
+from datetime import UTC, datetime
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.times import DAY_S, MAX_CLOCK_SKEW_S, SteadyDate
@@ -42,6 +43,7 @@ class Maintenance:
 
     async def _prune(self) -> None:
         days, now, monotonic = self._site.settings.retention_days, self._clock.now(), self._clock.monotonic()
+        was_doubted = self._date.doubted_s > 0
         # When a jump has lasted for the whole retention, all that came before it is due anyway.
         self._date.advance(now, monotonic - self._dated, patience_s=(days or 0) * DAY_S)
         self._dated = monotonic
@@ -49,9 +51,10 @@ class Maintenance:
         if days is None:
             return
         earliest, latest = sorted((now, self._date.time))
-        if latest > earliest and self._date.doubted_s <= INTERVAL_S:
+        if latest > earliest and not was_doubted:
             log.warning(
-                "The date has jumped by %.0f days. Pruning goes by the earlier.", (latest - earliest) / DAY_S
+                "The date has jumped, or serve was stopped for days. Pruning goes by %s for now.",
+                datetime.fromtimestamp(earliest, UTC).date(),
             )
         # Just after boot the date may be wrong, and one that is too late would delete too much.
         if monotonic - self._started < INTERVAL_S:

@@ -81,3 +81,18 @@ async def test_editing_a_zone_raises_no_event_and_later_crossings_go_by_its_new_
         for place in ("A/A501/1", "B/B503/4"):
             await rig.rest(parcel, place)
         assert await rig.events("kind", "zone", kind=CROSSINGS) == [("zone_left", "Wing")]
+
+
+@asynchronous
+async def test_a_date_that_jumps_ahead_reports_only_silent_devices_away(hooked):
+    async with running(hooked) as rig:
+        for f_cnt, names in enumerate([("van", "lost")] * 4 + [("van",)] * 5):
+            for name in names:
+                rig.service.pipeline.handle(
+                    Uplink(name, rig.clock.now(), [Reception("tower", -80, 9)], f_cnt)
+                )
+            if f_cnt == 3:
+                rig.clock.now = lambda: rig.clock.monotonic() + 365 * 86400
+            await rig.service.settle()
+            rig.clock.advance(600)
+        assert await rig.events("device", kind="away") == [("lost",)]

@@ -60,3 +60,47 @@ def test_a_zone_is_edited_and_its_removal_names_its_rules(site, cli, caplog):
         command.edit("Wing", "lab", site=site.folder)
     command.remove("Wing", site.folder)
     assert "Porters" in caplog.text
+
+
+def polygon(*corners):
+    return {"type": "Polygon", "coordinates": [[*corners, corners[0]]]}
+
+
+def test_zones_are_added_listed_and_removed(site, tmp_path, cli):
+    features = [
+        {"type": "Feature", "properties": {}, "geometry": polygon([x, 0], [x + 1, 0], [x, 1])} for x in (0, 5)
+    ]
+    (path := tmp_path / "yard.geojson").write_text(
+        json.dumps({"type": "FeatureCollection", "features": features})
+    )
+    zones = site.zones
+    for place in ("A/A501/1", "B/1"):
+        site.places.add(place)
+    zones.add_place("Old", "B")
+    for arguments in (
+        ("add", "Yard", "--geojson", path),
+        ("add", "Lab", "--place", "a/a501/"),
+        ("remove", "old"),
+    ):
+        cli("zone", *arguments, "--site", site.folder)
+    yard, lab = json.loads(cli("zone", "list", "--json", "--site", site.folder).stdout)
+    assert (yard["geojson"]["type"], lab["place"]) == ("MultiPolygon", "A/A501")
+    added = site.places.add("A/A501/window")
+    assert added.number in zones.get("Lab").places
+
+
+@pytest.mark.parametrize(
+    ("geojson", "cause"),
+    [
+        (json.dumps(polygon([0, 0], [1, 1], [1, 0], [0, 1])), "without crossing itself"),
+        (json.dumps(polygon([5e5, 6e6], [6e5, 6e6], [5e5, 7e6])), "not in degrees"),
+        ('{"type": "Point", "coordinates": [4, 51]}', "no polygon"),
+        ('{"type": "Polygon", "coordinates": [[[0, 0], [1, 0], [1, 1]]]}', "not valid GeoJSON"),
+        ("<kml/>", "not valid GeoJSON"),
+        ("[" * 100_000, "not valid GeoJSON"),
+    ],
+    ids=range(6),
+)
+def test_a_bad_polygon_is_refused_with_its_cause(site, geojson, cause):
+    with pytest.raises(ChirpfixError, match=cause):
+        site.zones.add_polygon("Yard", geojson)

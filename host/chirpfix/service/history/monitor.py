@@ -1,5 +1,6 @@
 """Raising a device's events and finding its stays, from its uplinks and from its silence."""
 
+from chirpfix.core.times import is_ahead
 from chirpfix.service.history.debounce import Sighting
 from chirpfix.service.history.sightings import sight
 from chirpfix.service.history.stay_finder import when_and_where
@@ -28,6 +29,7 @@ class Monitor:
         self._events = live.events
         self._silent = Deadlines()
         self._receiving_since = live.clock.monotonic()
+        self._date_offset_s = live.clock.now() - live.clock.monotonic()
 
     def resume(self) -> float | None:
         """Go on with the devices as the last run left them. Returns when the latest was heard, if any was."""
@@ -98,11 +100,13 @@ class Monitor:
     def check_silence(self, receiving: bool) -> None:
         """Report devices away. `receiving` says whether uplinks can reach the service at all.
 
-        After a restart or an outage every device has been silent, so each first gets time to be heard.
+        After a restart, an outage or a jump of the date, every device seems to have been silent. So each
+        first gets time to be heard.
         """
         for state in self._roster.age():
             self._watch_silence(state)
-        if not receiving:
+        offset_s, self._date_offset_s = self._date_offset_s, self._clock.now() - self._clock.monotonic()
+        if not receiving or is_ahead(self._date_offset_s, offset_s):
             self._receiving_since = self._clock.monotonic()
         now, listened_s = self._clock.now(), self._clock.monotonic() - self._receiving_since
         min_listened_s = min(self._settings.stale_after_s, self._settings.away_after_s)

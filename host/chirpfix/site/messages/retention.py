@@ -72,22 +72,26 @@ def _prune_batches(database: Database, prunable: Condition) -> Iterator[int]:
         if not ids:
             return
         with database.writing() as connection:
-            still_due = sa.select(messages.c.id).where(messages.c.id.between(ids[0].id, ids[-1].id), prunable)
-            due = connection.scalars(still_due).all()
-            _prune_messages(connection, due)
-        yield len(due)
+            due = messages.c.id.between(ids[0].id, ids[-1].id) & prunable
+            labelled = sa.select(labels.c.message).where(labels.c.message.between(ids[0].id, ids[-1].id))
+            fixes = connection.scalars(sa.select(messages.c.id).where(messages.c.id.in_(labelled), due)).all()
+            if fixes:
+                _anonymise(connection, fixes)
+            deleted = connection.execute(messages.delete().where(due)).rowcount
+        yield len(fixes) + deleted
         first = ids[-1].id + 1
 
 
-def _prune_messages(connection: sa.Connection, ids: Sequence[int]) -> None:
+def _anonymise(connection: sa.Connection, ids: Sequence[int]) -> None:
+    """Replace the messages with these ids, whose labels are fixes, by what training learns from them."""
     senders = messages.join(labels).outerjoin(devices, devices.c.number == messages.c.device)
     query = sa.select(messages.c.id, *labels.c["latitude", "longitude"], *_LEARNT_FROM)
     query = query.select_from(
         senders.outerjoin(training_choices, training_choices.c.device == messages.c.device)
     )
     fixes = connection.execute(query.where(messages.c.id.in_(ids), _TRAINS).order_by(messages.c.id)).all()
-    if connection.execute(labels.delete().where(labels.c.message.in_(ids))).rowcount:
-        count_edit(connection, "labels")
+    count_edit(connection, "labels")
+    connection.execute(labels.delete().where(labels.c.message.in_(ids)))
     connection.execute(messages.delete().where(messages.c.id.in_(ids)))
     # They take each other's ids in the order of their digests, since the order of ids would show the route.
     by_digest = {digest(fix.receptions + f"{fix.latitude},{fix.longitude}".encode()): fix for fix in fixes}

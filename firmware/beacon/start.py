@@ -17,7 +17,6 @@ from drivers.radio import RadioError
 
 from . import fallback
 from .fault import Fault
-from .loader import load_application
 from .update.files import exists
 
 _WATCHDOG_MS = const(120_000)
@@ -46,6 +45,8 @@ def _run(watchdog: machine.WDT, attended: bool) -> "Fault | None":
     """Returns what has stopped the beacon, or None if it only needs to start again with an empty heap."""
     has_model = has_started = False
     try:
+        from .loader import load_application
+
         if exists(COMPLETE_FILE):
             from .update.installer import install
 

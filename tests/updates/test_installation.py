@@ -99,6 +99,14 @@ def test_a_model_that_fails_its_trial_is_not_installed(site, folder, trouble, st
         assert board.screen_text()[0] == "Joining"  # the position page, which needs a model
 
 
+def test_a_kernel_that_cannot_be_loaded_fails_the_trial_too(folder):
+    (folder / "lookup.bin").unlink()
+    (folder / "chirpfix_core" / "kernel.mpy").write_bytes(b"")
+    with SimulatedBoard(folder) as board:
+        assert board.next_transmission(30) and "Traceback" not in board.serial_output()
+        assert board.read_file(updates.RESULT_FILE) == bytes([0, 0, 0, 7, updates.UNUSABLE])
+
+
 def test_a_fault_of_the_board_is_not_blamed_on_the_model(folder):
     with SimulatedBoard(folder) as board:
         board.wiring.radio.connected = False

@@ -88,9 +88,9 @@ def _stage(file: "Any") -> int:
 
 def _try_lookup(watchdog: machine.WDT) -> int:
     """This module is in the heap as well, so a lookup that passes has room to spare in a real start."""
-    from chirpfix_core.layout import beacon_room
-
     try:
+        from chirpfix_core.layout import beacon_room  # which loads the kernel, and that may fail
+
         lookup = rehearse(watchdog, _NEW_LOOKUP_FILE)[0].schedule.position.lookup
     except (Fault, RadioError, KeyboardInterrupt):  # no fault of the model's, which gets another trial
         files.remove(updates.TRIAL_FILE)

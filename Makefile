@@ -4,7 +4,7 @@ DATA ?= ../shared/data
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed
 
-.PHONY: install install-server prepare demo test lint bench flash
+.PHONY: install install-server prepare demo test lint bench scorecard flash
 
 install: $(INSTALLED)
 
@@ -35,6 +35,9 @@ test: $(INSTALLED)
 
 bench: $(INSTALLED)
 	@$(BIN)/python benchmarks/run.py '$(DATA)' $(if $(ONLY),--only $(ONLY))
+
+scorecard: $(INSTALLED)
+	@$(BIN)/python benchmarks/scorecard '$(DATA)' $(if $(ONLY),--only $(ONLY))
 
 flash: $(INSTALLED)
 	@$(BIN)/chirpfix flash $(if $(BOARD),--board '$(BOARD)') $(if $(PORT),--port '$(PORT)') $(if $(SITE),--site '$(SITE)') \

@@ -8,8 +8,6 @@ from pathlib import Path
 from targets import HEADER
 
 PARTS = (
-    "accuracy",
-    "tracking",
     "speed",
     "scale",
     "reading",

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from accuracy import antwerp
 from processes import run
 from targets import ratio_row, row
 
+import chirpfix
 from chirpfix.core.messages import Messages
 
 _REPEATS = 3
@@ -25,7 +25,7 @@ pl.read_ipc(sys.argv[2]).write_csv(sys.stdout.buffer)
 
 
 def main(data: Path) -> None:
-    survey = antwerp(data)[0]
+    survey = chirpfix.read(data / "antwerp-train.csv.gz")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         model, table, canonical = folder / "model.cfx", folder / "wide.csv", folder / "canonical.csv"

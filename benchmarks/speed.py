@@ -10,7 +10,6 @@ from typing import Any
 
 import faiss
 import numpy as np
-from accuracy import antwerp
 from sklearn.ensemble import RandomForestRegressor
 from targets import ratio_row, row
 
@@ -44,7 +43,7 @@ print(min(times) / count, sum(fixes))
 
 
 def main(data: Path) -> None:
-    survey, test = antwerp(data)
+    survey, test = (chirpfix.read(data / f"antwerp-{part}.csv.gz") for part in ("train", "test"))
     X, queries = survey.rssi_matrix(), test.rssi_matrix(survey.gateways)
     y, truth = (chirpfix.metres(messages, survey) for messages in (survey, test))
     locator = chirpfix.Locator().fit(X, y)

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 HEADER = "| Work | Measured | Target | Met |\n|---|---|---|---|"
-SEEDS = (0, 1, 2)
 
 
 def row(work: str, measured: str, target: str = "", met: bool | None = None) -> None:

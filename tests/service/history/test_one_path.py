@@ -13,8 +13,13 @@ from chirpfix.core.messages import Messages
 from chirpfix.core.uplink import Reception, Uplink
 from chirpfix.formats.csv_out import write_csv
 from chirpfix.service.history import queries, replay
+from chirpfix.service.history.debounce import Sighting
 from chirpfix.service.history.offline import fixes_tables, locate_imported
+from chirpfix.service.history.stay_finder import StayFinder
+from chirpfix.site.history.events import Moved
 from chirpfix.site.messages.imports import import_messages
+from chirpfix.site.messages.live import StoredPosition
+from chirpfix.site.micros import micros
 from tests.service.rig import FLOOR, START, Beacon, asynchronous, install_model, room, running
 
 HERE, THERE, HALL = "A/A501/1", "B/B503/4", "A/A503/2"
@@ -267,3 +272,22 @@ async def test_past_events_and_stays_keep_the_name_of_their_time(make_site, walk
         assert await rig.events("device", "former_name", "text") == expected
     async with running(site, START + DAY_S) as rig:
         assert await rig.events("device", "former_name", "text") == expected
+
+
+@pytest.mark.parametrize(("live_weight", "replayed_weight"), [(1.5, 1), (1, 1.5), (1, 1), (1.5, 1.5)])
+def test_a_move_that_only_one_of_two_finders_believes_yet_is_raised_once(live_weight, replayed_weight):
+    rooms = {1: 1, 2: 2}
+
+    def follow(finder, places, weight, first=0):
+        sightings = [
+            Sighting(START + INTERVAL_S * count, StoredPosition("located", place), weight)
+            for count, place in enumerate(places, first)
+        ]
+        return [change for sighting in sightings for change in finder.update(sighting, rooms)]
+
+    live, replayed, places = StayFinder(), StayFinder(), [1, 1, 1, 2, 2]
+    changes = follow(live, places, live_weight)
+    follow(replayed, places, replayed_weight)
+    changes += replayed.agree_with(live, rooms) + follow(replayed, [2, 2, 2], 1, len(places))
+    moves = [change for change in changes if isinstance(change, Moved)]
+    assert moves == [Moved(micros(START + 3 * INTERVAL_S), 2, None, None, 1)]

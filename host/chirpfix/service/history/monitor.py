@@ -88,7 +88,9 @@ class Monitor:
         if weight:
             changes += history.zones.update(sighting, previous_room, geofences)
         changed |= last_known is not history.last_known
-        changed |= max(history.gaps_s, default=0) * INTERVALS_UNTIL_AWAY > self._settings.away_after_s
+        changed |= (
+            bool(history.gaps_s) and max(history.gaps_s) * INTERVALS_UNTIL_AWAY > self._settings.away_after_s
+        )
         if changed or changes or not history.stay.settled or history.zones.crossing:
             self._events.add(state, changes)
 

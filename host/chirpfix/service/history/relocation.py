@@ -1,4 +1,4 @@
-"""Giving stored messages their positions and stays: imported ones by itself, and all of them on request."""
+"""Giving stored messages their positions and stays: imported ones unasked, and all of them on request."""
 
 import asyncio
 import logging

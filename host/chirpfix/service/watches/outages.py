@@ -69,18 +69,20 @@ class Outages:
         if not readings:
             return sorted(self.down)
         # A gateway's own reading cannot be part of the situation in which it is expected.
-        if len(readings) > 1:
-            first, second, third = readings[0], readings[1], readings[2:3]
-            for own, others in ((first, (second, *third)), (second, (first, *third))):
-                counts = self._situation(others, sf).heard
-                counts[own[0]] = counts.get(own[0], 0) + 1
-        situation = self._situation(readings[:2], sf)
+        first, second, third = (*heard, 0, 0)[:3]
+        if second:
+            for own, other in ((first, readings[1]), (second, readings[0])):
+                counts = self._situation(sf, other, third).heard
+                counts[own] = counts.get(own, 0) + 1
+        situation = self._situation(sf, readings[0], second)
         counts = situation.heard
         for gateway in heard[2:]:
             counts[gateway] = counts.get(gateway, 0) + 1
         for gateway in counts.keys() - heard:
             if gateway not in excused and gateway not in self.deaf and gateway not in self.offline:
                 self._note_miss(gateway, situation)
+        if not (self.offline or self.deaf):
+            return []
         return sorted(self.down, key=lambda gateway: (-counts.get(gateway, 0), gateway))
 
     def resume(self, deaf: Collection[int]) -> None:
@@ -89,13 +91,9 @@ class Outages:
         self.deaf = set(deaf)
         self._surprise = dict.fromkeys(deaf, math.inf)
 
-    def _situation(self, strongest: Readings, sf: int) -> _Situation:
-        key = (
-            sf,
-            strongest[0][0],
-            strongest[0][1] // _SIMILAR_DB,
-            strongest[1][0] if len(strongest) > 1 else 0,
-        )
+    def _situation(self, sf: int, strongest: tuple[int, int, int], next_gateway: int) -> _Situation:
+        """`next_gateway` heard the message next best, and is 0 if none did."""
+        key = sf, strongest[0], strongest[1] // _SIMILAR_DB, next_gateway
         if (situation := self._situations.get(key)) is None:
             if len(self._situations) == _MAX_SITUATIONS:
                 del self._situations[next(iter(self._situations))]

@@ -6,10 +6,10 @@ import pytest
 
 import chirpfix
 from chirpfix.core.messages import Position
-from chirpfix.model import fallback
-from chirpfix.model.centroid import Estimate
-from chirpfix.model.fallback import combine
-from chirpfix.model.gateway_map import GatewayMap
+from chirpfix.model.geolocation import positions
+from chirpfix.model.geolocation.estimates import NO_ESTIMATE, Estimate
+from chirpfix.model.geolocation.gateway_map import GatewayMap
+from chirpfix.model.geolocation.positions import combine
 from chirpfix.model.tracker import DeviceTracker
 from chirpfix.simulation.floor import Floor
 from chirpfix.training.scoring.scores import score
@@ -26,8 +26,8 @@ def heard(**levels):
 
 @pytest.fixture
 def with_gateways(model):
-    positions = {name: list(point) for name, point in FLOOR.gateways.items()}
-    return chirpfix.Model(model.table, replace(model.card, gateway_positions=positions))
+    points = {name: list(point) for name, point in FLOOR.gateways.items()}
+    return chirpfix.Model(model.table, replace(model.card, gateway_positions=points))
 
 
 def test_the_position_is_the_centroid_weighted_by_power():
@@ -69,17 +69,24 @@ def test_two_positions_that_are_about_as_good_are_averaged():
         GatewayMap(CORNERS, False),
         Position("located", "Yard", 0.7, x=0, y=0, radius_m=100, source="survey"),
     )
-    assert combine(surveyed, Estimate(50, 0, 200), gateways) == surveyed._replace(x=10, radius_m=120)
-    assert combine(surveyed, Estimate(50, 0, 50), gateways) == Position(
+    assert combine(surveyed, Estimate(50, 0, 200), NO_ESTIMATE, gateways) == surveyed._replace(
+        x=10, radius_m=120
+    )
+    assert combine(surveyed, Estimate(50, 0, 50), NO_ESTIMATE, gateways) == Position(
         "located", x=40, y=0, radius_m=60, source="gateways"
     )
-    assert combine(surveyed, Estimate(50, 0, 201, new_share=1), gateways) == surveyed
-    assert combine(surveyed, Estimate(50, 0, 200, new_share=0.5), gateways)[5:] == (30, 0, 160, "gateways")
+    assert combine(surveyed, Estimate(50, 0, 201, new_share=1), NO_ESTIMATE, gateways) == surveyed
+    assert combine(surveyed, Estimate(50, 0, 200, new_share=0.5), NO_ESTIMATE, gateways)[5:] == (
+        30,
+        0,
+        160,
+        "gateways",
+    )
 
 
 @pytest.mark.parametrize("worth_compiling", [1, 1000])
 def test_live_and_from_a_table_the_answers_are_the_same(with_gateways, monkeypatch, worth_compiling):
-    monkeypatch.setattr(fallback, "_WORTH_COMPILING", worth_compiling)
+    monkeypatch.setattr(positions, "_WORTH_COMPILING", worth_compiling)
     trip = FLOOR.record([(None, 45, -55), (None, 4, 4), (None, 5, 50)], 15, 7, "parcel")
     tracker = with_gateways.tracker()
     live = [tracker.update(seen, 10) for seen in fingerprints(with_gateways, trip)]
@@ -130,3 +137,32 @@ def test_the_radius_holds_in_a_real_city_with_no_survey(real_data):
     scores = score(model.locate(unlabelled, track=True), messages.table)
     assert scores["mean_m"] < 2300
     assert 0.85 < scores["radius_coverage"] < 0.97
+
+
+@pytest.mark.parametrize("unset", [{3: (20, 10)}, {3: (20, 10), 4: (20, 10)}])
+def test_a_gateway_at_a_placeholder_position_drags_nothing(unset):
+    real = {1: (8.0, 50.0), 2: (8.02, 50.0)}
+    for levels in ({"g1": -100, "g2": -102}, {"g1": -100}):
+        expected = DeviceTracker(None, GatewayMap(real, True)).update(heard(**levels), -1)
+        tracker = DeviceTracker(None, GatewayMap(unset | real, True))
+        found = tracker.update(heard(**levels, g3=-90, g4=-95), -1)
+        assert (found.latitude, found.longitude) == (expected.latitude, expected.longitude)
+        assert found.radius_m == pytest.approx(expected.radius_m, rel=0.01)
+
+
+def test_training_names_a_gateway_at_a_placeholder_position(caplog):
+    log = pl.DataFrame({"message": [1, 1, 1, 2], "gateway": ["east", "west", "unset", "unset"], "rssi": -100})
+    table = {"gateway": ["unset", "east", "west"], "latitude": [10, 50, 50], "longitude": [20.0, 8.02, 8.0]}
+    messages, gateways = chirpfix.read(log), pl.DataFrame(table)
+    located = chirpfix.train(messages, gateways=gateways).locate(messages)
+    assert located["latitude", "longitude"].rows() == [(50, 8.01), (None, None)]
+    assert "unset hears the same messages" in caplog.text
+    unwarned = chirpfix.train(messages[[1]], gateways=gateways)
+    assert unwarned.locate(messages)["latitude", "longitude"].row(0) == (50, 8.01)
+
+
+def test_a_few_labels_still_give_the_gateways_model():
+    log = pl.DataFrame({"a": [-90] * 3, "b": [-90] * 3, "x": [1, 2, 3], "y": [1, 2, 3]})
+    gateways = pl.DataFrame({"gateway": ["a", "b"], "x": [0, 100], "y": [0, 0]})
+    messages = chirpfix.read(log)
+    assert chirpfix.train(messages, gateways=gateways).locate(messages)["x"].to_list() == [50] * 3

@@ -26,6 +26,7 @@ from chirpfix.survey.site_files import check_not_for_site, read_for
 if TYPE_CHECKING:
     from polars import DataFrame
 
+    from chirpfix.model.card import Card
     from chirpfix.model.model import Model
 
 app = typer.Typer()
@@ -109,11 +110,7 @@ def train(
                 options |= {"gateways": gateways} if gateways else {}
                 model, output = train_site(opened, listen, **options), opened.model_path_for(listen)
     if not model.table:
-        typer.echo(
-            f"Wrote {output}: no message has a label, so the model is the coordinates of "
-            f"{len(model.card.gateways)} gateways. Expect errors as large as the distances between them.",
-            err=True,
-        )
+        typer.echo(f"Wrote {output}: {_gateways_alone(model.card)}", err=True)
         return
     card, sources = model.card, "anchors" if model.lookup.listen else "gateways"
     typer.echo(
@@ -122,6 +119,23 @@ def train(
         + describe(card.held_out, card.scores),
         err=True,
     )
+
+
+def _gateways_alone(card: "Card") -> str:
+    from chirpfix.training.scoring.score_text import describe
+
+    text = (
+        "too few messages have a label and an RSSI for a lookup, so the model is the coordinates of "
+        f"{len(card.gateways)} gateways. "
+    )
+    if card.timing.gateways:
+        text += (
+            f"It has learnt the delays of {len(card.timing.gateways)}, and that an arrival time is off by "
+            f"about {card.timing.message_noise_m:,.0f} m of light."
+        )
+    else:
+        text += "Without arrival times, expect errors as large as the distances between them."
+    return text + ("\n" + describe(card.held_out, card.scores) if card.scores else "")
 
 
 @app.command()

@@ -11,7 +11,7 @@ from chirpfix.core.geometry import is_geographic
 from chirpfix.core.messages import Messages
 from chirpfix.model.model import Model
 from chirpfix.training.labels import usable
-from chirpfix.training.pipeline import Trainer
+from chirpfix.training.pipeline import run_training
 from chirpfix.training.scoring.assessment import assess
 from chirpfix.training.scoring.splits import covers_ground, default_split, split_by
 
@@ -66,8 +66,7 @@ def evaluate(
             progress((len(evaluations) + share) / len(parts))
 
     for name, words, trained_on, held_out in parts:
-        trainer = Trainer(trained_on, progress=report, **training)
-        trained = trainer.fit() if test is None else trainer.score_and_fit()
+        trained = run_training(trained_on, scored=test is not None, progress=report, **training)
         located, scores = assess(trained.model, trained_on, held_out)
         if trained.ground_scores and name != "block":
             scores["unseen_ground"] = trained.ground_scores

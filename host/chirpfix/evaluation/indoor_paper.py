@@ -12,8 +12,8 @@ from chirpfix.core.text_table import format_table
 from chirpfix.evaluation.comparison import OURS
 from chirpfix.evaluation.trials import train_uncalibrated
 from chirpfix.model.model import Model
-from chirpfix.training.labels import usable
-from chirpfix.training.pipeline import MIN_MESSAGES, Trainer
+from chirpfix.training.labels import MIN_MESSAGES, usable
+from chirpfix.training.pipeline import Trainer
 from chirpfix.training.recipe import load_recipe
 from chirpfix.training.scoring import score_text
 from chirpfix.training.scoring.assessment import guess_where_unheard

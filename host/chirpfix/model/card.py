@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from chirpfix.model.geolocation.timing import Timing
+
 
 @dataclass(frozen=True)
 class Card:
@@ -27,3 +29,4 @@ class Card:
     # Longitude and latitude, or x and y, by gateway name. It may include gateways that the lookup lacks.
     gateway_positions: dict[str, list[float]] = field(default_factory=dict)
     gateways_in_degrees: bool = False
+    timing: Timing = field(default_factory=Timing)  # by gateway name

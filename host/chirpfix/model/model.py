@@ -16,8 +16,8 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import Messages, Position, gateway_key
 from chirpfix.core.phrases import listed
 from chirpfix.model.card import Card
-from chirpfix.model.fallback import with_gateway_positions
-from chirpfix.model.gateway_map import GatewayMap
+from chirpfix.model.geolocation.gateway_map import GatewayMap
+from chirpfix.model.geolocation.positions import with_gateway_positions
 from chirpfix.model.model_file import read_model, write_model
 from chirpfix.model.readings import Readings
 from chirpfix.model.tracker import DeviceTracker
@@ -100,10 +100,11 @@ class Model:
             log.warning("Messages that name no device are tracked as one device.")
         located = self.as_table(self.fixes(messages, track=track, smooth=smooth, down=down, on=on), messages)
         if self._gateway_map and self.shares_coordinates(self._gateway_map):
-            readings = Readings.of(messages, list(self.card.gateway_positions), down)
-            in_lookup = self.card.gateways if self.table else ()
-            surveyed = {row for row, name in enumerate(self.card.gateway_positions) if name in in_lookup}
-            return with_gateway_positions(located, readings, self._gateway_map, surveyed, track, smooth)
+            placed, in_lookup = list(self.card.gateway_positions), self.card.gateways if self.table else ()
+            surveyed = {row for row, name in enumerate(placed) if name in in_lookup}
+            return with_gateway_positions(
+                located, messages, placed, self._gateway_map, surveyed, down=down, track=track, smooth=smooth
+            )
         return located
 
     def fixes(
@@ -216,7 +217,9 @@ class Model:
     def _map_by(self, keys: dict[str, int]) -> GatewayMap | None:
         positions = self.card.gateway_positions.items()
         points = {keys[name]: (east, north) for name, (east, north) in positions if name in keys}
-        return GatewayMap(points, self.card.gateways_in_degrees) if points else None
+        return (
+            GatewayMap(points, self.card.gateways_in_degrees, self.card.timing.by(keys)) if points else None
+        )
 
     def _check_card(self) -> None:
         if list(self.card.gateways.values()) != list(self.lookup.rows):

@@ -9,6 +9,7 @@ from pathlib import Path
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.output import write_atomically
 from chirpfix.model.card import Card
+from chirpfix.model.geolocation.timing import Timing
 
 MAGIC = b"CHIRPFIX"
 VERSION = 3  # earlier versions have fewer keys on their card
@@ -59,6 +60,8 @@ def read_model(path: Path) -> tuple[bytes, Card]:
     if hashlib.sha256(content[:end]).digest() != content[end:]:
         raise ChirpfixError(f"{path}: the model file is damaged: its checksum does not match.")
     try:
-        return content[_HEADER.size : card_at], Card(**json.loads(content[card_at:end]))
+        fields = dict(json.loads(content[card_at:end]))
+        fields["timing"] = Timing(**fields.get("timing", {}))
+        return content[_HEADER.size : card_at], Card(**fields)
     except (ValueError, TypeError, RecursionError) as error:
         raise ChirpfixError(f"{path}: the model's card is unreadable ({error}).") from error

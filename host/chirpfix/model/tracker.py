@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chirpfix.core.messages import Position
-from chirpfix.model.centroid import Estimate, follow
-from chirpfix.model.fallback import combine, is_doubtful, surveyed_radius_m
-from chirpfix.model.gateway_map import GatewayMap
+from chirpfix.model.geolocation.gateway_map import GatewayMap
+from chirpfix.model.geolocation.positions import Arrivals, GatewayTrack
 from chirpfix_core.fingerprint import Fingerprint
 from chirpfix_core.tracker import Tracker
 
@@ -27,29 +26,19 @@ class DeviceTracker:
         self._model = model
         self._tracker = Tracker(model.compiled_lookup) if model and model.table else None
         self._surveyed = model.lookup.rows if model and model.table else {}
-        self._track: Estimate | None = None
-        self._track_map = gateways
-        self._since_track_s = 0.0
+        self._by_gateways = GatewayTrack()
 
-    def update(self, fingerprint: Fingerprint, seconds: float) -> Position:
+    def update(self, fingerprint: Fingerprint, seconds: float, arrivals: Arrivals = ()) -> Position:
         """Locate a message sent `seconds` after the previous one. A negative time starts afresh."""
         model, tracker, gateways = self._model, self._tracker, self.gateways
         position = Position("unheard" if model else "no_model")
         if model and tracker:
             with model.lock:
                 position = model.as_position(tracker.update(fingerprint, seconds))
-        self._since_track_s += seconds
-        if seconds < 0 or gateways is not self._track_map:
-            self._track, self._track_map = None, gateways
         if gateways is None or (model and not model.shares_coordinates(gateways)):
             return position
-        if not is_doubtful(surveyed_radius_m(position), gateways):
-            return position
-        if not (estimate := gateways.estimate(fingerprint.readings, self._surveyed)):
-            return position
-        self._track = follow(self._track, estimate, self._since_track_s) if self._track else estimate
-        self._since_track_s = 0
-        return combine(position, self._track, gateways)
+        heard = fingerprint.readings
+        return self._by_gateways.update(position, gateways, heard, self._surveyed, arrivals, seconds)
 
     def chance_of(self, places: NDArray[np.bool_]) -> float:
         """The uncalibrated chance of the places whose numbers are true. The model must have located it."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from chirpfix.core.uplink import Reception
-from chirpfix.model.gateway_map import GatewayMap
+from chirpfix.model.geolocation.gateway_map import GatewayMap
 from chirpfix.service.history.geofences import Geofences
 from chirpfix.site import Site
 from chirpfix.site.history.erasure import erased_devices

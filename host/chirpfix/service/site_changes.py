@@ -5,7 +5,7 @@ import logging
 from contextlib import suppress
 
 from chirpfix.core.errors import ChirpfixError
-from chirpfix.model.gateway_map import GatewayMap
+from chirpfix.model.geolocation.gateway_map import GatewayMap
 from chirpfix.service.live_site import LiveSite
 from chirpfix.service.positions.catch_up import apply_update, replay_latest, saved_states
 from chirpfix.service.positions.device_state import DeviceState

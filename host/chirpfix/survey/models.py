@@ -13,18 +13,21 @@ import filelock
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.geometry import axes, is_geographic
+from chirpfix.core.messages import gateway_key
 from chirpfix.core.output import write_atomically
 from chirpfix.core.paths import MODELS
+from chirpfix.core.phrases import listed
 from chirpfix.formats.tables.gateways import read_gateways
 from chirpfix.formats.toml import names_in, validated
 from chirpfix.model.card import Card
 from chirpfix.model.model import Model
 from chirpfix.model.model_file import model_id, read_model
 from chirpfix.site import Site
-from chirpfix.survey.gateway_model import gateway_model
-from chirpfix.survey.surveys import NoLabels, site_survey
+from chirpfix.survey.surveys import NoLabels, registered_coordinates, site_survey
 from chirpfix.training.recipe import DEFAULT_KB, Recipe
 from chirpfix.training.scoring.score_text import describe, unbeaten_baseline
+
+_UNLABELLED = 30_000  # the latest messages, from which a site without labels learns its gateways' timing
 
 
 @dataclass(frozen=True)
@@ -51,24 +54,29 @@ def train_site(site: Site, listen: bool = False, **options: Any) -> Model:
     a model of its gateways alone.
     """
     from chirpfix.survey.confusions import confusions
+    from chirpfix.training.gateway_model import gateway_model
     from chirpfix.training.pipeline import run_training
 
     with training_lock(site):
         # These are read first, so that no later change is missed.
         edits, last_message = site.edits("labels"), site.last_message_id()
+        # A trained model that was copied into the site is not given up for the gateways alone.
+        needs_lookup = listen or bool((in_use := summary(site, site.model_path)) and in_use.messages)
         try:
             survey, site_options = site_survey(site, listen)
         except NoLabels:
-            in_use = summary(site, site.model_path)
-            # A trained model that was copied into the site is not given up for a rougher one.
-            if listen or (in_use and in_use.messages):
-                raise
-            if not (model := gateway_model(site, options.get("gateways"))):
+            if needs_lookup:
                 raise
             _register_gateways(site, options.get("gateways"))
+            positions = registered_coordinates(site)
+            if not positions["latitude"].count() + positions["x"].count():
+                raise
+            model = gateway_model(site.latest_messages(_UNLABELLED), positions, site.gateway_numbers())
             model.save(site.model_path)
             return model
         training = run_training(survey, **site_options | options)
+        if needs_lookup and not training.model.table:
+            raise ChirpfixError("Too few messages have a label and an RSSI to replace the model in use.")
         if listen:
             training.model.save(site.model_path_for(listen))
         else:
@@ -81,6 +89,11 @@ def _register_gateways(site: Site, path: Path | None) -> None:
     """Keep the coordinates that training was given, for the map and for the next training."""
     if path:
         table = read_gateways(path)
+        if site.gateways.by_key().keys().isdisjoint(map(gateway_key, table["gateway"])):
+            raise ChirpfixError(
+                f"{path}: the site has none of these gateways: {listed(table['gateway'].to_list(), 3)}. "
+                "Import their messages first, or use the names of `chirpfix gateway list`."
+            )
         rows = table.select("gateway", *axes(is_geographic(table))).rows(named=True)
         site.gateways.place_known({row.pop("gateway"): row for row in rows})
 

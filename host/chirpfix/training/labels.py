@@ -12,6 +12,7 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.geometry import Points, axes, coordinates, distance_m, is_geographic
 from chirpfix.core.messages import Messages
 
+MIN_MESSAGES = 10  # with a label, to train on
 # Further than this from the other messages of its gateway, a fix is beyond radio range on the ground.
 _RANGE_M = 100_000
 

@@ -14,19 +14,23 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import Messages
 from chirpfix.drift import corrections
 from chirpfix.drift.findings import survey_scatter
-from chirpfix.model.card import Card
 from chirpfix.model.model import Model
 from chirpfix.training.calibration import calibrate, observe
-from chirpfix.training.fit import Fit, Fitted, Job, Progress, numbered
-from chirpfix.training.ground.gateway_positions import GatewayTable, card_fields, gateway_positions
-from chirpfix.training.labels import has_labels, usable
+from chirpfix.training.fit import Fit, Fitted, Job, Progress
+from chirpfix.training.gateway_model import (
+    gateway_fields,
+    gateway_model,
+    is_too_few_for_a_lookup,
+    without_faulty,
+)
+from chirpfix.training.ground.gateway_positions import GatewayTable, gateway_positions
+from chirpfix.training.labels import MIN_MESSAGES, usable
 from chirpfix.training.lookup.budget import MAX_KB
 from chirpfix.training.recipe import DEFAULT_KB, Recipe, load_recipe, own_settings
 from chirpfix.training.scoring.assessment import assess
 from chirpfix.training.scoring.splits import default_split
 from chirpfix.training.validation import Validation, as_on_another_day, validate
 
-MIN_MESSAGES = 10
 _OFTEN_HEARD = 0.1
 _MAX_NAMED = 50  # in each list of the card, which must stay small
 
@@ -55,7 +59,7 @@ def train(messages: Messages, **options: Any) -> Model:
             max_kb: The largest lookup, in units of 1,024 bytes. The default is 32.
             seed: The default is 0.
             gateways: A file or Polars frame of gateway, latitude, longitude or of gateway, x, y.
-                If no message has a label, the model is these gateways alone.
+                Without ten labelled messages that have an RSSI, the model is these gateways alone.
             mend: False takes the survey as it is, even if a gateway changed while it was made.
             progress: A function that is called with the share done.
 
@@ -68,13 +72,17 @@ def train(messages: Messages, **options: Any) -> Model:
     return run_training(messages, **options).model
 
 
-def run_training(messages: Messages, **options: Any) -> Training:
+def run_training(messages: Messages, *, scored: bool = True, **options: Any) -> Training:
     """As `train`. The scores are those of `evaluate`, which fits the same model on the same split."""
-    if isinstance(messages, Messages) and not has_labels(messages):
+    if isinstance(messages, Messages) and is_too_few_for_a_lookup(messages):
         positions = gateway_positions(messages, options.get("gateways"))
         if len(positions):
-            return Training(Model(b"", Card(numbered(positions["gateway"]), {}, **card_fields(positions))))
-    return Trainer(messages, **options).score_and_fit()
+            seed = options.get("seed", 0) if scored else None
+            return Training(gateway_model(messages, positions, options.get("gateway_numbers"), seed))
+        if len(messages.rssi) and np.isnan(messages.rssi).all():
+            raise ChirpfixError("Arrival times need the gateways' coordinates. Give them with --gateways.")
+    trainer = Trainer(messages, **options)
+    return trainer.score_and_fit() if scored else trainer.fit()
 
 
 class Trainer:
@@ -105,6 +113,7 @@ class Trainer:
             raise ChirpfixError(f"The seed must be from 0 to {2**30 - 1}.")
         recipe = load_recipe(recipe) if isinstance(recipe, str) else recipe
         survey = usable(messages).with_rssi()
+        survey = survey[np.diff(survey.starts) > 0]
         if len(survey) < MIN_MESSAGES:
             raise ChirpfixError(
                 f"Training needs at least {MIN_MESSAGES} labelled messages, and there are {len(survey)}."
@@ -115,6 +124,8 @@ class Trainer:
             survey = survey.with_columns(place=pl.col("place").replace(paths))
         self._survey, self._mend, self._last_heard, self._progress = survey, mend, last_heard or {}, progress
         positions = gateway_positions(survey, gateways)
+        self._gateway_fields = gateway_fields(messages, positions)
+        positions = without_faulty(positions, self._gateway_fields)
         self._job = Job(recipe, int(max_kb * 1024), seed, gateway_numbers, place_numbers, positions)
 
     def fit(self) -> Training:
@@ -136,6 +147,9 @@ class Trainer:
         part = self._mended(trained_on)[0]
         validation = validate(part, self._job, self._between(0, 0.2))
         scored = self._calibrated(Fit(part, self._job).run(self._between(0.2, 0.6)), validation)
+        if trained_on.arrival_ns is not None:  # its delays must not be learnt from what it is scored on
+            timing = gateway_fields(trained_on, self._job.gateway_positions)
+            scored = Model(scored.table, replace(scored.card, **timing))
         located, scores = assess(scored, trained_on, held_out)
         if validation.ground_scores:
             scores["unseen_ground"] = validation.ground_scores
@@ -156,7 +170,7 @@ class Trainer:
 
     def _calibrated(self, fitted: Fitted, validation: Validation) -> Model:
         model = fitted.model(calibrate([validation.later, validation.ground]))
-        return Model(model.table, replace(model.card, **card_fields(self._job.gateway_positions)))
+        return Model(model.table, replace(model.card, **self._gateway_fields))
 
     def _finish(self, fitted: Fitted, validation: Validation, survey: Messages, mended: list[str]) -> Model:
         for sentence in mended:

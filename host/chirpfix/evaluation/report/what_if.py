@@ -12,7 +12,7 @@ from chirpfix.evaluation.holdout import Evaluation
 from chirpfix.evaluation.report import charts
 from chirpfix.evaluation.report.section import Chart, Section, Sources
 from chirpfix.evaluation.trials import train_uncalibrated, with_max_steps
-from chirpfix.training.pipeline import MIN_MESSAGES
+from chirpfix.training.labels import MIN_MESSAGES
 from chirpfix.training.recipe import Recipe
 from chirpfix.training.scoring.assessment import guess_where_unheard
 from chirpfix.training.scoring.score_text import accuracy_cells, metres

@@ -11,7 +11,7 @@ import polars as pl
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import Messages, Position
-from chirpfix.model.gateway_map import GatewayMap
+from chirpfix.model.geolocation.gateway_map import GatewayMap
 from chirpfix.model.model import Model, load
 from chirpfix.model.model_file import model_id
 from chirpfix.model.tracker import DeviceTracker

@@ -2,7 +2,6 @@
 
 import os
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
@@ -43,9 +42,3 @@ def gateway_positions(messages: Messages, given: GatewayTable | None) -> pl.Data
     )
     table = table.select(*axes(geographic), gateway=names).drop_nulls()
     return conform(table.unique("gateway", keep="first", maintain_order=True), GATEWAY_SCHEMA)
-
-
-def card_fields(positions: pl.DataFrame) -> dict[str, Any]:
-    geographic = is_geographic(positions)
-    rows = positions.select("gateway", *axes(geographic)).rows()
-    return {"gateway_positions": {name: point for name, *point in rows}, "gateways_in_degrees": geographic}

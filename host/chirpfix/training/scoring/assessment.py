@@ -1,11 +1,11 @@
 """The scores of a model on held-out messages. `train`, `evaluate` and the page all show these."""
 
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
 from chirpfix.core.messages import Messages
-from chirpfix.model.card import Card
 from chirpfix.model.model import Model
 from chirpfix.training.scoring.scores import in_brief, score
 
@@ -25,9 +25,8 @@ def assess(model: Model, trained_on: Messages, held_out: Messages) -> tuple[pl.D
         }
     baselines = {"constant": constant_guess(trained_on, len(held_out))}
     if model.table and model.card.gateway_positions and "mean_m" in scores:
-        positions = model.card.gateway_positions
-        card = Card({}, {}, gateway_positions=positions, gateways_in_degrees=model.card.gateways_in_degrees)
-        baselines["gateway_centroid"] = guess_where_unheard(Model(b"", card).locate(held_out), trained_on)
+        centroids = Model(b"", replace(model.card, places={})).locate(replace(held_out, arrival_ns=None))
+        baselines["gateway_centroid"] = guess_where_unheard(centroids, trained_on)
     scores["baselines"] = {
         name: in_brief(score(guesses, labels, calibrated=False)) for name, guesses in baselines.items()
     }

@@ -1,30 +1,22 @@
-"""The arithmetic of positions from gateways, in metres. It runs as plain Python, or by Numba for a batch."""
+"""The centroid of the gateways that heard, in metres. It runs as plain Python, or by Numba for a batch."""
 
 import math
 from collections.abc import Callable, Iterable
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from chirpfix.model.geolocation.estimates import Estimate, compiled
 from chirpfix_core.kernel import FIRST
 
 MAX_RADIUS_M = 15_000.0
 _RADIUS_PER_SPACING = 1.9  # covers a little over 90% in a city and in a hall
 _WINDOW = 4  # messages that a track averages
 _GATE = 1 / 3  # of the radius: an estimate further from the track than this starts a new one
-_MAX_RADIUS_RATIO = 2  # an estimate that is this much wider than the survey's adds nothing to it
 
 Matrix = NDArray[np.float64]
-
-
-class Estimate(NamedTuple):
-    east_m: float
-    north_m: float
-    radius_m: float
-    new_share: float = 0.0  # of the signal power, from gateways that the survey never saw
-    messages: int = 1
 
 
 def centroid(receptions: Iterable[Any]) -> Estimate:
@@ -66,27 +58,12 @@ def blend(old: Estimate, new: Estimate, share: float) -> Estimate:
     )
 
 
-def merge(surveyed: Estimate, estimate: Estimate) -> tuple[Estimate, float]:
-    """The weighted mean of the survey's position and the gateways', and the gateways' share in it.
-
-    The survey's radius is infinite where it could not locate a message, and 0 where it has no coordinates.
-    """
-    if surveyed.radius_m == math.inf:
-        return estimate, 1.0
-    if estimate.radius_m > _MAX_RADIUS_RATIO * surveyed.radius_m:
-        return surveyed, 0.0
-    share = 1 / (1 + (estimate.radius_m / surveyed.radius_m) ** 2)
-    share += (1 - share) * estimate.new_share  # the model is blind to what those gateways heard
-    return blend(surveyed, estimate, share), share
-
-
-def merge_all(
-    surveyed: Matrix, receptions: Matrix, spans: NDArray[np.intp], seconds: NDArray[np.intp], smooth: bool
+def tracked_centroids(
+    receptions: Matrix, spans: NDArray[np.intp], seconds: NDArray[np.intp], smooth: bool
 ) -> Matrix:
-    """East, north, radius and the gateways' share, for messages in the order of their tracks.
+    """East, north, radius and new share, for messages in the order of their tracks.
 
-    For each message, `surveyed` has east, north and radius, `spans` its start and end in `receptions`,
-    and `seconds` the time since the message before it.
+    For each, `spans` has its start and end in `receptions`, and `seconds` the time since the one before.
     """
     estimates = [centroid(receptions[start:end]) for start, end in spans]
     tracked, backward = estimates.copy(), estimates[-1]
@@ -97,18 +74,12 @@ def merge_all(
         for i in range(len(tracked) - 2, -1, -1):
             backward = follow(backward, estimates[i], seconds[i + 1])
             tracked[i] = blend(tracked[i], backward, 0.5)
-    merged = np.empty((len(tracked), 4))
-    for i, (east, north, radius) in enumerate(surveyed):
-        mean, share = merge(Estimate(east, north, radius, 0.0, 1), tracked[i])
-        merged[i] = mean.east_m, mean.north_m, mean.radius_m, share
-    return merged
+    found = np.empty((len(tracked), 4))
+    for i, estimate in enumerate(tracked):
+        found[i] = estimate.east_m, estimate.north_m, estimate.radius_m, estimate.new_share
+    return found
 
 
 @cache
-def compiled_merge_all() -> Callable[..., Matrix]:
-    from numba import njit
-    from numba.extending import register_jitable
-
-    for function in (centroid, follow, blend, merge):
-        register_jitable(function)
-    return njit(cache=True, nogil=True)(merge_all)
+def compiled_centroids() -> Callable[..., Matrix]:
+    return compiled(tracked_centroids, centroid, follow, blend)

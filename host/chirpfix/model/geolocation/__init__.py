@@ -1,0 +1,1 @@
+"""Positions that need only the gateways' coordinates, and the rule that joins them to the survey's."""

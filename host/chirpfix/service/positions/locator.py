@@ -6,6 +6,8 @@ import copy
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
+from itertools import starmap
+from operator import itemgetter
 
 import polars as pl
 
@@ -29,6 +31,7 @@ WARM_UP_MESSAGES = 8
 
 # Gateways report few distinct levels, and looking one up is quicker than rounding it.
 _reading = lru_cache(maxsize=1 << 16)(reading)
+_RSSI = itemgetter(1)
 
 
 class SiteModel:
@@ -137,4 +140,5 @@ class SiteLocator:
 
 
 def strongest_first(signals: Iterable[Signal]) -> list[tuple[int, int, int]]:
-    return sorted([_reading(*signal) for signal in signals], key=lambda heard: (-heard[1], heard[0]))
+    """Equally strong readings are in the order of their gateways' numbers."""
+    return sorted(sorted(starmap(_reading, signals)), key=_RSSI, reverse=True)

@@ -30,7 +30,7 @@ async def test_a_rule_is_added_tested_edited_and_removed(site, receiver, size): 
         await tab.press("Save")
         await tab.sees("Apprise does not understand this URL", "dialog")
         await tab.picture("rule-dialog")
-        await tab.answer("Save", **{"Send to": receiver.url, "Only this device": "pump"})
+        await tab.answer("Save", **{"Send to": receiver.url, "Only this device": "Púm"})
         await tab.sees("<b>Staff</b>", ".rule")
 
         await tab.press("Test")

@@ -2,22 +2,13 @@
 
 import { get, request } from "./api.js";
 import { formatCoordinates } from "./coordinates.js";
+import { devicesFitting } from "./device_names.js";
 import { whereIs } from "./devices.js";
 import { asError, ask, button, field, fill, h, item, options } from "./dom.js";
 import { floorOf, WORLD } from "./floors.js";
 import { colour, ground, label } from "./ground.js";
 import { fetched, state } from "./state.js";
-import {
-  branches,
-  byName,
-  count,
-  duration,
-  hourAndMinute,
-  isUnder,
-  localTime,
-  moment,
-  searchable,
-} from "./words.js";
+import { branches, byName, count, duration, hourAndMinute, isUnder, localTime, moment } from "./words.js";
 
 const MAX_ROWS = 10_000;
 const MAX_LISTED = 300;
@@ -137,18 +128,6 @@ function drawDay({ stays, path }) {
   }
 }
 
-/**
- * The device that a typed text means, or "" if it may mean several. What fits no name may be a DevEUI.
- * @param {string} typed
- * @param {string[]} fitting The names that hold the text.
- */
-function nameMeant(typed, fitting) {
-  if (!fitting.length || fitting.includes(typed)) return typed;
-  const whole = fitting.filter((name) => searchable(name) === searchable(typed));
-  const [name, another] = whole.length ? whole : fitting;
-  return another ? "" : name;
-}
-
 /** @returns {View} */
 function deviceDay() {
   const today = () => localTime(nowMs()).slice(0, 10);
@@ -226,12 +205,11 @@ function deviceDay() {
   function update() {
     if (!wanted.day && date.value !== today() && document.activeElement !== date) date.value = today();
     wanted.device = device.value.trim();
-    const typed = searchable(wanted.device);
-    const names = state.site.devices
-      .map((each) => each.name)
-      .filter((name) => searchable(name).includes(typed));
-    fill(suggestions, [typed, names.length], () => options(names.slice(0, MAX_SUGGESTED).sort(byName)));
-    meant = wanted.device && nameMeant(wanted.device, names);
+    const { names, name } = devicesFitting(wanted.device);
+    meant = name;
+    fill(suggestions, [wanted.device, names.length], () =>
+      options(names.slice(0, MAX_SUGGESTED).sort(byName)),
+    );
     found.follow(JSON.stringify([meant, date.value, ...freshness()]));
     const shown = meant ? found.value : null;
     const minute = Math.floor(state.now() / 60);

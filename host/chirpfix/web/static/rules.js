@@ -1,6 +1,7 @@
 // The rules that send events to mail, chat or a webhook. The Alerts view shows them.
 
 import { get, request } from "./api.js";
+import { devicesFitting } from "./device_names.js";
 import { ask, button, field, fill, h, item } from "./dom.js";
 import { fetched, state } from "./state.js";
 
@@ -88,8 +89,9 @@ export function rules() {
     function save() {
       const kinds = boxes.filter((box) => box.checked).map((box) => box.value);
       if (!kinds.length) throw new Error("Choose at least one kind of event.");
+      const typed = device.value.trim();
       // The id still finds the device if somebody has renamed it meanwhile.
-      const chosen = device.value === rule.device ? rule.device_id : device.value.trim();
+      const chosen = device.value === rule.device ? rule.device_id : devicesFitting(typed).name || typed;
       const body = {
         name: name.value,
         url: url.value,

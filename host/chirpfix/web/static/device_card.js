@@ -52,8 +52,11 @@ export function describe(device) {
   };
 }
 
-/** @param {Device} device */
-function actions({ id, device: name }) {
+/**
+ * @param {Device} device
+ * @param {() => IsoTime} lastHeard
+ */
+function actions({ id, device: name }, lastHeard) {
   const path = `devices/${encodeURIComponent(id)}`;
 
   function rename() {
@@ -76,7 +79,7 @@ function actions({ id, device: name }) {
   return [
     h(
       ".row.even",
-      button("History", () => showHistoryOf(name)),
+      button("History", () => showHistoryOf(name, lastHeard())),
       state.may("admin") && button("Rename", rename),
     ),
     state.may("admin") && state.access.home_assistant && button("Home Assistant…", homeAssistant),
@@ -87,21 +90,27 @@ function actions({ id, device: name }) {
 export function deviceCard() {
   const [facts, buttons] = [h(".stack.facts"), h(".stack")];
   const panel = h(".card.device-card", facts, buttons);
+  let lastHeard = "";
 
   /** @param {Device} [device] */
   function show(device) {
     panel.hidden = !device;
     if (!device) return;
+    lastHeard = device.last_heard;
     const { id, device: name, zones } = device;
     const { title, detail, aside: age } = describe(device);
     const lines = [
       detail,
-      [`Heard ${age}`, zones.length > 0 && `in ${zones.join(", ")}`, id !== name && id]
+      [
+        `Heard ${age}`,
+        zones.length > 0 && `in ${zones.join(", ")}`,
+        id.toLowerCase() !== name.toLowerCase() && id,
+      ]
         .filter(Boolean)
         .join(" · "),
     ];
     fill(facts, [title, lines], () => [h("h2", title), lines.map((line) => h("small", line))]);
-    fill(buttons, [id, name], () => actions(device));
+    fill(buttons, [id, name], () => actions(device, () => lastHeard));
   }
 
   return { panel, show };

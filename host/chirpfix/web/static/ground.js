@@ -20,6 +20,7 @@ import { shortPath } from "./words.js";
 export const UNSCALED_WIDTH_M = 50;
 const MAX_FIT_ZOOM = { world: 18, metres: 7 }; // a few houses, and a few metres
 const MAX_LABELS = 80;
+const MAX_FAINT_LABELS = 12; // more would hide the devices
 const RETRY_PLAN_MS = 3000;
 const STREETS = "https://tile.openstreetmap.org/{z}/{x}/{y}.png";
 
@@ -179,6 +180,7 @@ export const ground = {
       makeMap(things);
     }
     if (frame && !frame.hasHome()) frame.setHome(boundsOf(things));
+    if (toShow?.how === "closely" && this.floor !== WORLD) toShow.how = "surely"; // a whole floor tells more
     if (toShow) frame?.focusOn(boundsOf(toShow.things), toShow.how);
     toShow = null;
     const tiled = this.floor === WORLD && Boolean(localStorage.getItem("streets"));
@@ -226,12 +228,13 @@ export const ground = {
     for (const { thing: gateway, point } of gateways) {
       const icon = L.divIcon({
         className: down.includes(gateway.name) ? "gateway down" : "gateway",
-        iconSize: [16, 16],
+        iconSize: faint ? [9, 9] : [16, 16],
       });
       // A marker that takes a tap keeps it from the map.
       const interactive = Boolean(ongateway || !this.ontap);
       const marker = L.marker(point, { icon, title: gateway.name, interactive });
-      if (gateways.length <= MAX_LABELS) label(marker, gateway.name, { className: faint ? "faint" : "" });
+      if (gateways.length <= (faint ? MAX_FAINT_LABELS : MAX_LABELS))
+        label(marker, gateway.name, { className: faint ? "faint" : "" });
       marker.on("click", () => ongateway?.(gateway)).addTo(fixtures);
     }
   },

@@ -5,7 +5,6 @@ import { formatCoordinates } from "./coordinates.js";
 import { devicesFitting } from "./device_names.js";
 import { whereIs } from "./devices.js";
 import { asError, ask, button, field, fill, h, item, options } from "./dom.js";
-import { floorOf, WORLD } from "./floors.js";
 import { colour, ground, label } from "./ground.js";
 import { fetched, state } from "./state.js";
 import { branches, byName, count, duration, hourAndMinute, isUnder, localTime, moment } from "./words.js";
@@ -225,8 +224,7 @@ function deviceDay() {
     });
 
     const [subject, key] = [`${shown?.name} ${shown?.day}`, `${shown && found.loads} ${ground.generation}`];
-    if (shown && framed !== subject)
-      ground.show(ground.others, ground.others.some((at) => floorOf(at) === WORLD) ? "closely" : "surely");
+    if (shown && framed !== subject) ground.show(ground.others, "closely");
     if (drawn !== key) drawDay(shown ?? { stays: [], path: [] });
     [framed, drawn] = [subject, key];
   }

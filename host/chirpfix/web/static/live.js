@@ -170,7 +170,7 @@ export function live() {
     const areas = shown
       .map(lastKnown)
       .map((at) => ({ ...whereIs(at), margin_m: shown.length <= MAX_DETAILED ? at?.radius_m : 0 }));
-    ground.show(areas, isAsked ? "surely" : "gently");
+    ground.show(areas, follows ? "closely" : isAsked ? "surely" : "gently");
   }
 
   function updateHealth() {

@@ -30,13 +30,13 @@ from PIL import Image
 
 import chirpfix
 from chirpfix.core.paths import MODELS
+from chirpfix.core.times import to_micros
 from chirpfix.networks.builtin import semtech
 from chirpfix.simulation.floor import CHANNELS_MHZ, ROOM_M, Floor
 from chirpfix.site import Site
 from chirpfix.site.labels.visits import Visit
 from chirpfix.site.messages import live
 from chirpfix.site.messages.receptions import pack
-from chirpfix.site.micros import to_micros
 from chirpfix.site.registers.sessions import Session
 from chirpfix_core import payloads
 from chirpfix_core.lorawan import frames

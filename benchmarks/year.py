@@ -12,10 +12,10 @@ from datetime import UTC, datetime, timedelta
 import sqlalchemy as sa
 from served import SECONDS_APART, empty_database, new_site, serve
 
+from chirpfix.core.times import to_micros
 from chirpfix.simulation.floor import Floor
 from chirpfix.site import Site, schema
 from chirpfix.site.messages.receptions import pack
-from chirpfix.site.micros import to_micros
 
 DEVICES = 100
 PLACES = len(Floor().points)

@@ -1,11 +1,14 @@
+import re
 import shutil
 import stat
 import subprocess
+from pathlib import Path
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+import chirpfix
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.site import Site, schema
 
@@ -91,3 +94,13 @@ def test_a_lost_or_damaged_database_is_reported_and_not_replaced(tmp_path):
     (tmp_path / "site.db").unlink()
     with pytest.raises(FileNotFoundError):
         Site.open(tmp_path)
+
+
+def test_only_the_site_holds_its_database():
+    """import-linter sees imports, but not what is reached through a `Site`."""
+    package = Path(chirpfix.__file__).parent
+    outside = [path for path in package.rglob("*.py") if package / "site" not in path.parents]
+    assert len(outside) > 100
+    assert [
+        path for path in outside if re.search(r"(?<!settings)\._?database\b", path.read_text("utf-8"))
+    ] == []

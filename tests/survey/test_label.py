@@ -5,8 +5,8 @@ import pytest
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import Messages
+from chirpfix.core.times import to_micros
 from chirpfix.site.messages.imports import import_messages
-from chirpfix.site.micros import to_micros
 from chirpfix.survey.track_labels import label_track
 from chirpfix.survey.visits.from_file import label_visits
 

@@ -1,13 +1,27 @@
-"""Which times are believed. They are seconds since 1970."""
+"""Times since 1970: which are believed, and seconds as the whole microseconds that a site stores."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 DAY_S = 86400
 # A network server's clock may be this far ahead of ours without either being wrong.
 MAX_CLOCK_SKEW_S = 60
 # LoRaWAN is no older, so an earlier time is an uptime, or comes from a clock that was never set.
 _EARLIEST, _LATEST = (datetime(year, 1, 1, tzinfo=UTC).timestamp() for year in (2015, 2100))
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+
+
+def micros(seconds: float) -> int:
+    return round(seconds * 1e6)
+
+
+def to_micros(time: datetime) -> int:
+    return (time - _EPOCH) // _MICROSECOND
+
+
+def from_micros(micros: int) -> datetime:
+    return _EPOCH + micros * _MICROSECOND
 
 
 def is_date(time: float) -> bool:

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from chirpfix.core.coordinates import is_position
+
 SECOND_NS = 1_000_000_000  # arrival times name no second, so they are compared modulo this
 
 _NANOSECONDS = re.compile(r"[0-9]{1,20}")
@@ -49,7 +51,7 @@ class Uplink:
 def gateway_position(latitude: Any, longitude: Any) -> tuple[float, float] | tuple[None, None]:
     """Check coordinates from a network's JSON. Networks report a gateway that has none as 0, 0."""
     are_numbers = type(latitude) in (int, float) and type(longitude) in (int, float)
-    if are_numbers and abs(latitude) <= 90 and abs(longitude) <= 180 and (latitude, longitude) != (0, 0):
+    if are_numbers and is_position(latitude, longitude):
         return float(latitude), float(longitude)
     return None, None
 

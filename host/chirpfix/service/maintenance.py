@@ -6,11 +6,10 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 
 from chirpfix.core.errors import ChirpfixError
-from chirpfix.core.times import DAY_S, MAX_CLOCK_SKEW_S, SteadyDate
+from chirpfix.core.times import DAY_S, MAX_CLOCK_SKEW_S, SteadyDate, micros
 from chirpfix.networks.clock import Clock
 from chirpfix.site import Site
 from chirpfix.site.messages.retention import PAUSE_S
-from chirpfix.site.micros import micros
 from chirpfix.survey.trainer import Trainer
 
 log = logging.getLogger(__name__)

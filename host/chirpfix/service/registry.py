@@ -9,7 +9,6 @@ from chirpfix.core.uplink import Reception
 from chirpfix.model.geolocation.gateway_map import GatewayMap
 from chirpfix.service.history.geofences import Geofences
 from chirpfix.site import Site
-from chirpfix.site.history.erasure import erased_devices
 from chirpfix.site.messages.live import Signal
 from chirpfix.site.registers.devices import Device
 from chirpfix.site.registers.gateways import Gateway
@@ -47,7 +46,7 @@ class RegistryUpdate:
             site.devices.all(removed=True) if since_edits is None else site.devices.changed_since(since_edits)
         )
         former_names = site.devices.former_names(device.number for device in devices)
-        return cls(*layout, devices, former_names, erased_devices(site.database, since_edits or 0, edits))
+        return cls(*layout, devices, former_names, site.erasures.between(since_edits or 0, edits))
 
 
 def _gateway_maps(gateways: Iterable[Gateway]) -> list[GatewayMap]:

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from contextlib import suppress
 
-from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.errors import ChirpfixError, DatabaseUnavailable
 from chirpfix.model.geolocation.gateway_map import GatewayMap
 from chirpfix.service.live_site import LiveSite
 from chirpfix.service.positions.catch_up import apply_update, replay_latest, saved_states
@@ -13,7 +13,6 @@ from chirpfix.service.positions.locator import SiteLocator
 from chirpfix.service.registry import RegistryUpdate
 from chirpfix.service.uplinks.network_reports import NetworkReports
 from chirpfix.service.visits import LiveVisits
-from chirpfix.site.database import DatabaseUnavailable
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +46,7 @@ class SiteChanges:
             if await self._reports.save(self._live.clock.now()):
                 await self._take_over_edits()
             if self._files_hold_erased:
-                self._files_hold_erased = not await asyncio.to_thread(self._live.site.database.empty_journal)
+                self._files_hold_erased = not await asyncio.to_thread(self._live.site.empty_journal)
 
     def _locate_by_new_gateways(self) -> None:
         """Devices that nothing could locate need not wait for their next uplinks, which may be a day away."""

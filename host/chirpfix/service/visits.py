@@ -13,10 +13,10 @@ from itertools import pairwise
 from typing import Any, Literal
 
 from chirpfix.core.errors import ChirpfixError, DatabaseUnavailable
+from chirpfix.core.times import micros
 from chirpfix.service.live_site import LiveSite
 from chirpfix.service.uplinks.message import LiveMessage
 from chirpfix.site.labels.visits import Visit
-from chirpfix.site.micros import micros
 from chirpfix.site.registers.devices import Device
 
 DEFAULT_TARGET = 20  # chosen with benchmarks/visit_length.py

@@ -10,8 +10,7 @@ from typing import Any, Literal
 import polars as pl
 import sqlalchemy as sa
 
-from chirpfix.core.errors import ChirpfixError
-from chirpfix.core.errors import DatabaseUnavailable as DatabaseUnavailable
+from chirpfix.core.errors import ChirpfixError, DatabaseUnavailable
 from chirpfix.site import schema
 
 LOCK_WAIT_S = 10

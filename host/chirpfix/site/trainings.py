@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import gateway_key
+from chirpfix.core.times import from_micros, to_micros
 from chirpfix.model.card import Card
 from chirpfix.model.model_file import model_id
 from chirpfix.site.database import Database, put_rows
-from chirpfix.site.micros import from_micros, to_micros
 from chirpfix.site.registers.roles import anchor_numbers
 from chirpfix.site.schema import trainings
 

@@ -12,7 +12,7 @@ from chirpfix.core.messages import Messages
 from chirpfix.model.model import Model, load
 from chirpfix.model.model_file import model_id
 from chirpfix.site import Site
-from chirpfix.site.ownership import check_model_belongs
+from chirpfix.site.trainings import check_model_belongs
 from chirpfix.survey.confusions import confusions
 from chirpfix.survey.models import install, options_in_use, training_lock
 from chirpfix.survey.names import under_sites_names

@@ -9,11 +9,11 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.geometry import axes, is_geographic
 from chirpfix.core.messages import Messages
 from chirpfix.core.phrases import listed
+from chirpfix.core.times import from_micros
 from chirpfix.formats.tables.gateways import GATEWAY_SCHEMA
 from chirpfix.site import Site
 from chirpfix.site.labels.sources import is_left_out, training_messages
 from chirpfix.site.messages.fingerprints import has_fingerprints, read_fingerprints
-from chirpfix.site.micros import from_micros
 from chirpfix.site.registers.roles import anchor_numbers
 
 log = logging.getLogger(__name__)

@@ -6,9 +6,9 @@ from pathlib import Path
 import polars as pl
 
 from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.times import from_micros
 from chirpfix.formats.gpx import Track, read_track
 from chirpfix.site import Site
-from chirpfix.site.micros import from_micros
 from chirpfix.survey.earlier_runs import EarlierRun
 
 log = logging.getLogger(__name__)

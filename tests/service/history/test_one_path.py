@@ -10,6 +10,7 @@ import pytest
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import Messages
+from chirpfix.core.times import micros
 from chirpfix.core.uplink import Reception, Uplink
 from chirpfix.formats.csv_out import write_csv
 from chirpfix.service.history import queries, replay
@@ -19,7 +20,6 @@ from chirpfix.service.history.stay_finder import StayFinder
 from chirpfix.site.history.events import Moved
 from chirpfix.site.messages.imports import import_messages
 from chirpfix.site.messages.live import StoredPosition
-from chirpfix.site.micros import micros
 from tests.service.rig import FLOOR, START, Beacon, asynchronous, install_model, room, running
 
 HERE, THERE, HALL = "A/A501/1", "B/B503/4", "A/A503/2"

@@ -8,12 +8,12 @@ from polars.testing import assert_frame_equal
 
 import chirpfix
 from chirpfix.core.messages import Messages
+from chirpfix.core.times import to_micros
 from chirpfix.simulation.floor import Floor
 from chirpfix.site import Site
 from chirpfix.site.labels.visits import Visit
 from chirpfix.site.messages.export import export_csv
 from chirpfix.site.messages.imports import import_messages, undo_labels
-from chirpfix.site.micros import to_micros
 
 NOON = datetime(2027, 1, 4, 12, tzinfo=UTC)
 MINUTE = timedelta(minutes=1)

@@ -3,11 +3,10 @@ from datetime import timedelta
 import polars as pl
 import pytest
 
-from chirpfix.core.times import SteadyDate
+from chirpfix.core.times import SteadyDate, to_micros
 from chirpfix.site.labels.sources import set_included, set_sensor, training_messages
 from chirpfix.site.labels.visits import Visit
 from chirpfix.site.messages.imports import import_messages
-from chirpfix.site.micros import to_micros
 from chirpfix.training.scoring.splits import default_split
 from tests.service.conftest import model, new_site  # noqa: F401
 from tests.service.rig import START, Beacon, asynchronous, install_model, running

@@ -7,12 +7,12 @@ from contextlib import suppress
 from typing import Any
 
 from chirpfix.core.errors import DatabaseUnavailable
+from chirpfix.core.times import from_micros
 from chirpfix.service.positions.device_state import DeviceState
 from chirpfix.service.registry import Registry, former_name
 from chirpfix.site import Site
 from chirpfix.site.history.device_states import Change, SavedState
 from chirpfix.site.history.events import StoredEvent
-from chirpfix.site.micros import from_micros
 
 MAX_WAITING = 1_000_000
 _READ_AT_ONCE = 500

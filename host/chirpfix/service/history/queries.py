@@ -6,13 +6,12 @@ from typing import Any
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import Position
-from chirpfix.core.times import is_ahead
+from chirpfix.core.times import from_micros, is_ahead, to_micros
 from chirpfix.service.positions.locator import SiteModel
 from chirpfix.service.registry import former_name
 from chirpfix.site import Site
 from chirpfix.site.history.stays import Stay
 from chirpfix.site.messages.live import LocatedMessage
-from chirpfix.site.micros import from_micros, to_micros
 from chirpfix.site.registers.devices import Device
 from chirpfix.site.registers.place_index import PlaceIndex
 from chirpfix.site.registers.roles import listening_devices

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from chirpfix.core.errors import ChirpfixError, DatabaseUnavailable
+from chirpfix.core.times import micros
 from chirpfix.service.history.geofences import ZoneTracker
 from chirpfix.service.history.monitor import Monitor
 from chirpfix.service.history.replay import MESSAGES_PER_BATCH, Replay
@@ -17,7 +18,6 @@ from chirpfix.service.positions.catch_up import saved_states
 from chirpfix.service.positions.device_state import DeviceState
 from chirpfix.site.history.device_states import Change
 from chirpfix.site.messages.live import MAX_CLOCK_SKEW_MICROS, StoredPosition
-from chirpfix.site.micros import micros
 from chirpfix.site.registers.devices import Device
 from chirpfix.site.registers.roles import listening_devices
 

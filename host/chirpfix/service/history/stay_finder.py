@@ -5,13 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from chirpfix.core.geometry import metres_per_degree, wrapped
-from chirpfix.core.times import MAX_CLOCK_SKEW_S
+from chirpfix.core.times import MAX_CLOCK_SKEW_S, micros
 from chirpfix.service.history.debounce import EVIDENCE_NEEDED, Debouncer, Sighting
 from chirpfix.site.history.device_states import Change
 from chirpfix.site.history.events import Moved
 from chirpfix.site.history.stays import Arrival, Departure, Stay
 from chirpfix.site.messages.live import StoredPosition
-from chirpfix.site.micros import micros
 
 # Where there are no rooms, positions within this distance are one stay however small their radius is.
 _MIN_STAY_RADIUS_OUTDOORS_M = 50

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Sequence
 from typing import TypeVar
 
+from chirpfix.core.times import micros
 from chirpfix.service.positions.device_state import DeviceHistory, DeviceState
 from chirpfix.service.positions.locator import WARM_UP_MESSAGES, SiteLocator
 from chirpfix.service.positions.presence import HeardDevices
@@ -11,8 +12,7 @@ from chirpfix.service.registry import Registry, RegistryUpdate
 from chirpfix.site import Site
 from chirpfix.site.messages.live import StoredPosition
 from chirpfix.site.messages.past import PastMessage
-from chirpfix.site.micros import micros
-from chirpfix.site.registers.rescalings import Rescaling
+from chirpfix.site.registers.plans import Rescaling
 from chirpfix.site.registers.roles import listening_devices
 
 T = TypeVar("T")

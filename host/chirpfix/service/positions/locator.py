@@ -21,8 +21,8 @@ from chirpfix.service.registry import Registry
 from chirpfix.site import Site
 from chirpfix.site.messages.live import Signal, StoredPosition
 from chirpfix.site.messages.past import PastMessage
-from chirpfix.site.ownership import check_model_belongs
 from chirpfix.site.registers.place_index import PlaceIndex
+from chirpfix.site.trainings import check_model_belongs
 from chirpfix_core.fingerprint import MAX_DOWN, MAX_HEARD, Fingerprint, channel_of, reading
 
 NO_MODEL = StoredPosition("no_model")

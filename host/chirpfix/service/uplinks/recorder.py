@@ -5,11 +5,11 @@ import logging
 from collections import Counter
 
 from chirpfix.core.errors import ChirpfixError, DatabaseUnavailable
+from chirpfix.core.times import micros
 from chirpfix.service.uplinks.message import LiveMessage
 from chirpfix.site import Site
 from chirpfix.site.messages.live import Record
 from chirpfix.site.messages.receptions import pack
-from chirpfix.site.micros import micros
 
 log = logging.getLogger(__name__)
 

@@ -2,11 +2,11 @@
 
 import logging
 
+from chirpfix.core.times import micros
 from chirpfix.networks.source import Source
 from chirpfix.service.live_site import LiveSite
 from chirpfix.service.watches.outages import Outages
 from chirpfix.site.history.events import GatewayDown, GatewayUp
-from chirpfix.site.micros import micros
 
 log = logging.getLogger(__name__)
 

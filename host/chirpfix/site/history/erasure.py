@@ -75,7 +75,3 @@ def _erase_derived(connection: sa.Connection, device: int) -> None:
     connection.execute(
         devices.update().filter_by(number=device).values(erased=_REGISTRY_EDITS.scalar_subquery())
     )
-
-
-def erased_devices(database: Database, after: int, until: int) -> set[int]:
-    return Erasures(database).between(after, until)

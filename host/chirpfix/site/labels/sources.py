@@ -8,11 +8,11 @@ import sqlalchemy as sa
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import Messages
+from chirpfix.core.times import from_micros, to_micros
 from chirpfix.site.database import put_rows, read_frame
 from chirpfix.site.folder import Site
 from chirpfix.site.messages.queries import AT_A_PLACE, LABELLED, read_messages
 from chirpfix.site.messages.retention import PRUNED_TRAIL
-from chirpfix.site.micros import from_micros, to_micros
 from chirpfix.site.registers.places import present_places
 from chirpfix.site.registers.plans import checked_coordinates
 from chirpfix.site.schema import (

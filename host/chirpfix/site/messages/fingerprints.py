@@ -11,10 +11,10 @@ import sqlalchemy as sa
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import Messages
 from chirpfix.core.payloads import decode_record
+from chirpfix.core.times import from_micros, to_micros
 from chirpfix.site.database import insert_rows, next_number, read_frame
 from chirpfix.site.folder import Site
 from chirpfix.site.messages.receptions import digest, pack, unpack_many
-from chirpfix.site.micros import from_micros, to_micros
 from chirpfix.site.registers.devices import Device
 from chirpfix.site.registers.places import present_places
 from chirpfix.site.registers.roles import anchor_numbers

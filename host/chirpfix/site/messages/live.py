@@ -8,13 +8,12 @@ import sqlalchemy as sa
 
 from chirpfix.core.ghosts import MAX_SECONDS_APART
 from chirpfix.core.messages import Messages, Position
-from chirpfix.core.times import MAX_CLOCK_SKEW_S
+from chirpfix.core.times import MAX_CLOCK_SKEW_S, micros
 from chirpfix.core.uplink import Reception
 from chirpfix.site.database import Database, insert_rows, last_message_id, next_number
 from chirpfix.site.labels.store import put_labels
 from chirpfix.site.messages.queries import read_messages
 from chirpfix.site.messages.receptions import digest, pack, pack_down, unpack
-from chirpfix.site.micros import micros
 from chirpfix.site.registers.devices import number_devices
 from chirpfix.site.registers.gateways import number_gateways
 from chirpfix.site.schema import NO_TIME, devices, labels, messages, places

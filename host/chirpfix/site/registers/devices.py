@@ -12,9 +12,9 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 
 from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.times import to_micros
 from chirpfix.site.database import Database, insert_rows, next_number
 from chirpfix.site.history.stays import close_at_last_message
-from chirpfix.site.micros import to_micros
 from chirpfix.site.registers.names import MAX_NAME_LENGTH, as_eui, checked_hex, checked_name, made_up_eui
 from chirpfix.site.registers.sessions import delete_sessions
 from chirpfix.site.schema import device_states, devices, former_names

@@ -12,7 +12,7 @@ from chirpfix.site.database import Database
 from chirpfix.site.messages.live import StoredPosition
 from chirpfix.site.registers.gateways import Gateways
 from chirpfix.site.registers.places import Places, tidy_path
-from chirpfix.site.registers.rescalings import Rescaling, all_rescalings
+from chirpfix.site.registers.plans import Rescaling, all_rescalings
 from chirpfix_core.paths import room_and_point
 
 # No plan has this number. Gateways on several floors do not tell on which of them a device is.

@@ -5,14 +5,16 @@ from __future__ import annotations
 import hashlib
 import io
 from dataclasses import dataclass
+from typing import NamedTuple
 
+import shapely
 import sqlalchemy as sa
+from shapely import affinity
 
 from chirpfix.core.errors import ChirpfixError
-from chirpfix.site.database import Database, count_edit, next_number
+from chirpfix.site.database import Database, count_edit, last_message_id, next_number
 from chirpfix.site.registers.names import checked_name
-from chirpfix.site.registers.rescalings import note_rescaling
-from chirpfix.site.schema import gateways, places, plans
+from chirpfix.site.schema import changes, gateways, places, plans, rescalings, zones
 
 MAX_IMAGE_BYTES = 25 * 1024**2
 MAX_PIXELS = 80_000_000
@@ -31,6 +33,20 @@ class Plan:
     digest: str
     aspect: float  # height over width
     width_m: float | None
+    x: float
+    y: float
+
+
+class Rescaling(NamedTuple):
+    """Distances from the plan's corner `x`, `y` were multiplied by `factor`.
+
+    That applies to messages up to the id `last_message`, and to models trained before `label_edits`.
+    """
+
+    label_edits: int
+    plan: int
+    factor: float
+    last_message: int
     x: float
     y: float
 
@@ -114,7 +130,7 @@ class Plans:
                     x, y = plan.x + (table.c.x - plan.x) * factor, plan.y + (table.c.y - plan.y) * factor
                     connection.execute(table.update().filter_by(plan=number).values(x=x, y=y))
                 count_edit(connection, "labels")
-                note_rescaling(connection, number, factor)
+                _note_rescaling(connection, number, factor)
 
     def remove(self, number: int) -> None:
         """Delete the picture. The floor keeps its number, so its places and gateways stay on it."""
@@ -126,6 +142,25 @@ class Plans:
                     on_first_plan = table.c.plan.is_(None) & table.c.x.is_not(None)
                     connection.execute(table.update().where(on_first_plan).values(plan=number))
             _update(connection, number, removed=True, image=b"")
+
+
+def _note_rescaling(connection: sa.Connection, plan: int, factor: float) -> None:
+    """Record a change of scale, and resize the plan's zones. Call it after counting the labels' edit."""
+    edits = connection.scalar(sa.select(changes.c.edits).filter_by(topic="labels"))
+    row = {"label_edits": edits, "plan": plan, "factor": factor, "last_message": last_message_id(connection)}
+    connection.execute(rescalings.insert(), row)
+    x, y = connection.execute(sa.select(plans.c.x, plans.c.y).filter_by(number=plan)).one()
+    for zone in connection.execute(zones.select().filter_by(plan=plan)).all():
+        polygon = affinity.scale(shapely.from_geojson(zone.polygon), factor, factor, origin=(x, y))
+        resized = zones.update().filter_by(number=zone.number).values(polygon=shapely.to_geojson(polygon))
+        connection.execute(resized)
+
+
+def all_rescalings(database: Database) -> list[Rescaling]:
+    """Oldest first. Positions that were found before one are converted when they are read."""
+    query = sa.select(*rescalings.c["label_edits", "plan", "factor", "last_message"], plans.c.x, plans.c.y)
+    query = query.join_from(rescalings, plans, plans.c.number == rescalings.c.plan)
+    return [Rescaling(*row) for row in database.rows(query.order_by(rescalings.c.label_edits))]
 
 
 def checked_coordinates(

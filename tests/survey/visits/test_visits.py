@@ -3,8 +3,8 @@
 import polars as pl
 import pytest
 
+from chirpfix.core.times import from_micros
 from chirpfix.site.messages.imports import import_messages
-from chirpfix.site.micros import from_micros
 from chirpfix.survey.visits.from_file import label_visits
 from chirpfix_core import payloads
 from tests.service.rig import FLOOR, START, Beacon, asynchronous, chirpstack_event, install_model, running

@@ -40,10 +40,12 @@ def drift(
     header: HeaderOption = None,
     place_from_name: PlaceFromNameOption = False,
 ) -> None:
-    """Say which gateways have changed since the survey."""
+    """Say which gateways have changed since the survey, or give wrong arrival times."""
     from chirpfix.drift.findings import DAYS, MAX_MESSAGES, find_drift, last_days
     from chirpfix.model.model import load
     from chirpfix.site import Site
+    from chirpfix.site.labels.sources import recent_messages
+    from chirpfix.survey.surveys import with_registered_gateways
 
     reading = read_options(column, header, place_from_name, has_files=bool(files))
     loaded = load(model) if model else None
@@ -51,11 +53,17 @@ def drift(
         messages = read_for(loaded, model, files, reading)
     else:
         with Site.open(site) as opened:
-            if not (loaded or opened.model_path.exists()):
+            if not loaded and opened.model_path.exists():
+                loaded = load(opened.model_path)
+            if not (loaded := with_registered_gateways(opened, loaded)):
                 raise ChirpfixError("The site has no model yet: run `chirpfix train`.")
-            loaded, messages = loaded or load(opened.model_path), opened.latest_messages(MAX_MESSAGES)
+            messages = recent_messages(opened, MAX_MESSAGES)
     found = find_drift(loaded, last_days(messages, days or DAYS))
-    if not found.spots:
+    if not (found.spots or found.timed or found.findings):
+        if not loaded.table:
+            raise ChirpfixError(
+                "Too little to check: it takes a model of a survey, or arrival times from four gateways."
+            )
         raise ChirpfixError(f"No gateway of the model heard any of the {found.messages} recent messages.")
     if as_json:
         typer.echo(json.dumps(asdict(found), indent=2))
@@ -63,11 +71,13 @@ def drift(
     for finding in found.findings:
         typer.echo(finding.advice)
     if not found.findings:
-        typer.echo(
-            "No gateway has changed noticeably." if found.judged else "There is too little data to tell."
-        )
-    note = f"Checked the levels of {len(found.judged)} of {len(loaded.card.gateways)} gateways "
-    note += f"on {found.messages:,} messages from {found.spots} spot(s)."
-    if not found.judged:
-        note += " A check needs three gateways, and messages from across the site: carry a beacon around."
-    typer.echo(note, err=True)
+        is_judged = found.judged or found.timed
+        typer.echo("No gateway has changed noticeably." if is_judged else "There is too little data to tell.")
+    if found.timed:
+        typer.echo(f"Checked the arrival times of {len(found.timed)} gateways.", err=True)
+    if loaded.table:
+        note = f"Checked the levels of {len(found.judged)} of {len(loaded.card.gateways)} gateways "
+        note += f"on {found.messages:,} messages from {found.spots} spot(s)."
+        if not found.judged:
+            note += " A check needs three gateways, and messages from across the site: carry a beacon around."
+        typer.echo(note, err=True)

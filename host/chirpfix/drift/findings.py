@@ -1,7 +1,7 @@
 """Telling from unlabelled messages which gateways no longer behave as they did in the survey."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Literal
 
@@ -11,9 +11,11 @@ import polars as pl
 from chirpfix.core.messages import Messages, gateway_key
 from chirpfix.drift.expectations import Expectations
 from chirpfix.drift.levels import MIN_GATEWAYS, Array, median
+from chirpfix.drift.timing import describe_fault, learn_timing
+from chirpfix.model.geolocation.timing import Fault
 from chirpfix.model.model import Model
 
-Change = Literal["stronger", "weaker", "moved", "silent", "appeared"]
+Change = Literal["stronger", "weaker", "moved", "silent", "appeared"] | Fault
 
 DAYS = 3
 MAX_MESSAGES = 20_000
@@ -59,10 +61,25 @@ class Drift:
     messages: int
     spots: int  # how many parts of the site, which sound different, the messages came from
     judged: list[str]  # the gateways whose levels could be checked
+    timed: list[str] = field(default_factory=list)  # and those whose arrival times could
 
 
 def find_drift(model: Model, messages: Messages) -> Drift:
+    """Check the gateways' levels, arrival times and coordinates against the latest of `messages`."""
+    found = find_level_drift(model, messages) if model.table else Drift([], len(messages), 0, [])
+    if not model.card.gateway_positions:
+        return found
+    timing = learn_timing(messages, model.card.gateway_positions, model.card.gateways_in_degrees)
+    faults = [
+        Finding(name, fault, None, describe_fault(name, fault)) for name, fault in timing.faults.items()
+    ]
+    timed = [*timing.gateways, *(name for name, fault in timing.faults.items() if fault != "far")]
+    return replace(found, findings=faults + found.findings, timed=timed)
+
+
+def find_level_drift(model: Model, messages: Messages) -> Drift:
     """Check the gateways against the last MAX_MESSAGES of `messages`. Labels are not used."""
+    messages = messages.with_rssi()
     messages = messages[messages.table["time"].arg_sort().to_numpy()[-MAX_MESSAGES:]]
     traffic = _Traffic(model, messages)
     findings = traffic.silent()

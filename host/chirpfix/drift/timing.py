@@ -20,7 +20,7 @@ from chirpfix.model.geolocation.space import in_space
 from chirpfix.model.geolocation.stamps import Stamps
 from chirpfix.model.geolocation.timing import DELAY, MIN_SPREAD_M, Fault, Timing
 
-_MAX_MESSAGES = 30_000  # the latest; more would add time and nothing else
+MAX_MESSAGES = 30_000  # the latest; more would add time and nothing else
 _MAX_SPOTS = 2000
 _RECENT = 40  # receptions, by which a gateway's clock is judged
 _MIN_EVIDENCE = 5  # receptions or spots, to blame a gateway's stamps
@@ -80,7 +80,7 @@ def _with(gateways: GatewayMap, /, **timing: Any) -> GatewayMap:
 
 def _far_gateways(messages: Messages, names: list[str], gateways: GatewayMap) -> dict[int, Fault]:
     """Those that are strays in most messages that they share, as at a placeholder position."""
-    recent = messages[-_MAX_MESSAGES:]
+    recent = messages[-MAX_MESSAGES:]
     numbers = recent.gateway_indices(names)
     mapped = recent.keeping(numbers[recent.gateway] >= 0)
     shared = mapped[np.diff(mapped.starts) > 1]
@@ -99,7 +99,7 @@ class _Tracks:
         label = axes(geographic)
         is_labelled = pl.col(label[0]).is_not_null()
         table = table.with_columns(age=pl.int_range(pl.len(), 0, -1)).filter(
-            pl.col("age").rank("ordinal").over(is_labelled) <= _MAX_MESSAGES
+            pl.col("age").rank("ordinal").over(is_labelled) <= MAX_MESSAGES
         )
         table = table.sort("device", maintain_order=True)
         anonymous = pl.when(pl.col("device").is_null() & ~is_labelled).then("index")

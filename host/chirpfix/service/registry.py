@@ -10,6 +10,7 @@ from chirpfix.model.geolocation.gateway_map import GatewayMap
 from chirpfix.service.history.geofences import Geofences
 from chirpfix.site import Site
 from chirpfix.site.messages.live import Signal
+from chirpfix.site.messages.receptions import Arrival
 from chirpfix.site.registers.devices import Device
 from chirpfix.site.registers.gateways import Gateway
 from chirpfix.site.registers.names import as_eui
@@ -69,6 +70,13 @@ def _gateway_map(points: tuple[tuple[int, tuple[float, float]], ...], geographic
     return GatewayMap(dict(points), geographic)
 
 
+def _with_timing(new: GatewayMap, old: list[GatewayMap]) -> GatewayMap:
+    for known in old:
+        if known.geographic == new.geographic and known.timing != new.timing:
+            return GatewayMap(new.points, new.geographic, known.timing_for(new.points))
+    return new
+
+
 class Registry:
     def __init__(self, site: Site) -> None:
         self.devices: dict[int, Device] = {}
@@ -76,6 +84,8 @@ class Registry:
         self.device_by_id: dict[str, Device] = {}
         self.former_names: dict[int, FormerNames] = {}
         self.erasures: Counter[int] = Counter()  # by device. Those before the start count as one.
+        self.gateway_maps: list[GatewayMap] = []  # the TimingWatch replaces them as it learns
+        self._untimed_maps: list[GatewayMap] = []
         update = RegistryUpdate.read(site, None)
         self.set_layout(update)
         for device in update.devices:
@@ -89,7 +99,10 @@ class Registry:
             self.former_names.pop(number, None)
         self.former_names |= update.former_names
         self.geofences, self.places = update.geofences, update.geofences.places
-        self.gateway_by_key, self.gateway_maps = update.gateway_by_key, update.gateway_maps
+        self.gateway_by_key = update.gateway_by_key
+        if update.gateway_maps != self._untimed_maps:
+            self._untimed_maps = update.gateway_maps
+            self.gateway_maps = [_with_timing(new, self.gateway_maps) for new in update.gateway_maps]
         self.gateways = {gateway.number: gateway for gateway in self.gateway_by_key.values()}
         self.removed_gateways = [number for number, gateway in self.gateways.items() if gateway.removed]
         # Hardware that was replaced may be in use elsewhere, so its receptions no longer count here.
@@ -113,16 +126,25 @@ class Registry:
         signals: dict[int, Signal] = {}
         unregistered, ignored = [], 0
         for reception in receptions:
-            if reception.rssi is None:
-                continue
             gateway = self.gateway_by_key.get(reception.gateway)
             if gateway is None:
                 unregistered.append(reception)
             elif reception.gateway in self._ignored_keys:
                 ignored += 1
-            elif gateway.number not in signals or reception.rssi > signals[gateway.number][1]:
+            elif reception.rssi and (
+                gateway.number not in signals or reception.rssi > signals[gateway.number][1]
+            ):
                 signals[gateway.number] = gateway.number, reception.rssi, reception.snr
         return list(signals.values()), unregistered or (), ignored
+
+    def arrivals(self, receptions: Iterable[Reception]) -> list[Arrival]:
+        """The arrival times at the registered gateways that are in use."""
+        stamps = {
+            gateway.number: reception.arrival_ns
+            for reception in receptions
+            if reception.arrival_ns is not None and (gateway := self.gateway_in_use(reception.gateway))
+        }
+        return sorted(stamps.items())
 
     def gateway_in_use(self, key: str) -> Gateway | None:
         return None if key in self._ignored_keys else self.gateway_by_key.get(key)

@@ -65,7 +65,7 @@ class Service:
         self.registry, self.roster, self.drops = live.registry, live.roster, live.drops
         self.recorder, self.events, self.relocation = live.recorder, live.events, self.history.relocation
         self.visits, self.updates = self.pipeline.visits, self.pipeline.updates
-        self.disk, self.drift = self._watches.disk, self._watches.drift
+        self.disk, self.drift, self.timing = self._watches.disk, self._watches.drift, self._changes.timing
         self.notifier, self.trainer = self._outputs.notifier, self.maintenance.trainer
 
     @property
@@ -78,7 +78,8 @@ class Service:
         locator = self._live.locator
         if not locator.can_locate:
             return None
-        return self.registry.places.describe(locator.locate(self.pipeline.fingerprinter.preview(uplink)))
+        heard = self.pipeline.fingerprinter.preview(uplink), self.registry.arrivals(uplink.receptions)
+        return self.registry.places.describe(locator.locate(heard[0]))
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
@@ -86,6 +87,7 @@ class Service:
             last_heard = self.history.monitor.resume()
             self.pipeline.fingerprinter.resume_outages()
             await self._changes.load_model()
+            await self.timing.check(self.model)
             await self.updates.synchronise()
             await self.source.start(self.pipeline.handle, self.pipeline.answer)
             self.notifier.start()

@@ -13,6 +13,7 @@ from chirpfix.service.positions.locator import SiteLocator
 from chirpfix.service.registry import RegistryUpdate
 from chirpfix.service.uplinks.network_reports import NetworkReports
 from chirpfix.service.visits import LiveVisits
+from chirpfix.service.watches.timing import TimingWatch
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +23,7 @@ _LAST_MODEL_KEY = "served_model"
 class SiteChanges:
     def __init__(self, live: LiveSite, reports: NetworkReports, visits: LiveVisits) -> None:
         self.model_fault: str | None = None
+        self.timing = TimingWatch(live.site, live.registry)
         self._live = live
         self._reports = reports
         self._visits = visits
@@ -33,6 +35,7 @@ class SiteChanges:
     async def take_over(self) -> None:
         await self.update_registry()
         await self.load_model()
+        await self.timing.check(self._live.locator.model)
         self._locate_by_new_gateways()
 
     async def settle(self) -> None:
@@ -89,6 +92,7 @@ class SiteChanges:
                 return
             self._model_stamp = stamp
             locator = await asyncio.to_thread(SiteLocator.load, self._live.site, self._live.registry)
+            await self.timing.check(locator.model)
             await self.stop_replay()
             self._live.locator = locator
             states, model = list(self._live.roster.states.values()), f"{status.st_mtime_ns} {status.st_size}"

@@ -152,6 +152,7 @@ messages = sa.Table(
     sa.Column("radius_m", sa.Double),
     sa.Column("source", sa.Text),
     sa.Column("imported", sa.Boolean),
+    sa.Column("arrivals", sa.LargeBinary),
     sa.Index("messages_identity", "device", "time", "digest", unique=True),
     sa.Index("messages_unlocated", "device", "time", sqlite_where=_UNLOCATED, postgresql_where=_UNLOCATED),
 )
@@ -358,6 +359,8 @@ sensors = sa.Table(
     sa.Column("place", sa.ForeignKey("places.number")),
     sa.Column("latitude", sa.Double),
     sa.Column("longitude", sa.Double),
+    # Which register gave the position: "file" or "network". NULL for one that the user set for learning.
+    sa.Column("register", sa.Text),
 )
 
 # Small JSON documents that must outlive a restart, such as the state of a training run.

@@ -1,6 +1,7 @@
 """A site has a survey and a model for each mode: of uplinks as gateways heard them, and of anchors' pings."""
 
 import logging
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -11,6 +12,8 @@ from chirpfix.core.messages import Messages
 from chirpfix.core.phrases import listed
 from chirpfix.core.times import from_micros
 from chirpfix.formats.tables.gateways import GATEWAY_SCHEMA
+from chirpfix.model.card import Card
+from chirpfix.model.model import Model
 from chirpfix.site import Site
 from chirpfix.site.labels.sources import is_left_out, training_messages
 from chirpfix.site.messages.fingerprints import has_fingerprints, read_fingerprints
@@ -94,6 +97,18 @@ def registered_coordinates(site: Site) -> pl.DataFrame:
     """A row for each of the site's gateways, with the columns of `read_gateways`."""
     rows = [(each.name, each.latitude, each.longitude, each.x, each.y) for each in site.gateways.all()]
     return pl.DataFrame(rows, GATEWAY_SCHEMA, orient="row")
+
+
+def with_registered_gateways(site: Site, model: Model | None) -> Model | None:
+    """The model with the gateways' coordinates as the site has them now, if it has any of its kind."""
+    table = registered_coordinates(site)
+    card = model.card if model else Card({}, {})
+    geographic = card.gateways_in_degrees if card.gateway_positions else is_geographic(table)
+    points = {name: point for name, *point in table.select("gateway", *axes(geographic)).drop_nulls().rows()}
+    if not points:
+        return model
+    card = replace(card, gateway_positions=points, gateways_in_degrees=geographic)
+    return Model(model.table if model else b"", card)
 
 
 def _gateway_coordinates(site: Site, survey: Messages) -> pl.DataFrame | None:

@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException as AnyHTTPException
 
 from chirpfix.core.errors import ChirpfixError, DatabaseUnavailable
 from chirpfix.core.messages import gateway_key
-from chirpfix.core.uplink import Reception, Uplink
+from chirpfix.core.uplink import Reception, Uplink, arrival_time, strength
 from chirpfix.service import Service
 from chirpfix.service.watches.health import Health, health
 from chirpfix.web.access import WEBHOOK_PATH, Holders
@@ -87,11 +87,16 @@ def _service_routes(service: Service) -> APIRouter:
     @router.post("/api/locate")
     async def locate(message: LocateRequest) -> PositionResponse:
         """Locate one message, untracked. Nothing is stored. Gateways that the site lacks are left out."""
-        strongest = sorted(message.receptions, key=lambda heard: (heard.rssi, heard.snr or 0), reverse=True)
+        receptions = [
+            Reception(
+                gateway_key(heard.gateway), heard.rssi, heard.snr, arrival_ns=arrival_time(heard.arrival_ns)
+            )
+            for heard in message.receptions
+        ]
         uplink = Uplink(
             device="",
             time=service.clock.now(),
-            receptions=[Reception(gateway_key(heard.gateway), heard.rssi, heard.snr) for heard in strongest],
+            receptions=sorted(receptions, key=strength, reverse=True),
             sf=message.sf,
             frequency_hz=round((message.frequency_mhz or 0) * 1e6),
             down=tuple(map(gateway_key, message.down)),

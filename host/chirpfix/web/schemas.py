@@ -1,9 +1,9 @@
 """What the API takes and gives, as its OpenAPI document describes it."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from chirpfix.formats.logs.uplink_json import MAX_NAME, MAX_RECEPTIONS
 from chirpfix.service.positions.device_state import Presence
@@ -24,8 +24,8 @@ class PositionResponse(BaseModel):
     x: float | None
     y: float | None
     radius_m: float | None = Field(description="The true position is within this distance 90% of the time.")
-    source: Literal["survey", "gateways", "gps"] | None = Field(
-        description="What the position is based on: the model, the gateways' coordinates or the device's GPS."
+    source: Literal["survey", "tdoa", "gateways", "gps"] | None = Field(
+        description="What the position is based on: the model, arrival times, the gateways' centroid or GPS."
     )
 
 
@@ -115,8 +115,15 @@ class ZoneRequest(StrictInput):
 
 class ReceptionRequest(StrictInput):
     gateway: str = Field(max_length=MAX_NAME, description="A name or EUI.")
-    rssi: float = Field(gt=-200, lt=0)
+    rssi: float | None = Field(None, gt=-200, lt=0)
     snr: float | None = Field(None, ge=-64, le=64)
+    arrival_ns: int | None = Field(None, ge=0, description="Its fine timestamp. Whole seconds do not count.")
+
+    @model_validator(mode="after")
+    def _has_a_measure(self) -> Self:
+        if self.rssi is None and self.arrival_ns is None:
+            raise ValueError("a reception needs an rssi or an arrival_ns")
+        return self
 
 
 class LocateRequest(StrictInput):

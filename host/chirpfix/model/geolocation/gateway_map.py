@@ -18,6 +18,7 @@ from chirpfix_core.fingerprint import MAX_SNR, NO_SNR
 # By SNR less NO_SNR.
 _SNR_LOSS_DB: list[float] = [0.0, *snr_loss_db(np.arange(NO_SNR + 1, MAX_SNR + 1)).tolist()]
 _NEIGHBOURS = 2
+_MOVED_M = 100  # a gateway's own GPS receiver wanders less
 
 Integers = NDArray[Any]
 
@@ -48,6 +49,7 @@ class GatewayMap:
         self._table = np.column_stack([metres, spacings])
         self._gateways: dict[int, list[float]] = dict(zip(numbers, self._table.tolist(), strict=True))
         self._is_wide = bool(numbers) and math.hypot(*np.ptp(metres, axis=0)) > MAX_APART_M
+        self.spans_far = self._is_wide or len(numbers) < len(points)
         self.min_spacing_m = min(spacings, default=math.inf)
 
         self._rows = np.full(max(numbers, default=0) + 2, -1)  # the last is for all higher numbers
@@ -58,6 +60,15 @@ class GatewayMap:
         self.numbers = np.array(numbers, int)
         self.timing_table = np.column_stack([in_space(coordinates, geographic), timings])
         self._has_good_stamps = np.array([number not in self.timing.faults for number in numbers] + [False])
+
+    def timing_for(self, points: Mapping[int, tuple[float, float]]) -> Timing:
+        """What still holds of `timing` if the gateways are at these points."""
+        unmoved = {
+            number: number
+            for number in self.points.keys() & points.keys()
+            if math.dist(self.metres(*self.points[number]), self.metres(*points[number])) < _MOVED_M
+        }
+        return self.timing.by(unmoved)
 
     def rows(self, numbers: Integers) -> Integers:
         """Where gateways stand in `numbers` and `timing_table`, or -1."""
@@ -124,11 +135,13 @@ class GatewayMap:
         stamps = arrival_ns[usable].astype(float)
         return possible_ranges(starts, rows[usable], stamps, self.timing_table, self._noise_m)
 
-    def at_rest(self, ranges: Any, wanted: Integers, earliest: Integers, latest: Integers) -> Any:
+    def at_rest(
+        self, ranges: Any, wanted: Integers, earliest: Integers, latest: Integers, may_move: bool = True
+    ) -> Any:
         """As `links.averaged_ranges`."""
         from chirpfix.model.geolocation.links import averaged_ranges
 
-        return averaged_ranges(ranges, wanted, earliest, latest, len(self.numbers), self._noise_m)
+        return averaged_ranges(ranges, wanted, earliest, latest, len(self.numbers), self._noise_m, may_move)
 
     def solve(self, ranges: Any) -> Matrix:
         """As `multilateration.solve`."""
@@ -136,9 +149,11 @@ class GatewayMap:
 
         return solve(*ranges, self.timing_table, self._noise_m, float(self.timing.reach), self.geographic)
 
-    def by_arrivals(self, ranges: Any, wanted: Integers, earliest: Integers, latest: Integers) -> Matrix:
+    def by_arrivals(
+        self, ranges: Any, wanted: Integers, earliest: Integers, latest: Integers, may_move: bool = True
+    ) -> Matrix:
         """East, north and radius of the `wanted` messages. With too few stamps, the radius is infinite."""
-        found = self.solve(self.at_rest(ranges, wanted, earliest, latest)[0])
+        found = self.solve(self.at_rest(ranges, wanted, earliest, latest, may_move)[0])
         found[:, 0], found[:, 1] = self.metres(*from_space(found[:, :3], self.geographic))
         found[:, 2] = np.where(found[:, 3] > 0, found[:, 3], np.inf)
         return found[:, :3]

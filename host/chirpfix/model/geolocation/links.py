@@ -90,7 +90,13 @@ def _leave_out(clashes: Integers, rows: Integers, stamps: Floats, table: Floats,
 
 @_compiled
 def averaged_ranges(
-    ranges: Ranges, wanted: Integers, earliest: Integers, latest: Integers, gateways: int, noise_m: float
+    ranges: Ranges,
+    wanted: Integers,
+    earliest: Integers,
+    latest: Integers,
+    gateways: int,
+    noise_m: float,
+    may_move: bool,
 ) -> tuple[Ranges, Integers]:
     """For each `wanted` message, the mean ranges of its neighbours that were sent from the same spot.
 
@@ -103,12 +109,12 @@ def averaged_ranges(
     for i, message in enumerate(wanted):
         firsts[i] = message
         if ranges.starts[message + 1] - ranges.starts[message] >= 2:
-            links = _at_rest(ranges, message, earliest[i], slots, noise_m)
+            links = _at_rest(ranges, message, earliest[i], slots, noise_m, may_move)
             firsts[i] = links.members[-1]
             if latest[i] > message:
                 before, after = (
                     links.members,
-                    _at_rest(ranges, message, latest[i], slots, noise_m).members[1:],
+                    _at_rest(ranges, message, latest[i], slots, noise_m, may_move).members[1:],
                 )
                 for k in range(len(before) + len(after)):
                     members[k] = before[k] if k < len(before) else after[k - len(before)]
@@ -140,7 +146,9 @@ class _Links(NamedTuple):
 
 
 @_inner
-def _at_rest(ranges: Ranges, message: int, furthest: int, slots: Integers, noise_m: float) -> _Links:
+def _at_rest(
+    ranges: Ranges, message: int, furthest: int, slots: Integers, noise_m: float, may_move: bool
+) -> _Links:
     """The message, with as many of those from it to `furthest` as were sent from the same spot."""
     candidates = np.zeros(min(abs(furthest - message) + 1, WINDOW), np.int64)
     for i in range(len(candidates)):
@@ -148,7 +156,7 @@ def _at_rest(ranges: Ranges, message: int, furthest: int, slots: Integers, noise
     while True:
         links = _gathered(ranges, candidates, slots, np.int64(_MAX_RANGES), noise_m)
         unmoved = _before_move(links, noise_m)
-        if unmoved == len(links.members):
+        if not may_move or unmoved == len(links.members):
             return links
         # A slow move shows late, so only the nearer half is trusted.
         candidates = links.members[: (unmoved + 1) // 2]

@@ -98,7 +98,7 @@ class Geofences:
             return False
         polygon = self._polygons[zone]
         room = self.places.rooms.get(position.place)
-        if room and position.source == "survey" and self._is_room_outside(polygon, room):
+        if room and position.source in ("survey", "tdoa") and self._is_room_outside(polygon, room):
             return False  # the room is known much better than the coordinates
         point = polygon.point_of(self._with_coordinates(position), self.places.floor_of(position.place))
         margin_m = (

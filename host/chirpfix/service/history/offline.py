@@ -15,6 +15,7 @@ from chirpfix.service.history.history import History
 from chirpfix.service.history.queries import all_positions, device_stays
 from chirpfix.service.live_site import LiveSite
 from chirpfix.service.positions.locator import SiteLocator, SiteModel
+from chirpfix.service.watches.timing import TimingWatch
 from chirpfix.site import Site
 from chirpfix.site.serve_lock import ServeLock
 
@@ -84,6 +85,7 @@ async def _locate(site: Site) -> None:
     if not live.locator.can_locate:
         log.warning("The imported messages have no positions yet. Run `chirpfix train` first.")
         return
+    await TimingWatch(site, live.registry).check(live.locator.model)
     history = History(live)
     history.monitor.resume()
     await history.relocation.look_for_imports()

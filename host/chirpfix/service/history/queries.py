@@ -140,7 +140,12 @@ def _smoothed(
     result = []
     for message in messages:
         new, source = found.get(message.id), message.position.source
-        if model and new and source != "gps" and (source != "gateways" or new.status == "located"):
+        if (
+            model
+            and new
+            and source != "gps"
+            and (source not in ("gateways", "tdoa") or new.status == "located")
+        ):
             position = model.stored(new, places)
         else:
             position = places.at_current_scale(message.position, message.id)

@@ -81,7 +81,9 @@ class Replay:
         if (stored := message.position) is None:
             return sighting
         # The model or the gateways that once located it may be gone.
-        is_lost = sighting.position.status != "located" and (stored.source == "gateways" or not locator.model)
+        is_lost = sighting.position.status != "located" and (
+            stored.source in ("gateways", "tdoa") or not locator.model
+        )
         if is_lost or self._listens or stored.source == "gps":
             kept = locator.registry.places.at_current_scale(stored, message.id)
             return sight(locator, self.state, *sent, Contents(reported=kept))

@@ -33,6 +33,7 @@ class Fingerprinter:
     def read(self, message: LiveMessage) -> None:
         uplink = message.uplink
         message.signals, message.unregistered, ignored = self._registry.numbered(uplink.receptions)
+        message.arrivals = self._registry.arrivals(uplink.receptions)
         if ignored:
             self._live.drops["removed_gateway"] += ignored
         readings = strongest_first(message.signals)

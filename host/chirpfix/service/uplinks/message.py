@@ -7,6 +7,7 @@ from chirpfix.core.uplink import Reception, Uplink
 from chirpfix.service.positions.contents import Contents
 from chirpfix.service.positions.device_state import DeviceState
 from chirpfix.site.messages.live import Signal, StoredPosition
+from chirpfix.site.messages.receptions import Arrival
 from chirpfix.site.registers.devices import Device
 from chirpfix_core.fingerprint import Fingerprint
 
@@ -27,6 +28,7 @@ class LiveMessage:
     seconds_since_last: float | None  # None for the device's first uplink
     # From `Fingerprinter.read`:
     signals: list[Signal]
+    arrivals: list[Arrival]
     unregistered: Sequence[Reception]  # by gateways that have no number yet
     absent: tuple[int, ...]  # the gateways that could not have heard it
     fingerprint: Fingerprint

@@ -43,6 +43,7 @@ class Recorder:
                 message.position,
                 message.contents.label,
                 uplink.replaces_ghosts,
+                message.arrivals,
             )
         )
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from chirpfix.core.errors import DatabaseUnavailable
 from chirpfix.core.messages import gateway_key
-from chirpfix.drift.findings import MAX_MESSAGES, Finding, find_drift, last_days
+from chirpfix.drift.findings import MAX_MESSAGES, Finding, find_level_drift, last_days
 from chirpfix.model.model import Model
 from chirpfix.site import Site
 
@@ -36,7 +36,7 @@ class DriftWatch:
         self._due = time.monotonic() + INTERVAL_S
         with suppress(DatabaseUnavailable):  # the recorder reports it
             drift = await asyncio.to_thread(
-                lambda: find_drift(model, last_days(self._site.latest_messages(MAX_MESSAGES)))
+                lambda: find_level_drift(model, last_days(self._site.latest_messages(MAX_MESSAGES)))
             )
             known = {(finding.gateway, finding.change) for finding in self._findings.values()}
             for finding in drift.findings:

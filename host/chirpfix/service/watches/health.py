@@ -11,7 +11,7 @@ class GatewayHealth(BaseModel):
     name: str
     eui: str | None
     down: bool
-    drift: str | None = Field(description="How it has changed since the survey, and what to do.")
+    drift: str | None = Field(description="How it has changed or is faulty, and what to do.")
     last_heard: datetime | None = Field(description="Its last uplink since the service started.")
 
 
@@ -71,7 +71,7 @@ def health(service: Service) -> Health:
                 name=gateway.name,
                 eui=gateway.eui,
                 down=number in down,
-                drift=service.drift.advice(gateway.name),
+                drift=service.timing.advice(number) or service.drift.advice(gateway.name),
                 last_heard=datetime.fromtimestamp(heard[number], UTC) if number in heard else None,
             )
             for number, gateway in sorted(service.registry.gateways.items())

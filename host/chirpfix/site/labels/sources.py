@@ -75,7 +75,7 @@ def set_sensor(
                 "If that position was wrong, --remove it first."
             )
         start = to_micros(since) if since else old.since if old else _ALWAYS
-        put_rows(connection, sensors, [(device.number, start, *position)])
+        put_rows(connection, sensors, [(device.number, start, *position, None)])
 
 
 def remove_sensor(site: Site, name: str) -> None:
@@ -131,8 +131,19 @@ def training_messages(site: Site, window_days: float | None = None) -> Messages:
             return read_messages(connection, wanted)
         ids = sa.union_all(sa.select(messages.c.id).where(wanted), _sensor_sample(start))
         found = read_messages(connection, messages.c.id.in_(ids))
+    return _at_sensors(found, positions)
+
+
+def recent_messages(site: Site, count: int) -> Messages:
+    """As `Site.latest_messages`, with each sensor's position as their label."""
+    with site.database.reading() as connection:
+        positions = _sensor_positions(connection)
+    return _at_sensors(site.latest_messages(count), positions)
+
+
+def _at_sensors(found: Messages, positions: pl.DataFrame) -> Messages:
     columns = ("place", *COORDINATES)
-    unlabelled = pl.all_horizontal(pl.col(columns).is_null())
+    unlabelled = pl.all_horizontal(pl.col(columns).is_null()) & (pl.col("time").dt.epoch() >= pl.col("since"))
     table = found.table.join(positions, "device", "left", suffix="_of_sensor", maintain_order="left")
     filled = table.select(
         pl.when(unlabelled).then(f"{name}_of_sensor").otherwise(name).alias(name) for name in columns
@@ -144,8 +155,15 @@ def _sensor_positions(connection: sa.Connection) -> pl.DataFrame:
     degrees = (
         sa.func.coalesce(sensors.c[name], present_places.c[name]) for name in ("latitude", "longitude")
     )
-    query = sa.select(devices.c.name, present_places.c.path, *degrees, present_places.c.x, present_places.c.y)
-    types = {"device": pl.String, "place": pl.String, **dict.fromkeys(COORDINATES, pl.Float64)}
+    query = sa.select(
+        devices.c.name, present_places.c.path, *degrees, *present_places.c["x", "y"], sensors.c.since
+    )
+    types = {
+        "device": pl.String,
+        "place": pl.String,
+        **dict.fromkeys(COORDINATES, pl.Float64),
+        "since": pl.Int64,
+    }
     return read_frame(connection, query.select_from(sensors.join(devices).outerjoin(present_places)), types)
 
 

@@ -29,9 +29,12 @@ def export_csv(
     """
     places = site.place_index()
     with site.database.reading() as connection:
+        is_stamped = connection.scalar(sa.select(sa.exists().where(messages.c.arrivals.is_not(None))))
         for first in range(0, last_message_id(connection) + 1, _MESSAGES_AT_ONCE):
             in_part = messages.c.id.between(first, first + _MESSAGES_AT_ONCE - 1)
             table = read_messages(connection, in_part & LABELLED if labelled_only else in_part).receptions()
+            if is_stamped and "arrival_ns" not in table.columns:
+                table = table.with_columns(arrival_ns=None)
             if positions:
                 found = _positions(connection, in_part, places)
                 table = table.join(found, "message", "left", maintain_order="left")

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 import sqlalchemy as sa
+from numpy.typing import NDArray
 
 from chirpfix.core.anchors import is_anchor
 from chirpfix.core.errors import ChirpfixError
@@ -17,14 +18,14 @@ from chirpfix.site.database import ROWS_PER_TRANSACTION, count_edit, insert_rows
 from chirpfix.site.folder import Site
 from chirpfix.site.labels.store import LABEL_COLUMNS, with_labels
 from chirpfix.site.messages.corrected_files import match_rows
-from chirpfix.site.messages.receptions import RECEPTION, digest
+from chirpfix.site.messages.receptions import ARRIVAL, RECEPTION, digest
 from chirpfix.site.registers.devices import number_devices
 from chirpfix.site.registers.gateways import number_gateways
 from chirpfix.site.registers.places import number_places
 from chirpfix_core.fingerprint import MAX_GATEWAY_NUMBER
 
 _IDENTITY = ("device", "time", "digest")
-_STORED = (*_IDENTITY, "f_cnt", "sf", "frequency_mhz", "receptions", "imported")
+_STORED = (*_IDENTITY, "f_cnt", "sf", "frequency_mhz", "receptions", "arrivals", "imported")
 _READINGS = ("device", "receptions", "f_cnt", "sf")
 _HAS_LABEL = pl.any_horizontal(pl.col(LABEL_COLUMNS).is_not_null())
 _ORIGIN = "file"
@@ -58,6 +59,8 @@ def import_messages(site: Site, messages: Messages, path: str = "") -> Imported:
         rows = part.rows()
         with site.database.writing() as connection:
             added += insert_rows(connection, list(schema.messages.c[*_STORED]), rows)
+    if added < len(table) and table["arrivals"].count():
+        _add_arrival_times(site, table)
     if added:
         has_visits = bool(site.visits.all())
         with site.database.writing("registry") as connection:  # the edit tells a running service to look
@@ -67,6 +70,17 @@ def import_messages(site: Site, messages: Messages, path: str = "") -> Imported:
     if len(changed):
         site.labels.label_messages(changed, _ORIGIN)
     return Imported(added, len(changed))
+
+
+def _add_arrival_times(site: Site, table: pl.DataFrame) -> None:
+    """Complete the messages that were stored before their arrival times were read."""
+    stored = schema.messages.c
+    same = (stored[name] == sa.bindparam(f"its_{name}") for name in _IDENTITY)
+    update = schema.messages.update().where(*same, stored.arrivals.is_(None))
+    stamped = table.drop_nulls("arrivals").select(pl.col(_IDENTITY).name.prefix("its_"), "arrivals")
+    for part in stamped.iter_slices(ROWS_PER_TRANSACTION):
+        with site.database.writing() as connection:
+            connection.execute(update, part.to_dicts())
 
 
 def undo_labels(site: Site, messages: Messages, path: str = "") -> int:
@@ -109,11 +123,11 @@ def _numbered(connection: sa.Connection, messages: Messages) -> pl.DataFrame:
         device=pl.col("device").replace_strict(by_name, default=schema.NO_DEVICE, return_dtype=pl.Int64),
         time=pl.col("time").dt.epoch("us").fill_null(schema.NO_TIME),
         place=pl.col("place").replace({spelling: paths[number] for spelling, number in places.items()}),
-        receptions=_packed(messages, [gateways[name] for name in messages.gateways]),
+        **_packed(messages, [gateways[name] for name in messages.gateways]),
     )
 
 
-def _packed(messages: Messages, numbers: list[int]) -> pl.Series:
+def _packed(messages: Messages, numbers: list[int]) -> dict[str, pl.Series]:
     # Assembling again sorts by number, and merges a gateway that the file has under two of its names.
     distinct, rank = np.unique(np.array(numbers, int), return_inverse=True)
     merged = Messages.assemble(
@@ -123,13 +137,23 @@ def _packed(messages: Messages, numbers: list[int]) -> pl.Series:
         rank[messages.gateway],
         messages.rssi,
         messages.snr,
+        messages.arrival_ns,
     )
+    arrivals = pl.repeat(None, len(merged), dtype=pl.Binary, eager=True)
+    if merged.arrival_ns is not None:
+        stamped = merged.keeping(~np.isnan(merged.arrival_ns))
+        stamps = np.empty(len(stamped.gateway), ARRIVAL)
+        stamps["gateway"], stamps["ns"] = distinct[stamped.gateway], stamped.arrivals
+        arrivals, merged = _by_message(stamps, stamped).replace(b"", None), merged.with_rssi()
     heard = np.empty(len(merged.rssi), RECEPTION)
     heard["gateway"] = distinct[merged.gateway]
     heard["rssi"] = merged.rssi + 0.0
     heard["snr"] = np.where(np.isnan(merged.snr), np.nan, merged.snr + 0.0)  # NaN has many spellings
-    packed = heard.tobytes()
-    ends = (merged.starts * RECEPTION.itemsize).tolist()
+    return {"receptions": _by_message(heard, merged), "arrivals": arrivals}
+
+
+def _by_message(values: NDArray[np.void], messages: Messages) -> pl.Series:
+    packed, ends = values.tobytes(), (messages.starts * values.itemsize).tolist()
     return pl.Series([packed[start:end] for start, end in pairwise(ends)], dtype=pl.Binary)
 
 
@@ -141,11 +165,13 @@ def _identified(site: Site, table: pl.DataFrame, path: str) -> pl.DataFrame:
     """
     timeless = pl.col("time") == schema.NO_TIME
     anonymous = timeless | (pl.col("device") == schema.NO_DEVICE)
-    same = ["device", "time", "receptions"]
+    same = ["device", "time", "heard"]
+    is_only_timed = pl.col("receptions") == b""
+    table = table.with_columns(heard=pl.coalesce(pl.when(is_only_timed).then("arrivals"), "receptions"))
     table = table.filter(anonymous | pl.struct(*same, "f_cnt", *LABEL_COLUMNS).is_first_distinct())
     if (file := _key_of_uniform_file(table, path)) and (known := site.state.load(file)):
         return table.with_columns(digest=pl.Series(known, dtype=pl.Int64))
-    digests = list(map(digest, table["receptions"].to_list()))
+    digests = list(map(digest, table["heard"].to_list()))
     ambiguous = table.with_row_index().filter(timeless | ~pl.struct(same).is_first_distinct())
     seen: Counter[tuple[object, ...]] = Counter()
     for row, device, time, packed, f_cnt, sf, place, *coordinates in ambiguous.select(

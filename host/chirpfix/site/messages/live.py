@@ -13,7 +13,7 @@ from chirpfix.core.uplink import Reception
 from chirpfix.site.database import Database, insert_rows, last_message_id, next_number
 from chirpfix.site.labels.store import put_labels
 from chirpfix.site.messages.queries import read_messages
-from chirpfix.site.messages.receptions import digest, pack, pack_down, unpack
+from chirpfix.site.messages.receptions import Arrival, digest, pack, pack_arrivals, pack_down, unpack
 from chirpfix.site.registers.devices import number_devices
 from chirpfix.site.registers.gateways import number_gateways
 from chirpfix.site.schema import NO_TIME, devices, labels, messages, places
@@ -42,7 +42,11 @@ class StoredPosition(NamedTuple):
 
 _IDENTITY = messages.c["device", "time", "digest"]
 _POSITION = messages.c[*StoredPosition._fields]
-_COLUMNS = [*_IDENTITY, *messages.c["f_cnt", "sf", "frequency_mhz", "receptions", "down"], *_POSITION]
+_COLUMNS = [
+    *_IDENTITY,
+    *messages.c["f_cnt", "sf", "frequency_mhz", "receptions", "down", "arrivals"],
+    *_POSITION,
+]
 MAX_CLOCK_SKEW_MICROS = MAX_CLOCK_SKEW_S * 1_000_000
 
 
@@ -66,6 +70,7 @@ class Record(NamedTuple):
     position: StoredPosition
     label: Label | None
     replaces_ghosts: bool = False
+    arrivals: Sequence[Arrival] = ()
 
 
 class LocatedMessage(NamedTuple):
@@ -91,15 +96,18 @@ class LocatedMessages:
             gateway_numbers = number_gateways(connection, new_gateways) if new_gateways else {}
             rows, labelled, originals = [], {}, []
             for record in records:
-                device, time, f_cnt, sf, frequency, packed, unregistered, down, position, label, _ = record
+                device, time, f_cnt, sf, frequency, packed, unregistered, down, position, label = record[:10]
+                arrivals = record.arrivals
                 if unregistered:
                     packed = _with_new_gateways(packed, unregistered, gateway_numbers, drops)
+                    arrivals = _with_new_arrivals(arrivals, unregistered, gateway_numbers)
+                stamps = pack_arrivals(arrivals)
                 identity = (
                     device_numbers[device] if isinstance(device, tuple) else device,
                     time,
-                    digest(packed),
+                    digest(packed or stamps or b""),
                 )
-                rows.append((*identity, f_cnt, sf, frequency, packed, pack_down(down), *position))
+                rows.append((*identity, f_cnt, sf, frequency, packed, pack_down(down), stamps, *position))
                 if label:
                     labelled[identity] = label
                 if record.replaces_ghosts:
@@ -188,9 +196,16 @@ def _with_new_gateways(
     numbered = [
         (numbers[name], rssi, snr) for name, rssi, snr, *_ in unregistered if name in numbers and rssi
     ]
-    drops["too_many_gateways"] += len(unregistered) - len(numbered)
+    drops["too_many_gateways"] += sum(reception.gateway not in numbers for reception in unregistered)
     weakest_first = sorted(unpack(packed) + numbered, key=lambda reading: reading[1])
     return pack({reading[0]: reading for reading in weakest_first}.values())
+
+
+def _with_new_arrivals(
+    arrivals: Sequence[Arrival], unregistered: Sequence[Reception], numbers: dict[str, int]
+) -> list[Arrival]:
+    new = {numbers[name]: ns for name, *_, ns in unregistered if name in numbers and ns is not None}
+    return list((new | dict(arrivals)).items())
 
 
 def _label(

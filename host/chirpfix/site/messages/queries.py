@@ -8,7 +8,7 @@ from chirpfix.core.messages import Messages
 from chirpfix.site.database import read_frame
 from chirpfix.site.labels.store import with_labels
 from chirpfix.site.labels.visits import may_hold
-from chirpfix.site.messages.receptions import unpack_down, unpack_many
+from chirpfix.site.messages.receptions import ARRIVAL, unpack_down, unpack_many
 from chirpfix.site.registers.places import present_number
 from chirpfix.site.schema import NO_TIME, devices, gateways, labels, messages, visits
 
@@ -22,6 +22,7 @@ _STORED = pl.Schema(
         "frequency_mhz": pl.Float64,
         "down": pl.Binary,
         "receptions": pl.Binary,
+        "arrivals": pl.Binary,
     }
 )
 
@@ -53,6 +54,13 @@ def read_messages(connection: sa.Connection, *conditions: sa.ColumnElement[bool]
     query = sa.select(*messages.c[*_STORED]).where(*conditions).order_by(messages.c.id)
     table = read_frame(connection, query, _STORED)
     owner, heard = unpack_many(table["receptions"])
+    gateway, rssi, snr, arrival_ns = heard["gateway"], heard["rssi"].copy(), heard["snr"].copy(), None
+    if table["arrivals"].count():
+        # Each stamp is listed as a second reception, which assembling merges with the gateway's first.
+        stamped, stamps = unpack_many(table["arrivals"].fill_null(b""), ARRIVAL)
+        arrival_ns = np.append(np.full(len(owner), np.nan), stamps["ns"])
+        owner, gateway = np.append(owner, stamped), np.append(gateway, stamps["gateway"])
+        rssi, snr = (np.append(values, np.full(len(stamped), np.nan)) for values in (rssi, snr))
     gateway_names = _names(connection, gateways)
     down_names = {
         down: [gateway_names[number] for number in unpack_down(down)]
@@ -63,7 +71,7 @@ def read_messages(connection: sa.Connection, *conditions: sa.ColumnElement[bool]
         {"down": pl.Binary, "names": pl.List(pl.String)},
     )
     table = (
-        with_labels(connection, table.drop("receptions"))
+        with_labels(connection, table.drop("receptions", "arrivals"))
         .join(downs, "down", "left", maintain_order="left")
         .with_columns(
             message=pl.col("id").cast(pl.String),
@@ -74,14 +82,15 @@ def read_messages(connection: sa.Connection, *conditions: sa.ColumnElement[bool]
             down="names",
         )
     )
-    present = np.bincount(heard["gateway"], minlength=1) > 0
+    present = np.bincount(gateway, minlength=1) > 0
     return Messages.assemble(
         table,
         [gateway_names[number] for number in np.flatnonzero(present).tolist()],
         owner,
-        (present.cumsum() - 1)[heard["gateway"]],
-        heard["rssi"].copy(),
-        heard["snr"].copy(),
+        (present.cumsum() - 1)[gateway],
+        rssi,
+        snr,
+        arrival_ns,
     )
 
 

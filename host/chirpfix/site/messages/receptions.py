@@ -3,7 +3,7 @@
 import hashlib
 import math
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import polars as pl
@@ -12,6 +12,11 @@ from numpy.typing import NDArray
 # In order of gateway number. SNR is NaN where none was reported.
 RECEPTION = np.dtype([("gateway", "<u2"), ("rssi", "<f8"), ("snr", "<f8")])
 _ONE = struct.Struct("<Hdd")
+# Arrival times are a value of their own, or NULL. A reception without an RSSI is stored only there.
+ARRIVAL = np.dtype([("gateway", "<u2"), ("ns", "<u4")])
+_ONE_ARRIVAL = struct.Struct("<HI")
+
+Arrival = tuple[int, int]  # a gateway's number and `arrival_ns`
 
 
 def pack(receptions: Iterable[tuple[int, float, float | None]]) -> bytes:
@@ -23,6 +28,14 @@ def pack(receptions: Iterable[tuple[int, float, float | None]]) -> bytes:
             for n, rssi, snr in sorted(receptions)
         ]
     )
+
+
+def pack_arrivals(arrivals: Sequence[Arrival]) -> bytes | None:
+    return b"".join([_ONE_ARRIVAL.pack(*arrival) for arrival in sorted(arrivals)]) if arrivals else None
+
+
+def unpack_arrivals(packed: bytes | None) -> Sequence[Arrival]:
+    return list(_ONE_ARRIVAL.iter_unpack(packed)) if packed else ()
 
 
 def pack_down(numbers: tuple[int, ...]) -> bytes | None:
@@ -40,10 +53,12 @@ def unpack(packed: bytes) -> list[tuple[int, float, float | None]]:
     ]
 
 
-def unpack_many(packed: pl.Series) -> tuple[NDArray[np.int64], NDArray[np.void]]:
+def unpack_many(
+    packed: pl.Series, kind: np.dtype[np.void] = RECEPTION
+) -> tuple[NDArray[np.int64], NDArray[np.void]]:
     """The row that each reception belongs to, and the receptions."""
-    counts = packed.bin.size().to_numpy() // RECEPTION.itemsize
-    return np.repeat(np.arange(len(packed)), counts), np.frombuffer(b"".join(packed.to_list()), RECEPTION)
+    counts = packed.bin.size().to_numpy() // kind.itemsize
+    return np.repeat(np.arange(len(packed)), counts), np.frombuffer(b"".join(packed.to_list()), kind)
 
 
 def unpack_down(packed: bytes | None) -> tuple[int, ...]:

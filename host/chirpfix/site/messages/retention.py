@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import sqlalchemy as sa
 
+from chirpfix.core.uplink import SECOND_NS
 from chirpfix.site.database import Database, count_edit, insert_rows
-from chirpfix.site.messages.receptions import digest
+from chirpfix.site.messages.receptions import digest, pack_arrivals, unpack_arrivals
 from chirpfix.site.schema import (
     NO_DEVICE,
     NO_TIME,
@@ -26,7 +27,7 @@ PRUNED_TRAIL = "pruned"
 
 Condition = sa.ColumnElement[bool]
 
-_LEARNT_FROM = messages.c["sf", "frequency_mhz", "receptions", "down"]
+_LEARNT_FROM = messages.c["sf", "frequency_mhz", "receptions", "down", "arrivals"]
 _IS_FIX = labels.c.place.is_(None) & labels.c.latitude.is_not(None)
 # A fix that training leaves out for its device could not be left out once it has none.
 _TRAINS = sa.func.coalesce(training_choices.c.included, ~devices.c.removed, sa.true()) & ~labels.c.undone
@@ -56,7 +57,8 @@ def _is_unprotected() -> Condition:
         ~sa.exists().where(labels.c.message == messages.c.id, ~_IS_FIX),
         # Undone and trimmed parts of visits stay too, so that they can be restored.
         ~sa.exists().where(visits.c.device == device, visits.c.first <= sent, visits.c.last >= sent),
-        ~sa.exists().where(sensors.c.device == device, sensors.c.since <= sent),
+        # A register may hold every device, and so must not switch pruning off.
+        ~sa.exists().where(sensors.c.device == device, sensors.c.since <= sent, sensors.c.register.is_(None)),
     )
 
 
@@ -82,6 +84,12 @@ def _prune_batches(database: Database, prunable: Condition) -> Iterator[int]:
         first = ids[-1].id + 1
 
 
+def _from_first(arrivals: bytes | None) -> bytes | None:
+    """The differences between arrival times, without the moment within the second."""
+    stamps = unpack_arrivals(arrivals)
+    return pack_arrivals([(gateway, (ns - stamps[0][1]) % SECOND_NS) for gateway, ns in stamps])
+
+
 def _anonymise(connection: sa.Connection, ids: Sequence[int]) -> None:
     """Replace the messages with these ids, whose labels are fixes, by what training learns from them."""
     senders = messages.join(labels).outerjoin(devices, devices.c.number == messages.c.device)
@@ -103,7 +111,10 @@ def _anonymise(connection: sa.Connection, ids: Sequence[int]) -> None:
     insert_rows(
         connection,
         [*messages.c["id", "device", "time", "digest"], *_LEARNT_FROM],
-        [(number, NO_DEVICE, NO_TIME, key, *by_digest[key][3:]) for number, key in kept],
+        [
+            (number, NO_DEVICE, NO_TIME, key, *by_digest[key][3:-1], _from_first(by_digest[key].arrivals))
+            for number, key in kept
+        ],
     )
     insert_rows(
         connection,

@@ -5,7 +5,7 @@ import polars as pl
 import sqlalchemy as sa
 from numpy.typing import NDArray
 
-from chirpfix.site.database import Database, read_frame
+from chirpfix.site.database import Database, last_message_id, read_frame
 from chirpfix.site.labels.visits import may_hold
 from chirpfix.site.messages.receptions import unpack, unpack_many
 from chirpfix.site.schema import NO_TIME, devices, labels, messages, visits
@@ -29,6 +29,14 @@ class Timeline:
         owner, heard = unpack_many(table["receptions"])
         receptions = pl.DataFrame({"gateway": heard["gateway"].copy(), "time": table["time"].gather(owner)})
         return dict(receptions.filter(pl.col("time") != NO_TIME).group_by("gateway").max().iter_rows())
+
+    def has_arrival_times(self, limit: int) -> bool:
+        """Whether any of the last `limit` messages has one."""
+        with self._database.reading() as connection:
+            recent = messages.c.id > last_message_id(connection) - limit
+            return bool(
+                connection.scalar(sa.select(sa.exists().where(recent, messages.c.arrivals.is_not(None))))
+            )
 
     def times_sent(self, device: int, first: int, last: int) -> NDArray[np.int64]:
         """The times of a device's messages, oldest first."""

@@ -158,7 +158,7 @@ interface Position extends Spot {
   place: string | null;
   confidence: number | null;
   radius_m: number | null;
-  source: "survey" | "gateways" | "gps" | null;
+  source: "survey" | "tdoa" | "gateways" | "gps" | null;
   time: IsoTime;
 }
 

@@ -12,7 +12,7 @@ const NOT_LOCATED = {
   unheard: "Out of reach of the model's gateways or anchors",
   no_model: "Heard, but there was no model",
 };
-const SOURCES = { survey: "", gateways: "from the gateways alone", gps: "by GPS" };
+const SOURCES = { survey: "", tdoa: "by arrival times", gateways: "from the gateways alone", gps: "by GPS" };
 
 /** @param {IsoTime} time */
 export const ageOf = (time) => ago(state.now() - Date.parse(time) / 1000);

@@ -12,6 +12,8 @@ def upgrade() -> None:
     op.add_column("zones", sa.Column("serial", sa.Integer, nullable=False, server_default="0"))
     op.execute("UPDATE zones SET serial = number")
     op.add_column("places", sa.Column("joined_to", sa.Integer))
+    op.add_column("messages", sa.Column("arrivals", sa.LargeBinary))
+    op.add_column("sensors", sa.Column("register", sa.Text))
     _reconnect_rules()
     _mark_imported_messages()
     if context.config.attributes["first_revision"] == "0001":

@@ -22,7 +22,7 @@ SECTIONS = {
     "First steps": ("demo", "prepare"),
     "Set up a site": ("init", "network", "gateway", "flash", "beacon"),
     "Run a site": ("serve", "service", "token", "history", "zone", "erase"),
-    "Train and locate": ("train", "learning", "locate", "evaluate", "drift", "paper"),
+    "Train and locate": ("train", "learning", "locate", "evaluate", "drift", "audit", "paper"),
     "Move data": ("import", "label", "export", "convert", "backup", "restore"),
 }
 

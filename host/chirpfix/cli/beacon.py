@@ -44,15 +44,21 @@ def add(
 def import_(
     file: Path, column: ColumnOption = None, header: HeaderOption = None, site: SiteOption = Path()
 ) -> None:
-    """Register all devices of a CSV with the column name, and perhaps dev_eui, join_eui and app_key."""
+    """Register devices from a CSV: name, and perhaps dev_eui, join_eui, app_key, latitude, longitude."""
     from chirpfix.formats.tables.devices import read_device_table
     from chirpfix.site import Site
+    from chirpfix.site.labels.register import import_devices
 
     with Site.open(site) as opened:
-        added = opened.devices.add_many(read_device_table(file, read_options(column, header, False)))
+        added, placed = import_devices(opened, read_device_table(file, read_options(column, header, False)))
         is_builtin = opened.settings.network == "builtin"
     keyless = sum(not device.app_key for device in added)
-    log.info("Devices added: %d.", len(added))
+    if added or not placed:
+        log.info("Devices added: %d.", len(added))
+    if placed:
+        log.info(
+            "Positions registered: %d. `chirpfix train` learns from them, and `audit` checks them.", placed
+        )
     if keyless < len(added):
         log.info("`chirpfix beacon export` prints the keys of %d.", len(added) - keyless)
     if keyless and is_builtin:

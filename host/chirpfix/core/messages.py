@@ -113,6 +113,8 @@ class Messages:
     device_names: Mapping[str, str] = field(default_factory=dict)  # by DevEUI, as a network's log gives them
     # Latitude and longitude by gateway name, as a network's log gives them.
     gateway_positions: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    # And by device, from the network's registry.
+    device_positions: Mapping[str, tuple[float, float]] = field(default_factory=dict)
 
     @classmethod
     def from_receptions(cls, receptions: pl.DataFrame) -> Messages:
@@ -203,6 +205,7 @@ class Messages:
         return replace(
             joined,
             device_names={eui: name for part in parts for eui, name in part.device_names.items()},
+            device_positions={name: at for part in parts for name, at in part.device_positions.items()},
             gateway_positions={name: at for part in parts for name, at in part.gateway_positions.items()},
         )
 
@@ -248,6 +251,21 @@ class Messages:
     def with_columns(self, **columns: Any) -> Messages:
         """The same receptions with columns of `table` replaced, as by Polars' method of this name."""
         return replace(self, table=conform(self.table.with_columns(**columns), MESSAGE_SCHEMA))
+
+    def at_registered_positions(self) -> Messages:
+        """With `device_positions` as the labels of those devices that have no label of their own."""
+        if not self.device_positions or self.table["x"].count():
+            return self
+        is_labelled = pl.any_horizontal(pl.col("place", "latitude").is_not_null()).any().over("device")
+        registered = {
+            axis: pl.col("device").replace_strict(
+                {device: at[i] for device, at in self.device_positions.items()}, default=None
+            )
+            for i, axis in enumerate(("latitude", "longitude"))
+        }
+        return self.with_columns(
+            **{axis: pl.when(is_labelled).then(axis).otherwise(at) for axis, at in registered.items()}
+        )
 
     @property
     def owner(self) -> NDArray[np.int64]:

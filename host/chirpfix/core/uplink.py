@@ -43,6 +43,7 @@ class Uplink:
     decoded: Mapping[str, Any] | None = None  # by the network's payload formatter
     down: tuple[str, ...] = ()
     device_name: str | None = None  # on the network server
+    registered: tuple[float, float] | None = None  # its latitude and longitude in that server's registry
     route: Any = field(default=None, repr=False)  # how the source can answer it, or None if it cannot
     answered: bool = False  # whether the service has already had its chance to answer it
     replaces_ghosts: bool = False  # whether a ghost of it, on another channel, may have been delivered

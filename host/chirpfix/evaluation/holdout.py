@@ -84,9 +84,9 @@ def divide(
         raise ChirpfixError("Give either test messages or a split, not both.")
     if not isinstance(messages, Messages) or not isinstance(test, Messages | None):
         raise ChirpfixError("Give messages, as from `chirpfix.read(path)`, and a split as `split=`.")
-    messages = usable(messages)
+    messages = usable(messages.at_registered_positions())
     if test is not None:
-        test = usable(test)
+        test = usable(test.at_registered_positions())
         _check_comparable(messages, test)
         return [("test", "the given test messages", messages, test)]
     splits = [split_by(split, messages, seed) if split else default_split(messages, seed)]

@@ -117,3 +117,15 @@ class City:
         ]
         field: NDArray[np.float64] = np.column_stack(values)[each] * np.sqrt(2 / _WAVES)
         return field
+
+
+def misregistered(messages: Messages, devices: Sequence[str], metres: float, seed: int = 0) -> Messages:
+    """With the labels of these devices `metres` off, each in a direction of its own."""
+    angles = np.random.default_rng(seed).uniform(0, 2 * np.pi, len(devices))
+    shifts = metres * np.array([np.cos(angles), np.sin(angles)]).T
+    shifts /= metres_per_degree(float(np.nanmedian(messages.table["latitude"])))
+    moved = {
+        axis: pl.col(axis) + pl.col("device").replace_strict(devices, shifts[:, i], default=0.0)
+        for i, axis in enumerate(("longitude", "latitude"))
+    }
+    return messages.with_columns(**moved)

@@ -18,6 +18,7 @@ from chirpfix.site import Site
 from chirpfix.site.labels.sources import is_left_out, training_messages
 from chirpfix.site.messages.fingerprints import has_fingerprints, read_fingerprints
 from chirpfix.site.registers.roles import anchor_numbers
+from chirpfix.training.ground.gateway_positions import gateway_points
 
 log = logging.getLogger(__name__)
 
@@ -104,7 +105,7 @@ def with_registered_gateways(site: Site, model: Model | None) -> Model | None:
     table = registered_coordinates(site)
     card = model.card if model else Card({}, {})
     geographic = card.gateways_in_degrees if card.gateway_positions else is_geographic(table)
-    points = {name: point for name, *point in table.select("gateway", *axes(geographic)).drop_nulls().rows()}
+    points = gateway_points(table, geographic)
     if not points:
         return model
     card = replace(card, gateway_positions=points, gateways_in_degrees=geographic)

@@ -14,6 +14,7 @@ from chirpfix.drift.timing import describe_fault, learn_timing
 from chirpfix.model.card import Card
 from chirpfix.model.model import Model
 from chirpfix.training.fit import numbered
+from chirpfix.training.ground.gateway_positions import gateway_points
 from chirpfix.training.labels import MIN_MESSAGES, usable
 from chirpfix.training.scoring.assessment import assess
 from chirpfix.training.scoring.splits import default_split
@@ -25,9 +26,7 @@ def gateway_fields(messages: Messages, positions: pl.DataFrame) -> dict[str, Any
     """The card's fields for a table of gateways' coordinates, with what the messages show of their timing."""
     if positions.is_empty():
         return {}
-    geographic = is_geographic(positions)
-    placed = positions.select("gateway", *axes(geographic)).drop_nulls()
-    points = {name: point for name, *point in placed.rows()}
+    geographic, points = is_geographic(positions), gateway_points(positions)
     timing = learn_timing(messages, points, geographic)
     return {"gateway_positions": points, "gateways_in_degrees": geographic, "timing": timing}
 

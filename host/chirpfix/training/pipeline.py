@@ -74,6 +74,8 @@ def train(messages: Messages, **options: Any) -> Model:
 
 def run_training(messages: Messages, *, scored: bool = True, **options: Any) -> Training:
     """As `train`. The scores are those of `evaluate`, which fits the same model on the same split."""
+    if isinstance(messages, Messages):
+        messages = messages.at_registered_positions()
     if isinstance(messages, Messages) and is_too_few_for_a_lookup(messages):
         positions = gateway_positions(messages, options.get("gateways"))
         if len(positions):

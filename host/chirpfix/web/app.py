@@ -15,14 +15,16 @@ from chirpfix.core.uplink import Reception, Uplink, arrival_time, strength
 from chirpfix.service import Service
 from chirpfix.service.watches.health import Health, health
 from chirpfix.web.access import WEBHOOK_PATH, Holders
+from chirpfix.web.audits import audit_routes
 from chirpfix.web.events import event_routes
 from chirpfix.web.guard import Guard
 from chirpfix.web.metrics import metrics_routes
 from chirpfix.web.page import Screens, add_page
 from chirpfix.web.parameters import Parameters, refuse_ignored_parameters
 from chirpfix.web.positions import position_routes
+from chirpfix.web.responses import GeoJson
 from chirpfix.web.rules import rule_routes
-from chirpfix.web.schemas import LocateRequest, PositionResponse
+from chirpfix.web.schemas import FeatureCollection, LocateRequest, PositionResponse
 from chirpfix.web.updates import update_routes
 from chirpfix.web.zones import zone_routes
 
@@ -44,6 +46,7 @@ def make_app(service: Service, screens: Screens | None = None) -> FastAPI:
     app.add_middleware(Guard, Holders(service.site), service.drops)
     for routes in (position_routes, event_routes, zone_routes, rule_routes, update_routes):
         app.include_router(routes(service), prefix="/api")
+    app.include_router(audit_routes(service.site), prefix="/api")
     app.include_router(metrics_routes(service))
     app.include_router(_service_routes(service))
     add_page(app, service, screens or {})
@@ -76,6 +79,15 @@ def _service_routes(service: Service) -> APIRouter:
         report = health(service)
         response.status_code = 200 if report.ok else 503
         return report
+
+    @router.get("/api/gateways.geojson", response_model=FeatureCollection, response_class=GeoJson)
+    async def gateways_as_geojson() -> Response:
+        """Each gateway with its health. It has a geometry only if it has a latitude and longitude."""
+        at = {gateway.name: gateway for gateway in service.registry.gateways.values() if not gateway.removed}
+        return GeoJson(
+            each.model_dump() | {"latitude": at[each.name].latitude, "longitude": at[each.name].longitude}
+            for each in health(service).gateways
+        )
 
     @router.get("/api/access", tags=["page"])
     async def access(request: Request) -> dict[str, str | bool]:

@@ -12,6 +12,7 @@ from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
 from chirpfix.service import Service
+from chirpfix.site.labels.register import has_sensors
 from chirpfix.survey import models
 from chirpfix.survey.trainer import edit_counts
 from chirpfix.web.guard import STATIC_PATH
@@ -55,6 +56,7 @@ def _routes(service: Service, screens: Screens) -> APIRouter:
             "edits": edit_counts(site),
             "model": models.summary(site, site.model_path),
             "listening": site.model_path_for(listen=True).exists(),
+            "has_register": has_sensors(site),
             "retraining": schedule.model_dump() if (schedule := site.settings.retraining) else None,
             "previous_model": models.summary(site, site.previous_model_path),
         }

@@ -6,6 +6,8 @@ from typing import Any
 import orjson
 from fastapi import Response
 
+from chirpfix.formats.geojson_out import point_feature
+
 EVENT_STREAM = "text/event-stream"
 HEARTBEAT_S = 15
 
@@ -23,12 +25,6 @@ class GeoJson(Json):
     media_type = "application/geo+json"
 
     def render(self, content: Iterable[dict[str, Any]]) -> bytes:
-        features = [{"type": "Feature", "geometry": _point(at), "properties": at} for at in content]
+        """Of features, or of things with a latitude and longitude."""
+        features = [each if "geometry" in each else point_feature(each) for each in content]
         return super().render({"type": "FeatureCollection", "features": features})
-
-
-def _point(at: dict[str, Any]) -> dict[str, Any] | None:
-    """GeoJSON has degrees only, and a guess is not drawn on a map."""
-    if at["status"] != "located" or at["latitude"] is None:
-        return None
-    return {"type": "Point", "coordinates": [at["longitude"], at["latitude"]]}

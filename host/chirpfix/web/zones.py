@@ -4,12 +4,15 @@ import asyncio
 import json
 
 from fastapi import APIRouter, Response
+from shapely import orient_polygons
+from shapely.geometry import mapping
 
 from chirpfix.core.errors import ChirpfixError
+from chirpfix.formats.geojson_out import feature
 from chirpfix.service import Service
 from chirpfix.site.registers.zones import Area
-from chirpfix.web.responses import Json
-from chirpfix.web.schemas import Number, ZoneRequest
+from chirpfix.web.responses import GeoJson, Json
+from chirpfix.web.schemas import FeatureCollection, Number, ZoneRequest
 
 
 def zone_routes(service: Service) -> APIRouter:
@@ -20,6 +23,17 @@ def zone_routes(service: Service) -> APIRouter:
     def all_zones() -> Response:
         """Each zone has a `place`, or a `geojson` geometry in degrees or in metres on its `plan`."""
         return Json([zone.describe() for zone in zones.all()])
+
+    @router.get("/zones.geojson", response_model=FeatureCollection, response_class=GeoJson)
+    def zones_as_geojson() -> Response:
+        """A zone has a geometry only if it is a polygon in degrees."""
+        features = []
+        for zone in zones.all():
+            geometry = mapping(orient_polygons(zone.polygon)) if zone.polygon and zone.geographic else None
+            features.append(
+                feature(geometry, {"number": zone.number, "name": zone.name, "place": zone.place})
+            )
+        return GeoJson(features)
 
     def area_of(request: ZoneRequest) -> Area:
         if (request.place is None) == (request.geojson is None):

@@ -68,6 +68,7 @@ class Log:
         self._blocks: dict[Keys, _Block] = {}
         self._seen: set[tuple[Any, ...]] = set()
         self._device_names: dict[str, str] = {}
+        self._device_positions: dict[str, tuple[float, float]] = {}
         self._gateways: dict[str, int] = {}
         self._gateway_positions: dict[str, tuple[float, float]] = {}
         # As Python objects, the receptions would take more memory than the file.
@@ -138,7 +139,12 @@ class Log:
             log.warning("%s: skipped %s: %d", self.name, _SKIPPED[kind], count)
         report_refusals(self.name, self._refused_fixes)
         positions = {euis.get(name, name): position for name, position in self._gateway_positions.items()}
-        return replace(messages, device_names=self._device_names, gateway_positions=positions)
+        return replace(
+            messages,
+            device_names=self._device_names,
+            gateway_positions=positions,
+            device_positions=self._device_positions,
+        )
 
     def _uplinks_in(self, event: Any) -> Iterator[tuple[Uplink, Fields | None]]:
         if not isinstance(event, dict):
@@ -169,6 +175,8 @@ class Log:
             self._seen.add(identity)
         if uplink.device_name and uplink.device_name != uplink.device:
             self._device_names[uplink.device] = uplink.device_name
+        if uplink.registered:
+            self._device_positions[uplink.device] = uplink.registered
         for gateway, rssi, snr, latitude, longitude, arrival_ns in uplink.receptions:
             if arrival_ns is not None:
                 self._stamped.append(len(self._rssi))

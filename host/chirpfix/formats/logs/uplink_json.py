@@ -105,6 +105,7 @@ class Parser:
             payload=_payload(message.get("frm_payload")),
             decoded=_decoded(message.get("decoded_payload")),
             device_name=name,
+            registered=_registered(message.get("locations")),
         )
 
     def _things_stack_gateway(self, rx: Event) -> str | None:
@@ -241,6 +242,16 @@ def _location(rx: Event) -> tuple[Any, Any]:
     return (
         (location.get("latitude", 0), location.get("longitude", 0)) if isinstance(location, dict) else (0, 0)
     )
+
+
+def _registered(locations: Any) -> tuple[float, float] | None:
+    """Where a user has put the device. The Things Stack lists positions that solvers found beside it."""
+    for location in locations.values() if isinstance(locations, dict) else ():
+        if isinstance(location, dict) and location.get("source") == "SOURCE_REGISTRY":
+            latitude, longitude = gateway_position(location.get("latitude", 0), location.get("longitude", 0))
+            if latitude is not None and longitude is not None:
+                return latitude, longitude
+    return None
 
 
 def _name(text: str) -> str:

@@ -11,6 +11,7 @@ from chirpfix.core.messages import conform, gateway_key
 from chirpfix.formats.errors import NoHeader
 from chirpfix.formats.tables.fields import typed_fields
 from chirpfix.formats.tables.small import read_small_table
+from chirpfix.formats.values import Cells
 
 MAX_GATEWAYS = 100_000
 GATEWAY_SCHEMA = pl.Schema(
@@ -52,16 +53,9 @@ def read_gateways(path: str | os.PathLike[str]) -> pl.DataFrame:
     first, second = pairs[0]
     names = cells["gateway"].names()
     cells["gateway"].check(names.is_null(), "is not a gateway's name")
-    fields, _ = typed_fields({axis: cells[axis] for axis in (first, second)})
-    for axis, other in ((first, second), (second, first)):
-        cells[axis].check(fields[axis].is_not_null() & fields[other].is_null(), f"has no {other} beside it")
-    table = conform(pl.DataFrame({"gateway": names, **fields}), GATEWAY_SCHEMA)
+    fields = coordinate_pairs({axis: cells[axis] for axis in (first, second)})
+    table = conform(fields.with_columns(gateway=names), GATEWAY_SCHEMA)
     known = table[first].is_not_null()
-    if first == "latitude":
-        cells["latitude"].check(table["latitude"].abs() > 90, "is not a latitude")
-        cells["longitude"].check(table["longitude"].abs() > 180, "is not a longitude")
-        # Network servers export 0, 0 for a gateway whose position was never set.
-        known &= pl.Series([None not in at and is_position(*at) for at in table[first, second].rows()])
     table = table.with_columns(key=pl.Series(map(gateway_key, names)))
     kept = known & table.select(pl.struct("key", first, second).is_first_distinct()).to_series()
     moved = kept & ~table["key"].set(~kept, None).is_first_distinct()
@@ -69,3 +63,18 @@ def read_gateways(path: str | os.PathLike[str]) -> pl.DataFrame:
     if not kept.any():
         raise ChirpfixError(f"{path}: no gateway has coordinates.")
     return table.filter(kept).drop("key")
+
+
+def coordinate_pairs(cells: dict[str, Cells]) -> pl.DataFrame:
+    """Latitude and longitude, or x and y, in that order. Both are null in a row that has no position."""
+    first, second = cells
+    table = pl.DataFrame(typed_fields(cells)[0]).select(first, second)
+    for axis, other in ((first, second), (second, first)):
+        cells[axis].check(table[axis].is_not_null() & table[other].is_null(), f"has no {other} beside it")
+    if first != "latitude":
+        return table
+    cells["latitude"].check(table["latitude"].abs() > 90, "is not a latitude")
+    cells["longitude"].check(table["longitude"].abs() > 180, "is not a longitude")
+    # Network servers export 0, 0 for a position that was never set.
+    is_set = pl.Series([None not in at and is_position(*at) for at in table.rows()], dtype=pl.Boolean)
+    return table.select(pl.when(is_set).then(pl.all()))

@@ -149,11 +149,9 @@ class GatewayMap:
 
         return solve(*ranges, self.timing_table, self._noise_m, float(self.timing.reach), self.geographic)
 
-    def by_arrivals(
-        self, ranges: Any, wanted: Integers, earliest: Integers, latest: Integers, may_move: bool = True
-    ) -> Matrix:
+    def by_arrivals(self, ranges: Any, wanted: Integers, earliest: Integers, latest: Integers) -> Matrix:
         """East, north and radius of the `wanted` messages. With too few stamps, the radius is infinite."""
-        found = self.solve(self.at_rest(ranges, wanted, earliest, latest, may_move)[0])
+        found = self.solve(self.at_rest(ranges, wanted, earliest, latest)[0])
         found[:, 0], found[:, 1] = self.metres(*from_space(found[:, :3], self.geographic))
         found[:, 2] = np.where(found[:, 3] > 0, found[:, 3], np.inf)
         return found[:, :3]

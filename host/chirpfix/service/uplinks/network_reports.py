@@ -1,4 +1,4 @@
-"""What uplinks say about the registers: a device's name on the network server, and where gateways are."""
+"""What uplinks say about the registers: a device's name and position there, and where gateways are."""
 
 import asyncio
 from datetime import UTC, datetime
@@ -8,6 +8,7 @@ from chirpfix.core.uplink import Reception
 from chirpfix.service.registry import Registry
 from chirpfix.service.uplinks.message import LiveMessage
 from chirpfix.site import Site
+from chirpfix.site.labels.register import Degrees, register_positions
 from chirpfix.site.registers.names import checked_name
 from chirpfix_core.fingerprint import MAX_GATEWAY_NUMBER
 
@@ -21,6 +22,8 @@ class NetworkReports:
         self._registry = registry
         self._names: dict[int, str] = {}
         self._receptions: dict[str, Reception] = {}
+        self._positions: dict[str, Degrees] = {}  # by the id that the device's uplinks carry
+        self._saved_positions: dict[str, Degrees] = {}
 
     def note(self, message: LiveMessage) -> None:
         if message.is_late:
@@ -28,6 +31,8 @@ class NetworkReports:
         uplink, device = message.uplink, message.device
         if device and device.dev_eui and uplink.device_name and uplink.device_name != device.network_name:
             self._names[device.number] = uplink.device_name
+        if uplink.registered and uplink.registered != self._saved_positions.get(uplink.device):
+            self._positions[uplink.device] = uplink.registered
         for reception in uplink.receptions:
             if reception.latitude is not None:
                 self._receptions[reception.gateway] = reception
@@ -46,7 +51,16 @@ class NetworkReports:
             )
         if coordinates:
             await asyncio.to_thread(self._site.gateways.note_coordinates, coordinates)
+        await self._save_positions()
         return bool(names or coordinates)
+
+    async def _save_positions(self) -> None:
+        """A new device's position waits until storing its first message has registered it."""
+        senders = {sender: device for sender in self._positions if (device := self._registry.sender(sender))}
+        if positions := {sender: self._positions.pop(sender) for sender in senders}:
+            by_number = {senders[sender].number: at for sender, at in positions.items()}
+            await asyncio.to_thread(register_positions, self._site, by_number, "network")
+            self._saved_positions |= positions
 
     def _moved_gateways(self) -> dict[int, tuple[float, float]]:
         moved = {}

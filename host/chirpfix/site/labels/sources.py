@@ -27,6 +27,8 @@ from chirpfix.site.schema import (
 
 # More messages from one position teach nothing new, and would outnumber the rest of the survey.
 MAX_MESSAGES_PER_SENSOR = 200
+# A city's register shares this many messages among its devices, but each has a few.
+_MAX_SENSOR_MESSAGES, _MIN_MESSAGES_PER_SENSOR = 100_000, 6
 _ALWAYS = 0
 
 
@@ -115,11 +117,14 @@ def is_left_out(site: Site, table: pl.DataFrame) -> pl.Series:
     return table.select(left_out.fill_null(False)).to_series()
 
 
-def training_messages(site: Site, window_days: float | None = None) -> Messages:
+def training_messages(
+    site: Site, window_days: float | None = None, *, overrule_labels: bool = False
+) -> Messages:
     """The labelled messages and a sample of each sensor's, with the sensor's position as their label.
 
     `window_days` keeps only that much of the sensors' messages and of those labelled with coordinates alone,
-    counted back from the message that was stored last. Surveyed places are always kept.
+    counted back from the message that was stored last. Surveyed places are always kept. A message's own label
+    comes before its sensor's position, unless `overrule_labels`.
     """
     start = site.timeline.time_of_last_stored() - round(window_days * 86400e6) if window_days else NO_TIME
     with site.database.reading() as connection:
@@ -129,9 +134,9 @@ def training_messages(site: Site, window_days: float | None = None) -> Messages:
         positions = _sensor_positions(connection)
         if positions.is_empty():
             return read_messages(connection, wanted)
-        ids = sa.union_all(sa.select(messages.c.id).where(wanted), _sensor_sample(start))
+        ids = sa.union_all(sa.select(messages.c.id).where(wanted), _sensor_sample(start, len(positions)))
         found = read_messages(connection, messages.c.id.in_(ids))
-    return _at_sensors(found, positions)
+    return _at_sensors(found, positions, overrule_labels)
 
 
 def recent_messages(site: Site, count: int) -> Messages:
@@ -141,12 +146,15 @@ def recent_messages(site: Site, count: int) -> Messages:
     return _at_sensors(site.latest_messages(count), positions)
 
 
-def _at_sensors(found: Messages, positions: pl.DataFrame) -> Messages:
+def _at_sensors(found: Messages, positions: pl.DataFrame, overrule_labels: bool = False) -> Messages:
     columns = ("place", *COORDINATES)
-    unlabelled = pl.all_horizontal(pl.col(columns).is_null()) & (pl.col("time").dt.epoch() >= pl.col("since"))
+    unlabelled = pl.all_horizontal(pl.col(columns).is_null())
+    # A registered device that has labels of its own, such as a GPS tracker, does not stay put.
+    is_free = unlabelled & (pl.col("register").is_null() | unlabelled.all().over("device"))
+    at_sensor = (is_free | overrule_labels) & (pl.col("time").dt.epoch() >= pl.col("since"))
     table = found.table.join(positions, "device", "left", suffix="_of_sensor", maintain_order="left")
     filled = table.select(
-        pl.when(unlabelled).then(f"{name}_of_sensor").otherwise(name).alias(name) for name in columns
+        pl.when(at_sensor).then(f"{name}_of_sensor").otherwise(name).alias(name) for name in columns
     )
     return found.with_columns(**filled.to_dict())
 
@@ -156,18 +164,23 @@ def _sensor_positions(connection: sa.Connection) -> pl.DataFrame:
         sa.func.coalesce(sensors.c[name], present_places.c[name]) for name in ("latitude", "longitude")
     )
     query = sa.select(
-        devices.c.name, present_places.c.path, *degrees, *present_places.c["x", "y"], sensors.c.since
+        devices.c.name,
+        present_places.c.path,
+        *degrees,
+        *present_places.c["x", "y"],
+        *sensors.c["since", "register"],
     )
     types = {
         "device": pl.String,
         "place": pl.String,
         **dict.fromkeys(COORDINATES, pl.Float64),
         "since": pl.Int64,
+        "register": pl.String,
     }
     return read_frame(connection, query.select_from(sensors.join(devices).outerjoin(present_places)), types)
 
 
-def _sensor_sample(start: int) -> sa.Select[int]:
+def _sensor_sample(start: int, count: int) -> sa.Select[int]:
     """The ids of each sensor's messages since `start`, thinned out evenly."""
     sent = messages.alias()
     ranked = (
@@ -179,5 +192,6 @@ def _sensor_sample(start: int) -> sa.Select[int]:
         .where(sent.c.device == sensors.c.device, sent.c.time >= sensors.c.since, sent.c.time >= start)
         .subquery()
     )
-    spread = ranked.c.rank * MAX_MESSAGES_PER_SENSOR % ranked.c.total < MAX_MESSAGES_PER_SENSOR
+    each = min(max(_MAX_SENSOR_MESSAGES // count, _MIN_MESSAGES_PER_SENSOR), MAX_MESSAGES_PER_SENSOR)
+    spread = ranked.c.rank * each % ranked.c.total < each
     return sa.select(ranked.c.id).where(spread)

@@ -16,6 +16,7 @@ from chirpfix.core.messages import Messages, gateway_key
 from chirpfix.site import schema
 from chirpfix.site.database import ROWS_PER_TRANSACTION, count_edit, insert_rows, read_frame
 from chirpfix.site.folder import Site
+from chirpfix.site.labels.register import register_positions
 from chirpfix.site.labels.store import LABEL_COLUMNS, with_labels
 from chirpfix.site.messages.corrected_files import match_rows
 from chirpfix.site.messages.receptions import ARRIVAL, RECEPTION, digest
@@ -51,6 +52,10 @@ def import_messages(site: Site, messages: Messages, path: str = "") -> Imported:
         table = _numbered(connection, messages)
     if messages.gateway_positions:
         _note_gateway_positions(site, messages)
+    if messages.device_positions:
+        numbers = dict(zip(messages.table["device"], table["device"], strict=True))
+        registered = {numbers[name]: at for name, at in messages.device_positions.items() if name in numbers}
+        register_positions(site, registered, "network")
     table = _identified(site, table, path)
     if key := _key_of_uniform_file(table, path):
         site.state.save(key, table["digest"].to_list())

@@ -42,3 +42,10 @@ def gateway_positions(messages: Messages, given: GatewayTable | None) -> pl.Data
     )
     table = table.select(*axes(geographic), gateway=names).drop_nulls()
     return conform(table.unique("gateway", keep="first", maintain_order=True), GATEWAY_SCHEMA)
+
+
+def gateway_points(positions: pl.DataFrame, geographic: bool | None = None) -> dict[str, list[float]]:
+    """A table of coordinates as a card has them. By default they are of the kind that most gateways have."""
+    positions = conform(positions, GATEWAY_SCHEMA)
+    columns = axes(is_geographic(positions) if geographic is None else geographic)
+    return {name: point for name, *point in positions.select("gateway", *columns).drop_nulls().rows()}

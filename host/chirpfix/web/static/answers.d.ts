@@ -116,7 +116,27 @@ interface Pulse {
   model: ModelSummary | null;
   previous_model: ModelSummary | null;
   listening: boolean;
+  has_register: boolean;
   retraining: { every_days: number } | null;
+}
+
+type Verdict = "misplaced" | "moved" | "ok" | "unknown" | "unheard";
+
+interface AuditRow
+  extends Partial<
+    Record<`${"registered" | "found"}_${"latitude" | "longitude" | "x" | "y"}`, number | null>
+  > {
+  device: string;
+  distance_m: number | null;
+  radius_m: number | null;
+  messages: number;
+  verdict: Verdict;
+  moved: string | null;
+}
+
+interface Audit {
+  verdicts: Record<string, number>;
+  devices: AuditRow[];
 }
 
 type Need = "unvisited" | "one_visit" | "few_messages" | "confused" | "few_gateways";
@@ -249,6 +269,7 @@ interface Relocation {
 /** What GET gives, by the path after `api/`. */
 interface Routes {
   access: Access;
+  audit: Audit;
   events: SiteEvent[];
   health: Health;
   pulse: Pulse;

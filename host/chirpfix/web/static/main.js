@@ -2,6 +2,7 @@
 
 import { alerts } from "./alerts.js";
 import { Unauthorised } from "./api.js";
+import { audit } from "./audit.js";
 import { closeDialogs, element, ignoreStrayTaps, toast } from "./dom.js";
 import { ground } from "./ground.js";
 import { deviceHistory } from "./history.js";
@@ -13,7 +14,7 @@ import { takeTokenFromAddress, tokenForm } from "./token.js";
 import { train } from "./train.js";
 import { visits } from "./visits.js";
 
-const READ_VIEWS = { live, history: deviceHistory, alerts };
+const READ_VIEWS = { live, history: deviceHistory, alerts, audit };
 const SURVEY_VIEWS = { setup, survey, visits, ...READ_VIEWS };
 const VIEWS_BY_ROLE = { read: READ_VIEWS, survey: SURVEY_VIEWS, admin: { train, ...SURVEY_VIEWS } };
 /** @type {(View & {name: string, role?: Role}) | undefined} */
@@ -64,6 +65,7 @@ function show() {
     element("panel").scrollTop = 0;
   }
   if (name === "token") return;
+  element("audit-link").hidden = name !== "audit" && !state.pulse.has_register;
   element("title").textContent = state.site.name;
   document.title = `${state.site.name} · chirpfix`;
   ground.update();

@@ -1,0 +1,1 @@
+"""Checking a register of fixed devices against how they are heard."""

@@ -28,9 +28,9 @@ class Position:
         self.path = ""
         self.heard_ms = 0  # when the fingerprint of that fix was measured
 
-    def update(self, fingerprint: "Fingerprint", heard_ms: int, restart: bool = False) -> "Fix":
+    def update(self, fingerprint: "Fingerprint", heard_ms: int) -> "Fix":
         assert self._tracker
-        fix = self._tracker.update(fingerprint, -1 if restart else (heard_ms - self.heard_ms) // 1000)
+        fix = self._tracker.update(fingerprint, (heard_ms - self.heard_ms) / 1000)
         if not (self.fix and self.fix.place == fix.place):
             self.path = path_of(fix.place) if fix.place else ""
         self.fix, self.heard_ms = fix, heard_ms

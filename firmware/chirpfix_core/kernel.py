@@ -1,8 +1,8 @@
 """The integer lookup, from a fingerprint to a fix: viper code on MicroPython, and Numba code on the host.
 
     score:   select_readings -> encode -> layer_forward (-> relu -> layer_forward)... -> logits_to_costs
-    follow:  for a tracked device, combine those costs with its earlier ones
-    decode:  shortlist -> choose_place, find_position, measure_spread, measure_misfit -> fix
+    follow:  for a tracked device, follow_position and follow_place add those costs to its track
+    decode:  shortlist -> choose_place, find_position, measure_spread, measure_rim, measure_misfit
 
 `table` is the model (layout.py). `work` is 32-bit words: first the plan, which says how large things are and
 where they lie, then scratch space. Nothing here allocates.
@@ -33,7 +33,7 @@ PROFILES = const(10)
 FLOOR_LEVEL = const(11)
 MISFIT_LIMIT = const(12)
 SURVEYED_CELLS = const(13)  # the cells after these stand for the ground outside the survey
-TRACK_RADII = const(14)  # factors on a settled track's radius, in 64ths: on the move << 8 | at rest
+TRACK_RADII = const(14)  # factors on a settled track's radius, in 64ths: on a walk << 8 | at rest
 SHORTLIST = const(15)  # the cost from which a cell is not worth decoding
 SETTINGS = const(16)
 # where the table's sections start, each counted in its own items:
@@ -50,7 +50,7 @@ RADIUS_AT = const(25)
 CONFIDENCE_AT = const(26)
 SNR_LOSS_AT = const(27)
 CELL_PROFILE_AT = const(28)
-CELL_RARITY_AT = const(29)
+CELL_RARITY_AT = const(29)  # only earlier kernels read this section
 PROFILES_AT = const(30)
 WEIGHTS_AT = const(31)
 # and where the scratch lists start:
@@ -59,18 +59,18 @@ VALUES_AT = const(33)  # their values, later their shares
 SUMS_AT = const(34)  # a layer's outputs, later the cells' costs
 HEARD_AT = const(35)  # the readings in use
 _HEARD = const(36)  # how many those are
-GAIN = const(37)  # how many messages the costs are worth, in 1/UNIT; 0 if untracked
-SIDE_M = const(38)  # of the grid, up to 65535
+MIDDLE_X = const(37)  # of the surveyed cells
+MIDDLE_Y = const(38)
 PLAN_WORDS = const(39)
 
 # A message is these words, then one word per reading (see `pack_reading`).
 READINGS = const(0)
 CHANNEL = const(1)
 SPREADING_FACTOR = const(2)
-SECONDS = const(3)  # since this device's last message; UNTRACKED, or FIRST to start a track
+ELAPSED_MS = const(3)  # since this device's last message; UNTRACKED, or FIRST to start a track
 MESSAGE_WORDS = const(4)
 UNTRACKED = const(0)
-FIRST = const(1_000_000)
+FIRST = const(1_000_000_000)
 DOWN_RSSI = const(-200)
 LAST_ROW = const(4095)
 
@@ -81,38 +81,40 @@ CONFIDENCE = const(2)
 X = const(3)
 Y = const(4)
 RADIUS = const(5)
-DOUBT = const(6)  # this and the next three are what calibration turns into confidence, radius and status
+DOUBT = const(6)  # this and the rest are what calibration turns into confidence, radius and status
 SPREAD = const(7)
 MISFIT = const(8)
 RESTING = const(9)  # from 0 to UNIT, as a tracked device settles at rest
-FIX_WORDS = const(10)
+RIM = const(10)  # the factor on the radius near the edge of the survey, in 1/UNIT
+FIX_WORDS = const(11)
 LOCATED = const(0)
 UNKNOWN = const(1)
 UNHEARD = const(2)
 _MAX_UNKNOWN_CONFIDENCE = const(500)
 
-# A track holds four motion models. Each averages the cells' costs over a window of messages: the device may
-# have jumped (no memory), or be moving fast, moving slowly, or resting. A track is these words, and then
-# each model's 16-bit averages.
-MODELS = const(4)
-_JUMP = const(0)
-_FAST = const(1)
-_SLOW = const(2)
-_REST = const(3)
-_LAST_PLACE = const(0)
-_LAST_MISFIT = const(1)
-CHANCES = const(2)  # of each model, adding up to ONE
-COUNTS = const(6)  # the messages in each model's average, in sixteenths
-_MIXING = const(10)  # for each model, the part of its average that comes from each model
-_MIXED_COUNTS = const(26)
-_LAST_RADIUS = const(30)  # of a single message, in sixteenths of a metre
-TRACK_WORDS = const(31)
-_ROOM_RADIUS = const(80)  # stands in where there are no coordinates
-_SLOW_WINDOW = const(7)
-_REST_WINDOW = const(128)
-MAX_TRACKED_COST = const(192)  # so that one stray message cannot rule a cell out for long
+# A track is these words, and then three lists with 16 bits for each cell.
+COUNT = const(0)  # of the messages in the average, in sixteenths
+LEAST_AVERAGE = const(1)
+LEAST_BELIEF = const(2)
+_LAST_MISFIT = const(3)
+_USUAL_MISMATCH = const(4)  # this and the next are running means, in 1/4096 nat
+_ADVANTAGE = const(5)  # stored 1 nat too high
+_LAST_NORM = const(6)
+WEIGHT = const(7)  # how far the last message is independent of the one before, from 0 to FINE
+TRACK_WORDS = const(8)
+AVERAGE = const(0)  # the position filter's costs, FINE times as fine as a message's
+BELIEF = const(1)  # the place filter's, likewise
+_LAST_ODDS = const(2)  # of the last message
+FINE = const(64)
 UNIT = const(256)
-_MAX_RESTED_S = const(32768)
+MAX_TRACKED_COST = const(160)  # 10 nats, so that one stray message cannot rule a cell out for long
+_MAX_MISMATCH = const(1536)  # 6 nats: beyond this, two messages have nothing in common
+_MAX_COUNT = const(2048)  # 128 messages
+_WALKING_COUNT = const(80)  # 5 messages: the best average of a walk that is heard twice a second
+_MS_PER_COUNT = const(125)  # slower messages are averaged for longer: one more for each 2 s between them
+_RESTING_COUNT = const(512)  # from 32 messages on, a device is at rest
+_CORRELATED_MS = const(1000)  # messages that follow each other within about this time share their errors
+_MAX_SWITCH = const(30720)  # 30 nats, which three clear messages overcome
 
 # A term makes one input per heard gateway: how far a measure lies above or below a knot, times a gain.
 TERM_WORDS = const(6)  # measure, falling, knot, gain, row within the gateway's rows, 1 for a row per channel
@@ -155,12 +157,11 @@ def pack_reading(row: int, rssi: int, snr: int) -> int:
 @micropython.viper
 def locate(table: object, work: object, messages: object, count: int, fixes: object, track: object) -> int:
     """Write a fix for each of `count` messages that lie back to back, and return how many words they took."""
-    plan, words = ptr32(work), ptr32(messages)
+    words = ptr32(messages)
     at = 0
     for message in range(count):
-        plan[GAIN] = 0
-        if int(score(table, work, messages, at)) and words[at + SECONDS] != UNTRACKED:
-            follow(table, work, track, words[at + SECONDS])
+        if int(score(table, work, messages, at)) and words[at + ELAPSED_MS] != UNTRACKED:
+            follow(table, work, track, words[at + ELAPSED_MS])
         decode(table, work, messages, at, fixes, message * FIX_WORDS, track)
         at += MESSAGE_WORDS + words[at + READINGS]
     return at
@@ -170,38 +171,51 @@ def locate(table: object, work: object, messages: object, count: int, fixes: obj
 def decode(
     table: object, work: object, messages: object, at: int, fixes: object, fix: int, track: object
 ) -> int:
-    """Write the fix that the cells' costs stand for, and return its status."""
+    """Write the fix that the message's costs stand for, or else its track's. Returns its status."""
     table_u16, plan = ptr16(table), ptr32(work)
-    out, state = ptr32(fixes), ptr32(track)
+    out, state, words = ptr32(fixes), ptr32(track), ptr32(messages)
     for i in range(FIX_WORDS):
         out[fix + i] = 0
     out[fix + X] = NOWHERE
     if plan[_HEARD] == 0:
         out[fix + STATUS] = UNHEARD
         return UNHEARD
-    settled = resting = last_place = rested = 0  # `settled` rises to UNIT as the messages of a track agree
-    if plan[GAIN] > UNIT:
-        settled, last_place = plan[GAIN] - UNIT, state[_LAST_PLACE]
-        rested = state[COUNTS + _REST]
-        resting = settled * state[CHANCES + _REST] >> 15
-    out[fix + RESTING] = resting
-    last_radius = _ROOM_RADIUS
-    listed = int(shortlist(table, work, UNIT))
-    best = int(choose_place(table, work, listed, fixes, fix, last_place, rested))
+    settled = resting = walking = 0  # each up to UNIT
+    believed_doubt = -1
+    if words[at + ELAPSED_MS] != UNTRACKED:
+        settled = UNIT - 16 * UNIT // state[COUNT]
+        resting = settled * int(clip(state[COUNT], 0, _RESTING_COUNT)) // _RESTING_COUNT
+        walking = (settled - resting) * (FINE - state[WEIGHT]) >> 6
+        out[fix + RESTING] = resting
+        believed = 0
+        if plan[PLACED_CELLS]:
+            recall(work, track, BELIEF, UNIT)
+            believed = int(choose_place(table, work, int(shortlist(table, work)), fixes, fix))
+            believed_doubt = out[fix + DOUBT]
+        # Messages from one spot share the map's error there, so any number is worth only 1.4 of them.
+        # The average of quick ones lags behind a walk, and is softened.
+        recall(work, track, AVERAGE, UNIT + (settled * (6 * state[WEIGHT] - 280) >> 8))
+        if out[fix + PLACE] and plan[plan[SUMS_AT] + believed] >= COSTS:
+            plan[plan[SUMS_AT] + believed] = COSTS - 1
+    listed = int(shortlist(table, work))
+    best = int(choose_place(table, work, listed, fixes, fix))
+    if out[fix + PLACE]:
+        if believed_doubt >= 0:  # the place filter is too sure of itself, and the average not enough
+            out[fix + DOUBT] = believed_doubt + ((out[fix + DOUBT] - believed_doubt) * state[WEIGHT] >> 7)
+        out[fix + CONFIDENCE] = int(interpolate(table, plan[CONFIDENCE_AT], out[fix + DOUBT]))
     if table_u16[plan[CELL_X_AT] + best] != NOWHERE:
-        if settled > resting:  # a moving device has left the ground that its average fits best
-            listed = int(shortlist(table, work, UNIT - (3 * (settled - resting) >> 2)))
         point = int(find_position(table, work, listed))
         out[fix + X], out[fix + Y] = point >> 15, point & GRID
         out[fix + SPREAD] = int(measure_spread(table, work, point >> 15, point & GRID))
-        factor = (plan[TRACK_RADII] >> 8) * (settled - resting) + (plan[TRACK_RADII] & 255) * resting
-        factor = UNIT - settled + (factor >> 6)
-        radius = int(interpolate(table, plan[RADIUS_AT], out[fix + SPREAD]))
-        out[fix + RADIUS] = radius * factor >> 8
-        last_radius = ((radius & GRID) * plan[GAIN] >> 10) * plan[SIDE_M] >> 9
+        out[fix + RIM] = int(measure_rim(table, work, point >> 15, point & GRID))
+        factor = (plan[TRACK_RADII] >> 8) * walking + (plan[TRACK_RADII] & 255) * resting
+        factor = (UNIT - walking - resting + (factor >> 6)) * out[fix + RIM] >> 8
+        out[fix + RADIUS] = int(interpolate(table, plan[RADIUS_AT], out[fix + SPREAD])) * factor >> 8
     misfit = int(measure_misfit(table, work, best, messages, at))
-    if settled:
-        misfit = (3 * settled * state[_LAST_MISFIT] + (4 * UNIT - 3 * settled) * misfit) >> 10
+    if words[at + ELAPSED_MS] != UNTRACKED:
+        if words[at + ELAPSED_MS] < FIRST:
+            misfit += (state[_LAST_MISFIT] - misfit) * (2 * UNIT + settled) >> 10
+        state[_LAST_MISFIT] = misfit
     out[fix + MISFIT] = misfit
     limit = plan[MISFIT_LIMIT] - (plan[MISFIT_LIMIT] * settled >> 10)  # an average strays less
     # Confidence is calibrated inside the survey, so it is capped as a message begins to sound unlike it.
@@ -211,9 +225,6 @@ def decode(
         max_confidence = _MAX_UNKNOWN_CONFIDENCE
     if out[fix + CONFIDENCE] > max_confidence:
         out[fix + CONFIDENCE] = max_confidence
-    if plan[GAIN]:
-        state[_LAST_PLACE], state[_LAST_MISFIT] = out[fix + PLACE], misfit
-        state[_LAST_RADIUS] = last_radius
     return out[fix + STATUS]
 
 
@@ -388,216 +399,134 @@ def logits_to_costs(work: object, shift: int) -> int:
 
 
 @micropython.viper
-def follow(table: object, work: object, track: object, seconds: int) -> int:
-    """One step of an interacting multiple model filter. It replaces the costs, and returns their GAIN.
-
-    The motion models that predict the message best get the most say.
-    """
-    plan, state, averages = ptr32(work), ptr32(track), ptr16(track)
-    cells, costs, fits = plan[CELLS], plan[SUMS_AT], _MIXING
-    for j in range(cells):
-        if plan[costs + j] > MAX_TRACKED_COST:
-            plan[costs + j] = MAX_TRACKED_COST
-    if seconds < FIRST:
-        # A moving device's window is about the messages that it sends while it crosses its radius at 2 m/s.
-        window = 16 + state[_LAST_RADIUS] // (2 * seconds - 1)
-        if window > 16 * _SLOW_WINDOW:
-            window = 16 * _SLOW_WINDOW
-        mix_models(work, track, seconds, window)
-    else:
-        state[_LAST_PLACE] = state[_LAST_MISFIT] = 0
-        for model in range(MODELS):
-            state[CHANCES + model] = ONE // MODELS
-            state[COUNTS + model] = 0
-
-    best = 1 << 20
-    for model in range(MODELS):
-        gain = int(track_gain(state[COUNTS + model]))
-        if seconds < FIRST and model != _REST and gain < model * UNIT // 2:
-            gain = model * UNIT // 2  # however short its window, a moving device is near where it was
-        state[fits + model] = int(prediction_cost(table, work, track, model, gain))
-        if state[fits + model] < best:
-            best = state[fits + model]
-        first = 2 * TRACK_WORDS + model * cells
-        step = 65536 // (state[COUNTS + model] + 16)  # the new message's part of the average, of 4096
-        for j in range(cells):
-            old, new = int(averages[first + j]), plan[costs + j] << 8
-            averages[first + j] = (old * (4096 - step) + new * step + 2048) >> 12
-        state[COUNTS + model] = state[COUNTS + model] + 16
-    table_u16 = ptr16(table)
-    total = 0
-    for model in range(MODELS):
-        chance = 0
-        if state[fits + model] - best < COSTS:
-            chance = state[CHANCES + model] * table_u16[plan[ODDS_AT] + state[fits + model] - best] >> 2
-        state[CHANCES + model] = chance
-        total += chance
-    for model in range(MODELS):
-        state[CHANCES + model] = state[CHANCES + model] // ((total >> 15) + 1)
-    return int(combine_models(table, work, track))
-
-
-@micropython.viper
-def mix_models(work: object, track: object, seconds: int, slow_window: int) -> int:
-    """Let the device change its way of moving: each model takes over a part of the others' averages.
-
-    `slow_window` is in sixteenths of a message.
-    """
-    plan, state, averages = ptr32(work), ptr32(track), ptr16(track)
-    rested_s = _MAX_RESTED_S
-    if seconds < _MAX_RESTED_S and state[COUNTS + _REST] * seconds >> 4 < _MAX_RESTED_S:
-        rested_s = state[COUNTS + _REST] * seconds >> 4
-    for source in range(MODELS):
-        total = 0
-        for model in range(MODELS):
-            odds = int(transition(source, model, seconds))
-            if source == _REST and model != _REST:  # the longer a thing has rested, the less it is moved
-                odds = odds * 1024 // (1024 + (rested_s >> 1)) + 1
-            state[_MIXING + model * MODELS + source] = odds
-            total += odds
-        for model in range(MODELS):
-            at = _MIXING + model * MODELS + source
-            state[at] = (state[CHANCES + source] + 1) * (state[at] * 4096 // total)
-    for model in range(MODELS):
-        row = _MIXING + model * MODELS
-        total = state[row] + state[row + 1] + state[row + 2] + state[row + 3]
-        state[CHANCES + model] = (total >> 12) + 1
-        left = 1024
-        for source in range(MODELS):
-            state[row + source] = state[row + source] // ((total >> 10) + 1)
-            left -= state[row + source]
-        state[row + model] = state[row + model] + left
-        count = 0
-        for source in range(MODELS):
-            count += state[row + source] * state[COUNTS + source]
-        window = 16 * _REST_WINDOW
-        if model == _JUMP:
-            window = 16
-        elif model == _FAST:
-            window = 16 + 9 * (slow_window - 16) // 32
-        elif model == _SLOW:
-            window = slow_window
-        count = (count + 512) >> 10
-        if count > window - 16:
-            count = window - 16
-        state[_MIXED_COUNTS + model] = count
-    for model in range(MODELS):
-        state[COUNTS + model] = state[_MIXED_COUNTS + model]
-    cells = plan[CELLS]
-    for j in range(cells):
-        at = 2 * TRACK_WORDS + j
-        jump, fast = int(averages[at]), int(averages[at + cells])
-        slow, rest = int(averages[at + 2 * cells]), int(averages[at + 3 * cells])
-        for model in range(_FAST, MODELS):
-            row = _MIXING + model * MODELS
-            mixed = state[row] * jump + state[row + 1] * fast + state[row + 2] * slow + state[row + 3] * rest
-            averages[at + model * cells] = (mixed + 512) >> 10
+def follow(table: object, work: object, track: object, elapsed_ms: int) -> int:
+    """Add the scored message to a track."""
+    plan, state = ptr32(work), ptr32(track)
+    costs = plan[SUMS_AT]
+    for j in range(costs, costs + plan[CELLS]):
+        if plan[j] > MAX_TRACKED_COST:
+            plan[j] = MAX_TRACKED_COST
+    state[WEIGHT] = FINE - FINE * _CORRELATED_MS // (elapsed_ms + _CORRELATED_MS + 100)
+    change = int(measure_change(table, work, track))
+    if elapsed_ms >= FIRST:
+        state[COUNT] = 0
+        state[_USUAL_MISMATCH] = 2048
+        state[_ADVANTAGE] = 4096
+    follow_position(table, work, track, elapsed_ms, change)
+    if plan[PLACED_CELLS]:
+        follow_place(work, track, elapsed_ms)
     return 0
 
 
 @micropython.viper
-def transition(source: int, model: int, seconds: int) -> int:
-    """The odds that a device changes from one motion model to another in this time. Staying has 4096."""
-    if source == model:
-        return 4096
-    if seconds > 30:
-        seconds = 30
-    if model == _REST:
-        return 4096 * seconds // (seconds + 200)
-    if source == _JUMP:
-        return 1200
-    if seconds > 15:
-        seconds = 15
-    if model == _JUMP:
-        return 14 * seconds
-    if source == _REST:
-        return 7 * seconds
-    return 40 * seconds
+def measure_change(table: object, work: object, track: object) -> int:
+    """The evidence that the device has moved, as a cost.
 
+    The mismatch of two lists of odds is -ln of their cosine. With d the message's mismatch with the average,
+    e its mismatch with the last message, and means over about 16 messages:
 
-@micropython.viper
-def track_gain(count: int) -> int:
-    """What `count` sixteenths of messages are worth, in 1/UNIT. They share half of their error, the
-    survey's at that spot, so any number of them is worth no more than two."""
-    return 2 * UNIT * count // (count + 16)
+        change = 0.85 + 2.5 d + 2 mean(d) - 15 mean(e - d)
 
-
-@micropython.viper
-def prediction_cost(table: object, work: object, track: object, model: int, gain: int) -> int:
-    """How badly a motion model predicted the message, plus a constant."""
-    table_u8, plan = ptr8(table), ptr32(work)
-    averages = ptr16(track)
-    cells, costs, rarities = plan[CELLS], plan[SUMS_AT], plan[CELL_RARITY_AT]
-    before, after = plan[INDICES_AT], plan[VALUES_AT]
-    first = 2 * TRACK_WORDS + model * cells
-    for j in range(cells):
-        # A cost includes how rarely the cell was surveyed, which must not count again with every message.
-        prior = table_u8[rarities + j] >> 1
-        belief = 512 + prior + (gain * (averages[first + j] - (prior << 8)) >> 16)
-        plan[before + j] = belief
-        # The message counts twice, since the error that it shares with the track cancels out.
-        plan[after + j] = belief + 2 * (plan[costs + j] - prior)
-    return 1024 + int(total_cost(table, work, after)) - int(total_cost(table, work, before))
-
-
-@micropython.viper
-def total_cost(table: object, work: object, costs: int) -> int:
-    """The cost of all cells together, plus a constant."""
-    table_u16, plan = ptr16(table), ptr32(work)
-    cells, odds = plan[CELLS], plan[ODDS_AT]
-    least = plan[costs]
-    for j in range(cells):
-        if plan[costs + j] < least:
-            least = plan[costs + j]
-    total = 0
-    for j in range(cells):
-        if plan[costs + j] - least < COSTS:
-            total += table_u16[odds + plan[costs + j] - least]
-    return least - int(log_cost(total))
-
-
-@micropython.viper
-def combine_models(table: object, work: object, track: object) -> int:
-    """Write the costs that the motion models give together, and return their GAIN."""
-    plan, state, averages = ptr32(work), ptr32(track), ptr16(track)
-    cells, costs = plan[CELLS], plan[SUMS_AT]
-    gain = 0
-    for j in range(cells):
-        plan[costs + j] = 0
-    for model in range(MODELS):
-        weight = (state[CHANCES + model] * int(track_gain(state[COUNTS + model])) + ONE // 2) >> 15
-        first = 2 * TRACK_WORDS + model * cells
-        for j in range(cells):
-            plan[costs + j] = plan[costs + j] + weight * averages[first + j]
-        gain += weight
-    return int(apply_gain(table, work, gain))
-
-
-@micropython.viper
-def apply_gain(table: object, work: object, gain: int) -> int:
-    """Turn averages times `gain` into costs, of which the least is 0. A cell's rarity counts only once."""
-    table_u8, plan = ptr8(table), ptr32(work)
-    cells, costs, rarities = plan[CELLS], plan[SUMS_AT], plan[CELL_RARITY_AT]
-    least = 1 << 20
-    for j in range(cells):
-        plan[costs + j] = 512 + ((plan[costs + j] - ((gain - UNIT) * table_u8[rarities + j] << 7)) >> 16)
-        if plan[costs + j] < least:
-            least = plan[costs + j]
-    for j in range(cells):
-        plan[costs + j] = plan[costs + j] - least
-    plan[GAIN] = gain
-    return gain
-
-
-@micropython.viper
-def shortlist(table: object, work: object, sharpness: int) -> int:
-    """List the likely cells with shares that add up to at most ONE, and return how many.
-
-    The costs count `sharpness` / UNIT times.
+    The second term sees a jump, and the third a device that keeps jumping. The last sees a slow move: only
+    at rest does the average foretell a message better than the last one does.
     """
     table_u16, plan = ptr16(table), ptr32(work)
+    state, lists = ptr32(track), ptr16(track)
+    cells, costs, odds = plan[CELLS], plan[SUMS_AT], plan[ODDS_AT]
+    average, least = 2 * TRACK_WORDS + AVERAGE * cells, state[LEAST_AVERAGE]
+    last = 2 * TRACK_WORDS + _LAST_ODDS * cells
+    with_average = with_last = own_squares = average_squares = 1
+    for j in range(cells):
+        own = 0
+        if plan[costs + j] < COSTS:
+            own = (table_u16[odds + plan[costs + j]] + 32) >> 6
+            own_squares += own * own
+            with_last += own * lists[last + j]
+        lists[last + j] = own
+        if lists[average + j] - least < COSTS * FINE:
+            averaged = (table_u16[odds + ((lists[average + j] - least) >> 6)] + 32) >> 6
+            average_squares += averaged * averaged
+            with_average += own * averaged
+    norm = int(log(own_squares)) >> 1
+    mismatch = norm + (int(log(average_squares)) >> 1) - int(log(with_average))
+    mismatch = int(clip(mismatch, 0, _MAX_MISMATCH))
+    advantage = int(clip(norm + state[_LAST_NORM] - int(log(with_last)), 0, _MAX_MISMATCH)) - mismatch
+    state[_LAST_NORM] = norm
+    state[_ADVANTAGE] = (15 * state[_ADVANTAGE] >> 4) + int(clip(advantage + 256, 0, 512))
+    change = 3480 + 40 * mismatch + 2 * state[_USUAL_MISMATCH] - 15 * (state[_ADVANTAGE] - 4096)
+    state[_USUAL_MISMATCH] = (15 * state[_USUAL_MISMATCH] >> 4) + mismatch
+    return int(clip(change, 0, 32767)) >> 8
+
+
+@micropython.viper
+def follow_position(table: object, work: object, track: object, elapsed_ms: int, change: int) -> int:
+    """The position filter: a running mean of the costs, over fewer messages the likelier a move is.
+
+    n = 1 + min(n, 128 exp(-change), 5 + elapsed / 2 s)
+    average += (cost - average) / n
+    """
+    table_u16, plan = ptr16(table), ptr32(work)
+    state, lists = ptr32(track), ptr16(track)
+    cells, costs = plan[CELLS], plan[SUMS_AT]
+    count = int(clip(state[COUNT], 0, _MAX_COUNT * table_u16[plan[ODDS_AT] + change] >> 15))
+    state[COUNT] = 16 + int(clip(count, 0, _WALKING_COUNT + elapsed_ms // _MS_PER_COUNT))
+    step, average, least = 65536 // state[COUNT], 2 * TRACK_WORDS + AVERAGE * cells, 0xFFFF
+    for j in range(cells):
+        mean = (lists[average + j] * (4096 - step) + plan[costs + j] * FINE * step + 2048) >> 12
+        lists[average + j] = mean
+        if mean < least:
+            least = mean
+    state[LEAST_AVERAGE] = least
+    return 0
+
+
+@micropython.viper
+def follow_place(work: object, track: object, elapsed_ms: int) -> int:
+    """The place filter: a forward filter over the cells, in costs. `switch` is the cost of a move to any.
+
+        weight = elapsed / (elapsed + 1 s)
+        switch = 10 - 4 weight - 2 mean(d) + (n - 1) elapsed / 100 s
+        belief = min(belief, switch) + weight * cost
+
+    So a move is less likely between quick messages, and after a long rest.
+    """
+    plan, state, lists = ptr32(work), ptr32(track), ptr16(track)
+    cells, costs = plan[CELLS], plan[SUMS_AT]
+    weight = state[WEIGHT]
+    rested = (state[COUNT] - 16) * int(clip(elapsed_ms // 1563, 0, 0xFFFF))
+    switch = int(clip(10240 - 64 * weight - (state[_USUAL_MISMATCH] >> 1) + rested, 0, _MAX_SWITCH))
+    if elapsed_ms >= FIRST:
+        switch = 0
+    belief, before, least = 2 * TRACK_WORDS + BELIEF * cells, state[LEAST_BELIEF], 0xFFFF
+    for j in range(cells):
+        cost = lists[belief + j] - before
+        if cost > switch:
+            cost = switch
+        cost += weight * plan[costs + j]
+        lists[belief + j] = cost
+        if cost < least:
+            least = cost
+    state[LEAST_BELIEF] = least
+    return 0
+
+
+@micropython.viper
+def recall(work: object, track: object, which: int, gain: int) -> int:
+    """Make the track's AVERAGE or BELIEF, times `gain` / UNIT, the cells' costs."""
+    plan, state, lists = ptr32(work), ptr32(track), ptr16(track)
+    cells, costs = plan[CELLS], plan[SUMS_AT]
+    first, least = 2 * TRACK_WORDS + which * cells, state[LEAST_AVERAGE + which]
+    for j in range(cells):
+        plan[costs + j] = (lists[first + j] - least) * gain >> 14
+    return 0
+
+
+@micropython.viper
+def shortlist(table: object, work: object) -> int:
+    """List the likely cells with shares that add up to at most ONE, and return how many."""
+    table_u16, plan = ptr16(table), ptr32(work)
     indices, values, costs = plan[INDICES_AT], plan[VALUES_AT], plan[SUMS_AT]
-    cut, odds, surveyed = plan[SHORTLIST] * UNIT // sharpness, plan[ODDS_AT], plan[SURVEYED_CELLS]
+    cut, odds, surveyed = plan[SHORTLIST], plan[ODDS_AT], plan[SURVEYED_CELLS]
     listed = 0
     for j in range(surveyed):
         plan[indices + listed] = j
@@ -613,7 +542,7 @@ def shortlist(table: object, work: object, sharpness: int) -> int:
         listed += int(plan[costs + j] < cut)
     total = 0
     for i in range(listed):
-        weight = table_u16[odds + (plan[costs + plan[indices + i]] * sharpness >> 8)]
+        weight = table_u16[odds + plan[costs + plan[indices + i]]]
         plan[values + i] = weight
         total += weight
     scale = (ONE << 14) // total
@@ -623,13 +552,10 @@ def shortlist(table: object, work: object, sharpness: int) -> int:
 
 
 @micropython.viper
-def choose_place(
-    table: object, work: object, listed: int, fixes: object, fix: int, last_place: int, rested: int
-) -> int:
+def choose_place(table: object, work: object, listed: int, fixes: object, fix: int) -> int:
     """Write the place whose cells, which lie in a run, have the largest share. Returns its best cell.
 
-    The longer a device has `rested`, the more its last place is favoured, so that it does not flap.
-    The status is UNKNOWN if most of the share lies outside the survey.
+    A place that the fix already has is kept. The status is UNKNOWN if most of the share lies outside.
     """
     table_u16, plan, out = ptr16(table), ptr32(work), ptr32(fixes)
     indices, values = plan[INDICES_AT], plan[VALUES_AT]
@@ -651,16 +577,14 @@ def choose_place(
         if ranked > top:
             top = ranked
         merit = share
-        if place == last_place:
-            merit += share * rested >> 9
+        if place and place == out[fix + PLACE]:
+            merit += 2 * ONE
         if merit >= best_merit:
             best_merit, best_share, best = merit, share, top & 4095
-    if 2 * outside > total:
-        out[fix + STATUS] = UNKNOWN
+    out[fix + STATUS] = UNKNOWN * int(2 * outside > total)
     if best < placed:
         out[fix + PLACE] = table_u16[places + best]
         out[fix + DOUBT] = total - best_share
-        out[fix + CONFIDENCE] = int(interpolate(table, plan[CONFIDENCE_AT], total - best_share))
     return best
 
 
@@ -723,6 +647,24 @@ def measure_spread(table: object, work: object, x: int, y: int) -> int:
 
 
 @micropython.viper
+def measure_rim(table: object, work: object, x: int, y: int) -> int:
+    """The factor on the radius at x, y. A device beyond the survey's edge is located on its rim.
+
+    It rises from 1 to 3 as the share of cells that lie further out falls from 15% to none. Named places
+    have no rim: what lies beyond them is unknown.
+    """
+    table_u16, plan = ptr16(table), ptr32(work)
+    if plan[PLACED_CELLS]:
+        return UNIT
+    cells, cell_x, cell_y = plan[SURVEYED_CELLS], plan[CELL_X_AT], plan[CELL_Y_AT]
+    across, up = (x - plan[MIDDLE_X]) >> 2, (y - plan[MIDDLE_Y]) >> 2
+    beyond = 0
+    for j in range(cells):
+        beyond += int((table_u16[cell_x + j] - x) * across + (table_u16[cell_y + j] - y) * up >= 0)
+    return int(clip(3 * UNIT - 2 * UNIT * 100 * beyond // (15 * cells), UNIT, 3 * UNIT))
+
+
+@micropython.viper
 def measure_misfit(table: object, work: object, cell: int, messages: object, at: int) -> int:
     """How unlike the survey around `cell` the levels are, in MISFIT_UNITs of what is usual there."""
     table_u8, plan, words = ptr8(table), ptr32(work), ptr32(messages)
@@ -780,16 +722,23 @@ def distance(across: int, up: int) -> int:
 
 
 @micropython.viper
-def log_cost(value: int) -> int:
-    """PER_NAT times the natural logarithm of a positive number, to within 3."""
+def clip(value: int, low: int, high: int) -> int:
+    if value < low:
+        return low
+    if value > high:
+        return high
+    return value
+
+
+@micropython.viper
+def log(value: int) -> int:
+    """256 times the natural logarithm of a positive number, to within 4."""
     bits = 0
-    while value >> (bits + 1):
-        bits += 1
-    if bits > 4:
-        value >>= bits - 4
-    else:
-        value <<= 4 - bits
-    return (16 * bits + value - 16) * 177 >> 8
+    for step in range(5):
+        if value >> (bits + (16 >> step)):
+            bits += 16 >> step
+    fraction = (value << (30 - bits) >> 22) - 256
+    return (256 * bits + fraction + (fraction * (256 - fraction) * 89 >> 16)) * 2839 >> 12
 
 
 @micropython.viper

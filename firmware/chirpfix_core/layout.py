@@ -18,7 +18,7 @@ CRC_BYTES = 4
 
 BEACON_BYTES = 40 * 1024  # the largest table that leaves a beacon its heap
 _BEACON_HEAP_BYTES = 50 * 1024  # for a table and its cells together
-_HEAP_PER_CELL_BYTES = 28  # 20 of scratch space and track, and the gaps that making those leaves
+_HEAP_PER_CELL_BYTES = 28  # 18 of scratch space and track, and the gaps that making those leaves
 MAX_CELLS = 4096
 MAX_GAIN = 511
 
@@ -83,12 +83,14 @@ def make_work(table: "bytes | bytearray") -> "array[int]":
     _require(table_bytes(plan, widths) == len(table) and widths[-1] == plan[kernel.CELLS])
 
     plan += [0] * (kernel.PLAN_WORDS - kernel.SETTINGS)
-    plan[kernel.SIDE_M] = min(max(struct.unpack_from(FRAME, table)[7] // 1000, 1), 0xFFFF)
     at = HEADER_BYTES
     for word, item, count in sections(plan, widths):
         plan[word] = at // item
         at += item * count
     _check_contents(table, plan, layers)
+    surveyed = plan[kernel.SURVEYED_CELLS]
+    for middle, section in ((kernel.MIDDLE_X, kernel.CELL_X_AT), (kernel.MIDDLE_Y, kernel.CELL_Y_AT)):
+        plan[middle] = sum(read_u16(table, plan[section] + cell) for cell in range(surveyed)) // surveyed
     # Room for the bias row, and for padding to four rows.
     longest = max([plan[kernel.MAX_HEARD] * plan[kernel.TERMS] + plan[kernel.CONTEXTS]] + widths) + 5
     for i, word in enumerate((kernel.INDICES_AT, kernel.VALUES_AT, kernel.SUMS_AT, kernel.HEARD_AT)):
@@ -113,7 +115,7 @@ def words(count: int) -> "array[int]":
 
 def new_track(cells: int) -> "array[int]":
     """Room for what the kernel remembers of one device."""
-    return words(kernel.TRACK_WORDS + 2 * cells)
+    return words(kernel.TRACK_WORDS + (3 * cells + 1) // 2)
 
 
 def largest_value(table: "bytes | bytearray", plan: "array[int]") -> int:
@@ -129,8 +131,10 @@ def largest_value(table: "bytes | bytearray", plan: "array[int]") -> int:
         kernel.ONE
         * (kernel.GRID + 1),  # find_position: shares add up to ONE, and pulls are less than distances
         MAX_CELLS * 128 * (kernel.GRID * 11 // 8 >> 4),  # measure_spread
-        kernel.ONE * MAX_CELLS + 1,  # the totals of shortlist and follow
-        0xFFFF * 5 * kernel.UNIT,  # decode
+        kernel.ONE * MAX_CELLS + 1,  # the total of shortlist
+        MAX_CELLS * (kernel.ONE >> 6) ** 2 + 1,  # measure_change
+        0xFFFF * 15 * kernel.UNIT,  # decode
+        2 * 0xFFFF * (1 << 14),  # measure_rim
         0xFFFF * 0x7FFF,  # interpolate
     ]
     for i in range(plan[kernel.LAYERS]):

@@ -45,7 +45,7 @@ class Lookup:
     def locate(self, fingerprint: Fingerprint) -> Fix:
         return self.follow(fingerprint, kernel.UNTRACKED, self._fix)
 
-    def follow(self, fingerprint: Fingerprint, seconds: int, track: "array[int]") -> Fix:
+    def follow(self, fingerprint: Fingerprint, elapsed_ms: int, track: "array[int]") -> Fix:
         """As `locate`, for a Tracker. Gateways that the model does not know are left out."""
         message = self._message
         # By number, so that an echo which lists a gateway twice cannot overrun the message.
@@ -60,7 +60,7 @@ class Lookup:
         message[kernel.READINGS] = end - kernel.MESSAGE_WORDS
         message[kernel.CHANNEL] = fingerprint.channel
         message[kernel.SPREADING_FACTOR] = fingerprint.sf
-        message[kernel.SECONDS] = seconds
+        message[kernel.ELAPSED_MS] = elapsed_ms
         self.run(self.table, self.work, message, 1, self._fix, track)
         return Fix(self._fix)
 

@@ -28,7 +28,9 @@ def wild_messages(count, gateways):
     readings = Readings(
         owner, row, rssi, snr, rng.choice([0, 8681, 65535], count), rng.integers(13, size=count)
     )
-    return readings.words(np.append(kernel.FIRST, rng.choice([0, 1, 10, 1799, kernel.FIRST], count - 1)))
+    return readings.words(
+        np.append(kernel.FIRST, rng.choice([0, 1, 250, 10_000, kernel.FIRST - 1, kernel.FIRST], count - 1))
+    )
 
 
 def run(locate, table, words, count):
@@ -139,4 +141,4 @@ def test_the_kernel_compiles_to_machine_code_for_the_esp32(tmp_path):
 
 @given(st.integers(1, 2**30))
 def test_the_logarithm_is_close(value):
-    assert kernel.log_cost(value) == pytest.approx(kernel.PER_NAT * np.log(value), abs=3.5)
+    assert kernel.log(value) == pytest.approx(256 * np.log(value), abs=4)

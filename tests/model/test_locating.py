@@ -55,9 +55,11 @@ def test_one_fingerprint_gives_what_a_table_gives(model, walk, down):
     assert [(model.position(seen)) for seen in fingerprints(model, walk, down)] == rows
 
 
-def test_a_live_tracker_gives_what_a_table_gives(model, walk):
-    tracker = model.tracker()
-    live = [(tracker.update(seen, SECONDS_APART)) for seen in fingerprints(model, walk)]
+@pytest.mark.parametrize("seconds", [SECONDS_APART, 0.25, 0])
+def test_a_live_tracker_gives_what_a_table_gives(model, walk, seconds):
+    since_start = pl.duration(milliseconds=int(1000 * seconds) * pl.int_range(pl.len()))
+    tracker, walk = model.tracker(), walk.with_columns(time=pl.col("time").min() + since_start)
+    live = [(tracker.update(seen, seconds)) for seen in fingerprints(model, walk)]
     assert live == model.locate(walk, track=True).drop("message", "time", "device").rows()
 
 

@@ -105,3 +105,16 @@ def test_a_parcel_in_a_cabinet_is_still_located(model):
 def test_labels_are_never_looked_at(model, walk):
     bare = walk.with_columns(place=None, x=None, y=None)
     assert model.locate(bare, smooth=True).equals(model.locate(walk, smooth=True))
+
+
+def test_quick_messages_that_share_their_errors_do_not_make_the_room_flap(real_data, quick):
+    survey, test = (chirpfix.read(real_data / f"cases/worn-tag/{part}.csv.gz") for part in ("train", "test"))
+    places = chirpfix.train(survey, recipe=quick).locate(test, track=True)["place"]
+    assert places.rle_id().max() <= 36
+    assert (places == test.table["place"]).mean() >= 0.97
+
+
+def test_one_clear_message_ends_a_long_rest(model):
+    stops = [(place, *FLOOR.points[place]) for place in ("A/A501/1", "B/B503/4")]
+    moved = FLOOR.record(stops, 100, 9, "parcel", seconds_apart=300)
+    assert rooms(model.locate(moved, track=True))[99:101].to_list() == ["a/a501", "b/b503"]

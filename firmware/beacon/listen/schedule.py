@@ -125,9 +125,7 @@ class Schedule(Sender):
         silent = [anchor for anchor in position.lookup.rows if last_heard.get(anchor, cutoff) <= cutoff]
         if len(silent) <= _MAX_DOWN:
             fingerprint.down = tuple(silent)
-        # The tracker is slow to recover from an unknown fix, such as in the corridor to a room.
-        restart = position.fix is not None and position.fix.status != _LOCATED
-        if position.update(fingerprint, now_ms, restart).status == _LOCATED:
+        if position.update(fingerprint, now_ms).status == _LOCATED:
             room = room_and_point(position.path)[0]
             if room != self._room:
                 self._room, self.active_ms = room, now_ms

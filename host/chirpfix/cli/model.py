@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from polars import DataFrame
 
     from chirpfix.model.card import Card
-    from chirpfix.model.model import Model
 
 app = typer.Typer()
 
@@ -165,7 +164,7 @@ def locate(
     loaded = load(model)
     with ThreadPoolExecutor(1) as meanwhile:
         if on == Runner.HOST and sum(file.stat().st_size for file in files) > _LARGE_BYTES:
-            meanwhile.submit(_load_kernel, loaded)
+            meanwhile.submit(loaded.warm_up)
         messages = read_for(loaded, model, files, read_options(column, header, place_from_name))
     engine: Engine = on.value
     if on == Runner.HOST and not smooth and len(messages) * len(loaded.table) < _WORTH_COMPILING_BYTES:
@@ -185,12 +184,3 @@ def locate(
             "No gateway of the model heard %d of %d messages. It knows names like %s; the files have %s.",
             *(unheard, len(messages), known, given or "none"),
         )
-
-
-def _load_kernel(model: "Model") -> None:
-    """Numba loads it on the first call."""
-    import polars as pl
-
-    from chirpfix.core.messages import Messages
-
-    model.fixes(Messages.from_receptions(pl.DataFrame({"message": ["unheard"]})))

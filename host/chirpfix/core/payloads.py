@@ -30,9 +30,9 @@ def decode_uplink(payload: bytes) -> payloads.Uplink:
 
 
 def encode_echo(echo: payloads.Echo) -> bytes:
-    """Pack an echo into at most 51 bytes. Only the first MAX_DOWN of the gateways that were down are sent."""
+    """Pack an echo into at most 51 bytes. Only the first MAX_HEARD readings and MAX_DOWN down are sent."""
     fingerprint = echo.fingerprint
-    readings, down = fingerprint.readings, fingerprint.down[:MAX_DOWN]
+    readings, down = fingerprint.readings[:MAX_HEARD], fingerprint.down[:MAX_DOWN]
     values = [payloads.VERSION, fingerprint.sf, echo.f_cnt, fingerprint.channel, len(readings), len(down)]
     for gateway, rssi, snr in readings:
         values += [gateway, -rssi, snr - NO_SNR]

@@ -93,9 +93,10 @@ def _entry_points(kernel_digest: int) -> tuple[Callable[..., Any], ...]:
                 end += rows[heard[k]] >= 0
             message[kernel.READINGS] = end - kernel.MESSAGE_WORDS
             if kernel.score(lookup, plan, ptr32(message), 0):
-                listed = kernel.shortlist(lookup, plan, kernel.UNIT)
+                listed = kernel.shortlist(lookup, plan)
                 if by_place:
-                    kernel.choose_place(lookup, plan, listed, ptr32(fix), 0, 0, 0)
+                    fix[kernel.PLACE] = 0
+                    kernel.choose_place(lookup, plan, listed, ptr32(fix), 0)
                     answers[i] = fix[kernel.PLACE]
                 else:
                     answers[i] = kernel.find_position(lookup, plan, listed)
@@ -113,21 +114,6 @@ def _entry_points(kernel_digest: int) -> tuple[Callable[..., Any], ...]:
             at += kernel.MESSAGE_WORDS + messages[at + kernel.READINGS]
         return result
 
-    def chance_of(table: bytes, work: Words, track: Words, places: NDArray[np.bool_]) -> float:
-        """The chance, as of a track's last message, of the places whose numbers are true in `places`."""
-        assert kernel_digest
-        kernel.combine_models(ptr8(table), ptr32(work), ptr32(track))
-        table_u16 = ptr16(table)
-        costs, odds, cell_places = work[kernel.SUMS_AT], work[kernel.ODDS_AT], work[kernel.CELL_PLACE_AT]
-        inside = total = 0
-        for cell in range(work[kernel.CELLS]):
-            if work[costs + cell] < kernel.COSTS:
-                weight = table_u16[odds + work[costs + cell]]
-                total += weight
-                if cell < work[kernel.PLACED_CELLS] and table_u16[cell_places + cell] < len(places):
-                    inside += weight * places[table_u16[cell_places + cell]]
-        return inside / total
-
     def encode(table: bytes, work: Words, messages: Words, inputs: NDArray[np.uint8]) -> None:
         """Fill `inputs`, zeros of (messages, inputs), with what the first layer sees."""
         assert kernel_digest
@@ -139,12 +125,12 @@ def _entry_points(kernel_digest: int) -> tuple[Callable[..., Any], ...]:
             at += kernel.MESSAGE_WORDS + messages[at + kernel.READINGS]
 
     # A Locator has one scratch space, which the GIL guards while `locate_matrix` runs.
-    functions = (locate, locate_matrix, costs, chance_of, encode)
+    functions = (locate, locate_matrix, costs, encode)
     return tuple(njit(cache=True, nogil=function is not locate_matrix)(function) for function in functions)
 
 
 KERNEL_DIGEST = 1 + zlib.crc32(Path(kernel.__file__).read_bytes())
-locate, locate_matrix, costs, chance_of, encode = _entry_points(KERNEL_DIGEST)
+locate, locate_matrix, costs, encode = _entry_points(KERNEL_DIGEST)
 
 
 @njit(cache=True)

@@ -126,7 +126,8 @@ class Model:
             return self._run(readings.words(), len(messages), on, smooth=False)
         heard = np.bincount(readings.owner[~np.isnan(readings.rssi)], minlength=len(messages)) > 0
         order, seconds = track_order(messages.table, heard)
-        words = Readings.of(messages[order], list(self.card.gateways), down).words(seconds)
+        elapsed_ms = (1000 * seconds + 0.5).astype(np.int32).clip(1)
+        words = Readings.of(messages[order], list(self.card.gateways), down).words(elapsed_ms)
         return self._run(words, len(messages), on, smooth)[np.argsort(order)]
 
     def as_table(self, fixes: NDArray[np.int32], messages: Messages) -> pl.DataFrame:
@@ -172,6 +173,13 @@ class Model:
     def tracker(self) -> DeviceTracker:
         """A tracker for one device, whose fingerprints carry the gateway numbers of the card."""
         return DeviceTracker(self, self._map_by_number)
+
+    def warm_up(self, *, live: bool = False) -> None:
+        """Compile the kernel now, which the first batch would wait for; or the first `live` fix and path."""
+        if self.table:
+            self._run(np.zeros(kernel.MESSAGE_WORDS, np.int32), 1, "host", smooth=live)
+            if live:
+                self.position(Fingerprint([]))
 
     def shares_coordinates(self, gateways: GatewayMap) -> bool:
         """Whether positions from these gateways are in the model's own kind of coordinates, if it has any."""

@@ -82,14 +82,14 @@ class Readings:
             _whole(self.snr, MIN_SNR, MAX_SNR, NO_SNR),
         )
 
-    def words(self, seconds: NDArray[Any] | int = kernel.UNTRACKED) -> NDArray[np.int32]:
+    def words(self, elapsed_ms: NDArray[Any] | int = kernel.UNTRACKED) -> NDArray[np.int32]:
         counts = np.bincount(self.owner, minlength=len(self))
         heads = np.arange(len(self)) * kernel.MESSAGE_WORDS + counts.cumsum() - counts
         words = np.empty(len(self) * kernel.MESSAGE_WORDS + len(self.owner), np.int32)
         words[heads + kernel.READINGS] = counts
         words[heads + kernel.CHANNEL] = self.channel
         words[heads + kernel.SPREADING_FACTOR] = self.sf
-        words[heads + kernel.SECONDS] = seconds
+        words[heads + kernel.ELAPSED_MS] = elapsed_ms
         packed = kernel.pack_reading(self.row, *self.whole_db())  # type: ignore[arg-type]
         words[np.arange(len(self.owner)) + (self.owner + 1) * kernel.MESSAGE_WORDS] = packed
         return words

@@ -1,45 +1,41 @@
 """Locating tracked messages with the help of later ones, by Numba.
 
-The tracker runs forwards and backwards, and says at each message how far back the device was still about
-there. The cells' costs are averaged over twice that in both directions, since the two lags cancel.
+The kernel's two filters run forwards and backwards. At each message their averages are joined by their
+counts, and their beliefs multiplied.
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numba import njit
 from numba.extending import register_jitable
-from numpy.typing import NDArray
 
 from chirpfix.model.compiled import KERNEL_DIGEST, Words
 from chirpfix_core import kernel
-from chirpfix_core.viper import ptr8, ptr32
+from chirpfix_core.viper import ptr8, ptr16, ptr32
 
 # A block of messages is smoothed at a time, so that memory does not grow with the file.
 _BLOCK = 4096
 _LOOKAHEAD = 512
-_STRETCH = 2
 
 
 @register_jitable(error_model="numpy")
-def _follow(
-    table: Any, work: Words, track: Words, seconds: int, average: NDArray[np.float32], count: float
-) -> float:
-    """Add the scored message to `track`, and to the `average` of `count` messages. Returns its new count."""
-    costs = work[work[kernel.SUMS_AT] :][: len(average)]
-    latest = np.minimum(costs, kernel.MAX_TRACKED_COST).astype(np.float32)
-    kernel.follow(table, ptr32(work), ptr32(track), seconds)
-    # A harmonic mean, so that any sign of a move shortens the window.
-    chances = slowness = 0.0
-    for model in range(kernel.MODELS):
-        chances += track[kernel.CHANCES + model]
-        slowness += track[kernel.CHANCES + model] * 16 / track[kernel.COUNTS + model]
-    count = min(count + 1, 1 + _STRETCH * (chances / slowness - 1))
-    share = np.float32(1 / count)
-    for cell in range(len(average)):
-        average[cell] += share * (latest[cell] - average[cell])
-    return count
+def _join(forward: Words, backward: Words, joined: Words, cells: int) -> None:
+    """Both tracks hold the message itself, which so counts twice."""
+    earlier, later, both = ptr16(forward), ptr16(backward), ptr16(joined)
+    # The longer average counts for more, but it also lags more.
+    share = int(4096 / (1 + np.sqrt(backward[kernel.COUNT] / forward[kernel.COUNT])))
+    joined[kernel.COUNT] = forward[kernel.COUNT] + backward[kernel.COUNT] - 16
+    joined[kernel.WEIGHT] = min(forward[kernel.WEIGHT], backward[kernel.WEIGHT])
+    for which in (kernel.AVERAGE, kernel.BELIEF):
+        first, least = 2 * kernel.TRACK_WORDS + which * cells, 0xFFFF
+        for j in range(first, first + cells):
+            if which == kernel.AVERAGE:
+                cost = (share * earlier[j] + (4096 - share) * later[j]) >> 12
+            else:
+                cost = min(earlier[j] + later[j], 0xFFFF)
+            both[j], least = cost, min(least, cost)
+        joined[kernel.LEAST_AVERAGE + which] = least
 
 
 def _entry_point(kernel_digest: int) -> Callable[..., int]:
@@ -50,35 +46,23 @@ def _entry_point(kernel_digest: int) -> Callable[..., int]:
         starts = np.zeros(count + 1, np.int64)
         for i in range(count):
             starts[i + 1] = starts[i] + kernel.MESSAGE_WORDS + messages[starts[i] + kernel.READINGS]
-        earlier, later = np.zeros(cells, np.float32), np.zeros(cells, np.float32)
-        earlier_count = later_count = 0.0
-        laters = np.zeros((min(count, _BLOCK + _LOOKAHEAD), cells), np.float32)
-        later_counts, later_gains = np.zeros(len(laters)), np.zeros(len(laters), np.int32)
-        backward, unused_fix = np.zeros_like(track), np.zeros(kernel.FIX_WORDS, np.int32)
+        backwards = np.zeros((min(count, _BLOCK + _LOOKAHEAD), len(track)), np.int32)
+        backward, joined = np.zeros_like(track), np.zeros_like(track)
         for first in range(0, count, _BLOCK):
-            seconds = kernel.FIRST
-            for i in range(min(first + len(laters), count) - 1, first - 1, -1):
+            elapsed_ms = kernel.FIRST
+            for i in range(min(first + len(backwards), count) - 1, first - 1, -1):
                 if kernel.score(lookup, plan, words, starts[i]):
-                    later_count = _follow(lookup, work, backward, seconds, later, later_count)
-                    later_counts[i - first], later_gains[i - first] = later_count, work[kernel.GAIN]
-                    for cell in range(cells):
-                        laters[i - first, cell] = later[cell]
-                    # Only for the radius, which the track needs.
-                    kernel.decode(lookup, plan, words, starts[i], ptr32(unused_fix), 0, ptr32(backward))
-                seconds = messages[starts[i] + kernel.SECONDS]
+                    kernel.follow(lookup, plan, ptr32(backward), elapsed_ms)
+                    for word in range(len(track)):
+                        backwards[i - first, word] = backward[word]
+                elapsed_ms = messages[starts[i] + kernel.ELAPSED_MS]
             for i in range(first, min(first + _BLOCK, count)):
                 if kernel.score(lookup, plan, words, starts[i]):
-                    seconds = messages[starts[i] + kernel.SECONDS]
-                    earlier_count = _follow(lookup, work, track, seconds, earlier, earlier_count)
-                    gain = (work[kernel.GAIN] + later_gains[i - first]) // 2
-                    share = 1 / (1 + np.sqrt(earlier_count / later_counts[i - first]))
-                    costs = work[work[kernel.SUMS_AT] :]
-                    for cell in range(cells):
-                        mean = earlier[cell] + share * (laters[i - first, cell] - earlier[cell])
-                        costs[cell] = gain * int(256 * mean)
-                    kernel.apply_gain(lookup, plan, gain)
+                    elapsed_ms = messages[starts[i] + kernel.ELAPSED_MS]
+                    kernel.follow(lookup, plan, ptr32(track), elapsed_ms)
+                    _join(track, backwards[i - first], joined, cells)
                 fix = i * kernel.FIX_WORDS
-                kernel.decode(lookup, plan, words, starts[i], ptr32(fixes), fix, ptr32(track))
+                kernel.decode(lookup, plan, words, starts[i], ptr32(fixes), fix, ptr32(joined))
         return int(starts[count])
 
     return njit(cache=True, nogil=True)(smooth)

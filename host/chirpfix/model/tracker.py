@@ -1,6 +1,7 @@
 """Following one device live, message by message."""
 
-from typing import TYPE_CHECKING
+import threading
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,11 +9,27 @@ from numpy.typing import NDArray
 from chirpfix.core.messages import Position
 from chirpfix.model.geolocation.gateway_map import GatewayMap
 from chirpfix.model.geolocation.positions import Arrivals, GatewayTrack
+from chirpfix_core import kernel
 from chirpfix_core.fingerprint import Fingerprint
+from chirpfix_core.lookup import Fix, Lookup
 from chirpfix_core.tracker import Tracker
 
-if TYPE_CHECKING:
-    from chirpfix.model.model import Model
+
+class SurveyModel(Protocol):
+    """What a tracker needs of a Model."""
+
+    table: bytes
+    lock: threading.Lock
+
+    @property
+    def compiled_lookup(self) -> Lookup: ...
+
+    @property
+    def cell_places(self) -> NDArray[np.int64]: ...
+
+    def as_position(self, fix: Fix) -> Position: ...
+
+    def shares_coordinates(self, gateways: GatewayMap) -> bool: ...
 
 
 class DeviceTracker:
@@ -21,11 +38,11 @@ class DeviceTracker:
     `gateways` is keyed by the numbers that fingerprints carry, and may be replaced between messages.
     """
 
-    def __init__(self, model: "Model | None", gateways: GatewayMap | None = None) -> None:
+    def __init__(self, model: SurveyModel | None, gateways: GatewayMap | None = None) -> None:
         self.gateways = gateways
         self._model = model
         self._tracker = Tracker(model.compiled_lookup) if model and model.table else None
-        self._surveyed = model.lookup.rows if model and model.table else {}
+        self._surveyed = model.compiled_lookup.rows if model and model.table else {}
         self._by_gateways = GatewayTrack()
 
     def update(self, fingerprint: Fingerprint, seconds: float, arrivals: Arrivals = ()) -> Position:
@@ -41,10 +58,14 @@ class DeviceTracker:
         return self._by_gateways.update(position, gateways, heard, self._surveyed, arrivals, seconds)
 
     def chance_of(self, places: NDArray[np.bool_]) -> float:
-        """The uncalibrated chance of the places whose numbers are true. The model must have located it."""
-        from chirpfix.model import compiled
+        """The place filter's belief in the places whose numbers are true, after a located message.
 
-        model, tracker = self._model, self._tracker
-        assert model and tracker
-        with model.lock:
-            return compiled.chance_of(model.table, model.lookup.work, tracker.track, places)
+        Number 0 stands for ground without a place, which includes all that lies outside the survey.
+        """
+        assert self._model and self._tracker
+        cell_places = self._model.cell_places
+        lists = np.frombuffer(self._tracker.track, np.uint16)[2 * kernel.TRACK_WORDS :]
+        costs = lists[kernel.BELIEF * len(cell_places) :][: len(cell_places)]
+        odds = np.exp(costs / -(kernel.FINE * kernel.PER_NAT))
+        chosen = np.append(places, False).take(cell_places, mode="clip")
+        return float(odds[chosen].sum() / odds.sum())

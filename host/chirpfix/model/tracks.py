@@ -7,7 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from chirpfix.core.errors import ChirpfixError
-from chirpfix_core import kernel
+from chirpfix_core.tracker import FORGET_S
 
 
 def track_order(table: pl.DataFrame, heard: NDArray[np.bool_]) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -19,8 +19,8 @@ def track_order(table: pl.DataFrame, heard: NDArray[np.bool_]) -> tuple[NDArray[
         .with_row_index()
         .sort("heard", "device", "time", maintain_order=True)
     )
-    elapsed = pl.col("time").diff().over("heard", "device").dt.total_seconds()
-    seconds = rows.select(elapsed.clip(1, kernel.FIRST).fill_null(kernel.FIRST)).to_series()
+    elapsed = pl.col("time").diff().over("heard", "device").dt.total_microseconds() / 1e6
+    seconds = rows.select(elapsed.clip(0, FORGET_S).fill_null(FORGET_S)).to_series()
     return rows["index"].to_numpy(), seconds.to_numpy()
 
 

@@ -70,7 +70,7 @@ def observe(model: Model, held_out: Messages, weight: float = 1, must_cover: boo
             "spread_m": fixes[:, kernel.SPREAD] * step_m,
             "doubt": fixes[:, kernel.DOUBT],
             "misfit": fixes[:, kernel.MISFIT],
-            "error_m": errors_m(located, held_out.table),
+            "error_m": errors_m(located, held_out.table) * kernel.UNIT / fixes[:, kernel.RIM].clip(1),
             "right": np.where(known_place, places_right(located, held_out.table), np.nan),
         }
         parts.append(

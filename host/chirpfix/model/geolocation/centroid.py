@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chirpfix.model.geolocation.estimates import Estimate, compiled
-from chirpfix_core.kernel import FIRST
+from chirpfix_core.tracker import FORGET_S
 
 MAX_RADIUS_M = 15_000.0
 _RADIUS_PER_SPACING = 1.9  # covers a little over 90% in a city and in a hall
@@ -43,7 +43,7 @@ def centroid(receptions: Iterable[Any]) -> Estimate:
 def follow(track: Estimate, new: Estimate, seconds: float) -> Estimate:
     """The track after a new estimate: their running mean, unless the device has clearly moved."""
     moved_m = math.hypot(new.east_m - track.east_m, new.north_m - track.north_m)
-    if not 0 <= seconds < FIRST or moved_m > _GATE * new.radius_m:
+    if not 0 <= seconds < FORGET_S or moved_m > _GATE * new.radius_m:
         return new
     return blend(track, new, 1 / min(track.messages + 1, _WINDOW))
 

@@ -26,7 +26,7 @@ from chirpfix.model.geolocation.stamps import Stamps
 from chirpfix.model.geolocation.timing import WINDOW
 from chirpfix.model.readings import Readings
 from chirpfix.model.tracks import track_order
-from chirpfix_core import kernel
+from chirpfix_core.tracker import FORGET_S
 
 _WORTH_COMPILING = 5000  # messages
 
@@ -169,7 +169,7 @@ def _centroids(
     rows = np.flatnonzero(is_doubtful & (counts > 0))
     if not len(rows):
         return rows, np.empty((0, 4))
-    seconds = np.full(len(rows), kernel.FIRST)
+    seconds = np.full(len(rows), FORGET_S)
     if track:
         order, seconds = track_order(located[rows], np.ones(len(rows), bool))
         rows = rows[order]

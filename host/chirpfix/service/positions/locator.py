@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
 from functools import lru_cache
 from itertools import starmap
 from operator import itemgetter
 
-import polars as pl
-
 from chirpfix.core.errors import ChirpfixError
-from chirpfix.core.messages import Messages, Position
+from chirpfix.core.messages import Position
 from chirpfix.model.geolocation.gateway_map import GatewayMap
+from chirpfix.model.geolocation.positions import Arrivals
 from chirpfix.model.model import Model, load
 from chirpfix.model.model_file import model_id
 from chirpfix.model.tracker import DeviceTracker
@@ -23,7 +21,7 @@ from chirpfix.site.messages.live import Signal, StoredPosition
 from chirpfix.site.messages.past import PastMessage
 from chirpfix.site.registers.place_index import PlaceIndex
 from chirpfix.site.trainings import check_model_belongs
-from chirpfix_core.fingerprint import MAX_DOWN, MAX_HEARD, Fingerprint, channel_of, reading
+from chirpfix_core.fingerprint import MAX_HEARD, Fingerprint, channel_of, reading
 
 NO_MODEL = StoredPosition("no_model")
 # A tracker that has seen this many messages is about where one that has seen them all would be.
@@ -74,24 +72,21 @@ class SiteLocator:
     def load(cls, site: Site, registry: Registry) -> SiteLocator:
         """Slow, since it also compiles the kernel: call it from a thread."""
         site_model = SiteModel(site)
-        # The first uplink, move or request for a path would otherwise wait for the compiler.
-        (tracker := site_model.model.tracker()).update(Fingerprint([]), 0)
-        if site_model.model.card.places:
-            tracker.chance_of(registry.places.is_in_room(0))
-        heard = {"message": "1", "time": datetime.now(UTC), "device": "any", "gateway": "any", "rssi": -90.0}
-        site_model.model.locate(Messages.from_receptions(pl.DataFrame([heard])), smooth=True)
+        site_model.model.warm_up(live=True)
         return cls(registry, site_model)
 
     def fingerprint(
         self, readings: Sequence[tuple[int, int, int]], channel: int, sf: int, down: Iterable[int]
     ) -> Fingerprint:
-        """The fingerprint, cut to what an echo can carry. Gateways that the model knows come first."""
-        heard, absent = list(readings), list(down)
-        if self.model and len(heard) > MAX_HEARD:
-            heard = [reading for reading in heard if reading[0] in self._known] or heard
-        if len(absent) > MAX_DOWN:
-            absent.sort(key=lambda gateway: gateway not in self._known)
-        return Fingerprint(heard, channel, sf, tuple(absent[:MAX_DOWN]))
+        """Every reading, as in a batch. Gateways that the model knows come first, for the sake of an echo."""
+        fingerprint = Fingerprint([], channel, sf, tuple(sorted(down, key=self._is_unknown)))
+        fingerprint.readings = list(readings)
+        if len(readings) > MAX_HEARD:
+            fingerprint.readings.sort(key=lambda heard: self._is_unknown(heard[0]))
+        return fingerprint
+
+    def _is_unknown(self, gateway: int) -> bool:
+        return gateway not in self._known
 
     def fingerprint_of(self, message: PastMessage) -> Fingerprint:
         channel = channel_of(round((message.frequency_mhz or 0) * 1e6))
@@ -107,15 +102,17 @@ class SiteLocator:
     def can_locate(self) -> bool:
         return bool(self.model or self.registry.gateway_maps)
 
-    def locate(self, fingerprint: Fingerprint) -> StoredPosition:
+    def locate(self, fingerprint: Fingerprint, arrivals: Arrivals = ()) -> StoredPosition:
         """Locate one message by itself."""
-        return self._stored(DeviceTracker(self.model, self._gateway_map()).update(fingerprint, -1))
+        return self._stored(DeviceTracker(self.model, self._gateway_map()).update(fingerprint, -1, arrivals))
 
-    def track(self, device_id: str, fingerprint: Fingerprint, seconds_since_last: float) -> StoredPosition:
+    def track(
+        self, device_id: str, fingerprint: Fingerprint, seconds_since_last: float, arrivals: Arrivals = ()
+    ) -> StoredPosition:
         if (tracker := self._trackers.get(device_id)) is None:
             tracker = self._trackers[device_id] = DeviceTracker(self.model)
         tracker.gateways = self._gateway_map()
-        return self._stored(tracker.update(fingerprint, seconds_since_last))
+        return self._stored(tracker.update(fingerprint, seconds_since_last, arrivals))
 
     def room_confidence(self, device_id: str, room: int) -> float:
         """How sure the tracker that has just located a device is of a room, whatever the point in it."""

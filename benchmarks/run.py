@@ -9,6 +9,7 @@ from targets import HEADER
 
 PARTS = (
     "speed",
+    "arrivals",
     "scale",
     "reading",
     "drift",

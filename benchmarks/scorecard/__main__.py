@@ -7,12 +7,13 @@ import time
 from pathlib import Path
 from typing import Any
 
+import cities
 import floors
 import numpy as np
 import public_sets
 from trial import Trial
 
-ROWS = {row.__name__: row for row in (*public_sets.ROWS, *floors.ROWS)}
+ROWS = {row.__name__: row for row in (*public_sets.ROWS, *cities.ROWS, *floors.ROWS)}
 SAVED = Path(__file__).with_name("last.json")
 _WORSE = 1.03  # times the saved figure
 

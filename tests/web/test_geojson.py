@@ -4,7 +4,7 @@ import json
 
 import shapely
 
-from tests.service.rig import asynchronous, running
+from tests.service.rig import DEMO_MODEL, asynchronous, running
 
 CLOCKWISE = {"type": "Polygon", "coordinates": [[[4, 51], [4, 52], [5, 52], [4, 51]]]}
 
@@ -25,3 +25,18 @@ async def test_gateways_and_zones(site):
     assert set(gateways.values()) == {None} and zones["Wing"] is None
     yard = shapely.from_geojson(json.dumps(zones["Yard"]))
     assert yard.equals(shapely.from_geojson(json.dumps(CLOCKWISE))) and yard.exterior.is_ccw
+
+
+def test_locate(cli, tmp_path):
+    (tmp_path / "log.csv").write_text(
+        "time,device,roof,far\n2027-01-01 10:00,van,-99,\n2027-01-01 11:00,van,,-99\n"
+    )
+    (tmp_path / "g.csv").write_text("gateway,latitude,longitude\nroof,51.2,4.4\n")
+    cli("train", "log.csv", "--gateways", "g.csv", cwd=tmp_path)
+    printed = cli("locate", "model.cfx", "log.csv", "--format", "geojson", cwd=tmp_path).stdout
+    heard, unheard = json.loads(printed)["features"]
+    assert shapely.from_geojson(json.dumps(heard)) == shapely.Point(4.4, 51.2)
+    assert heard["properties"].items() >= {"device": "van", "time": "2027-01-01T10:00:00Z"}.items()
+    assert (unheard["geometry"], unheard["properties"]["status"]) == (None, "unheard")
+    refused = cli("locate", DEMO_MODEL, "log.csv", "--format", "geojson", cwd=tmp_path, check=False)
+    assert "needs latitude and longitude" in refused.stderr and not refused.stdout

@@ -2,12 +2,12 @@
 
 import logging
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -21,6 +21,7 @@ from chirpfix.cli.survey import (
     Survey,
     read_survey,
 )
+from chirpfix.core.errors import ChirpfixError
 from chirpfix.survey.site_files import check_not_for_site, read_for
 
 if TYPE_CHECKING:
@@ -151,17 +152,26 @@ def locate(
         typer.Option(metavar="GATEWAY", help="A gateway that was out of service. Repeatable."),
     ] = None,
     on: Annotated[Runner, typer.Option(help="Where the lookup runs.")] = Runner.HOST,
+    output_format: Annotated[
+        Literal["csv", "geojson"], typer.Option("--format", help="What is printed.")
+    ] = "csv",
     column: ColumnOption = None,
     header: HeaderOption = None,
     place_from_name: PlaceFromNameOption = False,
 ) -> None:
-    """Print the position of each message as CSV."""
+    """Print the position of each message, as CSV or GeoJSON."""
     from chirpfix.core.threads import in_threads
     from chirpfix.formats.csv_out import write_csv
+    from chirpfix.formats.geojson_out import write_geojson
     from chirpfix.model.model import Engine, load
     from chirpfix.model.tracks import latest_positions
 
     loaded = load(model)
+    in_degrees = loaded.card.gateways_in_degrees or (loaded.table and loaded.lookup.geographic)
+    if output_format == "geojson" and not in_degrees:
+        raise ChirpfixError(
+            "GeoJSON needs latitude and longitude, and this model has none. Use --format csv."
+        )
     with ThreadPoolExecutor(1) as meanwhile:
         if on == Runner.HOST and sum(file.stat().st_size for file in files) > _LARGE_BYTES:
             meanwhile.submit(loaded.warm_up)
@@ -175,9 +185,18 @@ def locate(
     else:
         parts = in_threads(locate_part, messages.parts(_MESSAGES_PER_PART))
     unheard = 0
-    for number, located in enumerate(parts):
-        unheard += int((located["status"] == "unheard").sum())
-        write_csv(latest_positions(located) if latest else located, sys.stdout.buffer, header=number == 0)
+
+    def shown() -> "Iterator[DataFrame]":
+        nonlocal unheard
+        for located in parts:
+            unheard += int((located["status"] == "unheard").sum())
+            yield latest_positions(located) if latest else located
+
+    if output_format == "geojson":
+        write_geojson(shown(), sys.stdout.buffer)
+    else:
+        for number, table in enumerate(shown()):
+            write_csv(table, sys.stdout.buffer, header=number == 0)
     if unheard:
         known, given = (", ".join(list(names)[:3]) for names in (loaded.card.gateways, messages.gateways))
         log.warning(

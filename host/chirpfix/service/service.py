@@ -79,7 +79,7 @@ class Service:
         if not locator.can_locate:
             return None
         heard = self.pipeline.fingerprinter.preview(uplink), self.registry.arrivals(uplink.receptions)
-        return self.registry.places.describe(locator.locate(heard[0]))
+        return self.registry.places.describe(locator.locate(*heard))
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:

@@ -43,11 +43,17 @@ class Monitor:
         locator, state, contents = self._live.locator, message.state, message.contents
         if message.is_late:
             message.position = contents.reported or prefer_gps(
-                locator.locate(message.fingerprint), contents.label
+                locator.locate(message.fingerprint, message.arrivals), contents.label
             )
             return
         sighting = sight(
-            locator, state, message.heard, message.seconds_since_last, message.fingerprint, contents
+            locator,
+            state,
+            message.heard,
+            message.seconds_since_last,
+            message.fingerprint,
+            message.arrivals,
+            contents,
         )
         message.position = sighting.position
         if contents.fix and sighting.position.source != "gps":  # a doubted fix must not teach the model

@@ -76,7 +76,7 @@ class Replay:
 
     def _sight(self, message: PastMessage, seconds_since_last: float | None) -> Sighting:
         locator = self._locator
-        sent = message.time / 1e6, seconds_since_last, locator.fingerprint_of(message)
+        sent = message.time / 1e6, seconds_since_last, locator.fingerprint_of(message), message.arrivals
         sighting = sight(locator, self.state, *sent, Contents())
         if (stored := message.position) is None:
             return sighting

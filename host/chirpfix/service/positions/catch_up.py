@@ -120,7 +120,7 @@ async def replay_latest(
 def _track(locator: SiteLocator, device_id: str, messages: Sequence[PastMessage]) -> StoredPosition:
     for previous, message in zip([messages[0], *messages], messages, strict=False):
         position = locator.track(
-            device_id, locator.fingerprint_of(message), (message.time - previous.time) / 1e6
+            device_id, locator.fingerprint_of(message), (message.time - previous.time) / 1e6, message.arrivals
         )
     return position
 

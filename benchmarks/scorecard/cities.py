@@ -54,10 +54,10 @@ def albany_audit(trial: Trial) -> None:
 
 
 def city(trial: Trial) -> None:
-    """1,500 registered meters teach, a tenth of them 2 km off, and 500 others are located."""
+    """1,500 registered meters teach, a tenth of them 2 km off, and 3,000 others are located."""
     town = City(seed=trial.seed)
     register = misregistered(town.meters(town.scatter(1500, 1), 4, 1), _first_meters(150), 2000)
-    model, test = trial.train(register, gateways=town.gateways()), town.meters(town.scatter(500, 2), 6, 2)
+    model, test = trial.train(register, gateways=town.gateways()), town.meters(town.scatter(3000, 2), 4, 2)
     for case, heard in (
         ("RSSI", replace(test, arrival_ns=None)),
         ("arrival times", replace(test, rssi=test.rssi * np.nan)),

@@ -78,6 +78,9 @@ def write_samples(folder):
     (folder / "drive.gpx").write_text(gpx(drive))
     (folder / "walk.gpx").write_text(gpx(walk))
     (folder / "things.csv").write_text("name\ntag-17\ntag-18\n")
+    (folder / "register.csv").write_text(
+        "name,lat,lon\nbin-1,{},{}\n".format(*degrees(*FLOOR.points["A/A501/1"]))
+    )
     yard = [degrees(x, y)[::-1] for x, y in ((0, 0), (8, 0), (8, 8), (0, 0))]
     (folder / "yard.geojson").write_text(json.dumps({"type": "Polygon", "coordinates": [yard]}))
     (folder / "visits.csv").write_text(

@@ -1,6 +1,7 @@
 """Each page's commands and Python blocks, run in order on small simulated files."""
 
 import io
+import json
 import re
 import shutil
 from pathlib import Path
@@ -109,6 +110,8 @@ def test_the_city_job_finds_the_sensors_and_the_drive_improves_them(follow):
     (first_sources, first_errors_m), (sources, errors_m) = located("first.csv"), located("better.csv")
     assert (first_sources, sources) == (["gateways"] * 2, ["survey"] * 2)
     assert errors_m.max() < 800 and errors_m.mean() < first_errors_m.mean()  # they are 2,300 m apart
+    assert pl.read_csv("audit.csv")["device", "verdict"].rows() == [("bin-1", "ok")]
+    assert len(json.loads(Path("sensors.geojson").read_text())["features"]) == len(DEVICE_EUIS)
 
 
 @asynchronous

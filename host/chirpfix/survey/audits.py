@@ -22,9 +22,9 @@ def audit_site(site: Site) -> pl.DataFrame:
     model = with_registered_gateways(site, load(site.model_path) if site.model_path.exists() else None)
     fits = model and model.card.gateways_in_degrees == is_geographic(messages.table)
     rows = audit(messages, model.card.gateway_positions if model and fits else {}, names or None)
-    if rows.is_empty():
+    if rows.is_empty() and not sensors:
         raise ChirpfixError(
-            "No device with a registered position has been heard. "
+            "No device has a registered position. "
             "`chirpfix beacon import` takes a table of name, latitude and longitude."
         )
     judged = set(rows["device"])

@@ -16,6 +16,17 @@ _MISPLACED = 2.0  # radii from the registered position: about one right device i
 _FITS = 1.2  # radii
 _MOVED = 1.5  # between the positions before and after, in their two radii together
 
+_SCHEMA = pl.Schema(
+    {"device": pl.String()}
+    | {
+        f"{which}_{axis}": pl.Float64()
+        for which in ("registered", "found")
+        for axis in ("latitude", "longitude")
+    }
+    | {"distance_m": pl.Float64(), "radius_m": pl.Float64(), "source": pl.String(), "messages": pl.Int64()}
+    | {"verdict": pl.String(), "moved": pl.Datetime("us", "UTC")}
+)
+
 
 def audit(
     messages: Messages, gateways: Mapping[str, Sequence[float]], fixed: Sequence[str] | None = None
@@ -35,7 +46,7 @@ def audit(
     )
     table = table.sort("device", "time", maintain_order=True)
     if not table["is_fixed"].any():
-        return pl.DataFrame()
+        return pl.DataFrame(schema=_SCHEMA)
     plane, device = Plane.around(table), table["device"].rle_id().to_numpy()
     locator = StayLocator(messages[table["index"].to_numpy()], device, plane, gateways)
     run = table.select(pl.struct("device", east, north).rle_id()).to_series()

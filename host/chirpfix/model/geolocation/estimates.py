@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 SOURCES = ("survey", "gateways", "tdoa")
 SURVEY, GATEWAYS, TDOA = range(3)
 
-_MAX_RADIUS_RATIO = 2  # an estimate that is this much wider than the best adds nothing to it
+_MAX_RADIUS_RATIO = 2  # a centroid that is this much wider than the best adds only its bias
 
 
 class Estimate(NamedTuple):
@@ -38,11 +38,10 @@ def join(surveyed: Estimate, by_gateways: Estimate, by_arrivals: Estimate) -> Jo
     """The mean of the estimates, each weighted by the inverse square of its radius. One must be finite."""
     estimates = surveyed, by_gateways, by_arrivals
     best_m = min(surveyed.radius_m, by_gateways.radius_m, by_arrivals.radius_m)
-    weights = [
-        (best_m / estimate.radius_m) ** 2 if estimate.radius_m <= _MAX_RADIUS_RATIO * best_m else 0.0
-        for estimate in estimates
-    ]
-    if weights[GATEWAYS]:  # the survey is blind to what new gateways heard
+    weights = [(best_m / estimate.radius_m) ** 2 for estimate in estimates]
+    if by_gateways.radius_m > _MAX_RADIUS_RATIO * best_m:
+        weights[GATEWAYS] = 0.0
+    else:  # the survey is blind to what new gateways heard
         weights[GATEWAYS] += weights[SURVEY] * by_gateways.new_share
         weights[SURVEY] *= 1 - by_gateways.new_share
     total, source = sum(weights), weights.index(max(weights))
@@ -52,6 +51,8 @@ def join(surveyed: Estimate, by_gateways: Estimate, by_arrivals: Estimate) -> Jo
             east_m += weights[i] / total * estimate.east_m
             north_m += weights[i] / total * estimate.north_m
             radius_m += weights[i] / total * estimate.radius_m
+    # The survey and the centroid share their errors, but no signal strength makes arrival times less sure.
+    radius_m = min(radius_m, by_arrivals.radius_m)
     # A survey that is vaguer than the gateways' centroid has no place to offer. Arrival times only sharpen.
     agrees = math.hypot(east_m - surveyed.east_m, north_m - surveyed.north_m) <= surveyed.radius_m
     keeps_place = source == SURVEY or (source == TDOA and agrees)

@@ -110,7 +110,7 @@ def test_the_city_job_finds_the_sensors_and_the_drive_improves_them(follow):
     (first_sources, first_errors_m), (sources, errors_m) = located("first.csv"), located("better.csv")
     assert (first_sources, sources) == (["gateways"] * 2, ["survey"] * 2)
     assert errors_m.max() < 800 and errors_m.mean() < first_errors_m.mean()  # they are 2,300 m apart
-    assert pl.read_csv("audit.csv")["device", "verdict"].rows() == [("bin-1", "ok")]
+    assert pl.read_csv("audit.csv")["device", "messages", "source"].rows() == [("bin-1", 8, "gateways")]
     assert len(json.loads(Path("sensors.geojson").read_text())["features"]) == len(DEVICE_EUIS)
 
 

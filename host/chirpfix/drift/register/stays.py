@@ -22,7 +22,13 @@ from chirpfix.drift.register.level_map import (
 )
 from chirpfix.drift.timing import learn_timing
 from chirpfix.model.geolocation.centroid import MAX_RADIUS_M
-from chirpfix.model.geolocation.estimates import GATEWAYS, NO_ESTIMATE, SOURCES, SURVEY, TDOA, join_all
+from chirpfix.model.geolocation.estimates import (
+    NO_ESTIMATE,
+    SURVEY,
+    TDOA,
+    estimates_at,
+    join_all,
+)
 from chirpfix.model.geolocation.gateway_map import GatewayMap
 from chirpfix.model.geolocation.space import from_space, in_space
 from chirpfix.model.geolocation.stamps import Stamps
@@ -95,16 +101,15 @@ class StayLocator:
         """Locate stays with the help of the labelled stays `known`, and judge their own labels."""
         claimed = self._plane.metres(self._messages.table[stays[:, 0]])
         by_levels = self._by_levels(stays, claimed, known[:: len(known) // _MAX_REFERENCES + 1])
-        estimates = np.tile(NO_ESTIMATE[:4], (len(stays), len(SOURCES), 1))
         by_arrivals = self._by_arrivals(stays)
-        for source, found in ((SURVEY, by_levels), (TDOA, by_arrivals)):
-            estimates[:, source, :3] = np.where(np.isnan(found[:, :3]), NO_ESTIMATE[:3], found[:, :3])
-        if self._maps:
-            estimates[:, GATEWAYS, :3] = self._by_gateways(stays)
-        joined = np.full((len(stays), 6), np.nan)
-        is_found = np.isfinite(estimates[..., 2]).any(axis=1)
-        joined[is_found] = join_all(estimates[is_found])
-        points, radius_m, sources = joined[:, :2], joined[:, 2], np.nan_to_num(joined[:, 3]).astype(int)
+        by_gateways = self._by_gateways(stays) if self._maps else np.full((len(stays), 3), np.nan)
+        estimates = []
+        for found in (by_levels, by_gateways, by_arrivals):
+            rows = np.flatnonzero(np.isfinite(found[:, 2]))
+            estimates.append(estimates_at(len(stays), rows, found[rows, :3]).tolist())
+        joined = join_all(*estimates)
+        joined[:3, np.isinf(joined[2])] = np.nan
+        points, radius_m, sources = joined[:2].T, joined[2], joined[3].astype(int)
         off_m = np.linalg.norm(points - claimed, axis=1)
         # The evidence often fits a long strip or several places. Its fit at the label then says more.
         radii = np.select([sources == SURVEY, sources == TDOA], [by_levels[:, 3], by_arrivals[:, 3]], np.nan)

@@ -1,7 +1,7 @@
 """One rule for the positions of all sources, in metres. It runs as plain Python, or by Numba for a batch."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -12,6 +12,8 @@ SOURCES = ("survey", "gateways", "tdoa")
 SURVEY, GATEWAYS, TDOA = range(3)
 
 _MAX_RADIUS_RATIO = 2  # a centroid that is this much wider than the best adds only its bias
+# Mirror solutions draw out the radius of arrival times, so they count as this much narrower.
+_LONG_TAILS = 1.5
 
 
 class Estimate(NamedTuple):
@@ -23,55 +25,68 @@ class Estimate(NamedTuple):
 
 
 NO_ESTIMATE = Estimate(0.0, 0.0, math.inf)
+_RADIUS, _NEW_SHARE = 2, 3
+
+Values = Sequence[float]  # an Estimate, or a row that begins like one
 
 
-class Joined(NamedTuple):
-    east_m: float
-    north_m: float
-    radius_m: float
-    source: int  # the one with the most weight
-    survey_share: float
-    keeps_place: bool
+def join(surveyed: Values, by_gateways: Values, by_arrivals: Values) -> tuple[float, ...]:
+    """The mean of the estimates, each weighted by the inverse square of its radius.
 
-
-def join(surveyed: Estimate, by_gateways: Estimate, by_arrivals: Estimate) -> Joined:
-    """The mean of the estimates, each weighted by the inverse square of its radius. One must be finite."""
-    estimates = surveyed, by_gateways, by_arrivals
-    best_m = min(surveyed.radius_m, by_gateways.radius_m, by_arrivals.radius_m)
-    weights = [(best_m / estimate.radius_m) ** 2 for estimate in estimates]
-    if by_gateways.radius_m > _MAX_RADIUS_RATIO * best_m:
-        weights[GATEWAYS] = 0.0
+    It gives east, north, radius, the source with the most weight, the survey's share, and 1 if the survey's
+    place still holds. Without any estimate, all the weight is the survey's.
+    """
+    survey, gateways = 1 / surveyed[_RADIUS] ** 2, 1 / by_gateways[_RADIUS] ** 2
+    tdoa = (_LONG_TAILS / by_arrivals[_RADIUS]) ** 2
+    if gateways * _MAX_RADIUS_RATIO**2 < max(survey, tdoa):
+        gateways = 0.0
     else:  # the survey is blind to what new gateways heard
-        weights[GATEWAYS] += weights[SURVEY] * by_gateways.new_share
-        weights[SURVEY] *= 1 - by_gateways.new_share
-    total, source = sum(weights), weights.index(max(weights))
+        gateways, survey = gateways + survey * by_gateways[_NEW_SHARE], survey * (1 - by_gateways[_NEW_SHARE])
+    if not gateways + tdoa:
+        return surveyed[0], surveyed[1], surveyed[_RADIUS], 1.0 * SURVEY, 1.0, 1.0
+    total = survey + gateways + tdoa
     east_m = north_m = radius_m = 0.0
-    for i, estimate in enumerate(estimates):
-        if weights[i]:
-            east_m += weights[i] / total * estimate.east_m
-            north_m += weights[i] / total * estimate.north_m
-            radius_m += weights[i] / total * estimate.radius_m
+    for weight, estimate in ((survey, surveyed), (gateways, by_gateways), (tdoa, by_arrivals)):
+        if weight:
+            east_m += weight / total * estimate[0]
+            north_m += weight / total * estimate[1]
+            radius_m += weight / total * estimate[_RADIUS]
     # The survey and the centroid share their errors, but no signal strength makes arrival times less sure.
-    radius_m = min(radius_m, by_arrivals.radius_m)
+    radius_m = min(radius_m, by_arrivals[_RADIUS])
+    source = SURVEY if survey >= max(gateways, tdoa) else GATEWAYS if gateways >= tdoa else TDOA
     # A survey that is vaguer than the gateways' centroid has no place to offer. Arrival times only sharpen.
-    agrees = math.hypot(east_m - surveyed.east_m, north_m - surveyed.north_m) <= surveyed.radius_m
-    keeps_place = source == SURVEY or (source == TDOA and agrees)
-    return Joined(east_m, north_m, radius_m, source, weights[SURVEY] / total, keeps_place)
+    keeps_place = source == SURVEY or (
+        source == TDOA and math.hypot(east_m - surveyed[0], north_m - surveyed[1]) <= surveyed[_RADIUS]
+    )
+    return east_m, north_m, radius_m, 1.0 * source, survey / total, 1.0 * keeps_place
 
 
-def join_all(estimates: NDArray[np.float64]) -> NDArray[np.float64]:
-    """A row of `Joined` for each message. `estimates` is (messages, sources, the first four of Estimate)."""
-    joined = np.empty((len(estimates), 6))
-    for i, rows in enumerate(estimates):
-        each = [Estimate(east, north, radius, new_share, 1) for east, north, radius, new_share in rows]
-        east, north, radius, source, share, keeps_place = join(each[SURVEY], each[GATEWAYS], each[TDOA])
-        joined[i] = east, north, radius, 1.0 * source, share, 1.0 * keeps_place
+def join_all(surveyed: Any, by_gateways: Any, by_arrivals: Any) -> NDArray[np.float64]:
+    """`join` for each row. The result has a column for each."""
+    joined = np.empty((6, len(surveyed)))
+    for i in range(len(surveyed)):
+        for k, value in enumerate(join(_row(surveyed, i), _row(by_gateways, i), _row(by_arrivals, i))):
+            joined[k, i] = value
     return joined
+
+
+def _row(table: Any, i: int) -> Values:
+    """Numba passes a tuple on several times as fast as part of an array."""
+    return table[i][0], table[i][1], table[i][_RADIUS], table[i][_NEW_SHARE]
+
+
+def estimates_at(count: int, rows: Any = slice(0), values: Any = ()) -> NDArray[np.float64]:
+    """`count` estimates for `join_all`, of which only `rows` have `values`."""
+    table = np.zeros((count, _NEW_SHARE + 1))
+    table[:, _RADIUS] = math.inf
+    if len(values):
+        table[rows, : values.shape[1]] = values
+    return table
 
 
 @cache
 def compiled_join_all() -> Callable[..., NDArray[np.float64]]:
-    return compiled(join_all, join)
+    return compiled(join_all, join, _row)
 
 
 def compiled(function: Callable[..., Any], *called: Callable[..., Any]) -> Callable[..., Any]:

@@ -97,8 +97,13 @@ class GatewayMap:
         self, numbers: Integers, rssi: Integers, snr: Integers, surveyed: Container[int]
     ) -> Matrix:
         """Many readings as `centroid` takes them."""
-        table = np.column_stack([self._table, [number not in surveyed for number in self._gateways]])
-        return np.column_stack([table[self.rows(numbers)], rssi - np.take(_SNR_LOSS_DB, snr - NO_SNR)])
+        table = np.zeros((len(self._rows), 5))
+        table[self.numbers, :4] = np.column_stack(
+            [self._table, [each not in surveyed for each in self._gateways]]
+        )
+        receptions = table.take(numbers, axis=0)
+        receptions[:, 4] = rssi - np.take(_SNR_LOSS_DB, snr - NO_SNR)
+        return receptions
 
     def are_strays(self, owner: Integers, numbers: Integers, rssi: NDArray[Any]) -> NDArray[np.bool_]:
         """Which receptions are by a gateway too far from their message's others. All must be on the map."""

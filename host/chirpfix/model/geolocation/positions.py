@@ -1,6 +1,5 @@
 """Joining the gateways' positions to the survey's: for one device live, and for a table of messages."""
 
-import math
 from collections.abc import Container, Sequence
 from typing import Any
 
@@ -11,13 +10,11 @@ from numpy.typing import NDArray
 from chirpfix.core.messages import Messages, Position
 from chirpfix.model.geolocation.centroid import Matrix, compiled_centroids, follow, tracked_centroids
 from chirpfix.model.geolocation.estimates import (
-    GATEWAYS,
     NO_ESTIMATE,
     SOURCES,
-    SURVEY,
-    TDOA,
     Estimate,
     compiled_join_all,
+    estimates_at,
     join,
     join_all,
 )
@@ -70,7 +67,7 @@ class GatewayTrack:
             by_gateways = follow(self._centroid, new, self._since_centroid_s) if self._centroid else new
             self._centroid, self._since_centroid_s = by_gateways, 0
         by_arrivals = self._by_arrivals(gateways, arrivals) if len(arrivals) > 1 else NO_ESTIMATE
-        if by_gateways.radius_m == by_arrivals.radius_m == math.inf:
+        if by_gateways is by_arrivals:  # there is neither
             return surveyed
         return combine(surveyed, by_gateways, by_arrivals, gateways)
 
@@ -94,12 +91,12 @@ def combine(
     if is_located and surveyed.radius_m:
         east, north = gateways.metres(*(getattr(surveyed, axis) for axis in gateways.axes))
         by_survey = Estimate(east, north, surveyed.radius_m)
-    joined = join(by_survey, by_gateways, by_arrivals)
-    if joined.survey_share == 1:
+    east_m, north_m, radius_m, source, survey_share, keeps_place = join(by_survey, by_gateways, by_arrivals)
+    if survey_share == 1:
         return surveyed
-    fields = gateways.fields(joined.east_m, joined.north_m, joined.radius_m)
-    place = (surveyed.place, surveyed.confidence) if is_located and joined.keeps_place else (None, None)
-    return Position("located", place[0], place[1], source=SOURCES[joined.source], **fields)
+    place, confidence = surveyed[1:3] if is_located and keeps_place else (None, None)
+    fields = gateways.fields(east_m, north_m, radius_m)
+    return Position("located", place, confidence, source=SOURCES[int(source)], **fields)
 
 
 def with_gateway_positions(
@@ -119,32 +116,37 @@ def with_gateway_positions(
         located["radius_m"].fill_null(0).to_numpy(),
     )
     is_doubtful = _is_doubtful(is_located, radius_m, gateways)
-    found = {}
-    if is_doubtful.any():
-        readings = Readings.of(messages, names, down)
-        found[GATEWAYS] = _centroids(located, is_doubtful, readings, gateways, known, track, smooth)
-    if messages.arrival_ns is not None:
-        found[TDOA] = _by_arrivals(Stamps.of(messages, names, down, by_device=track), gateways, smooth)
-    is_improved = np.zeros(len(located), bool)
-    for some, _ in found.values():
-        is_improved[some] = True
-    if not len(rows := np.flatnonzero(is_improved)):
+    count = len(located)
+    if not is_doubtful.any() and messages.arrival_ns is None:
         return located
+    readings = Readings.of(messages, names, down)
+    by_gateways = estimates_at(
+        count, *_centroids(located, is_doubtful, readings, gateways, known, track, smooth)
+    )
+    by_arrivals = estimates_at(count)
+    if messages.arrival_ns is not None:
+        stamps = Stamps.of(messages, names, down, by_device=track)
+        each = np.arange(len(stamps.rows))
+        found = gateways.by_arrivals(
+            stamps.ranges(gateways), each, stamps.earliest, stamps.latest if smooth else each
+        )
+        by_arrivals[stamps.rows, :3] = found
+    rows = np.flatnonzero(is_located & (radius_m > 0))
+    east_m, north_m = gateways.metres(*located[rows][gateways.axes].to_numpy().T)
+    estimates = (
+        estimates_at(count, rows, np.column_stack([east_m, north_m, radius_m[rows]])),
+        by_gateways,
+        by_arrivals,
+    )
+    if count >= _WORTH_COMPILING:
+        joined = compiled_join_all()(*estimates)
+    else:
+        joined = join_all(*(table.tolist() for table in estimates))
 
-    estimates = np.tile(NO_ESTIMATE[:4], (len(rows), len(SOURCES), 1))
-    slot = is_improved.cumsum() - 1
-    some = rows[is_located[rows] & (radius_m[rows] > 0)]
-    east, north = gateways.metres(*located[gateways.axes].to_numpy()[some].T)
-    found[SURVEY] = some, np.column_stack([east, north, radius_m[some]])
-    for source, (some, values) in found.items():
-        estimates[slot[some], source, : values.shape[1]] = values
-    joined = np.tile([0, 0, 0, SURVEY, 1.0, True], (len(located), 1))
-    joined[rows] = (compiled_join_all() if len(rows) >= _WORTH_COMPILING else join_all)(estimates)
-
-    east_m, north_m, radius_m, source_of, survey_share, keeps_place = joined.T
+    east_m, north_m, radius_m, source, survey_share, keeps_place = joined
     changed = pl.lit(pl.Series(survey_share < 1))
-    fields = gateways.fields(east_m, north_m, radius_m)
-    fields |= {"source": pl.Series(SOURCES).gather(source_of.astype(int))}
+    fields = gateways.fields(east_m, north_m, np.where(survey_share < 1, radius_m, 0))
+    fields |= {"source": pl.Series(SOURCES).gather(source.astype(np.uint32))}
     return located.with_columns(
         pl.when(~changed | pl.Series(is_located & (keeps_place > 0))).then(pl.col("place", "confidence")),
         status=pl.when(changed).then(pl.lit("located")).otherwise("status"),
@@ -163,8 +165,10 @@ def _centroids(
 ) -> tuple[NDArray[Any], Matrix]:
     """The doubtful rows that have a centroid, and their estimates."""
     rssi, snr = readings.whole_db()
-    heard = ~np.isnan(readings.rssi) & (gateways.rows(readings.row) >= 0)
-    heard[heard] = ~gateways.are_strays(readings.owner[heard], readings.row[heard], rssi[heard])
+    heard = ~np.isnan(readings.rssi)
+    if gateways.spans_far:
+        heard &= gateways.rows(readings.row) >= 0
+        heard[heard] = ~gateways.are_strays(readings.owner[heard], readings.row[heard], rssi[heard])
     counts = np.bincount(readings.owner[heard], minlength=len(located))
     rows = np.flatnonzero(is_doubtful & (counts > 0))
     if not len(rows):
@@ -178,13 +182,3 @@ def _centroids(
     spans = np.column_stack([ends - counts, ends])[rows]
     run = compiled_centroids() if len(rows) >= _WORTH_COMPILING else tracked_centroids
     return rows, run(receptions, spans, seconds.astype(np.intp), smooth)
-
-
-def _by_arrivals(stamps: Stamps, gateways: GatewayMap, smooth: bool) -> tuple[NDArray[Any], Matrix]:
-    """The rows that have a position by their arrival times, and their estimates."""
-    each = np.arange(len(stamps.rows))
-    found = gateways.by_arrivals(
-        stamps.ranges(gateways), each, stamps.earliest, stamps.latest if smooth else each
-    )
-    solved = np.isfinite(found[:, 2])
-    return stamps.rows[solved], found[solved]

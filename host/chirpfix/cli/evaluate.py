@@ -25,6 +25,7 @@ from chirpfix.cli.survey import (
     Survey,
     read_survey,
 )
+from chirpfix.core.errors import ChirpfixError
 from chirpfix.survey.site_files import read_in
 
 app = typer.Typer()
@@ -95,6 +96,8 @@ def evaluate(
             **survey_options,
         )
     first, compared = evaluations[0], []
+    if (compare or report) and not first.model.table:
+        raise ChirpfixError("--compare and --report need labelled messages with an RSSI. Leave them out.")
     if compare:
         from chirpfix.evaluation.comparison import compare as run_peers
 

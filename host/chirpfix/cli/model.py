@@ -197,7 +197,12 @@ def locate(
     else:
         for number, table in enumerate(shown()):
             write_csv(table, sys.stdout.buffer, header=number == 0)
-    if unheard:
+    if unheard and messages.arrival_ns is not None:
+        log.warning(
+            "%d of %d messages have neither an RSSI nor three usable arrival times from the model's gateways.",
+            *(unheard, len(messages)),
+        )
+    elif unheard:
         known, given = (", ".join(list(names)[:3]) for names in (loaded.card.gateways, messages.gateways))
         log.warning(
             "No gateway of the model heard %d of %d messages. It knows names like %s; the files have %s.",

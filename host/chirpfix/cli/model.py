@@ -199,7 +199,7 @@ def locate(
             write_csv(table, sys.stdout.buffer, header=number == 0)
     if unheard and messages.arrival_ns is not None:
         log.warning(
-            "%d of %d messages have neither an RSSI nor three usable arrival times from the model's gateways.",
+            "%d of %d messages have neither an RSSI nor three usable arrival times from known gateways.",
             *(unheard, len(messages)),
         )
     elif unheard:

@@ -1,7 +1,9 @@
 """What a site's model learns from, and retraining it."""
 
+import asyncio
 import json
 import os
+import signal
 from dataclasses import replace
 from datetime import timedelta
 
@@ -14,11 +16,11 @@ from chirpfix.site.labels.sources import MAX_MESSAGES_PER_SENSOR, remove_sensor,
 from chirpfix.site.labels.store import LABEL_COLUMNS
 from chirpfix.site.messages.imports import import_messages
 from chirpfix.site.trainings import check_model_belongs
+from chirpfix.survey.background_training import BackgroundTraining
 from chirpfix.survey.layout import remove_place
 from chirpfix.survey.progress import survey_progress
 from chirpfix.survey.retraining import compare, retrain
 from chirpfix.survey.surveys import site_survey
-from chirpfix.survey.trainer import Trainer
 from chirpfix.training.recipe import load_recipe
 from tests.service.rig import DEMO_MODEL, FLOOR, START, asynchronous, install_model, running, until
 from tests.site.messages.test_messages import NOON, heard
@@ -146,7 +148,7 @@ def test_only_a_better_model_goes_live(site, model):
 @asynchronous
 async def test_the_schedule_outlives_a_restart(site, monkeypatch):
     started = []
-    monkeypatch.setattr(Trainer, "start", lambda _, window_days: started.append(window_days))
+    monkeypatch.setattr(BackgroundTraining, "start", lambda _, window_days: started.append(window_days))
     site.configure(retraining={"every_days": 7, "window_days": 30})
     async with running(site):
         await until(lambda: started)
@@ -156,6 +158,31 @@ async def test_the_schedule_outlives_a_restart(site, monkeypatch):
         rig.clock.advance(86400)
         await rig.service.maintenance.do_chores()
         assert started == [30, 30]
+
+
+@asynchronous
+@pytest.mark.parametrize("killed", ["training", "server"])
+async def test_a_killed_retraining_is_reported_and_tried_again(site, monkeypatch, killed):
+    runs = []
+
+    async def follow(*_):
+        runs.append(1)
+        if len(runs) > 1:
+            return 0
+        return -signal.SIGKILL if killed == "training" else await asyncio.Future()
+
+    monkeypatch.setattr(BackgroundTraining, "_follow", follow)
+    site.configure(retraining={"every_days": 7})
+    async with running(site) as rig:
+        await until(lambda: runs and (killed == "server" or not rig.service.trainer.last.running))
+    async with running(site, START + 60) as rig:
+        await rig.service.maintenance.do_chores()
+        assert not rig.service.trainer.last.running
+        assert "tries again" in rig.service.warnings()["retraining"]
+        rig.clock.advance(3600)
+        await rig.service.maintenance.do_chores()
+        await until(lambda: not rig.service.trainer.last.running)
+        assert len(runs) == 2 and "retraining" not in rig.service.warnings()
 
 
 def test_a_model_belongs_to_a_site_by_its_numbers(site, model):

@@ -10,7 +10,7 @@ from chirpfix.core.times import DAY_S, MAX_CLOCK_SKEW_S, SteadyDate, micros
 from chirpfix.networks.clock import Clock
 from chirpfix.site import Site
 from chirpfix.site.messages.retention import PAUSE_S
-from chirpfix.survey.trainer import Trainer
+from chirpfix.survey.background_training import BackgroundTraining
 
 log = logging.getLogger(__name__)
 
@@ -21,12 +21,20 @@ _DATE_KEY = "steady_date"
 
 class Maintenance:
     def __init__(self, site: Site, clock: Clock) -> None:
-        self.trainer = Trainer(site)
+        self.trainer = BackgroundTraining(site)
         self._site = site
         self._clock = clock
         self._started = self._dated = clock.monotonic()
         self._date = SteadyDate(**site.state.load(_DATE_KEY) or {"time": clock.now()})
         self._newest_at_start = site.timeline.time_of_last_stored() / 1e6
+
+    @property
+    def warning(self) -> str | None:
+        """Why the last scheduled retraining failed, since nobody was watching it."""
+        run = self.trainer.last
+        if not (self._site.settings.retraining and run.scheduled and run.error):
+            return None
+        return run.error + (" The schedule tries again after an hour." if run.cut_short else "")
 
     async def run(self) -> None:
         while True:
@@ -73,7 +81,10 @@ class Maintenance:
         if schedule is None or self.trainer.last.running:
             return
         last = await asyncio.to_thread(state.load, _RETRAINING_KEY)
+        run = self.trainer.last
+        # Not at once, since a training that runs out of memory may take the whole service down with it.
+        wait_s = INTERVAL_S if run.scheduled and run.cut_short else schedule.every_days * DAY_S
         # A run that is dated in the future was dated by a wrong clock, and must not hold up the next.
-        if last is None or abs(now - last) >= schedule.every_days * DAY_S:
+        if last is None or abs(now - last) >= wait_s:
             await asyncio.to_thread(state.save, _RETRAINING_KEY, now)
             self.trainer.start(window_days=schedule.window_days)

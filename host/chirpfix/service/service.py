@@ -155,7 +155,11 @@ class Service:
 
     def warnings(self) -> dict[str, str]:
         """What needs attention but does not stop locating, by part."""
-        warnings = {"disk": self.disk.warning, **self._outputs.warnings()}
+        warnings = {
+            "disk": self.disk.warning,
+            "retraining": self.maintenance.warning,
+            **self._outputs.warnings(),
+        }
         return {part: warning for part, warning in warnings.items() if warning}
 
     async def _refresh(self) -> None:

@@ -1,4 +1,4 @@
-"""The process that `Trainer` starts, given the site's folder and, for retraining, the window in days.
+"""The process of `BackgroundTraining`, given the site's folder and, for retraining, the window in days.
 
 It reports on its standard output, in lines of JSON.
 """

@@ -14,7 +14,7 @@ from fastapi.staticfiles import StaticFiles
 from chirpfix.service import Service
 from chirpfix.site.labels.register import has_sensors
 from chirpfix.survey import models
-from chirpfix.survey.trainer import edit_counts
+from chirpfix.survey.background_training import edit_counts
 from chirpfix.web.guard import STATIC_PATH
 from chirpfix.web.layout import layout_routes
 from chirpfix.web.parameters import Parameters, PictureParameters

@@ -7,8 +7,8 @@ from playwright.async_api import expect
 
 from chirpfix.model.card import Card
 from chirpfix.model.model_file import write_model
+from chirpfix.survey.background_training import edit_counts
 from chirpfix.survey.models import summary
-from chirpfix.survey.trainer import edit_counts
 from chirpfix.training.scoring.score_text import describe
 from chirpfix_core import payloads
 from tests.service.rig import FLOOR, Beacon, asynchronous, running, until

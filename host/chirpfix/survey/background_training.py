@@ -24,9 +24,12 @@ class TrainingRun:
     """`done` is the share of the work. `result` is the verdict of a scheduled retraining.
 
     `edits` counts those of the registry and the labels at the end, so that the page can tell an old error.
+    A run is `cut_short` if its process was killed or could not start, so that another try may succeed.
     """
 
     running: bool = False
+    scheduled: bool = False
+    cut_short: bool = False
     started: float = 0
     done: float = 0
     error: str | None = None
@@ -39,18 +42,18 @@ def edit_counts(site: Site) -> list[int]:
     return [site.edits("registry"), site.edits("labels")]
 
 
-class Trainer:
+class BackgroundTraining:
     def __init__(self, site: Site) -> None:
         self.last = TrainingRun(**site.state.load(_STATE_KEY) or {})
         if self.last.running:
-            self.last = TrainingRun(started=self.last.started, error=_INTERRUPTED)
+            self.last = replace(self.last, running=False, cut_short=True, error=_INTERRUPTED)
         self._site = site
         self._task: asyncio.Task[None] | None = None
 
     def start(self, window_days: float | None = None) -> None:
         """Train, unless that is under way. With `window_days`, the model is replaced only by a better one."""
         if not self.last.running:
-            self.last = TrainingRun(running=True, started=time.time())
+            self.last = TrainingRun(running=True, scheduled=bool(window_days), started=time.time())
             self._task = asyncio.create_task(self._run(self.last, window_days))
 
     async def stop(self) -> None:
@@ -66,6 +69,7 @@ class Trainer:
                 await self._train(training, window_days)
             except OSError as error:
                 training.error = f"Training could not start: {error}"
+                training.cut_short = True
             if window_days:
                 log.info("Scheduled retraining: %s", training.error or training.result)
             with suppress(DatabaseUnavailable):
@@ -85,6 +89,7 @@ class Trainer:
                 stderr.seek(0)
                 log.warning("Training failed:\n%s", stderr.read()[-4000:].decode(errors="replace"))
                 training.error = f"Training ended with status {code}. The server's log says more."
+                training.cut_short = True
 
     async def _follow(self, training: TrainingRun, arguments: list[str], stderr: int) -> int:
         command = sys.executable, "-P", "-m", "chirpfix.survey.training_process", *arguments

@@ -1,4 +1,4 @@
-"""How many uplinks a visit needs, and what a survey of 24 places then costs in time and airtime.
+"""How many gateways and uplinks a survey of 24 places needs, and what it costs in time and airtime.
 
 Each simulated floor is surveyed in one day: every point twice, by different beacons. The model is tested on a
 beacon that the survey never used, a week later.
@@ -25,8 +25,9 @@ ROUTINE_S = 216  # between a beacon's own uplinks, at the least
 SPARED_S = 1.5  # what a burst leaves of the allowance
 
 
-def figures(seed: int, length: int) -> list[float]:
+def figures(seed: int, length: int, gateways: int) -> list[float]:
     floor = Floor(seed)
+    floor.gateways = dict(list(floor.gateways.items())[:gateways])  # the nearest come first
     survey = Messages.concat(
         [
             floor.record([(place, *xy)], length, 0, f"beacon-{turn}", minute=20 * (24 * turn + i))
@@ -54,12 +55,13 @@ def cost(length: int) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--lengths", type=int, nargs="+", default=[10, 20, 30, 60])
+    parser.add_argument("--gateways", type=int, default=6, choices=range(1, 7))
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
     options = parser.parse_args()
     allowed_s = fair_use.AIRTIME_MS / 1000 - SPARED_S
     print("uplinks  room %  point %  tracked room %  tracked point %  mean m  hours  airtime s  fits")
     for length in options.lengths:
-        means = np.mean([figures(seed, length) for seed in options.seeds], axis=0)
+        means = np.mean([figures(seed, length, options.gateways) for seed in options.seeds], axis=0)
         hours, airtime_s = cost(length)
         fits = "yes" if hours <= 4 and airtime_s <= allowed_s else "no"
         row = "{:7}  {:6.1f}  {:7.1f}  {:14.1f}  {:15.1f}  {:6.2f}  {:5.1f}  {:9.1f}  {}"

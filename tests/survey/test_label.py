@@ -167,6 +167,10 @@ def test_a_track_labels_by_time_and_never_across_a_gap(cli, site, tmp_path):
     assert "4 messages labelled" in done.stderr
     assert site.messages().table["latitude"].to_list() == pytest.approx(list(expected.values()))
 
+    (table := track.with_name("visits.csv")).write_text("device,place,start,end\n")
+    refused = cli("label", table, "--max-gap", 60, "--site", site.folder, check=False)
+    assert "--max-gap are for GPX tracks" in refused.stderr
+
     edits, options = site.edits("labels"), {"offset_s": 100, "max_gap_s": 30}
     label_track(site, track, "tag", **options)
     assert site.edits("labels") == edits

@@ -10,6 +10,8 @@ from chirpfix.core.errors import ChirpfixError
 
 app = typer.Typer()
 
+_MAX_GAP_S = 30  # phones log a point every few seconds, so a longer pause means that they had no fix
+
 
 @app.command()
 def label(
@@ -30,7 +32,7 @@ def label(
     ] = 0,
     max_gap: Annotated[
         float, typer.Option(metavar="SECONDS", help="Track points further apart have a gap between them.")
-    ] = 30,
+    ] = _MAX_GAP_S,
     undo: Annotated[bool, typer.Option("--undo", help="Take back what the same command stored.")] = False,
     column: ColumnOption = None,
     header: HeaderOption = None,
@@ -45,8 +47,10 @@ def label(
 
     with Site.open(folder) as site:
         if not is_gpx(file):
-            if device or offset:
-                raise ChirpfixError(f"{file} is a table, and --device and --offset are for GPX tracks.")
+            if device or offset or max_gap != _MAX_GAP_S:
+                raise ChirpfixError(
+                    f"{file} is a table, and --device, --offset and --max-gap are for GPX tracks."
+                )
             label_visits(
                 site, file, zone=zone, undo=undo, options=read_options(column, header, place_from_name)
             )

@@ -26,7 +26,9 @@ class ServeLock:
         try:
             self._file.acquire()
         except filelock.Timeout:
-            raise ChirpfixError(f"{self._site.folder.absolute()} is already being served") from None
+            raise ChirpfixError(
+                f"{self._site.folder.absolute()} is already being served, or an import is being located"
+            ) from None
         try:
             self.renew()
         except ChirpfixError:

@@ -15,6 +15,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from chirpfix.core.messages import Messages
+from chirpfix.simulation import access_points as wifi
+from chirpfix_core.scans import ADDRESS_BYTES, is_mappable, strongest
 
 CHANNELS_MHZ = (868.1, 868.3, 868.5, 867.1, 867.3, 867.5, 867.7, 867.9)
 FIRST_DAY = datetime(2027, 1, 4, 8, tzinfo=UTC)
@@ -41,10 +43,15 @@ Stop = tuple[str | None, float, float]
 
 
 class Floor:
-    """Two sectors of three rooms face each other across a corridor. `seed` picks the building."""
+    """Two sectors of three rooms face each other across a corridor. `seed` picks the building.
 
-    def __init__(self, seed: int = 0) -> None:
+    With `scanned`, each recorded message also has that many of the strongest access points.
+    """
+
+    def __init__(self, seed: int = 0, scanned: int = 0) -> None:
         self.seed = seed
+        self.scanned = scanned
+        self.access_points = dict(wifi.ACCESS_POINTS)
         width, depth = ROOM_M
         self.rooms = {
             f"{sector}/{sector}50{column + 1}": (column * width, row * (depth + CORRIDOR_M))
@@ -95,9 +102,7 @@ class Floor:
     def mean_signal(
         self, x: float, y: float, gateway: str, frequency_mhz: float, day: int, beacon: str
     ) -> float:
-        gateway_x, gateway_y = self.gateways[gateway]
-        metres = max(float(np.hypot(x - gateway_x, y - gateway_y)), 1.0)
-        walls = abs(_column(x) - _column(gateway_x)) + abs(_row(y) - _row(gateway_y))
+        metres, walls = _path(x, y, *self.gateways[gateway])
         loss = _LOSS_AT_1_M_DB + 10 * _PATH_EXPONENT * np.log10(metres) + _WALL_DB * walls + _OUTER_WALLS_DB
         return float(
             _EIRP_DBM
@@ -106,6 +111,33 @@ class Floor:
             + self._field(x, y, *_FADING, f"fading {gateway} {frequency_mhz:.1f}")
             + self._field(x, y, _DAY_DB, _SHADOWING[1], f"day {day} {gateway}")
             + _BEACON_DB * self._draws(f"beacon {beacon}")[0, 0]
+        )
+
+    def scan(
+        self, x: float, y: float, *, day: int, beacon: str, rng: np.random.Generator, loss_db: float = 0
+    ) -> list[wifi.Network]:
+        """Every network that one Wi-Fi scan finds at x, y, strongest first."""
+        found = []
+        for radio, access_point in self.access_points.items():
+            signal = self._mean_wifi_signal(x, y, radio, day, beacon) + rng.normal(-loss_db, wifi.SCAN_DB)
+            for i, name in enumerate(access_point.networks):
+                rssi = round(signal + rng.normal(0, 0.5))
+                if rng.random() > wifi.MISSED and rssi >= wifi.SENSITIVITY_DBM:
+                    found.append(wifi.Network(name, wifi.address_of(radio, i), rssi))
+        return sorted(found, key=lambda network: -network.rssi)
+
+    def _mean_wifi_signal(self, x: float, y: float, radio: str, day: int, beacon: str) -> float:
+        access_point = self.access_points[radio]
+        metres, walls = _path(x, y, access_point.x, access_point.y)
+        loss = wifi.LOSS_AT_1_M_DB + 10 * _PATH_EXPONENT * np.log10(metres) + wifi.WALL_DB * walls
+        return float(
+            wifi.EIRP_DBM
+            - loss
+            - access_point.loss_db
+            + self._field(x, y, *_SHADOWING, f"Wi-Fi shadowing {radio}")
+            + self._field(x, y, *wifi.FADING, f"Wi-Fi fading {radio}")
+            + self._field(x, y, _DAY_DB, _SHADOWING[1], f"Wi-Fi day {day} {radio}")
+            + _BEACON_DB * self._draws(f"Wi-Fi beacon {beacon}")[0, 0]
         )
 
     def survey(self, messages_per_visit: int = 60, days: Iterable[int] = (0, 1), sf: int = 7) -> Messages:
@@ -160,11 +192,23 @@ class Floor:
         `loss_db` is that of a cabinet around it.
         """
         rng = self._rng(f"packets {day} {beacon} {sf} {minute}")
+        scan_rng = self._rng(f"scans {day} {beacon} {sf} {minute}")
         start = FIRST_DAY + timedelta(days=day, minutes=minute)
+
+        def scanned(x: float, y: float, hotspots: list[bytes]) -> list[tuple[str, float, None]]:
+            found = self.scan(x, y, day=day, beacon=beacon, rng=scan_rng, loss_db=loss_db)
+            entries = [(address, rssi) for name, address, rssi in found if is_mappable(name.encode())]
+            entries += [(address, round(scan_rng.normal(wifi.HOTSPOT_DBM, 6))) for address in hotspots]
+            return [
+                (f"wifi:{address.hex(':')}", float(rssi), None)
+                for address, rssi in strongest(entries, self.scanned)
+            ]
 
         def receptions() -> Iterator[dict[str, object]]:
             for i, (place, x, y) in enumerate(stops):
                 at = rng.normal((x, y), _PLACEMENT_M)
+                has_hotspot = scan_rng.random() < wifi.HOTSPOT_SHARE
+                hotspots = [b"\x02" + scan_rng.bytes(ADDRESS_BYTES - 1)] if has_hotspot else []
                 for count in range(i * messages_per_stop, (i + 1) * messages_per_stop):
                     frequency = CHANNELS_MHZ[rng.integers(len(CHANNELS_MHZ))]
                     time = start + timedelta(seconds=count * seconds_apart)
@@ -173,7 +217,8 @@ class Floor:
                     heard = self.hear(
                         *at, frequency_mhz=frequency, sf=sf, day=day, beacon=beacon, rng=rng, loss_db=loss_db
                     )
-                    for gateway, rssi, snr in heard:
+                    scan = scanned(at[0], at[1], hotspots) if heard and self.scanned else []
+                    for gateway, rssi, snr in (*heard, *scan):
                         yield sent | {"gateway": gateway, "rssi": rssi, "snr": snr}
 
         return Messages.from_receptions(pl.DataFrame(receptions()))
@@ -189,6 +234,12 @@ class Floor:
         along_x, along_y, cosine, sine = self._draws(purpose)
         phase = (along_x * x + along_y * y) / metres
         return float(decibels * (cosine @ np.cos(phase) + sine @ np.sin(phase)) / np.sqrt(_WAVES))
+
+
+def _path(x: float, y: float, to_x: float, to_y: float) -> tuple[float, int]:
+    """The metres and the walls between two positions."""
+    metres = max(float(np.hypot(x - to_x, y - to_y)), 1.0)
+    return metres, abs(_column(x) - _column(to_x)) + abs(_row(y) - _row(to_y))
 
 
 def _column(x: float) -> int:

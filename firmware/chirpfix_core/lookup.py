@@ -4,7 +4,7 @@ import struct
 from array import array
 
 from . import kernel, layout
-from .fingerprint import NO_SNR, Fingerprint
+from .fingerprint import MAX_GATEWAY_NUMBER, NO_SNR, Fingerprint
 
 LOCATED = kernel.LOCATED
 UNKNOWN = kernel.UNKNOWN
@@ -38,6 +38,7 @@ class Lookup:
         self.cells = self.work[kernel.CELLS]
         numbers = layout.read_u16s(table, self.work[kernel.NUMBERS_AT], self.work[kernel.GATEWAYS])
         self.rows = {number: row for row, number in enumerate(numbers)}
+        self.has_access_points = bool(numbers) and max(numbers) > MAX_GATEWAY_NUMBER
         self.run = kernel.locate  # the host puts the compiled kernel here
         self._message = layout.words(kernel.MESSAGE_WORDS + len(numbers))
         self._fix = layout.words(kernel.FIX_WORDS)
@@ -50,6 +51,12 @@ class Lookup:
         message = self._message
         # By number, so that an echo which lists a gateway twice cannot overrun the message.
         readings = dict.fromkeys(fingerprint.down, (kernel.DOWN_RSSI, NO_SNR))
+        if self.has_access_points:
+            # A failed scan says nothing about access points, nor a scan by itself about gateways.
+            kinds = [heard[0] > MAX_GATEWAY_NUMBER for heard in fingerprint.readings]
+            for number in self.rows:
+                if (number > MAX_GATEWAY_NUMBER) not in kinds:
+                    readings[number] = (kernel.DOWN_RSSI, NO_SNR)
         for number, rssi, snr in fingerprint.readings:
             readings[number] = (rssi, snr)
         end = kernel.MESSAGE_WORDS

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from chirpfix.core.coordinates import is_position
+from chirpfix.core.scans import Scan
 
 SECOND_NS = 1_000_000_000  # arrival times name no second, so they are compared modulo this
 
@@ -41,6 +42,7 @@ class Uplink:
     port: int = 0
     payload: bytes = b""
     decoded: Mapping[str, Any] | None = None  # by the network's payload formatter
+    scan: Scan = ()  # taken from the payload by `formats.logs.scans.with_scans`
     down: tuple[str, ...] = ()
     device_name: str | None = None  # on the network server
     registered: tuple[float, float] | None = None  # its latitude and longitude in that server's registry

@@ -12,10 +12,10 @@ from chirpfix_core.lorawan.mac import allowed_power_dbm
 from chirpfix_core.pings import PAUSE_MS, PING_CHANNELS, PING_SF, PING_SYNC_WORD, encode_ping
 from drivers.radio import Radio
 
-from .canvas import Canvas
+from .boot.settings import Settings
 from .hardware import Hardware
-from .layout import decimal, draw_footer, draw_lines, draw_title
-from .settings import Settings
+from .screen.canvas import Canvas
+from .screen.layout import decimal, draw_footer, draw_lines, draw_title
 
 _LIT_MS = const(30_000)  # it also stays awake for that long, so that flashing can reach it
 _POLL_MS = const(50)

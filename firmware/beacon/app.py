@@ -6,8 +6,8 @@ from machine import WDT
 from micropython import const
 
 from .buttons import ACT, NEXT, Buttons
-from .canvas import Canvas
 from .hardware import Hardware
+from .screen.canvas import Canvas
 from .sender import Sender
 from .survey import PICKING, SENDING, SETTING
 

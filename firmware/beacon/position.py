@@ -18,7 +18,7 @@ class Position:
             from chirpfix_core.lookup import Lookup
             from chirpfix_core.tracker import Tracker
 
-            from .sitemap import SiteMap
+            from .screen.sitemap import SiteMap
 
             self.lookup = lookup = Lookup(table)
             if lookup.listen != listen:

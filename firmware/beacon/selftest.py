@@ -47,10 +47,10 @@ def _outcome(part: str, test: "Callable[[], str]") -> str:
 def _test_start() -> str:
     watchdog = WDT(timeout=_WATCHDOG_MS)
     if not exists(LOOKUP_FILE):
-        from .loader import load_application
+        from .boot.loader import load_application
 
         return f"without a model; {_free_bytes(load_application(watchdog, None))} bytes free"
-    from .rehearsal import rehearse
+    from .boot.rehearsal import rehearse
 
     beacon, fix_us = rehearse(watchdog, LOOKUP_FILE)
     lookup = beacon.schedule.position.lookup
@@ -68,8 +68,8 @@ def _free_bytes(application: object) -> int:
 def _test_radio() -> str:
     from drivers.radio import RadioError
 
-    from .bring_up import open_board, open_radio
-    from .settings import Settings
+    from .boot.bring_up import open_board, open_radio
+    from .boot.settings import Settings
 
     radio = open_radio(open_board(), Settings().first_channel_hz)
     try:
@@ -81,9 +81,9 @@ def _test_radio() -> str:
 
 
 def _test_screen() -> str:
-    from .bring_up import open_board, open_display
-    from .canvas import Canvas
-    from .settings import Settings
+    from .boot.bring_up import open_board, open_display
+    from .boot.settings import Settings
+    from .screen.canvas import Canvas
 
     hardware = open_board()
     display = open_display(hardware)

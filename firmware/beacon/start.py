@@ -15,7 +15,7 @@ from chirpfix_core.settings import LOOKUP_FILE
 from chirpfix_core.updates import COMPLETE_FILE
 from drivers.radio import RadioError
 
-from . import fallback
+from .boot import fallback
 from .fault import Fault
 from .update.files import exists
 
@@ -30,7 +30,7 @@ def start() -> None:
     try:
         fault = _run(watchdog, attended)
         if fault:
-            from .fault_screen import show_and_sleep
+            from .screen.fault_screen import show_and_sleep
 
             show_and_sleep(fault, watchdog, attended)
     except (KeyboardInterrupt, Fault):  # the one fault that cannot be shown is an unreadable board.json
@@ -45,7 +45,7 @@ def _run(watchdog: machine.WDT, attended: bool) -> "Fault | None":
     """Returns what has stopped the beacon, or None if it only needs to start again with an empty heap."""
     has_model = has_started = False
     try:
-        from .loader import load_application
+        from .boot.loader import load_application
 
         if exists(COMPLETE_FILE):
             from .update.installer import install

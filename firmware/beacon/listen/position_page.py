@@ -5,8 +5,8 @@ from micropython import const
 from chirpfix_core.lookup import UNHEARD
 
 from ..app import Beacon
-from ..fix_view import draw_fix
-from ..layout import draw_footer, duration
+from ..screen.fix_view import draw_fix
+from ..screen.layout import draw_footer, duration
 from .schedule import Schedule
 
 _OUTCOME_MS = const(20_000)

@@ -3,7 +3,7 @@
 from drivers.ssd1306 import WIDTH
 
 from ..app import Beacon
-from ..layout import BODY_Y, draw_footer, draw_lines, draw_title
+from ..screen.layout import BODY_Y, draw_footer, draw_lines, draw_title
 from .schedule import Schedule
 
 

@@ -1,8 +1,8 @@
 """The page of each step of a survey that goes into the beacon's own log."""
 
 from ..app import Beacon
-from ..layout import draw_fault
-from ..survey_view import draw_survey
+from ..screen.layout import draw_fault
+from ..screen.survey_view import draw_survey
 from .log import MAX_RECORDS
 from .schedule import Schedule
 

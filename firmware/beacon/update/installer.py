@@ -17,9 +17,9 @@ from chirpfix_core import updates
 from chirpfix_core.settings import LOOKUP_FILE, PLACES_FILE
 from drivers.radio import RadioError
 
-from ..fallback import failure_of
+from ..boot.fallback import failure_of
+from ..boot.rehearsal import rehearse
 from ..fault import Fault
-from ..rehearsal import rehearse
 from . import files
 
 TYPE_CHECKING = False

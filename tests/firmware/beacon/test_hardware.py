@@ -15,7 +15,7 @@ from tests.firmware.beacon.rig import START_S, both_radios, fill_folder, write_s
 SELF_TEST = {"program": "from beacon import selftest; selftest.run()"}
 MAKING_THE_MAP = """
 import gc
-from beacon.sitemap import SiteMap
+from beacon.screen.sitemap import SiteMap
 from chirpfix_core.lookup import Lookup
 lookup = Lookup(open("lookup.bin", "rb").read())
 gc.collect()

@@ -22,8 +22,8 @@ import main
 """
 SHOWING_A_FRAME = """
 import micropython
-from beacon.bring_up import open_board, open_display
-from beacon.canvas import Canvas
+from beacon.boot.bring_up import open_board, open_display
+from beacon.screen.canvas import Canvas
 canvas = Canvas(open_display(open_board()), False)
 
 def allocated_by(*calls):

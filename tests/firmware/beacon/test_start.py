@@ -13,7 +13,7 @@ from tests.firmware.beacon.test_hardware import SELF_TEST, self_test
 
 KERNEL_LAST = """
 table = bytearray(40 * 1024)
-import beacon.assemble, beacon.status_page, beacon.survey_page
+import beacon.boot.assemble, beacon.screen.status_page, beacon.screen.survey_page
 import chirpfix_core.kernel
 """
 BREAKING = "open({!r}, 'w').close()\n"
@@ -92,7 +92,9 @@ def test_a_model_that_was_set_aside_is_tried_again_at_power_on(start, demo, fold
     assert network.reported() == (updates.IDLE, True)
 
 
-@pytest.mark.parametrize("module", ["beacon/app.mpy", "beacon/loader.mpy", "chirpfix_core/lorawan/mac.mpy"])
+@pytest.mark.parametrize(
+    "module", ["beacon/app.mpy", "beacon/boot/loader.mpy", "chirpfix_core/lorawan/mac.mpy"]
+)
 def test_code_that_cannot_be_loaded_is_shown(start, demo, module):
     board = start({"program": BREAKING.format(module) + "import main"}, **demo.files)
     board.may_crash = True

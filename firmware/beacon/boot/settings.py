@@ -3,8 +3,8 @@
 from chirpfix_core.lorawan.regions import REGIONS
 from chirpfix_core.settings import CHOICES, DEFAULTS, FORMAT, IDENTITY_FILE, RANGES, SETTINGS_FILE, is_allowed
 
-from .documents import bad_settings, read_json
-from .fault import Fault
+from ..documents import bad_settings, read_json
+from ..fault import Fault
 
 
 class Settings:

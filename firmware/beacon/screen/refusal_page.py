@@ -2,9 +2,9 @@
 
 from chirpfix_core import updates
 
-from .app import Beacon
+from ..app import Beacon
+from ..update.files import read_result
 from .layout import draw_fault
-from .update.files import read_result
 
 # It is read once, since a page may be drawn during an exchange.
 _REASON = {

@@ -5,31 +5,31 @@ from machine import WDT
 from chirpfix_core.lorawan.mac import Mac
 from chirpfix_core.settings import LOG_FILE
 
-from .app import Beacon
-from .canvas import Canvas
-from .hardware import Hardware
-from .link import Link
+from ..app import Beacon
+from ..hardware import Hardware
+from ..link import Link
+from ..position import Position
+from ..screen.canvas import Canvas
+from ..survey import Survey
+from ..update.poller import Poller
 from .loader import unload
-from .position import Position
 from .settings import Settings
-from .survey import Survey
-from .update.poller import Poller
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from drivers.radio import Radio
 
-    from .anchor import Anchor
-    from .app import Page
-    from .sender import Sender
-    from .store import Store
+    from ..anchor import Anchor
+    from ..app import Page
+    from ..sender import Sender
+    from ..store import Store
 
 
 def assemble(watchdog: WDT, position: Position, pages: "list[Page]") -> "Beacon | Anchor":
     settings = Settings()
     hardware, canvas, radio = _bring_up(settings)
     if settings.role == "anchor":
-        from .anchor import Anchor
+        from ..anchor import Anchor
 
         return Anchor(settings, hardware, canvas, watchdog, radio)
     mac = Mac(
@@ -50,14 +50,14 @@ def assemble(watchdog: WDT, position: Position, pages: "list[Page]") -> "Beacon 
     parts = (settings.interval_ms, mac, store, link, position, survey, updates)
     schedule: Sender
     if listen:
-        from .listen.listener import Listener
-        from .listen.log import Log
-        from .listen.schedule import Schedule as Listening
+        from ..listen.listener import Listener
+        from ..listen.log import Log
+        from ..listen.schedule import Schedule as Listening
 
         listener = Listener(radio, settings.region.name, settings.ping_key)
         schedule = Listening(*parts, listener=listener, log=Log(LOG_FILE), reporting=settings.report)
     else:
-        from .schedule import Schedule
+        from ..schedule import Schedule
 
         schedule = Schedule(*parts)
     beacon = Beacon(settings.name, settings.is_tracker, hardware, canvas, watchdog, schedule, pages)

@@ -8,7 +8,7 @@ from .canvas import LINE, Canvas, width_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .app import Beacon
+    from ..app import Beacon
 
 BODY_Y = 11
 _JOINS_BEFORE_FAULT = const(3)

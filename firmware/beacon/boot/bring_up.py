@@ -8,9 +8,9 @@ from chirpfix_core.settings import BOARD_FILE
 from drivers.radio import Radio, RadioBus, RadioError
 from drivers.ssd1306 import Ssd1306
 
-from .documents import read_json
-from .fault import Fault
-from .hardware import Hardware
+from ..documents import read_json
+from ..fault import Fault
+from ..hardware import Hardware
 
 _ANY_FREQUENCY_HZ = 868_100_000
 _RADIO_START_TIMEOUT_MS = 1000  # as long as other drivers give an SX1262

@@ -2,7 +2,7 @@
 
 from chirpfix_core.updates import NO_MEMORY
 
-from .app import Beacon
+from ..app import Beacon
 from .layout import draw_fault, draw_no_answer
 
 

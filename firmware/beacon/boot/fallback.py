@@ -6,7 +6,7 @@ import machine
 
 from chirpfix_core.updates import FAILED_FILE, NO_MEMORY, UNREPORTED_FILE, UNUSABLE
 
-from .update import files
+from ..update import files
 
 
 def failure_of(error: Exception) -> int:

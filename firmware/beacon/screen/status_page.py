@@ -1,9 +1,9 @@
 """The page that shows the state of the network session."""
 
-from .app import Beacon
+from ..app import Beacon
+from ..schedule import Schedule
+from ..sender import SF
 from .layout import BODY_Y, decimal, draw_footer, draw_lines, draw_no_answer, draw_title, upcoming
-from .schedule import Schedule
-from .sender import SF
 
 
 def draw(beacon: Beacon, now_ms: int) -> None:

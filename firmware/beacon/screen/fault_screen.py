@@ -5,10 +5,10 @@ import time
 import machine
 from micropython import const
 
-from .bring_up import open_board, open_display, power_down
-from .buttons import Buttons
+from ..boot.bring_up import open_board, open_display, power_down
+from ..buttons import Buttons
+from ..fault import Fault
 from .canvas import Canvas
-from .fault import Fault
 from .layout import draw_fault
 
 _POLL_MS = const(20)

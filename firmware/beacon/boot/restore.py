@@ -11,9 +11,9 @@ from chirpfix_core.lorawan.mac import Mac
 from chirpfix_core.lorawan.session import load_session
 from chirpfix_core.settings import STATE_FOLDER
 
-from .fault import Fault
+from ..fault import Fault
+from ..store import AIRTIME_RESERVE_MS, FORMAT, VOLATILE_FIELDS, Reserve, Store, checksum
 from .settings import Settings
-from .store import AIRTIME_RESERVE_MS, FORMAT, VOLATILE_FIELDS, Reserve, Store, checksum
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -1,6 +1,6 @@
 """The page of each step of a survey by uplinks."""
 
-from .app import Beacon
+from ..app import Beacon
 from .layout import upcoming
 from .survey_view import draw_survey
 

@@ -6,10 +6,10 @@ from chirpfix_core.lookup import LOCATED, UNHEARD, Fix, Lookup
 from chirpfix_core.paths import room_and_point
 from drivers.ssd1306 import WIDTH
 
+from ..position import Position
 from . import sitemap
 from .canvas import Canvas
 from .layout import decimal, draw_lines
-from .position import Position
 
 _MAX_NUMBERED_POINT = const(5)  # letters that fit after the word "Point"
 

@@ -9,7 +9,7 @@ from .loader import load_application
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .app import Beacon
+    from ..app import Beacon
 
 _FIXES = const(5)
 

@@ -3,9 +3,9 @@
 from chirpfix_core.paths import room_and_point
 from drivers.ssd1306 import WIDTH
 
+from ..survey import CLOSED, PICKING, SENDING, SETTING, Survey
 from .canvas import Canvas
 from .layout import BODY_Y, draw_footer, draw_lines, draw_title
-from .survey import CLOSED, PICKING, SENDING, SETTING, Survey
 
 
 def draw_survey(canvas: Canvas, survey: Survey, title: str, counted: str, welcome: str, state: str) -> None:

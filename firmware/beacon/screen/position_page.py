@@ -1,9 +1,9 @@
 """The page that says where the last echo puts the beacon."""
 
-from .app import Beacon
+from ..app import Beacon
+from ..schedule import Schedule
 from .fix_view import draw_fix
 from .layout import draw_footer, draw_no_answer, duration
-from .schedule import Schedule
 
 
 def draw(beacon: Beacon, now_ms: int) -> None:

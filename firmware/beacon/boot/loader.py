@@ -16,16 +16,16 @@ from micropython import const
 from chirpfix_core.settings import BOARD_FILE, SETTINGS_FILE
 from chirpfix_core.updates import DAMAGED
 
-from .documents import read_json
-from .position import Position
-from .update.files import read_result
+from ..documents import read_json
+from ..position import Position
+from ..update.files import read_result
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from machine import WDT
 
-    from .anchor import Anchor
-    from .app import Beacon, Page
+    from ..anchor import Anchor
+    from ..app import Beacon, Page
 
 _COLLECT_AFTER_BYTES = const(8192)  # collections pack what is loaded; half of this adds 0.6 s to a start
 _SPARE_WORDS = const(1024)  # an open file takes 1.2 kB, and an update opens three
@@ -49,8 +49,8 @@ def load_application(watchdog: "WDT", lookup_file: "str | None", failure: int = 
 def unload(*names: str) -> None:
     """A module is freed only if nothing refers to its functions, so import these within a function."""
     for name in names:
-        del sys.modules["beacon." + name]
-        delattr(sys.modules["beacon"], name)
+        del sys.modules["beacon.boot." + name]
+        delattr(sys.modules["beacon.boot"], name)
 
 
 def _read_table(name: str) -> bytearray:
@@ -65,10 +65,11 @@ def _load_lasting_code(role: str, has_table: bool) -> "list[Page]":
     """Returns the pages. Without a table none of them needs the kernel, which may be what failed."""
     if role == "anchor":
         return []
-    package = "listen." if role == "listen" else ""
-    names = [package + "position" if has_table else "no_model", package + "status", package + "survey"]
+    package = "listen." if role == "listen" else "screen."
+    first = package + "position" if has_table else "screen.no_model"
+    names = [first, package + "status", package + "survey"]
     if read_result()[1] >= DAMAGED:
-        names.append("refusal")
+        names.append("screen.refusal")
     pages = [__import__(f"beacon.{name}_page", None, None, ("draw",)).draw for name in names]
     if role == "echo" and "gps" in read_json(BOARD_FILE):
         __import__("drivers.gps")

@@ -1,0 +1,1 @@
+"""What the screen shows: its canvas, and the pages and views that are drawn on it."""

@@ -10,6 +10,8 @@ from pydantic import Field
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.service import Service
 from chirpfix.service.visits import DEFAULT_TARGET, MAX_TARGET
+from chirpfix.site.registers.place_index import room_path
+from chirpfix.site.registers.places import tidy_path
 from chirpfix.site.registers.plans import MAX_IMAGE_BYTES
 from chirpfix.site.registers.roles import roles_of
 from chirpfix.survey import layout
@@ -36,6 +38,10 @@ class NewPlace(Coordinates):
 
 class PlaceEdit(Coordinates):
     path: str | None = None
+
+
+class PlaceName(Parameters):
+    path: str
 
 
 class PlaceJoin(StrictInput):
@@ -73,6 +79,7 @@ def layout_routes(service: Service, screens: list[str]) -> APIRouter:
                 "removed_plans": site.plans.removed_names(),
                 "floors_without_plan": layout.floors_without_plan(site),
                 "places": site.places.all(),
+                "rooms": {place.path: room_path(place.path) for place in site.places.all(removed=True)},
                 "gateways": [
                     {field: getattr(gateway, field) for field in ("name", *Coordinates.model_fields)}
                     for gateway in site.gateways.all()
@@ -92,6 +99,12 @@ def layout_routes(service: Service, screens: list[str]) -> APIRouter:
                 "default_target": DEFAULT_TARGET,
             }
         )
+
+    @router.get("/room")
+    async def room_of(query: Annotated[PlaceName, Query()]) -> dict[str, str]:
+        """How a name would be read: as the place `path`, which is the `room` or a point in it."""
+        path = tidy_path(query.path)
+        return {"path": path, "room": room_path(path)}
 
     @router.post("/plans", status_code=201)
     async def add_plan(query: Annotated[NewPlan, Query()], request: Request) -> Response:

@@ -6,7 +6,6 @@ from playwright.async_api import expect
 
 from chirpfix.model.model import Model
 from chirpfix.web.server import serving_http
-from chirpfix_core.paths import room_and_point
 from tests.service.rig import ANY_PORT, FLOOR, Beacon, asynchronous, install_model, running
 from tests.web.page.browser import DESKTOP, MARGIN_M, PHONE, WIDTH_M, browsing, plan_png
 
@@ -88,13 +87,15 @@ async def test_floors_screens_outages_and_going_back(site, model, tmp_path):
 
 
 @asynchronous
-async def test_the_page_and_the_beacon_agree_on_a_places_room(site):
-    paths = ["Hall", "7", "Kitchen/3", "Upstairs/Hall", "Upstairs/WC", "Hall/12", "A/A507/3", "A/A507/window"]
-    async with running(site) as rig, browsing(rig, DESKTOP) as (desk,):
-        script = "async (paths) => paths.map((await import('./static/words.js')).room)"
-        rooms = await desk.page.evaluate(script, paths)
-    assert (
-        rooms
-        == [room_and_point(path)[0] for path in paths]
-        == ["Hall", "7", "Kitchen", "Hall", "WC", "Hall", "A507", "A507"]
-    )
+async def test_the_page_says_which_room_a_name_means(site):
+    async with running(site) as rig, browsing(rig, PHONE, fragment="#setup") as (phone,):
+        await phone.press("Use a street map")
+        await phone.page.locator("main").get_by_role("button", name="A/A501/1").click()
+        await phone.sees("A point in the room A/A501", "dialog")
+        await phone.page.get_by_label("Name").fill("Floor 1 / Ward 2/Room 3")
+        await phone.sees("The room Floor 1/Ward 2/Room 3", "dialog")
+        await phone.picture("naming")
+        await phone.answer("Save")
+        script = "async (paths) => paths.map((await import('./static/rooms.js')).shortPath)"
+        paths = ["Floor 1/Ward 2/Room 3", "A/A501/2"]
+        assert await phone.page.evaluate(script, paths) == ["Room 3", "A501/2"]

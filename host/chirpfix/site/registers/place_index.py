@@ -27,7 +27,7 @@ class PlaceIndex:
         self.rescalings = all_rescalings(database)
         self._gateways_plan = _gateways_plan(database)
         self.paths: dict[int | None, str] = {number: place.path for number, place in self.by_number.items()}
-        self.room_paths = {number: _room_path(path) for number, path in self.paths.items()}
+        self.room_paths = {number: room_path(path) for number, path in self.paths.items()}
         # A room has no number of its own, so the first of its places stands for it.
         first: dict[str, int] = {}
         self.rooms: dict[int | None, int] = {
@@ -108,6 +108,7 @@ def _gateways_plan(database: Database) -> int | None:
     return UNKNOWN_FLOOR if len(plans) > 1 else next(iter(plans), None)
 
 
-def _room_path(path: str) -> str:
+def room_path(path: str) -> str:
+    """The path of the room that a place is, or is a point in."""
     _, point = room_and_point(path)
     return path.rpartition("/")[0] if point else path

@@ -42,6 +42,8 @@ interface Site {
   removed_plans: Record<string, string>;
   floors_without_plan: string[];
   places: Place[];
+  /** The path of the room of each place, removed ones too. */
+  rooms: Record<string, string>;
   gateways: Gateway[];
   devices: { number: number; name: string; flashed: boolean }[];
   screens: string[];
@@ -274,6 +276,7 @@ interface Routes {
   health: Health;
   pulse: Pulse;
   relocation: Relocation;
+  room: { path: string; room: string };
   rules: Rule[];
   site: Site;
   stays: Stay[];

@@ -4,8 +4,9 @@ import { request } from "./api.js";
 import { lastKnown } from "./devices.js";
 import { ask, button, field, fill, h } from "./dom.js";
 import { showHistoryOf } from "./history.js";
+import { room } from "./rooms.js";
 import { change, state } from "./state.js";
-import { ago, metres, percent, room } from "./words.js";
+import { ago, metres, percent } from "./words.js";
 
 const NOT_LOCATED = {
   unknown: "Unknown: unlike any surveyed place",

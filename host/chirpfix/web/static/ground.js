@@ -4,8 +4,8 @@ import { address } from "./api.js";
 import { element, fill, h } from "./dom.js";
 import { floorNames, floorOf, GRID, isOnFloor, WORLD } from "./floors.js";
 import { framing } from "./frame.js";
+import { shortPath } from "./rooms.js";
 import { state } from "./state.js";
-import { shortPath } from "./words.js";
 
 /**
  * @typedef {object} SiteStyle

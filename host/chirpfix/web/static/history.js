@@ -6,6 +6,7 @@ import { devicesFitting } from "./device_names.js";
 import { whereIs } from "./devices.js";
 import { asError, ask, button, field, fill, h, item, options } from "./dom.js";
 import { colour, ground, label } from "./ground.js";
+import { roomPath } from "./rooms.js";
 import { fetched, state } from "./state.js";
 import { branches, byName, count, duration, hourAndMinute, isUnder, localTime, moment } from "./words.js";
 
@@ -263,10 +264,7 @@ function placeOccupants() {
   }
 
   function update() {
-    const paths = branches(
-      state.site.places.map((each) => each.path),
-      { points: false },
-    );
+    const paths = branches(state.site.places.map((each) => roomPath(each.path)));
     fill(place, paths, () =>
       paths.map((path) => h("option", { value: path, selected: path === wanted.place }, path)),
     );

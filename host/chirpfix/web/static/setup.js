@@ -6,6 +6,7 @@ import { floorOf, WORLD } from "./floors.js";
 import { colour, ground } from "./ground.js";
 import { joinPlace } from "./join.js";
 import { addPlan, goToCoordinates, removePlan, renamePlan, replacePicture, scalePlan } from "./plans.js";
+import { namingAdvice } from "./rooms.js";
 import { change, state } from "./state.js";
 import { placeNumbered } from "./survey_place.js";
 import { count } from "./words.js";
@@ -98,12 +99,8 @@ export function setup() {
       ? lastPath.replace(/\d+$/, (n) => String(Number(n) + 1).padStart(n.length, "0"))
       : "";
     const [path, known] = nameInput(next, unplaced);
-    const advice = h(
-      "small",
-      "A room, like Kitchen. For several points in a room, floor/room/point: Upstairs/Kitchen/1.",
-    );
     const position = coordinateField(spot);
-    ask("New place", [field("Name", path), known, advice, position.content], {
+    ask("New place", [field("Name", path), known, namingAdvice(path), position.content], {
       async Add() {
         await save("POST", "places", { path: path.value }, position.edited() ?? spot);
         lastPath = path.value.trim();
@@ -147,7 +144,7 @@ export function setup() {
       const edited = await saved();
       afterDialog(() => joinPlace(edited));
     }
-    ask("Place", [field("Name", path), position.content], {
+    ask("Place", [field("Name", path), namingAdvice(path), position.content], {
       Save: saved,
       Move: async () => take("place", await saved()),
       ...(state.may("admin") && state.site.places.length > 1 && { "Join…": join }),

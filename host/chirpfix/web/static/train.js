@@ -2,6 +2,7 @@
 
 import { button, fill, h } from "./dom.js";
 import { ground } from "./ground.js";
+import { hasPoints } from "./rooms.js";
 import { change, state } from "./state.js";
 import { beaconUpdates } from "./updates.js";
 import { count, metres, moment, percent } from "./words.js";
@@ -83,7 +84,7 @@ function figures({ scores, messages, places }) {
   const rows = new Map();
   const levels = scores.levels ?? [];
   for (const { level, accuracy } of levels) {
-    const names = levels.length > 2 ? ["point", "room"] : ["place"];
+    const names = hasPoints() ? ["point", "room"] : ["place"];
     rows.set(`Right ${names[levels.length - level] ?? (level === 1 ? "area" : `level ${level}`)}`, [
       accuracy,
       percent(accuracy),

@@ -50,40 +50,24 @@ export function ago(seconds) {
 }
 
 /**
- * As on the beacon: A/A507/3 and Kitchen/3 end in a point, while Hall and Upstairs/WC end in their room.
- * @param {string} path
- */
-function roomAndPoint(path) {
-  const names = path.split("/");
-  return names.slice(names.length > 2 || /^(.|\d\d)$/u.test(names.at(-1) ?? "") ? -2 : -1);
-}
-
-/** @param {string} path */
-export const room = (path) => roomAndPoint(path)[0];
-/**
  * @param {string} path
  * @param {string} branch
  */
 export const isUnder = (path, branch) => `${path}/`.toLowerCase().startsWith(`${branch}/`.toLowerCase());
 
 /**
- * Every part of the place tree, in order. Without `points`, it ends at the rooms.
+ * Every part of the place tree, in order.
  * @param {string[]} paths
- * @param {{points?: boolean}} options
  */
-export function branches(paths, { points = true } = {}) {
+export function branches(paths) {
   /** @type {Set<string>} */
   const found = new Set();
   for (const path of paths) {
     const names = path.split("/");
-    const depth = points ? names.length : names.length + 1 - roomAndPoint(path).length;
-    for (let i = 1; i <= depth; i++) found.add(names.slice(0, i).join("/"));
+    for (let i = 1; i <= names.length; i++) found.add(names.slice(0, i).join("/"));
   }
   return [...found].sort(byName);
 }
-
-/** @param {string} path */
-export const shortPath = (path) => roomAndPoint(path).join("/");
 
 // Letters whose accent is a part of them in Unicode.
 /** @type {Record<string, string>} */

@@ -5,12 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from chirpfix.core.scans import access_point_name, is_access_point, parse_access_point
 from chirpfix.core.threads import in_threads
 from chirpfix.core.uplink import SECOND_NS
 
@@ -63,6 +65,8 @@ class Position(NamedTuple):
 def gateway_key(name: str) -> str:
     """What the spellings of one gateway share: letter case and an EUI's prefix or separators don't count."""
     key = " ".join(name.casefold().split())
+    if access_point := parse_access_point(key):
+        return access_point_name(*access_point)
     eui = _EUI.fullmatch(key)
     return re.sub("[-:]", "", eui[1]) if eui else key
 
@@ -237,6 +241,16 @@ class Messages:
         """Without the receptions that have only an arrival time."""
         return self if self.arrival_ns is None else self.keeping(~np.isnan(self.rssi))
 
+    def without_scans(self) -> Messages:
+        """With only what the gateways heard."""
+        return self.of_gateways(~self.access_points) if self.access_points.any() else self
+
+    def of_gateways(self, chosen: NDArray[np.bool_]) -> Messages:
+        """The same messages, as if there were only those of `gateways` that the mask picks."""
+        kept = self.keeping(chosen[self.gateway])
+        index = (chosen.cumsum() - 1).astype(np.int32)
+        return replace(kept, gateways=tuple(compress(self.gateways, chosen)), gateway=index[kept.gateway])
+
     def _with(self, table: pl.DataFrame, starts: NDArray[np.int64], heard: slice | NDArray[Any]) -> Messages:
         return replace(
             self,
@@ -271,6 +285,11 @@ class Messages:
     def owner(self) -> NDArray[np.int64]:
         """The row of `table` that each reception belongs to."""
         return np.repeat(np.arange(len(self)), np.diff(self.starts))
+
+    @property
+    def access_points(self) -> NDArray[np.bool_]:
+        """Which of `gateways` are access points, which the devices heard in their scans."""
+        return np.array([is_access_point(name) for name in self.gateways], bool)
 
     @property
     def arrivals(self) -> NDArray[np.float64]:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 WIFI, BLE = "wifi", "ble"
 
-_NAME = re.compile(r"(wifi|ble):((?:[0-9a-f]{2}[-:]?){5}[0-9a-f]{2})", re.IGNORECASE)
+ADDRESS = re.compile(r"(?:[0-9a-f]{2}[-:]?){5}[0-9a-f]{2}", re.IGNORECASE)
+_NAME = re.compile(rf"(wifi|ble):({ADDRESS.pattern})", re.IGNORECASE)
 
 
 class Heard(NamedTuple):
@@ -13,7 +14,7 @@ class Heard(NamedTuple):
 
     kind: str  # WIFI or BLE
     address: bytes  # six bytes, in written order
-    rssi: int
+    rssi: float
 
     @property
     def name(self) -> str:
@@ -23,6 +24,11 @@ class Heard(NamedTuple):
 Scan = tuple[Heard, ...]  # no address twice; empty if the device did not scan, or its scan failed
 
 
+def address_of(text: str) -> bytes:
+    """The bytes of a text that matches ADDRESS."""
+    return bytes.fromhex(re.sub("[-:]", "", text))
+
+
 def access_point_name(kind: str, address: bytes) -> str:
     return f"{kind}:{address.hex(':')}"
 
@@ -30,7 +36,7 @@ def access_point_name(kind: str, address: bytes) -> str:
 def parse_access_point(name: str) -> tuple[str, bytes] | None:
     """The kind and address in a name like wifi:3c:9a:07:51:0e:10, or None for a gateway's name."""
     found = _NAME.fullmatch(name.strip())
-    return (found[1].lower(), bytes.fromhex(re.sub("[-:]", "", found[2]))) if found else None
+    return (found[1].lower(), address_of(found[2])) if found else None
 
 
 def is_access_point(name: str) -> bool:

@@ -48,6 +48,7 @@ class Uplink:
     registered: tuple[float, float] | None = None  # its latitude and longitude in that server's registry
     route: Any = field(default=None, repr=False)  # how the source can answer it, or None if it cannot
     answered: bool = False  # whether the service has already had its chance to answer it
+    is_stored_scan: bool = False  # whether it is only a scan, which a later uplink has brought
     replaces_ghosts: bool = False  # whether a ghost of it, on another channel, may have been delivered
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from chirpfix.core.messages import Messages
 from chirpfix.drift.levels import Array, beacon_offset
 from chirpfix.model.model import Model
-from chirpfix.model.readings import Readings
+from chirpfix.model.scans import readings_for
 from chirpfix_core import kernel
 from chirpfix_core.fingerprint import NO_SNR
 
@@ -32,7 +32,7 @@ class Expectations:
 
     def observed(self, messages: Messages) -> tuple[Array, Array, Array]:
         """The level, whether it heard, and whether it was known to be down, as (messages, gateways)."""
-        readings = Readings.of(messages, self.names)
+        readings = readings_for(self.model.card.gateways, messages)
         rssi, snr = readings.whole_db()
         listed, heard = np.zeros((2, len(messages), len(self.names)), bool)
         at = readings.owner, readings.row
@@ -49,7 +49,7 @@ class Expectations:
         down, found = [self.names[row] for row in without], [np.zeros(0, int)]
         for start in range(0, len(messages), _BATCH):
             some = messages[start : start + _BATCH]
-            words = Readings.of(some, self.names, down).words()
+            words = readings_for(self.model.card.gateways, some, down).words()
             costs = compiled.costs(self.model.table, self.model.work(), words, len(some))
             found.append(costs[:, : len(self.profile)].argmin(axis=1))
         return np.concatenate(found)

@@ -20,8 +20,9 @@ log = logging.getLogger(__name__)
 
 
 def without_ghosts(messages: Messages, source: str) -> Messages:
-    pairs = _suspects(messages).iter_rows() if messages.table["frequency_mhz"].count() else ()
-    ghosts = {row for row, original in pairs if is_ghost(_report(messages, row), _report(messages, original))}
+    heard = messages.without_scans()
+    pairs = _suspects(heard).iter_rows() if heard.table["frequency_mhz"].count() else ()
+    ghosts = {row for row, original in pairs if is_ghost(_report(heard, row), _report(heard, original))}
     if not ghosts:
         return messages
     log.warning(

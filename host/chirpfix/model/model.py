@@ -19,7 +19,7 @@ from chirpfix.model.card import Card
 from chirpfix.model.geolocation.gateway_map import GatewayMap
 from chirpfix.model.geolocation.positions import with_gateway_positions
 from chirpfix.model.model_file import read_model, write_model
-from chirpfix.model.readings import Readings
+from chirpfix.model.scans import readings_for
 from chirpfix.model.tracker import DeviceTracker
 from chirpfix.model.tracks import track_order
 from chirpfix_core import kernel, layout
@@ -121,13 +121,13 @@ class Model:
             unheard = np.zeros((len(messages), kernel.FIX_WORDS), np.int32)
             unheard[:, [kernel.STATUS, kernel.X]] = kernel.UNHEARD, kernel.NOWHERE
             return unheard
-        readings = Readings.of(messages, list(self.card.gateways), down)
+        readings = readings_for(self.card.gateways, messages, down)
         if not track:
             return self._run(readings.words(), len(messages), on, smooth=False)
         heard = np.bincount(readings.owner[~np.isnan(readings.rssi)], minlength=len(messages)) > 0
         order, seconds = track_order(messages.table, heard)
         elapsed_ms = (1000 * seconds + 0.5).astype(np.int32).clip(1)
-        words = Readings.of(messages[order], list(self.card.gateways), down).words(elapsed_ms)
+        words = readings_for(self.card.gateways, messages[order], down).words(elapsed_ms)
         return self._run(words, len(messages), on, smooth)[np.argsort(order)]
 
     def as_table(self, fixes: NDArray[np.int32], messages: Messages) -> pl.DataFrame:
@@ -160,7 +160,7 @@ class Model:
         chances = np.empty((len(messages), len(self.card.places)))
         for start in range(0, len(messages), 10_000):
             some = messages[start : start + 10_000]
-            words = Readings.of(some, list(self.card.gateways)).words()
+            words = readings_for(self.card.gateways, some).words()
             costs = compiled.costs(self.table, self.work(), words, len(some))
             chances[start : start + len(some)] = np.exp(costs / np.float32(-kernel.PER_NAT)) @ belongs
         return chances / chances.sum(axis=1, keepdims=True).clip(1e-300)

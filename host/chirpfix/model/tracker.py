@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from chirpfix.core.messages import Position
 from chirpfix.model.geolocation.gateway_map import GatewayMap
 from chirpfix.model.geolocation.positions import Arrivals, GatewayTrack
+from chirpfix.model.scans import of_gateways
 from chirpfix_core import kernel
 from chirpfix_core.fingerprint import Fingerprint
 from chirpfix_core.lookup import Fix, Lookup
@@ -54,7 +55,7 @@ class DeviceTracker:
                 position = model.as_position(tracker.update(fingerprint, seconds))
         if gateways is None or (model and not model.shares_coordinates(gateways)):
             return position
-        heard = fingerprint.readings
+        heard = of_gateways(fingerprint).readings
         return self._by_gateways.update(position, gateways, heard, self._surveyed, arrivals, seconds)
 
     def chance_of(self, places: NDArray[np.bool_]) -> float:

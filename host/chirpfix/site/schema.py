@@ -153,6 +153,7 @@ messages = sa.Table(
     sa.Column("source", sa.Text),
     sa.Column("imported", sa.Boolean),
     sa.Column("arrivals", sa.LargeBinary),
+    sa.Column("scan", sa.LargeBinary),
     sa.Index("messages_identity", "device", "time", "digest", unique=True),
     sa.Index("messages_unlocated", "device", "time", sqlite_where=_UNLOCATED, postgresql_where=_UNLOCATED),
 )

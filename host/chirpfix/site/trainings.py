@@ -15,6 +15,7 @@ from chirpfix.model.model_file import model_id
 from chirpfix.site.database import Database, put_rows
 from chirpfix.site.registers.roles import anchor_numbers
 from chirpfix.site.schema import trainings
+from chirpfix_core.fingerprint import MAX_GATEWAY_NUMBER
 
 if TYPE_CHECKING:
     from chirpfix.site.folder import Site
@@ -72,7 +73,9 @@ def _foreign_gateways(site: Site, card: Card, listen: bool) -> list[str]:
         numbers = {gateway_key(name): number for name, number in anchor_numbers(site, former=True).items()}
     else:
         numbers = {key: gateway.number for key, gateway in site.gateways.by_key().items()}
-    return [name for name, number in card.gateways.items() if numbers.get(gateway_key(name)) != number]
+    # An access point's number follows from its address, and is the same on every site.
+    own = {name: number for name, number in card.gateways.items() if number <= MAX_GATEWAY_NUMBER}
+    return [name for name, number in own.items() if numbers.get(gateway_key(name)) != number]
 
 
 def _foreign_places(site: Site, card: Card) -> list[str]:

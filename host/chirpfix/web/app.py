@@ -11,7 +11,9 @@ from starlette.exceptions import HTTPException as AnyHTTPException
 
 from chirpfix.core.errors import ChirpfixError, DatabaseUnavailable
 from chirpfix.core.messages import gateway_key
+from chirpfix.core.scans import Heard, is_access_point, parse_access_point
 from chirpfix.core.uplink import Reception, Uplink, arrival_time, strength
+from chirpfix.formats.logs.scans import as_scan
 from chirpfix.service import Service
 from chirpfix.service.watches.health import Health, health
 from chirpfix.web.access import WEBHOOK_PATH, Holders
@@ -104,6 +106,12 @@ def _service_routes(service: Service) -> APIRouter:
                 gateway_key(heard.gateway), heard.rssi, heard.snr, arrival_ns=arrival_time(heard.arrival_ns)
             )
             for heard in message.receptions
+            if not is_access_point(heard.gateway)
+        ]
+        scanned = [
+            Heard(*access_point, heard.rssi)
+            for heard in message.receptions
+            if heard.rssi and (access_point := parse_access_point(heard.gateway))
         ]
         uplink = Uplink(
             device="",
@@ -111,6 +119,7 @@ def _service_routes(service: Service) -> APIRouter:
             receptions=sorted(receptions, key=strength, reverse=True),
             sf=message.sf,
             frequency_hz=round((message.frequency_mhz or 0) * 1e6),
+            scan=as_scan(scanned),
             down=tuple(map(gateway_key, message.down)),
         )
         if (position := service.locate(uplink)) is None:

@@ -18,6 +18,7 @@ from chirpfix.formats.headings import (
     last_word,
 )
 from chirpfix.formats.logs.gps import seconds_since_1970
+from chirpfix.formats.logs.scans import is_scan
 from chirpfix.formats.logs.uplink_json import MAX_NAME, MAX_RECEPTIONS, Event, MalformedUplink, Parser
 from chirpfix.formats.options import PLACE_LEVELS, ReadOptions
 
@@ -42,6 +43,10 @@ class Fields(NamedTuple):
 
     keys: Keys
     values: list[str | None]
+
+    def of_role(self, role: str) -> "Fields":
+        kept = [i for i, key in enumerate(self.keys) if key[0] == role]
+        return Fields(tuple(self.keys[i] for i in kept), [self.values[i] for i in kept])
 
 
 class RecordReader:
@@ -68,6 +73,8 @@ class RecordReader:
         """The message in `record`, or those of the records that it is a collection of."""
         values, lists = flatten(record)
         found = {path: items for path, items in lists.items() if self._lists_gateways(path, items)}
+        if len(found) > 1:  # beside the gateways, a scan is part of the payload
+            found = {path: items for path, items in found.items() if not is_scan(path, items)} or found
         if len(found) == 1:
             yield self._message(record, values, *found.popitem())
             return

@@ -13,11 +13,12 @@ import polars as pl
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import MESSAGE_SCHEMA, RECEPTION_COLUMNS, Messages, conform
 from chirpfix.core.phrases import counted
-from chirpfix.core.uplink import Uplink
+from chirpfix.core.uplink import Reception, Uplink
 from chirpfix.formats.errors import NoMessages
 from chirpfix.formats.headings import report_reading
 from chirpfix.formats.logs.gps import describes_fix, find_fix, report_refusals
 from chirpfix.formats.logs.records import Fields, Keys, RecordReader
+from chirpfix.formats.logs.scans import with_scans
 from chirpfix.formats.logs.uplink_json import MalformedUplink, Parser, is_server_event, is_server_uplink
 from chirpfix.formats.options import ReadOptions
 from chirpfix.formats.tables.fields import typed_fields
@@ -87,7 +88,7 @@ class Log:
             for item, event in enumerate(value if isinstance(value, list) else [value], 1):
                 events += 1
                 try:
-                    for uplink, fields in self._uplinks_in(event):
+                    for uplink, fields in self._messages_in(event):
                         uplinks += 1
                         if self._add(uplink, fields) and fields:
                             self._add_fields(fields, f"{line} of {source}" if self.sources else str(line))
@@ -146,6 +147,13 @@ class Log:
             device_positions=self._device_positions,
         )
 
+    def _messages_in(self, event: Any) -> Iterator[tuple[Uplink, Fields | None]]:
+        for uplink, fields in self._uplinks_in(event):
+            *stored_scans, uplink = with_scans(uplink)
+            for stored in stored_scans:
+                yield stored, fields and fields.of_role("device")
+            yield uplink, fields
+
     def _uplinks_in(self, event: Any) -> Iterator[tuple[Uplink, Fields | None]]:
         if not isinstance(event, dict):
             raise MalformedUplink("it is not a JSON object")
@@ -167,7 +175,7 @@ class Log:
                 uplink.time,
                 uplink.f_cnt,
                 described,
-                hash(frozenset(uplink.receptions)),
+                hash((frozenset(uplink.receptions), uplink.scan)),
             )
             if identity in self._seen:
                 self._skipped["repeated_uplink"] += 1
@@ -177,7 +185,8 @@ class Log:
             self._device_names[uplink.device] = uplink.device_name
         if uplink.registered:
             self._device_positions[uplink.device] = uplink.registered
-        for gateway, rssi, snr, latitude, longitude, arrival_ns in uplink.receptions:
+        receptions = uplink.receptions + [Reception(heard.name, heard.rssi, None) for heard in uplink.scan]
+        for gateway, rssi, snr, latitude, longitude, arrival_ns in receptions:
             if arrival_ns is not None:
                 self._stamped.append(len(self._rssi))
                 self._arrival_ns.append(arrival_ns)
@@ -186,8 +195,9 @@ class Log:
             self._snr.append(np.nan if snr is None else snr)
             if latitude is not None and longitude is not None:
                 self._gateway_positions[gateway] = latitude, longitude
-        self._counts.append(len(uplink.receptions))
-        time = uplink.time if uplink.device and uplink.time else None  # a record's time is among its fields
+        self._counts.append(len(receptions))
+        # A record's time is among its fields.
+        time = uplink.time if uplink.time and (uplink.device or uplink.is_stored_scan) else None
         megahertz = uplink.frequency_hz and uplink.frequency_hz / 1e6
         self._rows.append(
             (time, uplink.device or None, uplink.f_cnt, uplink.sf, megahertz, *self._label(uplink))

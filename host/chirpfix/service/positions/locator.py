@@ -10,6 +10,7 @@ from operator import itemgetter
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import Position
+from chirpfix.core.scans import Scan
 from chirpfix.model.geolocation.gateway_map import GatewayMap
 from chirpfix.model.geolocation.positions import Arrivals
 from chirpfix.model.model import Model, load
@@ -21,7 +22,8 @@ from chirpfix.site.messages.live import Signal, StoredPosition
 from chirpfix.site.messages.past import PastMessage
 from chirpfix.site.registers.place_index import PlaceIndex
 from chirpfix.site.trainings import check_model_belongs
-from chirpfix_core.fingerprint import MAX_HEARD, Fingerprint, channel_of, reading
+from chirpfix_core.access_points import scan_readings
+from chirpfix_core.fingerprint import MAX_HEARD, Fingerprint, channel_of, reading, whole_db
 
 NO_MODEL = StoredPosition("no_model")
 # A tracker that has seen this many messages is about where one that has seen them all would be.
@@ -76,13 +78,16 @@ class SiteLocator:
         return cls(registry, site_model)
 
     def fingerprint(
-        self, readings: Sequence[tuple[int, int, int]], channel: int, sf: int, down: Iterable[int]
+        self, readings: Sequence[tuple[int, int, int]], channel: int, sf: int, down: Iterable[int], scan: Scan
     ) -> Fingerprint:
         """Every reading, as in a batch. Gateways that the model knows come first, for the sake of an echo."""
         fingerprint = Fingerprint([], channel, sf, tuple(sorted(down, key=self._is_unknown)))
         fingerprint.readings = list(readings)
         if len(readings) > MAX_HEARD:
             fingerprint.readings.sort(key=lambda heard: self._is_unknown(heard[0]))
+        if scan and self.model and self.model.table and self.model.lookup.has_access_points:
+            entries = [(address, whole_db(rssi)) for _, address, rssi in scan]
+            fingerprint.readings += scan_readings(self.model.lookup.rows, entries)
         return fingerprint
 
     def _is_unknown(self, gateway: int) -> bool:
@@ -90,7 +95,8 @@ class SiteLocator:
 
     def fingerprint_of(self, message: PastMessage) -> Fingerprint:
         channel = channel_of(round((message.frequency_mhz or 0) * 1e6))
-        return self.fingerprint(strongest_first(message.signals), channel, message.sf or 0, message.down)
+        readings = strongest_first(message.signals)
+        return self.fingerprint(readings, channel, message.sf or 0, message.down, message.scan)
 
     def without_tracks(self) -> SiteLocator:
         """A locator with the same model, whose tracking does not disturb this one's."""

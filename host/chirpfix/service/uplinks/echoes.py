@@ -1,6 +1,7 @@
 """Telling a beacon how the gateways heard it."""
 
 from chirpfix.core.payloads import encode_echo
+from chirpfix.model.scans import of_gateways
 from chirpfix.networks.source import Source
 from chirpfix.service.uplinks.message import LiveMessage
 from chirpfix_core import payloads
@@ -17,7 +18,7 @@ class Echoes:
         if message.is_late or uplink.answered:
             return
         if kind == payloads.ECHO_REQUEST:
-            echo = encode_echo(payloads.Echo(uplink.f_cnt or 0, message.fingerprint))
+            echo = encode_echo(payloads.Echo(uplink.f_cnt or 0, of_gateways(message.fingerprint)))
             self.sent += self._source.answer(uplink, payloads.PORT, echo)
             self._last[uplink.device] = uplink.f_cnt or 0, echo
         elif kind == payloads.COLLECT and not self._source.may_hold_downlink(uplink.device):

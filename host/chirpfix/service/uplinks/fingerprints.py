@@ -51,7 +51,7 @@ class Fingerprinter:
 
     def _fingerprint(self, uplink: Uplink, readings: Readings, absent: tuple[int, ...]) -> Fingerprint:
         channel = channel_of(uplink.frequency_hz or 0)
-        return self._live.locator.fingerprint(readings, channel, uplink.sf or 0, absent)
+        return self._live.locator.fingerprint(readings, channel, uplink.sf or 0, absent, uplink.scan)
 
     def _absent(self, readings: Readings, down: list[int]) -> tuple[int, ...]:
         """The gateways that could not have heard a message: those that were down, and the removed ones."""

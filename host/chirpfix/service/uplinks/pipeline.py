@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from chirpfix.core.uplink import Uplink
+from chirpfix.formats.logs.scans import with_scans
 from chirpfix.networks.source import Source
 from chirpfix.service.history.monitor import Monitor
 from chirpfix.service.live_site import LiveSite
@@ -43,6 +44,10 @@ class Pipeline:
         return self._echoes.sent
 
     def handle(self, uplink: Uplink) -> None:
+        for part in with_scans(uplink):
+            self._take_steps(part)
+
+    def _take_steps(self, uplink: Uplink) -> None:
         message = LiveMessage(uplink, self._live.clock.now(), read_contents(uplink))
         for step in self._steps:
             step(message)

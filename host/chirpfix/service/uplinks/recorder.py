@@ -44,6 +44,8 @@ class Recorder:
                 message.contents.label,
                 uplink.replaces_ghosts,
                 message.arrivals,
+                uplink.scan,
+                uplink.is_stored_scan and message.is_late,
             )
         )
 

@@ -13,21 +13,23 @@ from numpy.typing import NDArray
 from chirpfix.core.anchors import is_anchor
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import Messages, gateway_key
+from chirpfix.core.scans import parse_access_point
 from chirpfix.site import schema
 from chirpfix.site.database import ROWS_PER_TRANSACTION, count_edit, insert_rows, read_frame
 from chirpfix.site.folder import Site
 from chirpfix.site.labels.register import register_positions
 from chirpfix.site.labels.store import LABEL_COLUMNS, with_labels
 from chirpfix.site.messages.corrected_files import match_rows
-from chirpfix.site.messages.receptions import ARRIVAL, RECEPTION, digest
+from chirpfix.site.messages.receptions import ARRIVAL, RECEPTION, SCANNED, access_point_key, digest
 from chirpfix.site.registers.devices import number_devices
 from chirpfix.site.registers.gateways import number_gateways
 from chirpfix.site.registers.places import number_places
 from chirpfix_core.fingerprint import MAX_GATEWAY_NUMBER
 
 _IDENTITY = ("device", "time", "digest")
-_STORED = (*_IDENTITY, "f_cnt", "sf", "frequency_mhz", "receptions", "arrivals", "imported")
-_READINGS = ("device", "receptions", "f_cnt", "sf")
+_STORED = (*_IDENTITY, "f_cnt", "sf", "frequency_mhz", "receptions", "arrivals", "scan", "imported")
+_RECEIVED = ("device", "receptions", "f_cnt", "sf")
+_READINGS = (*_RECEIVED, "scan")
 _HAS_LABEL = pl.any_horizontal(pl.col(LABEL_COLUMNS).is_not_null())
 _ORIGIN = "file"
 
@@ -64,8 +66,9 @@ def import_messages(site: Site, messages: Messages, path: str = "") -> Imported:
         rows = part.rows()
         with site.database.writing() as connection:
             added += insert_rows(connection, list(schema.messages.c[*_STORED]), rows)
-    if added < len(table) and table["arrivals"].count():
-        _add_arrival_times(site, table)
+    if added < len(table):
+        for column in ("arrivals", "scan"):
+            _complete(site, table, column)
     if added:
         has_visits = bool(site.visits.all())
         with site.database.writing("registry") as connection:  # the edit tells a running service to look
@@ -77,13 +80,13 @@ def import_messages(site: Site, messages: Messages, path: str = "") -> Imported:
     return Imported(added, len(changed))
 
 
-def _add_arrival_times(site: Site, table: pl.DataFrame) -> None:
-    """Complete the messages that were stored before their arrival times were read."""
+def _complete(site: Site, table: pl.DataFrame, column: str) -> None:
+    """Complete the messages that were stored before their arrival times or scans were read."""
     stored = schema.messages.c
     same = (stored[name] == sa.bindparam(f"its_{name}") for name in _IDENTITY)
-    update = schema.messages.update().where(*same, stored.arrivals.is_(None))
-    stamped = table.drop_nulls("arrivals").select(pl.col(_IDENTITY).name.prefix("its_"), "arrivals")
-    for part in stamped.iter_slices(ROWS_PER_TRANSACTION):
+    update = schema.messages.update().where(*same, stored[column].is_(None))
+    given = table.drop_nulls(column).select(pl.col(_IDENTITY).name.prefix("its_"), column)
+    for part in given.iter_slices(ROWS_PER_TRANSACTION):
         with site.database.writing() as connection:
             connection.execute(update, part.to_dicts())
 
@@ -113,7 +116,7 @@ def _note_gateway_positions(site: Site, messages: Messages) -> None:
 
 def _numbered(connection: sa.Connection, messages: Messages) -> pl.DataFrame:
     """The messages as they are stored: under the site's numbers, which are given out as needed."""
-    table = messages.table
+    table, scans, messages = messages.table, _packed_scans(messages), messages.without_scans()
     gateways = number_gateways(connection, messages.gateways)
     if len(gateways) < len(messages.gateways):
         raise ChirpfixError(f"a site can number at most {MAX_GATEWAY_NUMBER} gateways; this would be more")
@@ -128,6 +131,7 @@ def _numbered(connection: sa.Connection, messages: Messages) -> pl.DataFrame:
         device=pl.col("device").replace_strict(by_name, default=schema.NO_DEVICE, return_dtype=pl.Int64),
         time=pl.col("time").dt.epoch("us").fill_null(schema.NO_TIME),
         place=pl.col("place").replace({spelling: paths[number] for spelling, number in places.items()}),
+        scan=scans,
         **_packed(messages, [gateways[name] for name in messages.gateways]),
     )
 
@@ -157,6 +161,17 @@ def _packed(messages: Messages, numbers: list[int]) -> dict[str, pl.Series]:
     return {"receptions": _by_message(heard, merged), "arrivals": arrivals}
 
 
+def _packed_scans(messages: Messages) -> pl.Series:
+    scans = messages.of_gateways(messages.access_points).with_rssi()
+    if not scans.gateways:
+        return pl.repeat(None, len(messages), dtype=pl.Binary, eager=True)
+    keys = b"".join(access_point_key(*found) for found in map(parse_access_point, scans.gateways) if found)
+    entries = np.empty(len(scans.rssi), SCANNED)
+    entries["access_point"] = np.frombuffer(keys, SCANNED["access_point"])[scans.gateway]
+    entries["rssi"] = scans.rssi
+    return _by_message(entries[np.lexsort((entries["access_point"], scans.owner))], scans).replace(b"", None)
+
+
 def _by_message(values: NDArray[np.void], messages: Messages) -> pl.Series:
     packed, ends = values.tobytes(), (messages.starts * values.itemsize).tolist()
     return pl.Series([packed[start:end] for start, end in pairwise(ends)], dtype=pl.Binary)
@@ -171,9 +186,11 @@ def _identified(site: Site, table: pl.DataFrame, path: str) -> pl.DataFrame:
     timeless = pl.col("time") == schema.NO_TIME
     anonymous = timeless | (pl.col("device") == schema.NO_DEVICE)
     same = ["device", "time", "heard"]
-    is_only_timed = pl.col("receptions") == b""
-    table = table.with_columns(heard=pl.coalesce(pl.when(is_only_timed).then("arrivals"), "receptions"))
-    table = table.filter(anonymous | pl.struct(*same, "f_cnt", *LABEL_COLUMNS).is_first_distinct())
+    has_no_signal = pl.col("receptions") == b""
+    heard = pl.coalesce(pl.when(has_no_signal).then(pl.coalesce("arrivals", "scan")), "receptions")
+    # One gateway's readings repeat often, so without a time the scan must tell messages apart.
+    table = table.with_columns(heard=pl.coalesce(pl.when(timeless).then(heard + pl.col("scan")), heard))
+    table = table.filter(anonymous | pl.struct(*same, "f_cnt", "scan", *LABEL_COLUMNS).is_first_distinct())
     if (file := _key_of_uniform_file(table, path)) and (known := site.state.load(file)):
         return table.with_columns(digest=pl.Series(known, dtype=pl.Int64))
     digests = list(map(digest, table["heard"].to_list()))
@@ -196,7 +213,7 @@ def _key_of_uniform_file(table: pl.DataFrame, path: str) -> str | None:
     """
     if not path or (table["time"] != schema.NO_TIME).any() or table.select(_READINGS).n_unique() > 1:
         return None
-    identity = os.path.realpath(path), len(table), table.select(_READINGS).row(0)
+    identity = os.path.realpath(path), len(table), table.select(_RECEIVED).row(0)
     return f"import:{digest(ascii(identity).encode())}"
 
 

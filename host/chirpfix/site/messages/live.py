@@ -8,12 +8,21 @@ import sqlalchemy as sa
 
 from chirpfix.core.ghosts import MAX_SECONDS_APART
 from chirpfix.core.messages import Messages, Position
+from chirpfix.core.scans import Scan
 from chirpfix.core.times import MAX_CLOCK_SKEW_S, micros
 from chirpfix.core.uplink import Reception
 from chirpfix.site.database import Database, insert_rows, last_message_id, next_number
 from chirpfix.site.labels.store import put_labels
 from chirpfix.site.messages.queries import read_messages
-from chirpfix.site.messages.receptions import Arrival, digest, pack, pack_arrivals, pack_down, unpack
+from chirpfix.site.messages.receptions import (
+    Arrival,
+    digest,
+    pack,
+    pack_arrivals,
+    pack_down,
+    pack_scan,
+    unpack,
+)
 from chirpfix.site.registers.devices import number_devices
 from chirpfix.site.registers.gateways import number_gateways
 from chirpfix.site.schema import NO_TIME, devices, labels, messages, places
@@ -44,9 +53,10 @@ _IDENTITY = messages.c["device", "time", "digest"]
 _POSITION = messages.c[*StoredPosition._fields]
 _COLUMNS = [
     *_IDENTITY,
-    *messages.c["f_cnt", "sf", "frequency_mhz", "receptions", "down", "arrivals"],
+    *messages.c["f_cnt", "sf", "frequency_mhz", "receptions", "down", "arrivals", "scan", "imported"],
     *_POSITION,
 ]
+_UNLOCATED = (True, *[None] * len(StoredPosition._fields))
 MAX_CLOCK_SKEW_MICROS = MAX_CLOCK_SKEW_S * 1_000_000
 
 
@@ -71,6 +81,8 @@ class Record(NamedTuple):
     label: Label | None
     replaces_ghosts: bool = False
     arrivals: Sequence[Arrival] = ()
+    scan: Scan = ()
+    is_past: bool = False  # it is stored as an import is, so that the device's history is found anew from it
 
 
 class LocatedMessage(NamedTuple):
@@ -91,7 +103,8 @@ class LocatedMessages:
         drops: Counter[str] = Counter()
         new_devices = dict.fromkeys(record.device for record in records if isinstance(record.device, tuple))
         new_gateways = dict.fromkeys(name for record in records for name, *_ in record.unregistered)
-        with self._database.writing("registry" if new_devices or new_gateways else None) as connection:
+        is_edit = new_devices or new_gateways or any(record.is_past for record in records)
+        with self._database.writing("registry" if is_edit else None) as connection:
             device_numbers = number_devices(connection, new_devices, live=True) if new_devices else {}
             gateway_numbers = number_gateways(connection, new_gateways) if new_gateways else {}
             rows, labelled, originals = [], {}, []
@@ -101,13 +114,14 @@ class LocatedMessages:
                 if unregistered:
                     packed = _with_new_gateways(packed, unregistered, gateway_numbers, drops)
                     arrivals = _with_new_arrivals(arrivals, unregistered, gateway_numbers)
-                stamps = pack_arrivals(arrivals)
+                stamps, scan = pack_arrivals(arrivals), pack_scan(record.scan)
                 identity = (
                     device_numbers[device] if isinstance(device, tuple) else device,
                     time,
-                    digest(packed or stamps or b""),
+                    digest(packed or stamps or scan or b""),
                 )
-                rows.append((*identity, f_cnt, sf, frequency, packed, pack_down(down), stamps, *position))
+                received = f_cnt, sf, frequency, packed, pack_down(down), stamps, scan
+                rows.append((*identity, *received, *(_UNLOCATED if record.is_past else (None, *position))))
                 if label:
                     labelled[identity] = label
                 if record.replaces_ghosts:

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from chirpfix.core.scans import Scan
 from chirpfix.site.database import Database
 from chirpfix.site.messages.live import Signal, StoredPosition, comes_after
-from chirpfix.site.messages.receptions import Arrival, unpack, unpack_arrivals, unpack_down
+from chirpfix.site.messages.receptions import Arrival, unpack, unpack_arrivals, unpack_down, unpack_scan
 from chirpfix.site.schema import NO_TIME, devices, messages
 
 
@@ -20,12 +21,13 @@ class PastMessage(NamedTuple):
     frequency_mhz: float | None
     down: tuple[int, ...]
     arrivals: Sequence[Arrival]
+    scan: Scan
     imported: bool
     position: StoredPosition | None  # None for an imported message that has not been located yet
 
 
 _RECEIVED = messages.c[
-    "id", "time", "f_cnt", "receptions", "sf", "frequency_mhz", "down", "arrivals", "imported"
+    "id", "time", "f_cnt", "receptions", "sf", "frequency_mhz", "down", "arrivals", "scan", "imported"
 ]
 _MESSAGES = sa.select(*_RECEIVED, *messages.c[*StoredPosition._fields])
 _HAS_TIME = messages.c.time > NO_TIME
@@ -78,8 +80,10 @@ class PastMessages:
     def _read(self, query: sa.Select[*tuple[Any, ...]]) -> list[PastMessage]:
         found = []
         for row in self._database.rows(query):
-            number, time, f_cnt, packed, sf, frequency_mhz, down, arrivals, imported, *fields = row
+            number, time, f_cnt, packed, sf, frequency_mhz, down, arrivals, scan, imported, *fields = row
             position = StoredPosition._make(fields) if fields[0] else None
             received = unpack(packed), sf, frequency_mhz, unpack_down(down), unpack_arrivals(arrivals)
-            found.append(PastMessage(number, time, f_cnt, *received, bool(imported), position))
+            found.append(
+                PastMessage(number, time, f_cnt, *received, unpack_scan(scan), bool(imported), position)
+            )
         return found

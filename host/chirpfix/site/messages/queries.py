@@ -8,7 +8,7 @@ from chirpfix.core.messages import Messages
 from chirpfix.site.database import read_frame
 from chirpfix.site.labels.store import with_labels
 from chirpfix.site.labels.visits import may_hold
-from chirpfix.site.messages.receptions import ARRIVAL, unpack_down, unpack_many
+from chirpfix.site.messages.receptions import ARRIVAL, SCANNED, name_of_key, unpack_down, unpack_many
 from chirpfix.site.registers.places import present_number
 from chirpfix.site.schema import NO_TIME, devices, gateways, labels, messages, visits
 
@@ -23,6 +23,7 @@ _STORED = pl.Schema(
         "down": pl.Binary,
         "receptions": pl.Binary,
         "arrivals": pl.Binary,
+        "scan": pl.Binary,
     }
 )
 
@@ -62,6 +63,17 @@ def read_messages(connection: sa.Connection, *conditions: sa.ColumnElement[bool]
         owner, gateway = np.append(owner, stamped), np.append(gateway, stamps["gateway"])
         rssi, snr = (np.append(values, np.full(len(stamped), np.nan)) for values in (rssi, snr))
     gateway_names = _names(connection, gateways)
+    present = np.bincount(gateway, minlength=1) > 0
+    names = [gateway_names[number] for number in np.flatnonzero(present).tolist()]
+    gateway = (present.cumsum() - 1)[gateway]
+    if table["scan"].count():
+        scanning, scanned = unpack_many(table["scan"].fill_null(b""), SCANNED)
+        keys, access_point = np.unique(scanned["access_point"], return_inverse=True)
+        owner, gateway = np.append(owner, scanning), np.append(gateway, len(names) + access_point)
+        names += map(name_of_key, keys.tolist())
+        nothing = np.full(len(scanning), np.nan)
+        rssi, snr = np.append(rssi, scanned["rssi"]), np.append(snr, nothing)
+        arrival_ns = None if arrival_ns is None else np.append(arrival_ns, nothing)
     down_names = {
         down: [gateway_names[number] for number in unpack_down(down)]
         for down in table["down"].drop_nulls().unique()
@@ -71,7 +83,7 @@ def read_messages(connection: sa.Connection, *conditions: sa.ColumnElement[bool]
         {"down": pl.Binary, "names": pl.List(pl.String)},
     )
     table = (
-        with_labels(connection, table.drop("receptions", "arrivals"))
+        with_labels(connection, table.drop("receptions", "arrivals", "scan"))
         .join(downs, "down", "left", maintain_order="left")
         .with_columns(
             message=pl.col("id").cast(pl.String),
@@ -82,16 +94,7 @@ def read_messages(connection: sa.Connection, *conditions: sa.ColumnElement[bool]
             down="names",
         )
     )
-    present = np.bincount(gateway, minlength=1) > 0
-    return Messages.assemble(
-        table,
-        [gateway_names[number] for number in np.flatnonzero(present).tolist()],
-        owner,
-        (present.cumsum() - 1)[gateway],
-        rssi,
-        snr,
-        arrival_ns,
-    )
+    return Messages.assemble(table, names, owner, gateway, rssi, snr, arrival_ns)
 
 
 def _names(connection: sa.Connection, register: sa.Table) -> dict[int, str]:

@@ -9,12 +9,18 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from chirpfix.core.scans import BLE, WIFI, Heard, Scan, access_point_name
+
 # In order of gateway number. SNR is NaN where none was reported.
 RECEPTION = np.dtype([("gateway", "<u2"), ("rssi", "<f8"), ("snr", "<f8")])
 _ONE = struct.Struct("<Hdd")
 # Arrival times are a value of their own, or NULL. A reception without an RSSI is stored only there.
 ARRIVAL = np.dtype([("gateway", "<u2"), ("ns", "<u4")])
 _ONE_ARRIVAL = struct.Struct("<HI")
+# So is a scan, in order of kind and address. It names no number, or passing phones would use them all up.
+SCANNED = np.dtype([("access_point", ">u8"), ("rssi", "<f8")])
+_ONE_SCANNED = struct.Struct("<8sd")
+_KINDS = (WIFI, BLE)
 
 Arrival = tuple[int, int]  # a gateway's number and `arrival_ns`
 
@@ -36,6 +42,26 @@ def pack_arrivals(arrivals: Sequence[Arrival]) -> bytes | None:
 
 def unpack_arrivals(packed: bytes | None) -> Sequence[Arrival]:
     return list(_ONE_ARRIVAL.iter_unpack(packed)) if packed else ()
+
+
+def pack_scan(scan: Scan) -> bytes | None:
+    entries = sorted((access_point_key(kind, address), rssi) for kind, address, rssi in scan)
+    return b"".join([_ONE_SCANNED.pack(*entry) for entry in entries]) or None
+
+
+def unpack_scan(packed: bytes | None) -> Scan:
+    entries = _ONE_SCANNED.iter_unpack(packed or b"")
+    return tuple(Heard(_KINDS[key[1]], key[2:], rssi) for key, rssi in entries)
+
+
+def access_point_key(kind: str, address: bytes) -> bytes:
+    return _KINDS.index(kind).to_bytes(2) + address
+
+
+def name_of_key(number: int) -> str:
+    """The access point that a value in SCANNED stands for."""
+    key = number.to_bytes(8)
+    return access_point_name(_KINDS[key[1]], key[2:])
 
 
 def pack_down(numbers: tuple[int, ...]) -> bytes | None:

@@ -13,6 +13,7 @@ def upgrade() -> None:
     op.execute("UPDATE zones SET serial = number")
     op.add_column("places", sa.Column("joined_to", sa.Integer))
     op.add_column("messages", sa.Column("arrivals", sa.LargeBinary))
+    op.add_column("messages", sa.Column("scan", sa.LargeBinary))
     op.add_column("sensors", sa.Column("register", sa.Text))
     _reconnect_rules()
     _mark_imported_messages()

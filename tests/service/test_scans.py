@@ -1,0 +1,79 @@
+"""Scans in a site: stored, exported, backed up, and located live."""
+
+import io
+import json
+from dataclasses import replace
+
+import polars as pl
+import pytest
+
+import chirpfix
+from chirpfix.simulation.floor import Floor
+from chirpfix.site import Site
+from chirpfix.site.backup import back_up, restore
+from chirpfix.site.messages.export import export_csv
+from chirpfix.site.messages.imports import import_messages
+from tests.service.rig import START, asynchronous, chirpstack_event, running
+
+FLOOR = Floor(scanned=7)
+FLOOR.gateways = dict([next(iter(FLOOR.gateways.items()))])
+WEBHOOK = {"network": "chirpstack", "network_options": {"server": "127.0.0.1", "webhook_only": True}}
+
+
+def receptions(messages):
+    return messages.receptions().select("time", "device", "gateway", "rssi").sort(pl.all())
+
+
+def events(messages, first_time, seconds_apart=60, **fields):
+    """ChirpStack's, with the scans in the decoded payload."""
+    for f_cnt, (_, rows) in enumerate(messages.receptions().group_by("message", maintain_order=True)):
+        heard = rows.select("gateway", "rssi", "snr").rows()
+        gateways = [each for each in heard if not each[0].startswith("wifi:")]
+        scan = [{"mac": name[5:], "rssi": rssi} for name, rssi, _ in heard if name.startswith("wifi:")]
+        hz = round(rows["frequency_mhz"][0] * 1e6)
+        event = chirpstack_event(gateways, first_time + f_cnt * seconds_apart, f_cnt, hz=hz)
+        yield event | {"fPort": 1, "object": {"wifi": scan, **fields}}
+
+
+@pytest.fixture
+def empty(tmp_path, database_url):
+    with Site.create(tmp_path / "empty", "EU868", database_url) as site:
+        site.configure(**WEBHOOK)
+        yield site
+
+
+def test_scans_take_no_numbers_and_survive_export_and_a_backup(empty, tmp_path):
+    sent = FLOOR.walk(day=7)[:40]
+    sent = sent.keeping(sent.access_points[sent.gateway] | (sent.owner > 2))  # three have only a scan
+    assert import_messages(empty, sent[3:].without_scans()).added == 37
+    assert import_messages(empty, sent).added == 3  # the others gain their scans
+    assert import_messages(empty, sent).added == 0
+    assert [gateway.name for gateway in empty.gateways.all()] == list(FLOOR.gateways)
+    assert receptions(empty.messages()).equals(receptions(sent))
+
+    export_csv(empty, exported := io.BytesIO())
+    (tmp_path / "export.csv").write_bytes(exported.getvalue())
+    assert receptions(chirpfix.read(tmp_path / "export.csv")).equals(receptions(sent))
+    back_up(empty, tmp_path / "backup")
+    with restore(tmp_path / "backup", tmp_path / "restored") as restored:
+        assert receptions(restored.messages()).equals(receptions(sent))
+
+
+def test_files_without_times_are_told_apart_by_their_scans(empty):
+    sent = FLOOR.walk(day=7)[:2].with_columns(time=None, f_cnt=None, place=None, x=None, y=None)
+    sent = replace(sent, snr=sent.snr * 0, rssi=sent.rssi * sent.access_points[sent.gateway] - 20)
+    assert [import_messages(empty, sent[[row]]).added for row in (0, 1, 0)] == [1, 1, 0]
+
+
+@asynchronous
+async def test_live_scans_are_stored_as_a_log_of_them_reads(empty, tmp_path):
+    walk = FLOOR.walk(day=7)
+    sent = [*events(walk[:2], START - 200), *events(walk[2:4], START - 60, age=900)]
+    async with running(empty) as rig:
+        for event in sent:
+            await rig.post(event)
+    (tmp_path / "log.json").write_text(json.dumps(sent))
+    logged = chirpfix.read(tmp_path / "log.json")
+    assert len(logged) == 6
+    assert receptions(empty.messages()).drop("device").equals(receptions(logged).drop("device"))
+    assert import_messages(empty, logged).added == 0

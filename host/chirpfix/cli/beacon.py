@@ -44,17 +44,20 @@ def add(
 def import_(
     file: Path, column: ColumnOption = None, header: HeaderOption = None, site: SiteOption = Path()
 ) -> None:
-    """Register devices from a CSV: name, and perhaps dev_eui, join_eui, app_key, latitude, longitude."""
+    """Register devices from a CSV: name, perhaps type, dev_eui, join_eui, app_key, latitude, longitude."""
     from chirpfix.formats.tables.devices import read_device_table
     from chirpfix.site import Site
     from chirpfix.site.labels.register import import_devices
 
     with Site.open(site) as opened:
-        added, placed = import_devices(opened, read_device_table(file, read_options(column, header, False)))
+        rows = read_device_table(file, read_options(column, header, False))
+        added, placed = import_devices(opened, rows)
         is_builtin = opened.settings.network == "builtin"
     keyless = sum(not device.app_key for device in added)
     if added or not placed:
         log.info("Devices added: %d.", len(added))
+    if typed := sum(bool(row.get("type")) for row in rows.values()):
+        log.info("Devices given a type: %d.", typed)
     if placed:
         log.info(
             "Positions registered: %d. `chirpfix train` learns from them, and `audit` checks them.", placed

@@ -5,13 +5,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
+from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.phrases import listed
 from chirpfix.core.uplink import Reception
 from chirpfix.model.geolocation.gateway_map import GatewayMap
 from chirpfix.service.history.geofences import Geofences
 from chirpfix.site import Site
 from chirpfix.site.messages.live import Signal
 from chirpfix.site.messages.receptions import Arrival
-from chirpfix.site.registers.devices import Device
+from chirpfix.site.registers.devices import Device, checked_type
 from chirpfix.site.registers.gateways import Gateway
 from chirpfix.site.registers.names import as_eui
 
@@ -83,6 +85,7 @@ class Registry:
         self.device_by_name: dict[str, Device] = {}
         self.device_by_id: dict[str, Device] = {}
         self.former_names: dict[int, FormerNames] = {}
+        self._types: Counter[str | None] = Counter()  # of the devices that have not been removed
         self.erasures: Counter[int] = Counter()  # by device. Those before the start count as one.
         self.gateway_maps: list[GatewayMap] = []  # the TimingWatch replaces them as it learns
         self._untimed_maps: list[GatewayMap] = []
@@ -118,6 +121,8 @@ class Registry:
             for index, key in ((self.device_by_name, old.name), (self.device_by_id, old.id)):
                 if index.get(key) is old:
                     del index[key]
+            self._types[old.type] -= not old.removed
+        self._types[device.type] += not device.removed
         self.devices[device.number] = self.device_by_name[device.name] = self.device_by_id[device.id] = device
         return old
 
@@ -155,6 +160,22 @@ class Registry:
     def sender(self, reported_id: str) -> Device | None:
         """The device that an uplink names. A network that gives no DevEUI gives a name."""
         return self.device_by_id.get(reported_id) or self.device_by_name.get(reported_id)
+
+    def types(self) -> list[str]:
+        return sorted(name for name, count in self._types.items() if name and count)
+
+    def type_of(self, number: int | None) -> str | None:
+        return self.devices[number].type if number in self.devices else None
+
+    def type_named(self, text: str | None) -> str | None:
+        """A filter's type as the site spells it. A mistyped one is refused, since it would match nothing."""
+        if (wanted := checked_type(text)) is None:
+            return None
+        for name in self.types():
+            if name.casefold() == wanted.casefold():
+                return name
+        known = f"; it has {listed(self.types(), 10)}" if self.types() else ""
+        raise ChirpfixError(f"the site has no device of the type {wanted!r}{known}")
 
     def find_device(self, name_or_id: str) -> Device | None:
         return self.device_by_name.get(name_or_id) or self.device_by_id.get(as_eui(name_or_id) or name_or_id)

@@ -31,6 +31,7 @@ class EventFilter(EventsAfter):
     kind: list[EventKind] = Field([])
     device: str | None = None
     zone: str | None = None
+    type: str | None = None
     limit: Limit = 100
 
 
@@ -52,6 +53,7 @@ def event_routes(service: Service) -> APIRouter:
             kinds=query.kind,
             device=registered.number if registered else None,
             zone=service.registry.geofences.named(query.zone).number if query.zone else None,
+            device_type=service.registry.type_named(query.type),
         )
         return Json([stream.describe(event) for event in found])
 

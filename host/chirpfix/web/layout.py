@@ -71,6 +71,7 @@ def layout_routes(service: Service, screens: list[str]) -> APIRouter:
         """The site's plans, places, gateways and devices, without any key."""
         # Listening beacons and anchors are surveyed and given their model over USB, not on the page.
         listen_mode = {number for number, role in roles_of(site).items() if role.role != "echo"}
+        devices = site.devices.all()
         return Json(
             {
                 "name": site.folder.resolve().name,
@@ -91,9 +92,10 @@ def layout_routes(service: Service, screens: list[str]) -> APIRouter:
                         "flashed": device.chip_id is not None,
                         "model": device.model,
                     }
-                    for device in site.devices.all()
+                    for device in devices
                     if device.number not in listen_mode
                 ],
+                "types": sorted({device.type for device in devices if device.type}),
                 "screens": screens,
                 "limits": {"image_bytes": MAX_IMAGE_BYTES, "target": MAX_TARGET},
                 "default_target": DEFAULT_TARGET,

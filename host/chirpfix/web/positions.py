@@ -12,7 +12,7 @@ from pydantic import Field
 from chirpfix.service import Service
 from chirpfix.service.history.relocation import Progress
 from chirpfix.service.positions.device_filter import State, device_filter
-from chirpfix.site.registers.devices import Device
+from chirpfix.site.registers.devices import Device, checked_type
 from chirpfix.web.parameters import Limit, Moment, Parameters
 from chirpfix.web.responses import EVENT_STREAM, HEARTBEAT_S, GeoJson, Json
 from chirpfix.web.schemas import DeviceEdit, FeatureCollection, LastPosition, PastPosition, StayResponse
@@ -28,6 +28,7 @@ class DeviceFilter(Parameters):
     place: str | None = Field(None, description="A place, or any part of the place tree.")
     zone: str | None = None
     state: State | None = None
+    type: str | None = None
 
 
 class Period(Parameters):
@@ -44,6 +45,7 @@ class PlaceAndTime(Parameters):
     place: str
     at: Moment = None
     until: Moment = None
+    type: str | None = None
 
 
 class ChosenDevices(Parameters):
@@ -65,7 +67,7 @@ def position_routes(service: Service) -> APIRouter:
     site, roster, registry = service.site, service.roster, service.registry
 
     async def matching(query: DeviceFilter) -> Rows:
-        fits = device_filter(registry, query.search, query.place, query.zone, query.state)
+        fits = device_filter(registry, query.search, query.place, query.zone, query.state, query.type)
         states = list(roster.states.values())
         rows: Rows = []
         for first in range(0, len(states), _EVENTS_PER_WRITE):
@@ -118,13 +120,16 @@ def position_routes(service: Service) -> APIRouter:
 
     @router.patch("/devices/{device:path}", status_code=204)
     async def edit_device(device: str, edit: DeviceEdit) -> None:
-        """Rename a device, or choose whether Home Assistant is told of it."""
+        """Rename a device, give it a type, or choose whether Home Assistant is told of it."""
         await service.settle()
         _, registered = find_device(service, device)
         name = registered.name if registered else device
+        new_type = checked_type(edit.type)
         if edit.name is not None:
             now = datetime.fromtimestamp(service.clock.now(), UTC)
             name = (await asyncio.to_thread(site.devices.rename, name, edit.name, now)).name
+        if "type" in edit.model_fields_set:
+            await asyncio.to_thread(lambda: site.devices.set_types({site.devices.get(name).number: new_type}))
         if edit.home_assistant is not None:
             await asyncio.to_thread(site.devices.choose_for_home_assistant, [name], edit.home_assistant)
         await service.settle()
@@ -133,7 +138,7 @@ def position_routes(service: Service) -> APIRouter:
     async def occupants(query: Annotated[PlaceAndTime, Query()]) -> Response:
         """Who was at or below a place at the time `at` (by default now), or from then to `until`."""
         first = query.at or datetime.fromtimestamp(service.clock.now(), UTC)
-        return Json(await service.history.occupants(query.place, first, query.until or first))
+        return Json(await service.history.occupants(query.place, first, query.until or first, query.type))
 
     @router.post("/relocation", status_code=202)
     async def relocate() -> None:

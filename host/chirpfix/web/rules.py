@@ -22,6 +22,7 @@ class RuleRequest(StrictInput):
     kinds: list[EventKind] = Field(min_length=1)
     device: str | None = Field(None, description="A name or id. Other devices' events are not sent.")
     zone: Number | None = Field(None, description="Events of devices elsewhere are not sent.")
+    type: str | None = Field(None, description="Events of devices of other types are not sent.")
 
 
 class RuleResponse(BaseModel):
@@ -33,6 +34,7 @@ class RuleResponse(BaseModel):
     device_id: str | None
     zone: int | None
     zone_name: str | None
+    type: str | None
     fault: str | None = Field(description="Why its events are waiting, if they are.")
     warning: str | None = Field(description="Why some of its events are not sent at all, if that is so.")
 
@@ -49,7 +51,14 @@ def rule_routes(service: Service) -> APIRouter:
             raise ChirpfixError(f"the site has no zone {request.zone}")
         kinds = [kind for kind in EVENT_KINDS if kind in request.kinds]
         name = checked_name(request.name, "rule")
-        return Rule(name, request.url, kinds, device.number if device else None, request.zone)
+        return Rule(
+            name,
+            request.url,
+            kinds,
+            device.number if device else None,
+            request.zone,
+            registry.type_named(request.type),
+        )
 
     def described(sender: Sender) -> RuleResponse:
         rule = sender.rule
@@ -66,6 +75,7 @@ def rule_routes(service: Service) -> APIRouter:
             device_id=device.id if device else None,
             zone=rule.zone,
             zone_name=zone.name if zone else None,
+            type=rule.type,
             fault=sender.fault,
             warning=sender.warning(),
         )

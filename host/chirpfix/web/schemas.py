@@ -41,6 +41,7 @@ class KnownPosition(PositionResponse):
 class LastPosition(PastPosition):
     device: str
     id: str = Field(description="The DevEUI, or the network's name for a device without one.")
+    type: str | None
     presence: Presence
     last_heard: datetime = Field(description="`time`, unless a wrong clock put that in the future.")
     age_s: float
@@ -52,6 +53,7 @@ class LastPosition(PastPosition):
 
 class StayResponse(BaseModel):
     device: str
+    type: str | None
     start: datetime
     end: datetime | None = Field(description="Null while the device is still there.")
     place: str | None = Field(description="The path of the room.")
@@ -98,6 +100,7 @@ class StrictInput(BaseModel):
 
 class DeviceEdit(StrictInput):
     name: str | None = None
+    type: str | None = Field(None, description="Such as Pump. An empty one or null takes the type away.")
     home_assistant: bool | None = Field(None, description="Whether Home Assistant is told of the device.")
 
 

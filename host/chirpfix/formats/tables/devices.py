@@ -1,4 +1,4 @@
-"""A table of devices to register: a name for each, and perhaps its EUIs, its key and where it is."""
+"""A table of devices to register: a name for each, and perhaps its type, EUIs, key and where it is."""
 
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from chirpfix.formats.values import Cells
 MAX_DEVICES = 100_000
 _HEADINGS = {
     "name": "name devicename device beacon asset deviceid id",
+    "type": "type assettype devicetype category",
     "dev_eui": "deveui deviceeui eui",
     "join_eui": "joineui appeui",
     "app_key": "appkey nwkkey key",
@@ -23,12 +24,12 @@ _HEADINGS = {
 def read_device_table(path: Path, options: ReadOptions = NO_OPTIONS) -> dict[str, dict[str, Any]]:
     """Each row's cells by role, under its file and line. Coordinates are a pair under `position`."""
     columns = read_small_table(path, _HEADINGS, MAX_DEVICES, options, keep_lone_cells=True)
-    if "name" not in columns and columns.keys() == {"dev_eui", "latitude", "longitude"}:
+    if "name" not in columns and columns.keys() - {"type"} == {"dev_eui", "latitude", "longitude"}:
         columns["name"] = columns.pop("dev_eui")  # a device answers to its DevEUI too
     if "name" not in columns or columns["name"].text.is_empty():
         raise ChirpfixError(
             f"{path}: needs devices in a column headed name. "
-            "It may also have dev_eui, join_eui, app_key, latitude and longitude."
+            "It may also have type, dev_eui, join_eui, app_key, latitude and longitude."
         )
     names = columns["name"].names()
     columns["name"].check(names.is_null(), "is empty")

@@ -37,7 +37,9 @@ class History:
             queries.device_positions, site, places, device, after, before, limit, model
         )
 
-    async def occupants(self, path: str, first: datetime, last: datetime) -> Rows:
+    async def occupants(
+        self, path: str, first: datetime, last: datetime, device_type: str | None = None
+    ) -> Rows:
         site, registry = self._live.site, self._live.registry
         return await asyncio.to_thread(
             queries.occupants,
@@ -48,4 +50,5 @@ class History:
             first,
             last,
             self._live.clock.now(),
+            registry.type_named(device_type),
         )

@@ -55,6 +55,7 @@ def occupants(
     first: datetime,
     last: datetime,
     now: float,
+    device_type: str | None,
 ) -> list[dict[str, Any]]:
     """The stays at or below the place `path` that overlap the time from `first` to `last`."""
     rooms = {places.rooms[number] for number in places.under(path)}
@@ -66,6 +67,7 @@ def occupants(
     stays = site.stays.at_places(numbers, start or 0, end or 0, MAX_OCCUPANTS + 1)
     if len(stays) > MAX_OCCUPANTS:
         raise ChirpfixError(f"that is more than {MAX_OCCUPANTS:,} stays; ask for a shorter time")
+    stays = [stay for stay in stays if devices[stay.device].is_of_type(device_type)]
     return _describe(site, places, _lasting_until(start, now, stays), devices)
 
 
@@ -163,6 +165,7 @@ def _describe(
         rows.append(
             {
                 "device": devices[stay.device].name,
+                "type": devices[stay.device].type,
                 "start": from_micros(stay.start),
                 "end": None if stay.is_open else from_micros(stay.end),
                 "place": places.room_paths.get(stay.place),

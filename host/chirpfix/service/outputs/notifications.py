@@ -102,6 +102,8 @@ class Sender:
             return True
         if rule.device not in (None, stored.device):
             return False
+        if rule.type and not registry.devices[stored.device or 0].is_of_type(rule.type):
+            return False
         if rule.zone is None:
             return True
         if isinstance(event, Crossing) or event.place or event.latitude is not None:
@@ -111,7 +113,7 @@ class Sender:
         return state is not None and rule.zone in state.zones(registry.geofences)
 
     def _lost_limit(self) -> str | None:
-        """Says so if the rule is limited to a zone or a device that has been removed."""
+        """Says so if the rule is limited to a zone or a device that has been removed, or to a type that is gone."""
         registry = self._live.registry
         zone, device = (
             registry.geofences.by_number.get(self.rule.zone or 0),
@@ -120,6 +122,10 @@ class Sender:
         for what, limit in (("zone", zone), ("device", device)):
             if limit and limit.removed:
                 return f"The {what} {limit.name} was removed, so no device's events are sent"
+        try:
+            registry.type_named(self.rule.type)
+        except ChirpfixError:
+            return f"No device has the type {self.rule.type} now, so no device's events are sent"
         return None
 
     async def _deliver(self, stored: StoredEvent) -> bool:

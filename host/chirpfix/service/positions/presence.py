@@ -152,6 +152,7 @@ class HeardDevices:
         return {
             "device": state.name,
             "id": state.id,
+            "type": self._registry.type_of(state.number),
             "presence": state.presence,
             "time": datetime.fromtimestamp(state.time, UTC),
             "last_heard": datetime.fromtimestamp(state.heard, UTC),

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import sqlalchemy as sa
 
 from chirpfix.site.database import Database, insert_rows
-from chirpfix.site.schema import changes, events
+from chirpfix.site.schema import changes, devices, events
 
 EventKind = Literal[
     "moved", "zone_entered", "zone_left", "battery_low", "away", "back", "gateway_down", "gateway_up"
@@ -133,6 +133,7 @@ class Events:
         kinds: Collection[EventKind] = (),
         device: int | None = None,
         zone: int | None = None,
+        device_type: str | None = None,
     ) -> list[StoredEvent]:
         """Up to `limit` events, oldest first: those that follow the id `after`, or without it the newest."""
         query = sa.select(*_COLUMNS)
@@ -144,6 +145,8 @@ class Events:
             query = query.where(events.c.kind.in_(kinds))
         if device is not None:
             query = query.where(events.c.device == device)
+        if device_type is not None:
+            query = query.where(events.c.device.in_(sa.select(devices.c.number).filter_by(type=device_type)))
         if zone is not None:
             query = query.where(events.c.kind.in_((ZoneEntered.kind, ZoneLeft.kind)), events.c.zone == zone)
         order = events.c.id.desc() if after is None else events.c.id

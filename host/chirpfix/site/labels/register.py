@@ -6,40 +6,49 @@ from typing import Any, Literal
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.site.database import count_edit, put_rows
 from chirpfix.site.folder import Site
-from chirpfix.site.registers.devices import Device, number_devices
+from chirpfix.site.registers.devices import Device, checked_type, number_devices
 from chirpfix.site.registers.names import as_eui, checked_name
 from chirpfix.site.schema import sensors
 
 Register = Literal["file", "network"]
 Degrees = tuple[float, float]  # latitude and longitude
+Report = tuple[str, str | None]  # a name, and perhaps a DevEUI
 
 
 def import_devices(site: Site, rows: Mapping[str, Mapping[str, Any]]) -> tuple[list[Device], int]:
     """Take the rows of `read_device_table`. Returns the devices added, and how many have a position.
 
-    A row with a position describes a device that is in the field already. So it gets no made-up key, and may
-    be imported again with a corrected position.
+    A row with a position describes a device that is in the field already, so it gets no made-up key.
+    A table with positions or types may be imported again to correct them. An empty cell changes nothing.
     """
-    known = {(each.name, each.dev_eui): each for each in site.devices.all()}
+    known = {
+        (name, eui): each
+        for each in site.devices.all()
+        for name in (each.name, each.dev_eui)
+        for eui in (None, each.dev_eui)
+    }
     new = {}
-    positions: dict[tuple[str, str | None], Degrees] = {}
+    positions: dict[Report, Degrees] = {}
+    types: dict[Report, str] = {}
     for origin, row in rows.items():
-        fields = {role: value for role, value in row.items() if role != "position" and value}
-        if position := row.get("position"):
-            try:
-                report = checked_name(row["name"], "device"), as_eui(fields.get("dev_eui", ""))
-            except ChirpfixError as error:
-                raise ChirpfixError(f"{origin}: {error}") from None
-            if positions.setdefault(report, position) != position:
-                raise ChirpfixError(f"{origin}: {report[0]} is listed twice, with different coordinates")
-            old, key = known.get(report), fields.get("app_key", "").lower()
-            if len(fields) == 1 or (old and key in ("", old.app_key)):
-                continue
-        new[origin] = fields
+        fields = {role: value for role, value in row.items() if role not in ("position", "type") and value}
+        try:
+            name, eui = report = checked_name(row["name"], "device"), as_eui(fields.get("dev_eui", ""))
+            if (position := row.get("position")) and positions.setdefault(report, position) != position:
+                raise ChirpfixError(f"{name} is listed twice, with different coordinates")
+            if (kind := checked_type(row.get("type"))) and types.setdefault(report, kind) != kind:
+                raise ChirpfixError(f"{name} is listed twice, with different types")
+        except ChirpfixError as error:
+            raise ChirpfixError(f"{origin}: {error}. No device was added") from None
+        old = known.get(report) or known.get((as_eui(name) or name, eui))
+        is_known = old and fields.get("app_key", "").lower() in ("", old.app_key)
+        if not ((position and len(fields) == 1) or (is_known and (position or "type" in row))):
+            new[origin] = fields
     added = site.devices.add_many(new) if new else []
-    if positions:
+    if positions or types:
         with site.database.writing("registry") as connection:
-            numbers = number_devices(connection, positions)
+            numbers = number_devices(connection, [*positions, *types])
+        site.devices.set_types({numbers[report]: kind for report, kind in types.items()})
         register_positions(site, {numbers[report]: at for report, at in positions.items()}, "file")
     return added, len(positions)
 

@@ -31,6 +31,7 @@ class Device:
 
     Flashing recognises a board by `chip_id`, and notes in `model` which model it put there.
     `network_name` is what the network server last called it. `home_assistant` is None unless a user chose.
+    `type` says what kind of thing carries it, such as "Pump".
     """
 
     number: int
@@ -44,11 +45,16 @@ class Device:
     removed: bool
     network_name: str | None = None
     home_assistant: bool | None = None
+    type: str | None = None
 
     @property
     def id(self) -> str:
         """What identifies the device in uplinks and topics. A rename does not change it."""
         return self.dev_eui or self.network_name or self.name
+
+    def is_of_type(self, wanted: str | None) -> bool:
+        """Letter case does not count. With None, any type will do."""
+        return wanted is None or wanted.casefold() == (self.type or "").casefold()
 
 
 _DEVICES = sa.select(*devices.c[*(each.name for each in fields(Device))])
@@ -145,6 +151,21 @@ class Devices:
                 number = _get(connection, name).number
                 connection.execute(devices.update().filter_by(number=number).values(home_assistant=chosen))
 
+    def set_types(self, types: Mapping[int, str | None]) -> None:
+        """By device number. A type that other devices have already keeps their letter case."""
+        with self._database.writing("registry") as connection:
+            typed = sa.select(*devices.c["number", "type"]).where(devices.c.type.is_not(None))
+            old = {row.number: row.type for row in connection.execute(typed.filter_by(removed=False))}
+            spellings = {name.casefold(): name for number, name in old.items() if number not in types}
+            rows = []
+            for number, text in types.items():
+                name = checked_type(text)
+                name = name and spellings.setdefault(name.casefold(), name)
+                if name != old.get(number):
+                    rows.append({"known": number, "type": name})
+            if rows:
+                connection.execute(devices.update().filter_by(number=sa.bindparam("known")), rows)
+
     def flashed(self, name: str, *, chip_id: str, board: str, model: str | None) -> Device:
         """Note which chip now carries this identity, and with which model. A chip carries only one."""
         with self._database.writing("registry") as connection:
@@ -164,6 +185,11 @@ class Devices:
             connection.execute(device_states.delete().filter_by(device=device.number))
             close_at_last_message(connection, device.number)
             return _get(connection, name)
+
+
+def checked_type(text: str | None) -> str | None:
+    """An empty text is no type."""
+    return checked_name(text, "type") if text and text.strip() else None
 
 
 def chunks(values: Sequence[T]) -> Iterator[Sequence[T]]:
@@ -320,7 +346,8 @@ class _Registration:
             dev_eui, wanted = made_up_eui(), replace(wanted, app_key=wanted.app_key or _made_up_key())
         if known:
             kept = {
-                name: getattr(known, name) for name in ("number", "model", "network_name", "home_assistant")
+                name: getattr(known, name)
+                for name in ("number", "model", "network_name", "home_assistant", "type")
             }
             self._changed.append(device := replace(wanted, dev_eui=dev_eui, **kept))
             del self._by_name[known.name]

@@ -14,13 +14,14 @@ MAX_RULES = 100
 
 @dataclass(frozen=True)
 class Rule:
-    """`device` and `zone` narrow the events that are about a device."""
+    """`device`, `zone` and `type` narrow the events that are about a device."""
 
     name: str
     url: str = field(repr=False)  # an Apprise URL, which may hold a password
     kinds: list[EventKind]
     device: int | None = None
     zone: int | None = None
+    type: str | None = None
     last_event: int = 0  # the id of the last event that was sent or passed over
     number: int = 0
 

@@ -2,6 +2,7 @@
 
 import { get } from "./api.js";
 import { ageOf } from "./device_card.js";
+import { typeFilter } from "./device_types.js";
 import { button, fill, h, item } from "./dom.js";
 import { ground } from "./ground.js";
 import { showHistoryOf } from "./history.js";
@@ -42,15 +43,22 @@ function eventList() {
     Object.keys(FILTERS).map((name) => h("option", name)),
   );
   const [list, none] = [h(".list"), h("p.soft", "Nothing of this kind has happened yet.")];
+  const type = typeFilter(update);
   let limit = PAGE;
   const more = button("Show older", () => {
     limit += PAGE;
     update();
   });
-  const events = fetched(() => get("events", { kind: FILTERS[filter.value], limit }), null);
+  const events = fetched(
+    () => get("events", { kind: FILTERS[filter.value], type: type.select.value, limit }),
+    null,
+  );
 
   function update() {
-    events.follow(`${filter.value} ${limit} ${Math.floor(performance.now() / REFRESH_MS)}`);
+    type.update();
+    events.follow(
+      `${filter.value} ${type.select.value} ${limit} ${Math.floor(performance.now() / REFRESH_MS)}`,
+    );
     // The server gives them as they were raised, and some kinds take longer to confirm than others.
     const newestFirst = (events.value ?? []).toSorted(
       (a, b) => Date.parse(b.time) - Date.parse(a.time) || b.id - a.id,
@@ -70,7 +78,17 @@ function eventList() {
     more.hidden = rows.length < limit || limit >= MAX_LISTED;
   }
 
-  return { panel: h("section.stack", { "aria-label": "Events" }, filter, list, none, more), update };
+  return {
+    panel: h(
+      "section.stack",
+      { "aria-label": "Events" },
+      h(".row.even", filter, type.select),
+      list,
+      none,
+      more,
+    ),
+    update,
+  };
 }
 
 /** @returns {View} */

@@ -46,6 +46,7 @@ interface Site {
   rooms: Record<string, string>;
   gateways: Gateway[];
   devices: { number: number; name: string; flashed: boolean }[];
+  types: string[];
   screens: string[];
   limits: { image_bytes: number; target: number };
   default_target: number;
@@ -187,6 +188,7 @@ interface Position extends Spot {
 interface Device extends Position {
   device: string;
   id: string;
+  type: string | null;
   presence: "present" | "stale" | "away" | "removed";
   last_heard: IsoTime;
   battery_percent: number | null;
@@ -246,6 +248,7 @@ interface Rule {
   device_id: string | null;
   zone: number | null;
   zone_name: string | null;
+  type: string | null;
   fault: string | null;
   warning: string | null;
 }

@@ -2,7 +2,7 @@
 
 import { request } from "./api.js";
 import { lastKnown } from "./devices.js";
-import { ask, button, field, fill, h } from "./dom.js";
+import { ask, button, field, fill, h, options } from "./dom.js";
 import { showHistoryOf } from "./history.js";
 import { room } from "./rooms.js";
 import { change, state } from "./state.js";
@@ -48,7 +48,9 @@ export function describe(device) {
   return {
     tone: device.battery_low ? "warn" : present && device.status === "located" ? "device" : "idle",
     title: place ? `${device.device} · ${room(place)}` : device.device,
-    detail: [...position(device), !present && device.presence, battery].filter(Boolean).join(" · "),
+    detail: [device.type, ...position(device), !present && device.presence, battery]
+      .filter(Boolean)
+      .join(" · "),
     aside: ageOf(device.last_heard),
   };
 }
@@ -57,7 +59,7 @@ export function describe(device) {
  * @param {Device} device
  * @param {() => IsoTime} lastHeard
  */
-function actions({ id, device: name }, lastHeard) {
+function actions({ id, device: name, type }, lastHeard) {
   const path = `devices/${encodeURIComponent(id)}`;
 
   function rename() {
@@ -71,6 +73,15 @@ function actions({ id, device: name }, lastHeard) {
     });
   }
 
+  function chooseType() {
+    const input = h("input", { value: type ?? "", list: "types", maxLength: 200, autocomplete: "off" });
+    const advice = h("small", "Such as Pump or Bed. Lists, rules and reports can be limited to a type.");
+    const known = h("datalist", { id: "types" }, options(state.site.types));
+    ask(`What is ${name}?`, [field("Type", input), known, advice], {
+      Save: () => change("PATCH", path, { type: input.value }),
+    });
+  }
+
   function homeAssistant() {
     /** @param {boolean} shown */
     const choose = (shown) => () => request("PATCH", path, { home_assistant: shown });
@@ -81,7 +92,7 @@ function actions({ id, device: name }, lastHeard) {
     h(
       ".row.even",
       button("History", () => showHistoryOf(name, lastHeard())),
-      state.may("admin") && button("Rename", rename),
+      state.may("admin") && [button("Rename", rename), button("Set type", chooseType)],
     ),
     state.may("admin") && state.access.home_assistant && button("Home Assistant…", homeAssistant),
   ];
@@ -111,7 +122,7 @@ export function deviceCard() {
         .join(" · "),
     ];
     fill(facts, [title, lines], () => [h("h2", title), lines.map((line) => h("small", line))]);
-    fill(buttons, [id, name], () => actions(device, () => lastHeard));
+    fill(buttons, [id, name, device.type], () => actions(device, () => lastHeard));
   }
 
   return { panel, show };

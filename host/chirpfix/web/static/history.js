@@ -3,6 +3,7 @@
 import { get, request } from "./api.js";
 import { formatCoordinates } from "./coordinates.js";
 import { devicesFitting } from "./device_names.js";
+import { typeFilter } from "./device_types.js";
 import { whereIs } from "./devices.js";
 import { asError, ask, button, field, fill, h, item, options } from "./dom.js";
 import { colour, ground, label } from "./ground.js";
@@ -244,6 +245,7 @@ function placeOccupants() {
       update();
     },
   });
+  const type = typeFilter(update);
   let isNow = true; // until the user chooses a time
   let onMap = "";
   const result = h(".stack");
@@ -252,6 +254,7 @@ function placeOccupants() {
     const at = new Date(time.value); // the whole minute counts
     return get("stays", {
       place: wanted.place,
+      type: type.select.value,
       at: at.toISOString(),
       until: new Date(+at + 59_999).toISOString(),
     });
@@ -270,7 +273,8 @@ function placeOccupants() {
     );
     if (isNow && document.activeElement !== time) time.value = localTime(nowMs());
     wanted.place = place.value;
-    found.follow(JSON.stringify([wanted.place, time.value, ...freshness()]));
+    type.update();
+    found.follow(JSON.stringify([wanted.place, type.select.value, time.value, ...freshness()]));
     if (onMap !== wanted.place)
       ground.show(state.site.places.filter((each) => isUnder(each.path, wanted.place)));
     onMap = wanted.place;
@@ -293,7 +297,7 @@ function placeOccupants() {
     );
   }
 
-  return { panel: h(".stack", field("Place", place), field("Time", time), result), update };
+  return { panel: h(".stack", field("Place", place), field("Time", time), type.select, result), update };
 }
 
 const relocation = fetched(() => get("relocation"), { running: false, done: 0, total: 0, error: null });

@@ -2,6 +2,7 @@
 
 import { address, get } from "./api.js";
 import { ageOf, describe, deviceCard } from "./device_card.js";
+import { typeFilter } from "./device_types.js";
 import { deviceMarkers, lastKnown, MAX_DETAILED, whereIs } from "./devices.js";
 import { fill, h, item } from "./dom.js";
 import { floorOf } from "./floors.js";
@@ -44,7 +45,8 @@ export function live() {
     Object.keys(STATES).map((name) => h("option", name)),
   );
   const zoneFilter = h("select", { "aria-label": "Zone", onchange: update });
-  const filters = h(".stack", search, h(".row.even", stateFilter, zoneFilter));
+  const type = typeFilter(update);
+  const filters = h(".stack", search, h(".row.even", type.select, stateFilter, zoneFilter));
   const card = deviceCard();
   const [notes, heading, list, gateways] = [h(".stack"), h("h3"), h(".list.devices"), h(".stack")];
   const panel = h(
@@ -123,13 +125,19 @@ export function live() {
       names.map((name) => h("option", { value: name, selected: name === zone }, name)),
     ]);
     zoneFilter.hidden = !names.length;
+    type.update();
+    const ofType = type.select.value;
     const [wanted, inState] = [searchable(search.value), STATES[stateFilter.value]];
     /** @param {Device} device */
     const isNamed = (device) =>
       !wanted ||
       searchable(`${device.device}\n${device.id}\n${lastKnown(device)?.place ?? ""}`).includes(wanted);
     return all.filter(
-      (device) => inState(device) && (!zone || device.zones.includes(zone)) && isNamed(device),
+      (device) =>
+        inState(device) &&
+        (!ofType || device.type === ofType) &&
+        (!zone || device.zones.includes(zone)) &&
+        isNamed(device),
     );
   }
 
@@ -157,7 +165,13 @@ export function live() {
    * @param {Device[]} shown
    */
   function frame(shown) {
-    const asked = [chosen, search.value.trim(), stateFilter.selectedIndex, zoneFilter.value];
+    const asked = [
+      chosen,
+      search.value.trim(),
+      stateFilter.selectedIndex,
+      zoneFilter.value,
+      type.select.value,
+    ];
     const isAsked = asked.some(Boolean);
     const follows = isAsked && shown.length === 1 && floorOf(whereIs(lastKnown(shown[0])));
     const key = JSON.stringify([

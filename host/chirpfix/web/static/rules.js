@@ -2,6 +2,7 @@
 
 import { get, request } from "./api.js";
 import { devicesFitting } from "./device_names.js";
+import { typeFilter } from "./device_types.js";
 import { ask, button, field, fill, h, item } from "./dom.js";
 import { fetched, state } from "./state.js";
 
@@ -68,6 +69,7 @@ export function rules() {
       h("option", { value: each.number, selected: each.number === rule.zone }, each.name),
     );
     const zone = h("select", h("option", { value: "" }, "Any zone"), zoneOptions);
+    const type = typeFilter(() => {}, rule.type).select;
     const boxes = Object.keys(KINDS).map((kind) =>
       h("input", { type: "checkbox", value: kind, checked: rule.kinds.some((each) => each === kind) }),
     );
@@ -84,6 +86,7 @@ export function rules() {
         boxes.map((box) => h("label", box, KINDS[box.value])),
       ),
       h(".row.even", field("Only this device", device), field("Only this zone", zone)),
+      !type.hidden && field("Only this type", type),
     ];
 
     function save() {
@@ -98,6 +101,7 @@ export function rules() {
         kinds,
         device: chosen || null,
         zone: Number(zone.value) || null,
+        type: type.value || null,
       };
       return rule.number ? change("PUT", `rules/${rule.number}`, body) : change("POST", "rules", body);
     }
@@ -128,7 +132,7 @@ export function rules() {
   /** @param {Rule} rule */
   function row(rule) {
     const when = rule.kinds.map((kind) => KINDS[kind]).join(", ");
-    const detail = [rule.receiver, when, rule.device, rule.zone_name].filter(Boolean).join(" · ");
+    const detail = [rule.receiver, when, rule.device, rule.type, rule.zone_name].filter(Boolean).join(" · ");
     const actions = [
       button("Test", () => test(rule)),
       button("Edit", () => edit(rule)),

@@ -21,7 +21,7 @@ from chirpfix.core.light_install import explaining_light_install
 SECTIONS = {
     "First steps": ("demo", "prepare"),
     "Set up a site": ("init", "network", "gateway", "flash", "beacon"),
-    "Run a site": ("serve", "service", "token", "history", "zone", "erase"),
+    "Run a site": ("serve", "service", "token", "history", "usage", "zone", "erase"),
     "Train and locate": ("train", "learning", "locate", "evaluate", "drift", "audit", "paper"),
     "Move data": ("import", "label", "export", "convert", "backup", "restore"),
 }

@@ -1,9 +1,9 @@
-"""`chirpfix history`."""
+"""`chirpfix history` and `chirpfix usage`."""
 
 import sys
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -36,6 +36,35 @@ def history(
         asked = opened, device, start, end
         for number, table in enumerate(fixes_tables(*asked) if fixes else [stays_table(*asked)]):
             write_csv(table, sys.stdout.buffer, header=number == 0)
+
+
+@app.command()
+def usage(
+    after: Time = None,
+    before: Time = None,
+    by: Annotated[Literal["device", "type"] | None, typer.Option(help="By default, device.")] = None,
+    device_type: Annotated[str | None, typer.Option("--type", help="Only devices of this type.")] = None,
+    idle: Annotated[bool, typer.Option("--idle", help="Print what has not moved for longest.")] = False,
+    now: Annotated[bool, typer.Option("--now", help="Print how many of each type are in each zone.")] = False,
+    site: SiteOption = Path(),
+) -> None:
+    """Print the hours spent in each zone and room, as CSV."""
+    from chirpfix.core.errors import ChirpfixError
+    from chirpfix.formats.csv_out import write_csv
+    from chirpfix.service.history.offline import locate_imported, stored_usage
+    from chirpfix.site import Site
+
+    if idle + now + bool(after or before or by) > 1:
+        raise ChirpfixError("--idle and --now are reports of their own, and take no option but --type.")
+    start, end = parse_time("--after", after), parse_time("--before", before)
+    with Site.open(site) as opened:
+        locate_imported(opened)
+        reports = stored_usage(opened, device_type)
+        if idle or now:
+            table = reports.idle() if idle else reports.counts()
+        else:
+            table = reports.hours(start, end, by or "device")
+    write_csv(table, sys.stdout.buffer)
 
 
 def parse_time(option: str, text: str | None) -> datetime | None:

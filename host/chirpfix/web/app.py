@@ -28,6 +28,7 @@ from chirpfix.web.responses import GeoJson
 from chirpfix.web.rules import rule_routes
 from chirpfix.web.schemas import FeatureCollection, LocateRequest, PositionResponse
 from chirpfix.web.updates import update_routes
+from chirpfix.web.usage import usage_routes
 from chirpfix.web.zones import zone_routes
 
 
@@ -46,7 +47,7 @@ def make_app(service: Service, screens: Screens | None = None) -> FastAPI:
         dependencies=[Depends(HTTPBearer(auto_error=False)), Depends(refuse_ignored_parameters)],
     )
     app.add_middleware(Guard, Holders(service.site), service.drops)
-    for routes in (position_routes, event_routes, zone_routes, rule_routes, update_routes):
+    for routes in (position_routes, event_routes, zone_routes, rule_routes, update_routes, usage_routes):
         app.include_router(routes(service), prefix="/api")
     app.include_router(audit_routes(service.site), prefix="/api")
     app.include_router(metrics_routes(service))

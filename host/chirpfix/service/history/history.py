@@ -7,6 +7,7 @@ from typing import Any
 from chirpfix.service.history import queries
 from chirpfix.service.history.monitor import Monitor
 from chirpfix.service.history.relocation import Relocation
+from chirpfix.service.history.usage import Usage
 from chirpfix.service.live_site import LiveSite
 from chirpfix.site.registers.devices import Device
 
@@ -20,6 +21,9 @@ class History:
         self.monitor = Monitor(live)
         self.relocation = Relocation(live, self.monitor)
         self._live = live
+
+    def usage(self, device_type: str | None = None) -> Usage:
+        return Usage(self._live, device_type)
 
     async def stays(
         self, device: Device, after: datetime | None, before: datetime | None, limit: int

@@ -13,6 +13,7 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.networks.clock import Clock
 from chirpfix.service.history.history import History
 from chirpfix.service.history.queries import all_positions, device_stays
+from chirpfix.service.history.usage import Usage
 from chirpfix.service.live_site import LiveSite
 from chirpfix.service.positions.locator import SiteLocator, SiteModel
 from chirpfix.service.watches.timing import TimingWatch
@@ -59,6 +60,13 @@ def fixes_tables(
     model = SiteModel(site) if site.model_path.exists() else None
     for rows in all_positions(site, site.place_index(), device, after, before, model):
         yield pl.DataFrame(rows, _FIXES).select(pl.lit(device.name).alias("device"), pl.all())
+
+
+def stored_usage(site: Site, device_type: str | None) -> Usage:
+    """The reports, with the devices as the service has last saved them."""
+    history = History(LiveSite(site, Clock()))
+    history.monitor.resume()
+    return history.usage(device_type)
 
 
 def locate_imported(site: Site) -> None:

@@ -35,7 +35,7 @@ def device_stays(
 ) -> list[dict[str, Any]]:
     """The device's latest `limit` stays that overlap the time between `after` and `before`, oldest first."""
     stays: list[Stay] = []
-    start, end = _period(after, before)
+    start, end = period_in_micros(after, before)
     names = site.devices.former_names([device.number]).get(device.number)
     for stay in _lasting_until(start, now, site.stays.of_device(device.number, start, end, limit)):
         same_room = stay.place and stays and places.rooms.get(stays[-1].place) == places.rooms.get(stay.place)
@@ -63,7 +63,7 @@ def occupants(
         raise ChirpfixError(f"the site has no place at or below {path!r}")
     # A stay is in a room, whichever of the room's points it is stored under.
     numbers = [number for number in places.by_number if places.rooms[number] in rooms]
-    start, end = _period(first, last)
+    start, end = period_in_micros(first, last)
     stays = site.stays.at_places(numbers, start or 0, end or 0, MAX_OCCUPANTS + 1)
     if len(stays) > MAX_OCCUPANTS:
         raise ChirpfixError(f"that is more than {MAX_OCCUPANTS:,} stays; ask for a shorter time")
@@ -91,7 +91,7 @@ def device_positions(
 
     They are given as they were found at the time, unless a model is to smooth them.
     """
-    messages = site.located.history(device.number, *_period(after, before), limit)
+    messages = site.located.history(device.number, *period_in_micros(after, before), limit)
     return _describe_positions(places, _smoothed(site, places, messages, smooth_with))
 
 
@@ -104,7 +104,7 @@ def all_positions(
     model: SiteModel | None,
 ) -> Iterator[list[dict[str, Any]]]:
     """Like `device_positions` without a limit, in batches. They overlap while they are smoothed."""
-    start, end = _period(after, before)
+    start, end = period_in_micros(after, before)
     window: list[LocatedMessage] = []
     given = 0
     while True:
@@ -178,7 +178,7 @@ def _describe(
     return rows
 
 
-def _period(first: datetime | None, last: datetime | None) -> tuple[int | None, int | None]:
+def period_in_micros(first: datetime | None, last: datetime | None) -> tuple[int | None, int | None]:
     start, end = _micros(first), _micros(last)
     if start is not None and end is not None and end < start:
         raise ChirpfixError(f"the period ends ({last}) before it begins ({first})")

@@ -113,7 +113,7 @@ class Sender:
         return state is not None and rule.zone in state.zones(registry.geofences)
 
     def _lost_limit(self) -> str | None:
-        """Says so if the rule is limited to a zone or a device that has been removed, or to a type that is gone."""
+        """Says so if the rule is limited to a zone, a device or a type that is gone."""
         registry = self._live.registry
         zone, device = (
             registry.geofences.by_number.get(self.rule.zone or 0),

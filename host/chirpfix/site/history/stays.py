@@ -1,13 +1,13 @@
 """Stays: the periods that a device spent in one room, or around one position. Times are microseconds."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from chirpfix.site.database import Database, insert_rows
-from chirpfix.site.schema import STILL_THERE, messages, stays
+from chirpfix.site.schema import NO_TIME, STILL_THERE, devices, messages, stays
 
 
 class Stay(NamedTuple):
@@ -104,17 +104,22 @@ def close_at_last_message(connection: sa.Connection, device: int) -> None:
         _close(connection, [(device, last)])
 
 
+def _overlapping(after: int | None, before: int | None) -> sa.Select[*tuple[Any, ...]]:
+    query = sa.select(*_COLUMNS)
+    if after is not None:
+        query = query.where(stays.c.end > after)
+    if before is not None:
+        query = query.where(stays.c.start < before)
+    return query
+
+
 class Stays:
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def of_device(self, device: int, after: int | None, before: int | None, limit: int | None) -> list[Stay]:
         """The latest `limit` stays that overlap the time between `after` and `before`, oldest first."""
-        query = sa.select(*_COLUMNS).where(stays.c.device == device)
-        if after is not None:
-            query = query.where(stays.c.end > after)
-        if before is not None:
-            query = query.where(stays.c.start < before)
+        query = _overlapping(after, before).where(stays.c.device == device)
         return [
             Stay(*row)
             for row in reversed(self._database.rows(query.order_by(stays.c.start.desc()).limit(limit)))
@@ -131,3 +136,27 @@ class Stays:
             Stay(*row)
             for row in self._database.rows(query.order_by(stays.c.start, stays.c.device).limit(limit))
         ]
+
+    def by_device(self, after: int | None, before: int | None) -> Iterator[tuple[int, list[Stay]]]:
+        """Each device that has stays between the two times, with those stays, oldest first."""
+        query = _overlapping(after, before).order_by(stays.c.device, stays.c.start)
+        with self._database.reading() as connection:
+            for device, own in groupby(map(Stay._make, connection.execute(query)), lambda stay: stay.device):
+                yield device, list(own)
+
+    def first_heard(self) -> dict[int, int]:
+        """By device. Its stays still tell once its oldest messages have been pruned."""
+        message = sa.select(sa.func.min(messages.c.time)).where(
+            messages.c.device == devices.c.number, messages.c.time > NO_TIME
+        )
+        stay = sa.select(sa.func.min(stays.c.start)).where(stays.c.device == devices.c.number)
+        query = sa.select(devices.c.number, message.scalar_subquery(), stay.scalar_subquery())
+        times = {device: {*firsts} - {None} for device, *firsts in self._database.rows(query)}
+        return {device: min(firsts) for device, firsts in times.items() if firsts}
+
+    def times_heard(self, device: int, after: int, before: int) -> list[int]:
+        """The times of a device's messages, in order. They tell whether it was silent between two stays."""
+        query = sa.select(messages.c.time).where(
+            messages.c.device == device, messages.c.time.between(after, before)
+        )
+        return [time for (time,) in self._database.rows(query.order_by(messages.c.time))]

@@ -3,7 +3,7 @@
 import { get } from "./api.js";
 import { ageOf } from "./device_card.js";
 import { typeFilter } from "./device_types.js";
-import { button, fill, h, item } from "./dom.js";
+import { button, fill, h, item, tabs } from "./dom.js";
 import { ground } from "./ground.js";
 import { showHistoryOf } from "./history.js";
 import { rules } from "./rules.js";
@@ -95,7 +95,7 @@ function eventList() {
 export function alerts() {
   /** @type {Record<string, () => View>} */
   const PARTS = { Events: eventList, Zones: zoneEditor, Rules: rules };
-  const [tabs, body] = [h(".row.even"), h(".stack")];
+  const [choices, body] = [h(".row.even"), h(".stack")];
   /** @type {View & {name: string}} */
   let open;
 
@@ -108,10 +108,7 @@ export function alerts() {
   }
 
   function update() {
-    /** @param {string} name */
-    const tab = (name) =>
-      h("button", { "aria-pressed": String(name === open.name), onclick: () => switchTo(name) }, name);
-    fill(tabs, open.name, () => Object.keys(PARTS).map(tab));
+    fill(choices, open.name, () => tabs(Object.keys(PARTS), open.name, switchTo));
     ground.drawSite({ faint: true });
     open.update();
   }
@@ -123,5 +120,5 @@ export function alerts() {
   }
 
   choose("Events");
-  return { panel: h(".stack", tabs, body), update };
+  return { panel: h(".stack", choices, body), update };
 }

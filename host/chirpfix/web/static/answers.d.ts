@@ -271,6 +271,30 @@ interface Relocation {
   error: string | null;
 }
 
+/** Only a zone and a room have a `name`. */
+interface UsageRow {
+  type: string | null;
+  kind: "zone" | "room" | "elsewhere" | "unheard";
+  name: string | null;
+}
+
+interface HoursRow extends UsageRow {
+  device?: string;
+  hours: number;
+}
+
+interface CountRow extends UsageRow {
+  devices: number;
+}
+
+interface IdleRow extends Spot {
+  device: string;
+  type: string | null;
+  room: string | null;
+  since: IsoTime;
+  hours: number;
+}
+
 /** What GET gives, by the path after `api/`. */
 interface Routes {
   access: Access;
@@ -285,6 +309,9 @@ interface Routes {
   stays: Stay[];
   "survey/progress": PlaceProgress[];
   updates: BeaconState[];
+  usage: HoursRow[];
+  "usage/idle": IdleRow[];
+  "usage/now": CountRow[];
   visits: { total: number; visits: Visit[] };
   "visits/signals": Signal[];
   zones: Zone[];

@@ -88,6 +88,17 @@ export const field = (text, input) => h("label", text, input);
 export const options = (names) => names.map((name) => h("option", { value: name }, name));
 
 /**
+ * Buttons of which one is pressed.
+ * @param {string[]} names
+ * @param {string} pressed
+ * @param {(name: string) => void} choose
+ */
+export const tabs = (names, pressed, choose) =>
+  names.map((name) =>
+    h("button", { "aria-pressed": String(name === pressed), onclick: () => choose(name) }, name),
+  );
+
+/**
  * A row of a list, which is a button if it has an action.
  * @param {Item} row
  */

@@ -9,7 +9,17 @@ import { asError, ask, button, field, fill, h, item, options } from "./dom.js";
 import { colour, ground, label } from "./ground.js";
 import { roomPath } from "./rooms.js";
 import { fetched, state } from "./state.js";
-import { branches, byName, count, duration, hourAndMinute, isUnder, localTime, moment } from "./words.js";
+import {
+  branches,
+  byName,
+  count,
+  dayBounds,
+  duration,
+  hourAndMinute,
+  isUnder,
+  localTime,
+  moment,
+} from "./words.js";
 
 const MAX_ROWS = 10_000;
 const MAX_LISTED = 300;
@@ -64,21 +74,11 @@ function stayRow(stay, title, day, onclick) {
 }
 
 /**
- * Midnight to midnight in this browser's time zone.
- * @param {string} day
- */
-function boundsOf(day) {
-  const [start, end] = [new Date(`${day}T00:00`), new Date(`${day}T00:00`)];
-  end.setDate(end.getDate() + 1);
-  return [start.getTime(), end.getTime()];
-}
-
-/**
  * @param {Stay[]} stays
  * @param {string} day
  */
 function timeline(stays, day) {
-  const [start, end] = boundsOf(day);
+  const [start, end] = dayBounds(day);
   /** @param {number} ms */
   const share = (ms) => 100 * Math.min(Math.max((ms - start) / (end - start), 0), 1);
   const places = [...new Set(stays.map(whereWas))];
@@ -173,7 +173,7 @@ function deviceDay() {
   async function load() {
     const [name, day] = [meant, date.value];
     if (!name || !day) return null;
-    const [after, before] = boundsOf(day).map((time) => new Date(time).toISOString());
+    const [after, before] = dayBounds(day).map((time) => new Date(time).toISOString());
     const [id, query] = [encodeURIComponent(name), { after, before, limit: MAX_ROWS }];
     try {
       const [stays, path] = await Promise.all([

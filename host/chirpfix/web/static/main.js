@@ -12,9 +12,10 @@ import { keepFresh, refresh, state } from "./state.js";
 import { survey } from "./survey.js";
 import { takeTokenFromAddress, tokenForm } from "./token.js";
 import { train } from "./train.js";
+import { usage } from "./usage.js";
 import { visits } from "./visits.js";
 
-const READ_VIEWS = { live, history: deviceHistory, alerts, audit };
+const READ_VIEWS = { live, history: deviceHistory, alerts, usage, audit };
 const SURVEY_VIEWS = { setup, survey, visits, ...READ_VIEWS };
 const VIEWS_BY_ROLE = { read: READ_VIEWS, survey: SURVEY_VIEWS, admin: { train, ...SURVEY_VIEWS } };
 /** @type {(View & {name: string, role?: Role}) | undefined} */

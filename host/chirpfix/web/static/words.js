@@ -27,6 +27,16 @@ export function localTime(time) {
   return new Date(date.getTime() - date.getTimezoneOffset() * 60_000).toISOString().slice(0, 16);
 }
 
+/**
+ * Midnight to midnight in this browser's time zone.
+ * @param {string} day
+ */
+export function dayBounds(day) {
+  const [start, end] = [new Date(`${day}T00:00`), new Date(`${day}T00:00`)];
+  end.setDate(end.getDate() + 1);
+  return [start.getTime(), end.getTime()];
+}
+
 /** @param {number} seconds */
 export function duration(seconds) {
   const whole = Math.max(Math.round(seconds / 60), 0);

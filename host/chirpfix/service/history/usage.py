@@ -1,0 +1,176 @@
+"""Reports on how things are used: their hours in each zone and room, which lie idle, and where they are now.
+
+They are made from stays, so they hold for zones that were added later, and outlive pruned messages.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from functools import cache
+from itertools import pairwise, takewhile
+from typing import Literal
+
+import polars as pl
+
+from chirpfix.core.times import from_micros, micros
+from chirpfix.service.history.queries import period_in_micros
+from chirpfix.service.history.stay_finder import _same_spot
+from chirpfix.service.live_site import LiveSite
+from chirpfix.service.positions.device_state import DeviceState
+from chirpfix.site.history.stays import Stay
+from chirpfix.site.messages.live import StoredPosition
+from chirpfix.site.registers.devices import Device
+
+Grouping = Literal["device", "type"]
+Span = tuple[int, int]  # from and to, in microseconds
+Area = tuple[str, str | None]  # one of _KINDS, and the name of a zone or a room
+
+_MICROS_PER_HOUR = 3_600_000_000
+_DECIMALS = 3  # of an hour, which is a few seconds
+_KINDS = ("zone", "room", "elsewhere", "unheard")
+_TEXT = pl.String()
+_HOURS = pl.Schema({"device": _TEXT, "type": _TEXT, "kind": _TEXT, "name": _TEXT, "hours": pl.Float64()})
+_IDLE = pl.Schema(
+    {
+        "device": _TEXT,
+        "type": _TEXT,
+        "room": _TEXT,
+        "latitude": pl.Float64(),
+        "longitude": pl.Float64(),
+        "since": pl.Datetime("us", "UTC"),
+        "hours": pl.Float64(),
+    }
+)
+_COUNTS = pl.Schema({"type": _TEXT, "kind": _TEXT, "name": _TEXT, "devices": pl.Int64()})
+
+
+class Usage:
+    """The reports of one moment, for all devices or those of a type.
+
+    Make it where the service runs. Its methods wait for the database, and may be called in a thread.
+    """
+
+    def __init__(self, live: LiveSite, device_type: str | None = None) -> None:
+        registry, wanted = live.registry, live.registry.type_named(device_type)
+        self._site, self._now = live.site, micros(live.clock.now())
+        self._geofences, self._places = registry.geofences, registry.places
+        self._devices = {number: each for number, each in registry.devices.items() if each.is_of_type(wanted)}
+        self._states = {
+            each.number: each for each in live.roster.states.values() if each.number in self._devices
+        }
+        self._areas_of = cache(self._find_areas)
+
+    def hours(self, after: datetime | None, before: datetime | None, by: Grouping) -> pl.DataFrame:
+        """Rooms, `elsewhere` and `unheard` add up to a device's time. Zones may overlap, and come on top.
+
+        A device's time begins when it is first heard, and ends with its last stay if it has been removed.
+        """
+        start, end = period_in_micros(after, before)
+        stays = dict(self._site.stays.by_device(start, end))
+        totals: dict[tuple[str | None, str | None], Counter[Area]] = defaultdict(Counter)
+        for number, first_heard in self._site.stays.first_heard().items():
+            if number in self._devices and (number in self._states or number in stays):
+                device, own = self._devices[number], stays.get(number, [])
+                group = (device.name if by == "device" else None), device.type
+                totals[group].update(self._time_spent(device, own, first_heard, start, end))
+        rows = [
+            (*group, *area, round(length / _MICROS_PER_HOUR, _DECIMALS))
+            for group, lengths in totals.items()
+            for area, length in lengths.items()
+            if length > 0
+        ]
+        table = _in_order(pl.DataFrame(rows, _HOURS, orient="row"), ["device", "type"], "hours")
+        return table if by == "device" else table.drop("device")
+
+    def idle(self) -> pl.DataFrame:
+        """How long each device has been where it is, the longest first. One that is away is left out."""
+        rows = []
+        for number, stays in self._site.stays.by_device(None, None):
+            state = self._states.get(number)
+            if state and state.presence != "away" and stays[-1].is_open:
+                device, here, since = self._devices[number], stays[-1], self._unmoved_since(stays)
+                spot = self._places.by_number.get(here.place or 0, here)
+                hours = round(max(self._now - since, 0) / _MICROS_PER_HOUR, _DECIMALS)
+                where = self._places.room_paths.get(here.place), spot.latitude, spot.longitude
+                rows.append((device.name, device.type, *where, from_micros(since), hours))
+        return pl.DataFrame(rows, _IDLE, orient="row").sort("since", "device")
+
+    def counts(self) -> pl.DataFrame:
+        """How many of each type are in each zone, in none, and away. Call it where the service runs."""
+        counts: Counter[tuple[str | None, str, str | None]] = Counter()
+        for number, state in self._states.items():
+            counts.update((self._devices[number or 0].type, *area) for area in self._areas_now(state))
+        rows = [(*key, count) for key, count in counts.items()]
+        return _in_order(pl.DataFrame(rows, _COUNTS, orient="row"), ["type"], "devices")
+
+    def _areas_now(self, state: DeviceState) -> list[Area]:
+        if state.presence == "away":
+            return [("unheard", None)]
+        return self._named(state.zones(self._geofences)) or [("elsewhere", None)]
+
+    def _unmoved_since(self, stays: Sequence[Stay]) -> int:
+        """A silence ends a stay, but a device that is then heard in the same spot has not moved."""
+        here = _position(stays[-1][3:])
+        rooms = self._places.rooms
+        same = takewhile(lambda stay: _same_spot(here, _position(stay[3:]), rooms), reversed(stays[:-1]))
+        return min((stay.start for stay in same), default=stays[-1].start)
+
+    def _time_spent(
+        self, device: Device, stays: Sequence[Stay], first_heard: int, start: int | None, end: int | None
+    ) -> Counter[Area]:
+        """In microseconds. `stays` are those that overlap the period."""
+        state = self._states.get(device.number)
+        if stays and stays[-1].is_open:
+            # No service may have been running to end the stay of a device that fell silent.
+            is_heard = state is not None and state.presence != "away"
+            until = self._now if is_heard else micros(state.heard) if state else 0
+            stays = [*stays[:-1], stays[-1]._replace(end=max(until, stays[-1].start))]
+        last = max(self._now if state else 0, stays[-1].end if stays else 0)
+        period = max(first_heard, start or first_heard), min(last, end or last)
+        spent: Counter[Area] = Counter()
+        for stay in stays:
+            length = _overlap((stay.start, stay.end), period)
+            for area in self._areas_of(stay[3:]):
+                spent[area] += length
+        in_rooms = sum(length for (kind, _), length in spent.items() if kind == "room")
+        silences = self._silences(device, stays, period, (first_heard, last))
+        unheard = sum(_overlap(silence, period) for silence in silences)
+        spent["unheard", None] = unheard
+        spent["elsewhere", None] = _overlap(period, period) - in_rooms - unheard
+        return spent
+
+    def _silences(self, device: Device, stays: Sequence[Stay], period: Span, life: Span) -> Iterator[Span]:
+        """Those that were long enough for the device to be away. They can lie only between its stays."""
+        state, away_after_s = self._states.get(device.number), self._site.settings.away_after_s
+        longest = micros(state.history.silence_until_away_s(away_after_s) if state else away_after_s)
+        # A silence may begin before the period, or end after it.
+        ends = [max(period[0] - longest, life[0]), *(stay.end for stay in stays)]
+        starts = [*(stay.start for stay in stays), min(period[1] + longest, life[1])]
+        for left, arrived in zip(ends, starts, strict=True):
+            if arrived - left > longest:
+                is_heard_later = state is None or micros(state.heard) > left
+                times = self._site.stays.times_heard(device.number, left, arrived) if is_heard_later else []
+                yield from ((a, b) for a, b in pairwise([left, *times, arrived]) if b - a > longest)
+
+    def _find_areas(self, where: tuple[float | None, ...]) -> list[Area]:
+        position = _position(where)
+        zones = self._named(self._geofences.containing(position))
+        return [*zones, ("room", self._places.room_paths[position.place])] if position.place else zones
+
+    def _named(self, zones: Iterable[int]) -> list[Area]:
+        return [("zone", self._geofences.by_number[zone].name) for zone in zones]
+
+
+def _position(where: tuple[float | None, ...]) -> StoredPosition:
+    """From the fields of a stay that say where it is."""
+    place, *coordinates = where
+    return StoredPosition("located", int(place) if place else None, None, *coordinates)
+
+
+def _overlap(a: Span, b: Span) -> int:
+    return max(min(a[1], b[1]) - max(a[0], b[0]), 0)
+
+
+def _in_order(table: pl.DataFrame, groups: list[str], amount: str) -> pl.DataFrame:
+    """Group by group and kind by kind, the largest amount first."""
+    return table.sort(*groups, pl.col("kind").cast(pl.Enum(_KINDS)), -pl.col(amount), "name", nulls_last=True)

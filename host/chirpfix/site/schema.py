@@ -111,6 +111,7 @@ devices = sa.Table(
     sa.Column("edit", sa.BigInteger, default=_REGISTRY_EDITS, onupdate=_REGISTRY_EDITS, index=True),
     # The registry's edit in which its history was last erased.
     sa.Column("erased", sa.BigInteger, index=True),
+    sa.Column("type", sa.Text),
 )
 
 sessions = sa.Table("sessions", metadata, *_session_columns())
@@ -325,6 +326,7 @@ notification_rules = sa.Table(
     sa.Column("zone", sa.Integer),
     sa.Column("last_event", sa.BigInteger, nullable=False),
     sa.Column("removed", sa.Boolean, nullable=False),
+    sa.Column("type", sa.Text),
 )
 
 # The DevNonces that a device has joined with, oldest first, as little-endian 16-bit numbers.

@@ -54,3 +54,17 @@ export async function request(method, path, body, query) {
  * @returns {Promise<Routes[Path]>}
  */
 export const get = (path, query) => request("GET", path, undefined, query);
+
+/**
+ * Save an answer as a file. A plain link would not do: systems note a file's address, with the token, in the file.
+ * @param {string} name
+ * @param {string} path
+ * @param {Query} query
+ */
+export async function download(name, path, query) {
+  const response = await fetch(address(path, query)).catch(() => null);
+  if (!response?.ok) throw new Error("The file could not be fetched.");
+  const href = URL.createObjectURL(await response.blob());
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  URL.revokeObjectURL(href);
+}

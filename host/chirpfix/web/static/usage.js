@@ -1,9 +1,9 @@
 // The Usage view: hours in each zone and room, what has not moved for longest, and what is in each zone now.
 
-import { address, get } from "./api.js";
+import { download, get } from "./api.js";
 import { formatCoordinates } from "./coordinates.js";
 import { typeFilter } from "./device_types.js";
-import { asError, field, fill, h, item, tabs } from "./dom.js";
+import { asError, button, field, fill, h, item, tabs } from "./dom.js";
 import { showHistoryOf } from "./history.js";
 import { fetched, state } from "./state.js";
 import { byName, count, dayBounds, duration, localTime, moment } from "./words.js";
@@ -189,7 +189,9 @@ const REPORTS = { Hours: hours, "Not moved": idle, "Zones now": now };
 export function usage() {
   const [choices, controls, result] = [h(".row.even"), h(".stack"), h(".stack")];
   const type = typeFilter(update);
-  const download = h("a.button", "Download as CSV");
+  const save = button("Download as CSV", () =>
+    download(`${report.path.replace("/", "-")}.csv`, report.path, { ...query(), format: "csv" }),
+  );
   let name = "Hours";
   let report = REPORTS[name](update);
   const query = () => ({ ...report.query?.(), type: type.select.value });
@@ -216,11 +218,7 @@ export function usage() {
     fill(controls, report.path, () => [report.controls, type.select]);
     found.follow(`${question()} ${state.version} ${Math.floor(performance.now() / report.refreshMs)}`);
     const answer = found.value?.asked === question() ? found.value : null;
-    Object.assign(download, {
-      href: address(report.path, { ...query(), format: "csv" }),
-      download: `${report.path.replace("/", "-")}.csv`,
-      hidden: !answer?.rows.length,
-    });
+    save.hidden = !answer?.rows.length;
     fill(result, answer && found.loads, () => {
       if (!answer) return h("p.soft", "Loading…");
       if (answer.error) return h("p.error", answer.error);
@@ -228,5 +226,5 @@ export function usage() {
     });
   }
 
-  return { panel: h(".stack.usage", choices, controls, download, result), update };
+  return { panel: h(".stack.usage", choices, controls, save, result), update };
 }

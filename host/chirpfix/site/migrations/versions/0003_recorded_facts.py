@@ -15,6 +15,8 @@ def upgrade() -> None:
     op.add_column("messages", sa.Column("arrivals", sa.LargeBinary))
     op.add_column("messages", sa.Column("scan", sa.LargeBinary))
     op.add_column("sensors", sa.Column("register", sa.Text))
+    for table in ("devices", "notification_rules"):
+        op.add_column(table, sa.Column("type", sa.Text))
     _reconnect_rules()
     _mark_imported_messages()
     if context.config.attributes["first_revision"] == "0001":

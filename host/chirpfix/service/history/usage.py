@@ -4,12 +4,13 @@ They are made from stays, so they hold for zones that were added later, and outl
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from functools import cache
-from itertools import pairwise, takewhile
+from itertools import takewhile
 from typing import Literal
 
+import numpy as np
 import polars as pl
 
 from chirpfix.core.times import from_micros, micros
@@ -17,12 +18,10 @@ from chirpfix.service.history.queries import period_in_micros
 from chirpfix.service.history.stay_finder import _same_spot
 from chirpfix.service.live_site import LiveSite
 from chirpfix.service.positions.device_state import DeviceState
-from chirpfix.site.history.stays import Stay
+from chirpfix.site.history.stays import SilenceSearch, Span, Stay
 from chirpfix.site.messages.live import StoredPosition
-from chirpfix.site.registers.devices import Device
 
 Grouping = Literal["device", "type"]
-Span = tuple[int, int]  # from and to, in microseconds
 Area = tuple[str, str | None]  # one of _KINDS, and the name of a zone or a room
 
 _MICROS_PER_HOUR = 3_600_000_000
@@ -67,12 +66,24 @@ class Usage:
         """
         start, end = period_in_micros(after, before)
         stays = dict(self._site.stays.by_device(start, end))
+        days = self._site.settings.retention_days
+        first_heard = self._site.stays.first_heard(self._now - micros(days * 86400) if days else 0)
+        periods, searches = {}, {}
+        for number in self._devices.keys() & (self._states.keys() | stays.keys()):
+            first, own = first_heard[number], stays.setdefault(number, [])
+            last = max(self._now if number in self._states else 0, *map(_known_until, own[-1:]), 0)
+            period = periods[number] = max(first.time, start or 0), min(last, last if end is None else end)
+            # A silence may begin before the period, or end after it.
+            margin = self._longest_gap(number)
+            around = max(period[0] - margin, first.unpruned), min(period[1] + margin, last)
+            searches[number] = SilenceSearch(*around, margin)
         totals: dict[tuple[str | None, str | None], Counter[Area]] = defaultdict(Counter)
-        for number, first_heard in self._site.stays.first_heard().items():
-            if number in self._devices and (number in self._states or number in stays):
-                device, own = self._devices[number], stays.get(number, [])
-                group = (device.name if by == "device" else None), device.type
-                totals[group].update(self._time_spent(device, own, first_heard, start, end))
+        for number, silences in self._site.stays.silences(searches).items():
+            device, period = self._devices[number], periods[number]
+            pruned = _gaps(stays[number], (period[0], min(searches[number].after, period[1])))
+            long = [(a, b) for a, b in pruned if b - a > searches[number].longer_than]
+            group = (device.name if by == "device" else None), device.type
+            totals[group].update(self._time_spent(stays[number], [*long, *silences], period))
         rows = [
             (*group, *area, round(length / _MICROS_PER_HOUR, _DECIMALS))
             for group, lengths in totals.items()
@@ -115,42 +126,25 @@ class Usage:
         same = takewhile(lambda stay: _same_spot(here, _position(stay[3:]), rooms), reversed(stays[:-1]))
         return min((stay.start for stay in same), default=stays[-1].start)
 
-    def _time_spent(
-        self, device: Device, stays: Sequence[Stay], first_heard: int, start: int | None, end: int | None
-    ) -> Counter[Area]:
-        """In microseconds. `stays` are those that overlap the period."""
-        state = self._states.get(device.number)
-        if stays and stays[-1].is_open:
-            # No service may have been running to end the stay of a device that fell silent.
-            is_heard = state is not None and state.presence != "away"
-            until = self._now if is_heard else micros(state.heard) if state else 0
-            stays = [*stays[:-1], stays[-1]._replace(end=max(until, stays[-1].start))]
-        last = max(self._now if state else 0, stays[-1].end if stays else 0)
-        period = max(first_heard, start or first_heard), min(last, end or last)
+    def _longest_gap(self, number: int) -> int:
+        """A device that is silent for longer than this is away, and unheard from its last message on."""
+        state, away_after_s = self._states.get(number), self._site.settings.away_after_s
+        return micros(state.history.silence_until_away_s(away_after_s) if state else away_after_s)
+
+    def _time_spent(self, stays: Sequence[Stay], silences: Sequence[Span], period: Span) -> Counter[Area]:
+        """In microseconds. A stay lasts through an outage of the service, but that time is unheard too."""
         spent: Counter[Area] = Counter()
-        for stay in stays:
-            length = _overlap((stay.start, stay.end), period)
+        if period[1] <= period[0]:
+            return spent
+        whole, *lengths = _time_heard([period, *((stay.start, stay.end) for stay in stays)], silences, period)
+        for stay, length in zip(stays, lengths, strict=True):
             for area in self._areas_of(stay[3:]):
                 spent[area] += length
-        in_rooms = sum(length for (kind, _), length in spent.items() if kind == "room")
-        silences = self._silences(device, stays, period, (first_heard, last))
-        unheard = sum(_overlap(silence, period) for silence in silences)
-        spent["unheard", None] = unheard
-        spent["elsewhere", None] = _overlap(period, period) - in_rooms - unheard
+        spent["elsewhere", None] = whole - sum(
+            length for (kind, _), length in spent.items() if kind == "room"
+        )
+        spent["unheard", None] = period[1] - period[0] - whole
         return spent
-
-    def _silences(self, device: Device, stays: Sequence[Stay], period: Span, life: Span) -> Iterator[Span]:
-        """Those that were long enough for the device to be away. They can lie only between its stays."""
-        state, away_after_s = self._states.get(device.number), self._site.settings.away_after_s
-        longest = micros(state.history.silence_until_away_s(away_after_s) if state else away_after_s)
-        # A silence may begin before the period, or end after it.
-        ends = [max(period[0] - longest, life[0]), *(stay.end for stay in stays)]
-        starts = [*(stay.start for stay in stays), min(period[1] + longest, life[1])]
-        for left, arrived in zip(ends, starts, strict=True):
-            if arrived - left > longest:
-                is_heard_later = state is None or micros(state.heard) > left
-                times = self._site.stays.times_heard(device.number, left, arrived) if is_heard_later else []
-                yield from ((a, b) for a, b in pairwise([left, *times, arrived]) if b - a > longest)
 
     def _find_areas(self, where: tuple[float | None, ...]) -> list[Area]:
         position = _position(where)
@@ -167,8 +161,26 @@ def _position(where: tuple[float | None, ...]) -> StoredPosition:
     return StoredPosition("located", int(place) if place else None, None, *coordinates)
 
 
-def _overlap(a: Span, b: Span) -> int:
-    return max(min(a[1], b[1]) - max(a[0], b[0]), 0)
+def _known_until(stay: Stay) -> int:
+    return stay.start if stay.is_open else stay.end
+
+
+def _gaps(stays: Sequence[Stay], span: Span) -> list[Span]:
+    """The parts of `span` that lie in no stay. Where messages were pruned, only they tell of silences."""
+    ends, starts = [span[0], *(stay.end for stay in stays)], [*(stay.start for stay in stays), span[1]]
+    return [(end, min(start, span[1])) for end, start in zip(ends, starts, strict=True) if end < span[1]]
+
+
+def _time_heard(spans: Sequence[Span], silences: Sequence[Span], period: Span) -> list[int]:
+    """How much of each span lies in the period, and in none of the silences, which are in order."""
+    times = np.clip(spans, *period)
+    if silences:
+        edges = np.array(silences)
+        lengths = edges[:, 1] - edges[:, 0]
+        silent_so_far = np.column_stack([lengths.cumsum() - lengths, lengths.cumsum()])
+        times -= np.interp(times, edges.ravel(), silent_so_far.ravel()).round().astype(np.int64)
+    heard: list[int] = (times[:, 1] - times[:, 0]).tolist()
+    return heard
 
 
 def _in_order(table: pl.DataFrame, groups: list[str], amount: str) -> pl.DataFrame:

@@ -1,6 +1,6 @@
 """Stays: the periods that a device spent in one room, or around one position. Times are microseconds."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -54,7 +54,37 @@ class Rewind(NamedTuple):
 
 StayChange = Arrival | Departure | Rewind
 
+Span = tuple[int, int]  # from and to
+
+
+class FirstHeard(NamedTuple):
+    """Either is STILL_THERE if there is no such time."""
+
+    time: int
+    unpruned: int  # from then on, all messages of the device are stored
+
+
+class SilenceSearch(NamedTuple):
+    after: int
+    before: int
+    longer_than: int
+
+
+def _silences() -> sa.Select[*tuple[Any, ...]]:
+    """Hops along the index to the last message within reach, and so passes over most of them unread."""
+    after, before, reach = (sa.cast(sa.bindparam(name), sa.BigInteger) for name in SilenceSearch._fields)
+    hops = sa.select(after.label("start"), after.label("end")).cte("hops", recursive=True)
+    later = (messages.c.device == sa.bindparam("number")) & (messages.c.time > hops.c.end)
+    near = sa.select(sa.func.max(messages.c.time)).where(later, messages.c.time <= hops.c.end + reach)
+    far = sa.select(sa.func.min(messages.c.time)).where(later)
+    following = sa.func.coalesce(near.scalar_subquery(), far.scalar_subquery())
+    hops = hops.union_all(sa.select(hops.c.end, following).where(hops.c.end < before))
+    end = sa.case((hops.c.end < before, hops.c.end), else_=before)
+    return sa.select(hops.c.start, end).where(end - hops.c.start > reach).order_by(hops.c.start)
+
+
 _COLUMNS = stays.c[*Stay._fields]
+_SILENCES = _silences()
 
 
 def update_stays(connection: sa.Connection, changes: Iterable[tuple[int, StayChange]]) -> None:
@@ -144,19 +174,23 @@ class Stays:
             for device, own in groupby(map(Stay._make, connection.execute(query)), lambda stay: stay.device):
                 yield device, list(own)
 
-    def first_heard(self) -> dict[int, int]:
-        """By device. Its stays still tell once its oldest messages have been pruned."""
-        message = sa.select(sa.func.min(messages.c.time)).where(
-            messages.c.device == devices.c.number, messages.c.time > NO_TIME
+    def first_heard(self, pruned_before: int) -> dict[int, FirstHeard]:
+        """By device. Of the messages before `pruned_before`, only a few may be left."""
+        message = sa.select(sa.func.min(messages.c.time)).where(messages.c.device == devices.c.number)
+        firsts = (
+            sa.select(sa.func.min(stays.c.start)).where(stays.c.device == devices.c.number),
+            message.where(messages.c.time > NO_TIME),
+            message.where(messages.c.time >= pruned_before),
         )
-        stay = sa.select(sa.func.min(stays.c.start)).where(stays.c.device == devices.c.number)
-        query = sa.select(devices.c.number, message.scalar_subquery(), stay.scalar_subquery())
-        times = {device: {*firsts} - {None} for device, *firsts in self._database.rows(query)}
-        return {device: min(firsts) for device, firsts in times.items() if firsts}
+        query = sa.select(
+            devices.c.number, *(sa.func.coalesce(each.scalar_subquery(), STILL_THERE) for each in firsts)
+        )
+        return {device: FirstHeard(min(times), times[-1]) for device, *times in self._database.rows(query)}
 
-    def times_heard(self, device: int, after: int, before: int) -> list[int]:
-        """The times of a device's messages, in order. They tell whether it was silent between two stays."""
-        query = sa.select(messages.c.time).where(
-            messages.c.device == device, messages.c.time.between(after, before)
-        )
-        return [time for (time,) in self._database.rows(query.order_by(messages.c.time))]
+    def silences(self, searches: Mapping[int, SilenceSearch]) -> dict[int, Sequence[Span]]:
+        """By device: the long gaps between its messages, oldest first, cut off at the ends of the search."""
+        with self._database.reading() as connection:
+            return {
+                device: connection.execute(_SILENCES, {"number": device, **search._asdict()}).all()
+                for device, search in searches.items()
+            }

@@ -23,12 +23,12 @@ MESSAGES_PER_STAY = 24
 REQUESTS = 9
 
 
-def fill(site: Site, messages: int, start: datetime) -> None:
+def fill(site: Site, messages: int, start: datetime, devices: int = DEVICES) -> None:
     receptions = pack((gateway, -70.0 - 8 * gateway, 5.0) for gateway in range(1, 7))
     counting = (
         "WITH RECURSIVE n(i) AS (SELECT CAST(0 AS BIGINT) UNION ALL SELECT i + 1 FROM n WHERE i + 1 < :count)"
     )
-    device, turn = f"i % {DEVICES} + 1", f"i / {DEVICES}"
+    device, turn = f"i % {devices} + 1", f"i / {devices}"
     first, step = to_micros(start), SECONDS_APART * 10**6
     (identity,) = (index for index in schema.messages.indexes if index.name == "messages_identity")
     with site.database.writing() as connection:

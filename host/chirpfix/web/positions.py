@@ -1,9 +1,9 @@
 """Routes that say where devices are and were."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, HTTPException, Query, Response
 from fastapi.responses import StreamingResponse
@@ -20,6 +20,7 @@ from chirpfix.web.schemas import DeviceEdit, FeatureCollection, LastPosition, Pa
 _EVENTS_PER_WRITE = 250
 _WRITES_PER_SECOND = 1000  # of all streams together
 
+T = TypeVar("T")
 Rows = list[dict[str, Any]]
 
 
@@ -29,6 +30,8 @@ class DeviceFilter(Parameters):
     zone: str | None = None
     state: State | None = None
     type: str | None = None
+    limit: int | None = Field(None, ge=1, description="At most this many, in order of name.")
+    offset: int | None = Field(None, ge=0, description="Leave out this many, in order of name.")
 
 
 class Period(Parameters):
@@ -62,18 +65,27 @@ def find_device(service: Service, name_or_id: str) -> tuple[str, Device | None]:
     raise HTTPException(404, "the site has no such device")
 
 
+async def in_turns(many: Sequence[T]) -> AsyncIterator[Sequence[T]]:
+    """Slices of a long list, which uplinks must not wait for."""
+    for first in range(0, len(many), _EVENTS_PER_WRITE):
+        yield many[first : first + _EVENTS_PER_WRITE]
+        await asyncio.sleep(0)
+
+
 def position_routes(service: Service) -> APIRouter:
     router = APIRouter()
     site, roster, registry = service.site, service.roster, service.registry
 
-    async def matching(query: DeviceFilter) -> Rows:
+    async def matching(query: DeviceFilter, answer: type[Json]) -> Response:
         fits = device_filter(registry, query.search, query.place, query.zone, query.state, query.type)
-        states = list(roster.states.values())
-        rows: Rows = []
-        for first in range(0, len(states), _EVENTS_PER_WRITE):
-            rows += map(roster.describe, filter(fits, states[first : first + _EVENTS_PER_WRITE]))
-            await asyncio.sleep(0)  # uplinks must not wait for a long list
-        return rows
+        found = [
+            state async for some in in_turns(list(roster.states.values())) for state in some if fits(state)
+        ]
+        total = len(found)
+        if query.limit or query.offset is not None:
+            found = sorted(found, key=lambda state: state.name.casefold())[query.offset :][: query.limit]
+        rows = [roster.describe(state) async for some in in_turns(found) for state in some]
+        return await asyncio.to_thread(answer, rows, headers={"x-total-count": str(total)})
 
     async def past(device: str, query: PositionsPeriod) -> Rows:
         _, registered = find_device(service, device)
@@ -85,12 +97,15 @@ def position_routes(service: Service) -> APIRouter:
 
     @router.get("/devices", response_model=list[LastPosition])
     async def last_positions(query: Annotated[DeviceFilter, Query()]) -> Response:
-        """The last position of every device that has been heard and fits the filters."""
-        return await asyncio.to_thread(Json, await matching(query))
+        """The last position of every device that has been heard and fits the filters.
+
+        The header `X-Total-Count` says how many fit, whatever `limit` and `offset` are.
+        """
+        return await matching(query, Json)
 
     @router.get("/devices.geojson", response_model=FeatureCollection, response_class=GeoJson)
     async def last_positions_as_geojson(query: Annotated[DeviceFilter, Query()]) -> Response:
-        return await asyncio.to_thread(GeoJson, await matching(query))
+        return await matching(query, GeoJson)
 
     @router.get("/devices/{device:path}/history", response_model=list[PastPosition])
     async def positions(device: str, query: Annotated[PositionsPeriod, Query()]) -> Response:

@@ -31,7 +31,7 @@ def device_filter(
         last = device.last_located
         at = last[1].place if last else None
         return (
-            wanted in searchable(f"{device.name}\n{device.id}\n{places.paths.get(at, '')}")
+            (not wanted or wanted in searchable(f"{device.name}\n{device.id}\n{places.paths.get(at, '')}"))
             and (of_type is None or registry.type_of(device.number) == of_type)
             and (at_places is None or at in at_places)
             and (zone_number is None or zone_number in device.zones(geofences))

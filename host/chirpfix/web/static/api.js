@@ -21,7 +21,7 @@ export function address(path, query = {}) {
  * @param {object} [body]
  * @param {Query} [query]
  */
-export async function request(method, path, body, query) {
+async function send(method, path, body, query) {
   const upload = body instanceof Blob;
   const content = upload
     ? { body }
@@ -37,14 +37,31 @@ export async function request(method, path, body, query) {
     throw new Error("The server cannot be reached.");
   }
   if (response.status === 401) throw new Unauthorised("This needs the site's token.");
-  const answer = await response.json().catch(() => null);
+  if (response.ok) return response;
+  const answer = await response
+    .clone()
+    .json()
+    .catch(() => null);
   // The health report comes with the status 503 when something is not working.
-  if (response.ok || answer?.ok === false) return answer;
+  if (answer?.ok === false) return response;
   /** @type {string} */
   const cause = answer?.detail ?? `The server answered ${response.status}`;
   throw new Error(
     cause.replace(/^(the|this|that|there|too|a)\b/, (word) => word[0].toUpperCase() + word.slice(1)),
   );
+}
+
+/** @param {Parameters<typeof send>} what */
+export const request = async (...what) => (await send(...what)).json().catch(() => null);
+
+/**
+ * One page of the devices, and how many fit the query in all.
+ * @param {Query} query
+ * @returns {Promise<{devices: Device[], total: number}>}
+ */
+export async function getDevices(query) {
+  const response = await send("GET", "devices", undefined, query);
+  return { devices: await response.json(), total: Number(response.headers.get("x-total-count")) };
 }
 
 /**
@@ -62,8 +79,7 @@ export const get = (path, query) => request("GET", path, undefined, query);
  * @param {Query} query
  */
 export async function download(name, path, query) {
-  const response = await fetch(address(path, query)).catch(() => null);
-  if (!response?.ok) throw new Error("The file could not be fetched.");
+  const response = await send("GET", path, undefined, query);
   const href = URL.createObjectURL(await response.blob());
   Object.assign(document.createElement("a"), { href, download: name }).click();
   URL.revokeObjectURL(href);

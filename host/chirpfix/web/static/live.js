@@ -1,6 +1,6 @@
 // The Live view: finding a device, where each one is, and how the gateways are.
 
-import { address, get } from "./api.js";
+import { address, get, getDevices } from "./api.js";
 import { ageOf, describe, deviceCard } from "./device_card.js";
 import { typeFilter } from "./device_types.js";
 import { deviceMarkers, lastKnown, MAX_DETAILED, whereIs } from "./devices.js";
@@ -13,18 +13,22 @@ import { byName, count, searchable } from "./words.js";
 import { zoneOutlines } from "./zones.js";
 
 const MAX_LISTED = 50;
+// A stream of more devices than this would keep a phone busy, so the server then filters them, and is polled.
+const MAX_STREAMED = 2000;
+const MAX_POLLED = 1000;
+const POLL_MS = 3000;
 const REDRAW_MS = 500;
 const FIRST_DRAW_MS = 100;
 const SCREEN_MS = 500;
 const HEALTH_MS = 2000;
-/** @type {Record<string, (device: Device) => boolean>} */
+/** @type {Record<string, [caption: string, fits: (device: Device) => boolean]>} By the API's names. */
 const STATES = {
-  "Any state": () => true,
-  Present: (device) => device.presence === "present",
-  Stale: (device) => device.presence === "stale",
-  Away: (device) => device.presence === "away",
-  "Low battery": (device) => device.battery_low,
-  "Not located": (device) => device.status !== "located",
+  "": ["Any state", () => true],
+  present: ["Present", (device) => device.presence === "present"],
+  stale: ["Stale", (device) => device.presence === "stale"],
+  away: ["Away", (device) => device.presence === "away"],
+  battery_low: ["Low battery", (device) => device.battery_low],
+  not_located: ["Not located", (device) => device.status !== "located"],
 };
 
 /** @returns {View} */
@@ -42,11 +46,11 @@ export function live() {
   const stateFilter = h(
     "select",
     { "aria-label": "State", onchange: update },
-    Object.keys(STATES).map((name) => h("option", name)),
+    Object.entries(STATES).map(([value, [caption]]) => h("option", { value }, caption)),
   );
   const zoneFilter = h("select", { "aria-label": "Zone", onchange: update });
   const type = typeFilter(update);
-  const filters = h(".stack", search, h(".row.even", type.select, stateFilter, zoneFilter));
+  const filters = h(".stack", h(".row.even", search, type.select), h(".row.even", stateFilter, zoneFilter));
   const card = deviceCard();
   const [notes, heading, list, gateways] = [h(".stack"), h("h3"), h(".list.devices"), h(".stack")];
   const panel = h(
@@ -90,6 +94,36 @@ export function live() {
     };
   }
 
+  const isLarge = () => state.site.devices.length > MAX_STREAMED;
+  const filterQuery = () => ({
+    search: search.value,
+    type: type.select.value,
+    zone: zoneFilter.value,
+    ...(stateFilter.value && { state: stateFilter.value }),
+  });
+  const polled = fetched(async () => {
+    const page = await getDevices({ ...filterQuery(), limit: MAX_POLLED });
+    if (!panel.isConnected) return page.total; // another view has the map by now
+    devices.clear();
+    for (const device of page.devices) devices.set(device.id, device);
+    [order, drawnSite] = [null, undefined];
+    return page.total;
+  }, 0);
+
+  function keepDevicesFresh() {
+    // A stream that was open while the network hung may never notice, so it is opened again.
+    const cutOff = Boolean(state.fault || state.unanswered);
+    if (isLarge()) {
+      stream?.close();
+      polled.follow(JSON.stringify([filterQuery(), Math.floor(performance.now() / POLL_MS)]));
+    } else if (!stream || (!cutOff && (wasCutOff || stream.readyState === EventSource.CLOSED))) listen();
+    wasCutOff = cutOff;
+  }
+
+  /** With a filter, a large site's devices are not all known here. */
+  const isEmpty = () =>
+    !devices.size && !(isLarge() && (!polled.loads || Object.values(filterQuery()).some(Boolean)));
+
   function redraw() {
     timer = 0;
     drawnSite = state.site;
@@ -127,7 +161,8 @@ export function live() {
     zoneFilter.hidden = !names.length;
     type.update();
     const ofType = type.select.value;
-    const [wanted, inState] = [searchable(search.value), STATES[stateFilter.value]];
+    if (isLarge()) return all; // the server has filtered them
+    const [wanted, inState] = [searchable(search.value), STATES[stateFilter.value][1]];
     /** @param {Device} device */
     const isNamed = (device) =>
       !wanted ||
@@ -153,9 +188,12 @@ export function live() {
       () => elements,
     );
     card.show(picked);
+    const total = isLarge() ? polled.value : found.length;
     heading.textContent =
-      count(found.length, "device") + (found.length > MAX_LISTED ? `, the first ${MAX_LISTED} listed` : "");
-    filters.hidden = !devices.size;
+      count(total, "device") +
+      (total > MAX_LISTED ? `, the first ${MAX_LISTED} listed` : "") +
+      (isLarge() && total > MAX_POLLED ? ` and ${MAX_POLLED.toLocaleString("en")} on the map` : "");
+    filters.hidden = !devices.size && !isLarge();
     draw(found, chosen);
     frame(picked && found.includes(picked) ? [picked] : found);
   }
@@ -192,7 +230,7 @@ export function live() {
     const { warnings, refused_devices: refusals } = health.value;
     const needsSurvey = !state.pulse.model && !state.pulse.listening && state.may("survey");
     const roughly = needsSurvey && ground.others.some((at) => floorOf(at));
-    fill(notes, [needsSurvey, roughly, state.pulse.model?.older_than_labels, warnings, !devices.size], () => [
+    fill(notes, [needsSurvey, roughly, state.pulse.model?.older_than_labels, warnings, isEmpty()], () => [
       needsSurvey &&
         h(
           "p.note",
@@ -202,7 +240,7 @@ export function live() {
         ),
       staleNote(h("a", { href: "#train" }, "Train again")),
       Object.values(warnings).map((warning) => h("p.note", warning)),
-      !devices.size && h("p.soft", "No device has been heard yet."),
+      isEmpty() && h("p.soft", "No device has been heard yet."),
     ]);
     const reports = health.value.gateways
       .map(gatewayReport)
@@ -229,10 +267,7 @@ export function live() {
   }
 
   function update() {
-    // A stream that was open while the network hung may never notice, so it is opened again.
-    const cutOff = Boolean(state.fault || state.unanswered);
-    if (!stream || (!cutOff && (wasCutOff || stream.readyState === EventSource.CLOSED))) listen();
-    wasCutOff = cutOff;
+    keepDevicesFresh();
     if (drawnSite !== state.site) timer ||= setTimeout(redraw, FIRST_DRAW_MS); // a device's floor may have changed
     outlines.update();
     updateHealth();

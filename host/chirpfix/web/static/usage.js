@@ -32,19 +32,19 @@ const NO_TYPE = "Without a type";
 const inHours = (hours) => `${hours.toLocaleString("en", { maximumFractionDigits: hours < 100 ? 1 : 0 })} h`;
 
 /**
- * A bar for each row, under a heading for each kind. `whole` fills the width.
+ * A bar for each row, under a heading for each kind. The longest fills the width.
  * @template {UsageRow} Row
  * @param {Row[]} rows
  * @param {(row: Row) => number} amount
- * @param {number} whole
  * @param {(amount: number) => string} text
  * @param {Record<string, string>} captions Of the kinds. A kind whose rows have no names has no heading.
  */
-function bars(rows, amount, whole, text, captions) {
+function bars(rows, amount, text, captions) {
+  const most = rows.reduce((most, row) => Math.max(most, amount(row)), 0);
   /** @param {Row} row */
   function bar(row) {
     const shape = h(`.bar.${row.kind}`);
-    shape.style.width = `${(100 * amount(row)) / whole}%`;
+    shape.style.width = `${(100 * amount(row)) / most}%`;
     return [h("span", row.name ?? captions[row.kind]), shape, h("span.amount", text(amount(row)))];
   }
   const kinds = [...grouped(rows, (row) => (row.name === null ? "rest" : row.kind))];
@@ -110,7 +110,7 @@ function hours(update) {
       "details.card",
       { open: opened.get(name) ?? open },
       h("summary", { onclick }, h("b", name), h("small", aside)),
-      bars(rows, (row) => row.hours, whole, inHours, CAPTIONS),
+      bars(rows, (row) => row.hours, inHours, CAPTIONS),
     );
     return card;
   }
@@ -170,12 +170,11 @@ function now() {
     none: "No device has been heard yet.",
     /** @param {CountRow[]} rows */
     draw(rows) {
-      const most = rows.reduce((most, row) => Math.max(most, row.devices), 0);
       return [...grouped(rows, (row) => row.type ?? NO_TYPE)].slice(0, MAX_CHARTS).map(([type, own]) =>
         h(
           ".card",
           h("b", type),
-          bars(own, (row) => row.devices, most, String, CAPTIONS),
+          bars(own, (row) => row.devices, String, CAPTIONS),
         ),
       );
     },

@@ -1,0 +1,36 @@
+"""The Live view of a site with too many devices for the stream."""
+
+from chirpfix.core.times import micros
+from chirpfix.site.messages.live import Record, StoredPosition
+from tests.service.rig import START, asynchronous, running
+from tests.web.page.browser import PHONE, browsing
+from tests.web.page.test_things import lists
+
+DEVICES = 2100
+
+
+@asynchronous
+async def test_the_server_pages_and_filters_the_devices(site):
+    names = [f"meter-{number:04}" for number in range(DEVICES)]
+    added = site.devices.add_many({name: {"name": name} for name in reversed(names)})
+    at = StoredPosition("located", None, None, 50.9, 4.4, None, None, 100, "gateways")
+    site.located.store(
+        [Record(each.number, micros(START), 1, 7, 868.1, b"", (), (), at, None) for each in added]
+    )
+    site.devices.set_types({added[0].number: "Gas"})
+    async with running(site) as rig, browsing(rig, PHONE, fragment="#live") as (phone,):
+        assert len(await rig.get("devices")) == DEVICES
+        page = await rig.http.get("/api/devices?search=meter-1&offset=998&limit=5")
+        assert [each["device"] for each in page.json()] == ["meter-1998", "meter-1999"]
+        assert page.headers["x-total-count"] == "1000"
+
+        await phone.sees("2,100 DEVICES, THE FIRST 50 LISTED AND 1,000 ON THE MAP")
+        assert not rig.service.roster.watchers
+        await phone.page.get_by_role("combobox", name="Type").select_option("Gas")
+        await lists(phone, "meter-2099")
+        await phone.picture("large-site")
+        await phone.page.get_by_label("Find a device").fill("nothing")
+        await phone.sees("0 DEVICES")
+        await phone.page.get_by_role("combobox", name="Type").select_option("")
+        await phone.page.get_by_label("Find a device").fill("METER-2000")
+        await lists(phone, "meter-2000")

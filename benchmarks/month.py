@@ -88,13 +88,13 @@ async def run(
     return runs - 1, last_ids
 
 
-def score(things: list[Thing], events: list[StoredEvent], last_ids: list[int], days: int) -> dict[str, Any]:
+def score(things: list[Thing], events: list[StoredEvent], last_ids: list[int]) -> dict[str, Any]:
     by_device = defaultdict(list)
     for event in (SimpleNamespace(**stored.as_row()) for stored in events):
         if event.time / 1e6 > START + SETTLING_S:
             by_device[event.device].append(event)
     moving: Counter[str] = Counter()
-    false_events, delays_s = [], []
+    false_events, delays_s, most_unmatched = [], [], 0
     for thing in things:
         own = by_device[thing.index + 1]
         if not thing.moves:
@@ -112,16 +112,17 @@ def score(things: list[Thing], events: list[StoredEvent], last_ids: list[int], d
             unmatched = [event for event in unmatched if event not in near]
             delays_s += [START + bisect_left(last_ids, event.id) * INTERVAL_S - crossed for event in near]
         moving["zone_events_without_a_crossing"] += len(unmatched)
-    per_week = np.array([len(own) for own in false_events]) / (days / 7)
+        most_unmatched = max(most_unmatched, len(unmatched))
+    intervals = np.divide(delays_s, INTERVAL_S)
     return {
-        "moving": dict(moving),
-        "minutes_until_raised_median_and_95%": np.quantile(np.divide(delays_s, 60), (0.5, 0.95)).tolist(),
+        "moving": {**moving, "most_of_those_for_one_thing": most_unmatched},
+        "intervals_until_raised_median_and_95%": np.quantile(intervals, (0.5, 0.95)).tolist(),
+        "share_raised_by_the_first_message": round(float(np.mean(intervals == 0)), 2),
         "resting": {
-            "things": len(per_week),
+            "things": len(false_events),
             "false_events": dict(Counter(event.kind for own in false_events for event in own)),
-            "mean_a_week": round(float(per_week.mean()), 2),
-            "max_a_week": round(float(per_week.max()), 2),
-            "things_with_one_or_more_a_week": int((per_week >= 1).sum()),
+            "most_for_one_thing": max(map(len, false_events)),
+            "things_with_any": sum(map(bool, false_events)),
         },
         "gateway_events": len(by_device[None]),
     }
@@ -142,7 +143,7 @@ def main() -> None:
         for path, (x, y) in floor.points.items():
             site.places.add(path, x=x, y=y)
         restarts, last_ids = asyncio.run(run(site, floor, things, options.days, rng))
-        figures = score(things, site.events.read(after=0, limit=10**7), last_ids, options.days)
+        figures = score(things, site.events.read(after=0, limit=10**7), last_ids)
     print(json.dumps({"restarts": restarts, **figures, "cpu_s": round(time.process_time())}, indent=2))
 
 

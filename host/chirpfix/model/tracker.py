@@ -58,6 +58,16 @@ class DeviceTracker:
         heard = of_gateways(fingerprint).readings
         return self._by_gateways.update(position, gateways, heard, self._surveyed, arrivals, seconds)
 
+    @property
+    def has_places(self) -> bool:
+        return bool(self._model and self._tracker and self._model.cell_places.any())
+
+    @property
+    def steady_messages(self) -> float:
+        """How many messages the position filter averages. It starts again from 1 when the signals jump."""
+        assert self._tracker
+        return int(np.frombuffer(self._tracker.track, np.int32, kernel.TRACK_WORDS)[kernel.COUNT]) / 16
+
     def chance_of(self, places: NDArray[np.bool_]) -> float:
         """The place filter's belief in the places whose numbers are true, after a located message.
 

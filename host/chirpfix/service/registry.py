@@ -16,6 +16,8 @@ from chirpfix.site.messages.receptions import Arrival
 from chirpfix.site.registers.devices import Device, checked_type
 from chirpfix.site.registers.gateways import Gateway
 from chirpfix.site.registers.names import as_eui
+from chirpfix.site.registers.updates import Update
+from chirpfix_core.settings import DEFAULTS
 
 FormerNames = list[tuple[int, str]]  # until when a device had each name, oldest first
 
@@ -36,6 +38,7 @@ class RegistryUpdate:
     devices: list[Device]
     former_names: dict[int, FormerNames]  # of those `devices` that have any
     erased: set[int]  # the numbers of those `devices` whose history was erased
+    intervals_s: dict[int, int]  # that beacons are set to, by number
 
     @classmethod
     def read(cls, site: Site, since_edits: int | None) -> "RegistryUpdate":
@@ -49,7 +52,15 @@ class RegistryUpdate:
             site.devices.all(removed=True) if since_edits is None else site.devices.changed_since(since_edits)
         )
         former_names = site.devices.former_names(device.number for device in devices)
-        return cls(*layout, devices, former_names, site.erasures.between(since_edits or 0, edits))
+        erased = site.erasures.between(since_edits or 0, edits)
+        intervals_s = {number: _interval_s(update) for number, update in site.updates.all().items()}
+        return cls(*layout, devices, former_names, erased, intervals_s)
+
+
+def _interval_s(update: Update) -> int:
+    """A beacon may take over a longer interval before we hear that it has."""
+    held: int = update.settings.get("interval_s", DEFAULTS["interval_s"])
+    return max(held, int(update.pending_settings.get("interval_s", 0)))
 
 
 def _gateway_maps(gateways: Iterable[Gateway]) -> list[GatewayMap]:
@@ -102,7 +113,7 @@ class Registry:
             self.former_names.pop(number, None)
         self.former_names |= update.former_names
         self.geofences, self.places = update.geofences, update.geofences.places
-        self.gateway_by_key = update.gateway_by_key
+        self.gateway_by_key, self.intervals_s = update.gateway_by_key, update.intervals_s
         if update.gateway_maps != self._untimed_maps:
             self._untimed_maps = update.gateway_maps
             self.gateway_maps = [_with_timing(new, self.gateway_maps) for new in update.gateway_maps]

@@ -76,6 +76,7 @@ class EventResponse(BaseModel):
     device_id: str | None
     gateway: str | None
     zone: str | None
+    zones: list[str] = Field(description="The zones that its place or coordinates lie in.")
     place: str | None
     previous_place: str | None
     latitude: float | None

@@ -51,7 +51,8 @@ async def test_one_uplink_dated_years_ahead_does_not_hide_the_exit_on_a_network_
 
 @pytest.mark.parametrize("rested", [6, 0])
 @asynchronous
-async def test_a_new_zone_does_not_trust_one_stray_position(site, rested):
+async def test_a_new_zone_does_not_trust_one_stray_position(site, rested, monkeypatch):
+    monkeypatch.setattr("chirpfix.service.history.sightings._CLEAR_NATS", 100)  # a stray is no clear move
     install_model(site)
     parcel = Beacon(site, "parcel")
     outline = {"type": "Polygon", "coordinates": [[[14, 9], [30, 9], [30, 20], [14, 20], [14, 9]]]}

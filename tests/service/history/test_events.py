@@ -54,7 +54,8 @@ async def test_a_crossing_raises_its_events_once_wherever_the_service_restarts(n
 
 
 @asynchronous
-async def test_stray_positions_raise_nothing_and_a_new_zone_is_not_entered(site, parcel):
+async def test_doubtful_strays_raise_nothing_and_a_new_zone_is_not_entered(site, parcel, monkeypatch):
+    monkeypatch.setattr("chirpfix.service.history.sightings._CLEAR_NATS", 100)
     async with running(site) as rig:
         await rig.rest(parcel, HERE)
         zone = (await rig.http.post("/api/zones", json={"name": "Store", "place": room(HERE)})).json()

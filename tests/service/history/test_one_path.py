@@ -14,7 +14,7 @@ from chirpfix.core.times import micros
 from chirpfix.core.uplink import Reception, Uplink
 from chirpfix.formats.csv_out import write_csv
 from chirpfix.service.history import queries, replay
-from chirpfix.service.history.debounce import Sighting
+from chirpfix.service.history.evidence import EVIDENCE_NEEDED, Sighting
 from chirpfix.service.history.offline import fixes_tables, locate_imported
 from chirpfix.service.history.stay_finder import StayFinder
 from chirpfix.site.history.events import Moved
@@ -280,7 +280,9 @@ def test_a_move_that_only_one_of_two_finders_believes_yet_is_raised_once(live_we
 
     def follow(finder, places, weight, first=0):
         sightings = [
-            Sighting(START + INTERVAL_S * count, StoredPosition("located", place), weight)
+            Sighting(
+                START + INTERVAL_S * count, StoredPosition("located", place), weight * EVIDENCE_NEEDED / 3
+            )
             for count, place in enumerate(places, first)
         ]
         return [change for sighting in sightings for change in finder.update(sighting, rooms)]

@@ -12,7 +12,7 @@ from chirpfix.service.positions.device_state import DeviceState
 from chirpfix.service.registry import Registry, former_name
 from chirpfix.site import Site
 from chirpfix.site.history.device_states import Change, SavedState
-from chirpfix.site.history.events import StoredEvent
+from chirpfix.site.history.events import DeviceEvent, StoredEvent
 
 MAX_WAITING = 1_000_000
 _READ_AT_ONCE = 500
@@ -118,6 +118,8 @@ class EventStream:
         device = registry.devices.get(row["device"])
         gateway = registry.gateways.get(row["gateway"])
         zone = registry.geofences.by_number.get(row["zone"])
+        around = registry.geofences.around(stored.event) if isinstance(stored.event, DeviceEvent) else ()
+        zones = [registry.geofences.by_number[number].name for number in sorted(around)]
         fields = row | {
             "time": from_micros(row["time"]),
             "device": device and device.name,
@@ -125,6 +127,7 @@ class EventStream:
             "device_id": device and device.id,
             "gateway": gateway and gateway.name,
             "zone": zone and zone.name,
+            "zones": zones,
             "place": places.paths.get(row["place"]),
             "previous_place": places.paths.get(row["previous_place"]),
         }
@@ -132,15 +135,20 @@ class EventStream:
             places.room_paths.get(row["place"]),
             places.room_paths.get(row["previous_place"]),
         )
+        named_zones = f" ({', '.join(zones)})" if zones else ""
         if room is None and row["latitude"] is not None:
             where = f"{row['latitude']:.5f}, {row['longitude']:.5f}"
             phrases = {
                 "to_room": f" to {where}",
                 "in_room": f" at {where}",
-                "last_room": f" It was at {where}.",
+                "last_room": f" It was at {where}{named_zones}.",
             }
         elif room:
-            phrases = {"to_room": f" to {room}", "in_room": f" in {room}", "last_room": f" It was in {room}."}
+            phrases = {
+                "to_room": f" to {room}",
+                "in_room": f" in {room}",
+                "last_room": f" It was in {room}{named_zones}.",
+            }
         else:
             phrases = dict.fromkeys(("to_room", "in_room", "last_room"), "")
         from_room = f" from {previous_room}" if previous_room else ""

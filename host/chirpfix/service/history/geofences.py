@@ -7,7 +7,7 @@ import shapely
 from shapely import affinity
 
 from chirpfix.core.geometry import metres_per_degree
-from chirpfix.service.history.debounce import Debouncer, Sighting
+from chirpfix.service.history.evidence import CERTAIN, Contradiction, Sighting
 from chirpfix.service.history.stay_finder import when_and_where
 from chirpfix.site.history.device_states import Change
 from chirpfix.site.history.events import Crossing, DeviceEvent, Moved, ZoneEntered, ZoneLeft
@@ -83,14 +83,17 @@ class Geofences:
             if (point := polygon.point_of(position, plan)) and polygon.contains(*point)
         )
 
+    def around(self, event: DeviceEvent) -> frozenset[int]:
+        """The zones in which an event happened."""
+        spot = StoredPosition("located", event.place, latitude=event.latitude, longitude=event.longitude)
+        return self.containing(spot)
+
     def concerns(self, zone: int, event: DeviceEvent) -> bool:
         """Whether an event crosses the zone's boundary, happened in the zone, or is a move out of it."""
         if isinstance(event, Crossing):
             return event.zone == zone
-        spots = [StoredPosition("located", event.place, latitude=event.latitude, longitude=event.longitude)]
-        if isinstance(event, Moved):
-            spots.append(StoredPosition("located", event.previous_place))
-        return any(zone in self.containing(spot) for spot in spots)
+        origin = StoredPosition("located", event.previous_place) if isinstance(event, Moved) else None
+        return zone in self.around(event) | self.containing(origin)
 
     def is_at_edge(self, zone: int, position: StoredPosition) -> bool:
         """Whether a position outside the zone is too close to its polygon to say that the device has left."""
@@ -137,8 +140,8 @@ class ZoneTracker:
     """The zones that one device is in."""
 
     inside: set[int] = field(default_factory=set)
-    debouncers: dict[int, Debouncer] = field(default_factory=dict)
-    crossing: set[int] = field(default_factory=set)  # the zones whose debouncers have a run under way
+    against: dict[int, Contradiction] = field(default_factory=dict)  # by zone
+    crossing: set[int] = field(default_factory=set)  # the zones that the last sighting contradicted
     undecided: set[int] = field(default_factory=set)  # new zones, until two positions in a row agree
     last_zone: int = 0  # the highest `serial` that it has taken in
     version: int = 0
@@ -161,32 +164,45 @@ class ZoneTracker:
         self.inside = known(self.inside) | (by_stay if settled else by_last)
         self.undecided = known(self.undecided) | (by_last ^ by_stay)
         self.crossing = known(self.crossing)
-        self.debouncers = {zone: self.debouncers[zone] for zone in known(self.debouncers)}
+        self.against = {zone: self.against[zone] for zone in known(self.against)}
         self.last_zone, self.version = geofences.last_serial, geofences.version
 
-    def update(self, sighting: Sighting, previous_room: int, geofences: Geofences) -> list[Change]:
-        time, position, weight = sighting
+    def update(self, sighting: Sighting, geofences: Geofences) -> list[Change]:
+        position = sighting.position
         found = geofences.containing(position)
         if self.undecided:
             self.undecided &= self.inside ^ found
             self.inside ^= self.undecided
         if found == self.inside and not self.crossing:
             return []
-        left = {zone for zone in self.inside - found if not geofences.is_at_edge(zone, position)}
-        entered = found - self.inside
-        for zone in self.crossing - left - entered:
-            self.debouncers[zone].agree(time)
+        left, entered = self._left_for(position, geofences), found - self.inside
+        for zone in (self.crossing - left - entered).intersection(self.against):
+            self.against[zone].agree(sighting.time)
         self.crossing = left | entered
+        return self._weigh([*sorted(left), *sorted(entered)], sighting, geofences)
+
+    def leave(self, time: float, outside: StoredPosition, geofences: Geofences) -> list[Change]:
+        """The device has left the survey. Its position is too rough to say that it has entered anything."""
+        left = sorted(self._left_for(outside, geofences))
+        return self._weigh(left, Sighting(time, outside, CERTAIN), geofences)
+
+    def _left_for(self, position: StoredPosition, geofences: Geofences) -> set[int]:
+        left = self.inside - geofences.containing(position)
+        return {zone for zone in left if not geofences.is_at_edge(zone, position)}
+
+    def _weigh(self, zones: list[int], sighting: Sighting, geofences: Geofences) -> list[Change]:
+        """Add evidence that the boundaries of these zones were crossed."""
+        time, position, weight, _ = sighting
         room = geofences.places.rooms.get(position.place, 0)
         events: list[Change] = []
-        for zone in (*sorted(left), *sorted(entered)):
-            debouncer = self.debouncers.setdefault(zone, Debouncer())
-            if (began := debouncer.disagree(time, weight, room, previous_room)) is None:
+        for zone in zones:
+            against = self.against.setdefault(zone, Contradiction())
+            if (began := against.disagree(time, weight, room)) is None:
                 continue
-            self.inside ^= {zone}
-            self.crossing.remove(zone)
-            if not debouncer.doubt:
-                del self.debouncers[zone]
-            crossing = ZoneLeft if zone in left else ZoneEntered
+            crossing = ZoneLeft if zone in self.inside else ZoneEntered
             events.append(crossing(*when_and_where(began, position), zone))
+            self.inside ^= {zone}
+            self.crossing.discard(zone)
+            if not against.doubt:
+                del self.against[zone]
         return events

@@ -1,13 +1,13 @@
 """Raising a device's events and finding its stays, from its uplinks and from its silence."""
 
 from chirpfix.core.times import is_ahead
-from chirpfix.service.history.debounce import Sighting
+from chirpfix.service.history.evidence import Sighting
 from chirpfix.service.history.sightings import sight
 from chirpfix.service.history.stay_finder import when_and_where
 from chirpfix.service.live_site import LiveSite
 from chirpfix.service.positions.catch_up import saved_states
 from chirpfix.service.positions.contents import prefer_gps
-from chirpfix.service.positions.device_state import INTERVALS_UNTIL_AWAY, DeviceState
+from chirpfix.service.positions.device_state import DeviceState
 from chirpfix.service.positions.presence import Deadlines
 from chirpfix.service.uplinks.message import LiveMessage
 from chirpfix.site.history.device_states import Change
@@ -26,6 +26,7 @@ class Monitor:
         self._clock = live.clock
         self._registry = live.registry
         self._roster = live.roster
+        self._pace = live.roster.pace
         self._events = live.events
         self._silent = Deadlines()
         self._receiving_since = live.clock.monotonic()
@@ -58,7 +59,8 @@ class Monitor:
         message.position = sighting.position
         if contents.fix and sighting.position.source != "gps":  # a doubted fix must not teach the model
             message.contents = contents._replace(label=None)
-        self._follow(state, sighting, contents.battery_percent, message.seconds_since_last)
+        gap_s = message.seconds_since_last if message.uplink.time >= state.time else None  # or misdated
+        self._follow(state, sighting, contents.battery_percent, gap_s)
         state.time, state.f_cnt = message.uplink.time, message.uplink.f_cnt
         self.watch(state)
 
@@ -74,14 +76,14 @@ class Monitor:
         battery_percent: int | None,
         seconds_since_last: float | None,
     ) -> None:
-        heard, position, weight = sighting
+        heard, position, weight, outside = sighting
         history, geofences, rooms = state.history, self._registry.geofences, self._registry.places.rooms
         changes: list[Change] = []
         # Most uplinks of a resting device change nothing that has to be saved.
         changed = not history.stay.settled or bool(history.zones.crossing or history.zones.undecided)
         if history.zones.version != geofences.version:
             changed = True
-            state.zones(geofences)
+            state.last_zones(geofences)
         if history.reported_away and history.heard_live:
             changes.append(Back(*when_and_where(heard, position)))
         changed |= not history.heard_live
@@ -89,24 +91,22 @@ class Monitor:
         if battery_percent is not None and battery_percent != history.battery_percent:
             changed = True
             changes += self._check_battery(state, heard, position, battery_percent)
-        previous_room, last_known = rooms.get(state.position.place, 0), history.last_known
+        last_known = history.last_known
+        changed |= outside != history.outside
         changes += state.advance(sighting, seconds_since_last, rooms)
         if weight:
-            changes += history.zones.update(sighting, previous_room, geofences)
-        changed |= last_known is not history.last_known
-        changed |= (
-            bool(history.gaps_s) and max(history.gaps_s) * INTERVALS_UNTIL_AWAY > self._settings.away_after_s
-        )
+            changes += history.zones.update(sighting, geofences)
+        changed |= last_known is not history.last_known or self._pace.is_worth_saving(state)
         if changed or changes or not history.stay.settled or history.zones.crossing:
             self._events.add(state, changes)
 
     def _watch_silence(self, state: DeviceState) -> None:
-        """Have `check_silence` look at a device that has turned away."""
-        if state.presence == "away" and not state.history.reported_away:
-            self._silent.set(state.id, self._away_at(state))
+        """Have `check_silence` look at a device that has turned away, or was last heard from outside."""
+        if (state.presence == "away" or state.history.outside) and not state.history.reported_away:
+            self._silent.set(state.id, state.heard + self._pace.until_stay_ends_s(state))
 
     def check_silence(self, receiving: bool) -> None:
-        """Report devices away. `receiving` says whether uplinks can reach the service at all.
+        """Report devices that have left or are away. `receiving` says whether uplinks can reach us at all.
 
         After a restart, an outage or a jump of the date, every device seems to have been silent. So each
         first gets time to be heard.
@@ -117,27 +117,28 @@ class Monitor:
         if not receiving or is_ahead(self._date_offset_s, offset_s):
             self._receiving_since = self._clock.monotonic()
         now, listened_s = self._clock.now(), self._clock.monotonic() - self._receiving_since
-        min_listened_s = min(self._settings.stale_after_s, self._settings.away_after_s)
-        if listened_s < min_listened_s:
-            return
         for device_id in self._silent.pop_due(now, _MAX_REPORTED_AWAY_AT_ONCE):
-            silent = self._roster.states.get(device_id)
-            if silent is None or silent.presence != "away" or silent.history.reported_away:
-                continue
-            away_at = self._away_at(silent)
-            due = max(away_at, now + silent.history.silence_until_away_s(min_listened_s) - listened_s)
-            if due > now:
-                self._silent.set(device_id, due)
-                continue
-            silent.history.reported_away = True
-            changes = silent.history.stay.fall_silent(silent.heard)
-            if silent.history.heard_live:
-                last = silent.last_located
-                changes.append(Away(*when_and_where(away_at, last[1] if last else None)))
-            self._events.add(silent, changes)
+            if silent := self._roster.states.get(device_id):
+                self._judge_silence(silent, now, listened_s)
 
-    def _away_at(self, state: DeviceState) -> float:
-        return state.heard + state.history.silence_until_away_s(self._settings.away_after_s)
+    def _judge_silence(self, state: DeviceState, now: float, listened_s: float) -> None:
+        history, pace = state.history, self._pace
+        while (state.presence == "away" or history.outside) and not history.reported_away:
+            ends_at = state.heard + pace.until_stay_ends_s(state)
+            due = max(ends_at, now + pace.listening_needed_s(state) - listened_s)
+            if due > now:
+                self._silent.set(state.id, due)
+                return
+            missing_from, changes = state.missing_from, history.stay.fall_silent(state.heard)
+            if outside := history.outside:
+                state.last_zones(self._registry.geofences)
+                events = history.zones.leave(state.heard, outside, self._registry.geofences)
+                history.outside = None
+                self._roster.update(state)
+            else:
+                events = [Away(*when_and_where(ends_at, missing_from))]
+                history.reported_away = True
+            self._events.add(state, changes + events if history.heard_live else changes)
 
     def _check_battery(
         self, state: DeviceState, heard: float, position: StoredPosition, percent: int

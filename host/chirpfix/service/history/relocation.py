@@ -146,16 +146,17 @@ class Relocation:
         if ends_with_import:
             state.time, state.heard, state.f_cnt = found.time, min(found.heard, now), found.f_cnt
             history.gaps_s, history.zones = found.history.gaps_s, ZoneTracker()  # it has crossed nothing
+            history.outside = found.history.outside
             live.locator.forget(state.id)
         elif state is not found:
             changes += finder.agree_with(history.stay, live.registry.places.rooms)
+        has_exited = found.history.outside and not history.outside and history.stay.since is None
         history.stay = finder
         if micros(found.time) == micros(state.time):
             state.position, history.last_known = found.position, found.history.last_known
         if not history.heard_live:  # no downtime of ours can have hidden its uplinks
-            silence_s = history.silence_until_away_s(live.site.settings.away_after_s)
-            history.reported_away = now - state.heard >= silence_s
-        if history.reported_away:
+            history.reported_away = now - state.heard >= live.roster.pace.until_missed_s(state)
+        if history.reported_away or has_exited:
             changes += finder.fall_silent(state.heard)
         live.events.add(state, changes)
         self._monitor.watch(state)

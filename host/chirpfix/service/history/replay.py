@@ -7,11 +7,12 @@ messages do: those may have been pruned, or the service may not have been listen
 from collections import deque
 from itertools import takewhile
 
-from chirpfix.service.history.debounce import Sighting
+from chirpfix.service.history.evidence import Sighting
 from chirpfix.service.history.sightings import sight
 from chirpfix.service.positions.contents import Contents
 from chirpfix.service.positions.device_state import DeviceHistory, DeviceState
 from chirpfix.service.positions.locator import NO_MODEL, WARM_UP_MESSAGES, SiteLocator
+from chirpfix.service.positions.pace import Pace
 from chirpfix.site import Site
 from chirpfix.site.history.device_states import Change
 from chirpfix.site.history.events import Event
@@ -40,6 +41,7 @@ class Replay:
         self.last: PastMessage | None = None
         self._site = site
         self._locator = locator.without_tracks()
+        self._pace = Pace(site.settings, locator.registry)
         self._device = device.number
         self._since = since
         self._listens = listens
@@ -102,7 +104,9 @@ class Replay:
         """Account for the time between the last message and one at `time`."""
         history, stays = self.state.history, self._stored_stays
         last = known_until = self.last.time if self.last else 0
-        is_silence = (time - last) / 1e6 >= history.silence_until_away_s(self._site.settings.away_after_s)
+        gap_s = (time - last) / 1e6
+        is_silence = gap_s >= self._pace.until_stay_ends_s(self.state)
+        is_long = is_silence or gap_s >= self._pace.until_away_s(self.state)
         # A stay that begins from then on is this message's own. While warming up, the stored ones stand.
         just_before = time if time < self._since else time - MAX_CLOCK_SKEW_MICROS
         while stays and stays[0].end <= last:
@@ -112,7 +116,7 @@ class Replay:
                 is_silence = True
                 self._note(history.stay.fall_silent(known_until / 1e6))
             # The few messages that have outlived the others may be too few to find their stay again.
-            if is_pruned or (is_silence and not history.stay.settled):
+            if is_pruned or (is_long and not history.stay.settled):
                 self._note(history.stay.resume(stay, self._locator.registry.places.rooms))
             known_until = stay.end
         is_bridged = known_until > last and known_until >= just_before

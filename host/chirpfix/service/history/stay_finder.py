@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from chirpfix.core.geometry import metres_per_degree, wrapped
 from chirpfix.core.times import MAX_CLOCK_SKEW_S, micros
-from chirpfix.service.history.debounce import EVIDENCE_NEEDED, Debouncer, Sighting
+from chirpfix.service.history.evidence import EVIDENCE_NEEDED, Contradiction, Sighting
 from chirpfix.site.history.device_states import Change
 from chirpfix.site.history.events import Moved
 from chirpfix.site.history.stays import Arrival, Departure, Stay
@@ -30,7 +30,7 @@ def distance_m(a: StoredPosition, b: StoredPosition) -> float:
     return math.inf
 
 
-def _same_spot(stay: StoredPosition, position: StoredPosition, rooms: Rooms) -> bool:
+def same_spot(stay: StoredPosition, position: StoredPosition, rooms: Rooms) -> bool:
     if position.status != "located":
         return False
     if stay.place:
@@ -41,6 +41,10 @@ def _same_spot(stay: StoredPosition, position: StoredPosition, rooms: Rooms) -> 
     return distance_m(stay, position) <= max(math.hypot(stay.radius_m or 0, position.radius_m or 0), smallest)
 
 
+def _is_surveyed(position: StoredPosition) -> bool:
+    return position.status == "located" and (bool(position.place) or position.source == "survey")
+
+
 @dataclass(slots=True)
 class StayFinder:
     """Later positions decide whether a stay has ended or begun, and it is dated back to the first of them."""
@@ -48,7 +52,7 @@ class StayFinder:
     at: StoredPosition | None = None  # the current stay, or the last one if `since` is None
     since: float | None = None
     left: float = 0  # when the last stay ended
-    leaving: Debouncer = field(default_factory=Debouncer)
+    leaving: Contradiction = field(default_factory=Contradiction)
     candidate: StoredPosition | None = None
     candidate_since: float = 0
     candidate_evidence: float = 0
@@ -58,21 +62,30 @@ class StayFinder:
         """Whether a position that agrees with the stay would change nothing."""
         return self.since is not None and self.leaving.since is None
 
+    def is_borne_out(self, position: StoredPosition, rooms: Rooms) -> bool:
+        """Whether a stay is under way, and the position agrees with it."""
+        return self.at is not None and self.since is not None and same_spot(self.at, position, rooms)
+
+    def is_outside_survey(self, position: StoredPosition, rooms: Rooms) -> bool:
+        """Whether the last stay was on surveyed ground, and the position lies beyond it."""
+        if self.at is None or not _is_surveyed(self.at) or position.status == "no_model":
+            return False
+        return not _is_surveyed(position) and not same_spot(self.at, position, rooms)
+
     def update(self, sighting: Sighting, rooms: Rooms) -> list[Change]:
-        time, position, weight = sighting
+        time, position, weight, _ = sighting
         changes: list[Change] = []
         if self.at and self.since is not None:
             if time < self.since:  # the clock was set back
                 changes += [*self.end(time), self._begin(self.at, time)]
-            if _same_spot(self.at, position, rooms):
+            if same_spot(self.at, position, rooms):
                 self.leaving.agree(time)
                 self.candidate = None
                 return changes
-            room, previous_room = rooms.get(position.place, 0), rooms.get(self.at.place, 0)
-            if (left := self.leaving.disagree(time, weight, room, previous_room)) is not None:
+            if (left := self.leaving.disagree(time, weight, rooms.get(position.place, 0))) is not None:
                 changes += self.end(left)
         self._follow_candidate(sighting, rooms)
-        if self.since is None and self.candidate and self.candidate_evidence >= EVIDENCE_NEEDED:
+        if self.since is None and self.candidate and round(self.candidate_evidence, 6) >= EVIDENCE_NEEDED:
             changes += self._arrive(self.candidate, min(max(self.candidate_since, self.left), time), rooms)
         return changes
 
@@ -92,7 +105,7 @@ class StayFinder:
     def resume(self, stay: Stay, rooms: Rooms) -> list[Change]:
         """Go on in a stored stay, from its start or from when the positions became unclear."""
         position = StoredPosition("located", stay.place, None, *stay[4:])
-        if self.at and self.since is not None and _same_spot(self.at, position, rooms):
+        if self.is_borne_out(position, rooms):
             return []
         return self._jump_to(position, max(stay.start / 1e6, self.leaving.since or self.left))
 
@@ -101,27 +114,27 @@ class StayFinder:
 
         If only one of the two has believed the latest move so far, it must still be raised exactly once.
         """
-        if live.at and live.settled and self.candidate and _same_spot(live.at, self.candidate, rooms):
+        if live.at and live.settled and self.candidate and same_spot(live.at, self.candidate, rooms):
             return self._jump_to(live.at, max(self.candidate_since, self.left))
         if live.at and live.candidate and self.at and self.since:
             is_same_move = self.since > live.candidate_since - MAX_CLOCK_SKEW_S
-            if is_same_move and not _same_spot(live.at, self.at, rooms):
+            if is_same_move and not same_spot(live.at, self.at, rooms):
                 return [Moved(*when_and_where(self.since, self.at), live.at.place)]
         return []
 
     def _jump_to(self, position: StoredPosition, time: float) -> list[Change]:
         changes = self.end(self.leaving.since or time)
-        self.leaving = Debouncer()
+        self.leaving = Contradiction()
         return [*changes, self._begin(position, time)]
 
     def _follow_candidate(self, sighting: Sighting, rooms: Rooms) -> None:
-        time, position, weight = sighting
+        time, position, weight, _ = sighting
         if position.status != "located":
             return
-        if self.candidate is None or not _same_spot(self.candidate, position, rooms):
-            # Even an exact position must be seen twice, or every point of a drive would be a stay.
+        if self.candidate is None or not same_spot(self.candidate, position, rooms):
+            # Without a place, even an exact position is needed twice, or each point of a drive is a stay.
             self.candidate, self.candidate_since = position, time
-            self.candidate_evidence = min(weight, EVIDENCE_NEEDED / 2)
+            self.candidate_evidence = weight if position.place else min(weight, EVIDENCE_NEEDED / 2)
         else:
             self.candidate_evidence += weight
             if position.place or (position.radius_m or 0) < (self.candidate.radius_m or 0):
@@ -130,7 +143,7 @@ class StayFinder:
     def _arrive(self, position: StoredPosition, time: float, rooms: Rooms) -> list[Change]:
         previous = self.at
         changes: list[Change] = [self._begin(position, time)]
-        if previous and not _same_spot(previous, position, rooms):
+        if previous and not same_spot(previous, position, rooms):
             changes.append(Moved(*when_and_where(time, position), previous.place))
         return changes
 

@@ -15,7 +15,7 @@ import polars as pl
 
 from chirpfix.core.times import from_micros, micros
 from chirpfix.service.history.queries import period_in_micros
-from chirpfix.service.history.stay_finder import _same_spot
+from chirpfix.service.history.stay_finder import same_spot
 from chirpfix.service.live_site import LiveSite
 from chirpfix.service.positions.device_state import DeviceState
 from chirpfix.site.history.stays import SilenceSearch, Span, Stay
@@ -51,7 +51,7 @@ class Usage:
 
     def __init__(self, live: LiveSite, device_type: str | None = None) -> None:
         registry, wanted = live.registry, live.registry.type_named(device_type)
-        self._site, self._now = live.site, micros(live.clock.now())
+        self._site, self._now, self._pace = live.site, micros(live.clock.now()), live.roster.pace
         self._geofences, self._places = registry.geofences, registry.places
         self._devices = {number: each for number, each in registry.devices.items() if each.is_of_type(wanted)}
         self._states = {
@@ -123,13 +123,13 @@ class Usage:
         """A silence ends a stay, but a device that is then heard in the same spot has not moved."""
         here = _position(stays[-1][3:])
         rooms = self._places.rooms
-        same = takewhile(lambda stay: _same_spot(here, _position(stay[3:]), rooms), reversed(stays[:-1]))
+        same = takewhile(lambda stay: same_spot(here, _position(stay[3:]), rooms), reversed(stays[:-1]))
         return min((stay.start for stay in same), default=stays[-1].start)
 
     def _longest_gap(self, number: int) -> int:
         """A device that is silent for longer than this is away, and unheard from its last message on."""
-        state, away_after_s = self._states.get(number), self._site.settings.away_after_s
-        return micros(state.history.silence_until_away_s(away_after_s) if state else away_after_s)
+        state = self._states.get(number)
+        return micros(self._pace.until_away_s(state) if state else self._site.settings.away_after_s)
 
     def _time_spent(self, stays: Sequence[Stay], silences: Sequence[Span], period: Span) -> Counter[Area]:
         """In microseconds. A stay lasts through an outage of the service, but that time is unheard too."""

@@ -108,9 +108,9 @@ class Sender:
             return True
         if isinstance(event, Crossing) or event.place or event.latitude is not None:
             return registry.geofences.concerns(rule.zone, event)
-        # The event does not say where it happened, so the device's present zones must do.
+        # The event does not say where it happened, so the device's last zones must do.
         state = self._live.roster.states.get(registry.devices[stored.device or 0].id)
-        return state is not None and rule.zone in state.zones(registry.geofences)
+        return state is not None and rule.zone in state.last_zones(registry.geofences)
 
     def _lost_limit(self) -> str | None:
         """Says so if the rule is limited to a zone, a device or a type that is gone."""

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import TypeAdapter
 
-from chirpfix.service.history.debounce import Sighting
+from chirpfix.service.history.evidence import Sighting
 from chirpfix.service.history.geofences import Geofences, ZoneTracker
 from chirpfix.service.history.stay_finder import Rooms, StayFinder
 from chirpfix.service.positions.fixes import RecentFixes
@@ -14,8 +14,7 @@ from chirpfix.site.messages.live import StoredPosition
 
 Presence = Literal["present", "stale", "away", "removed"]
 
-# A device that sends rarely is reported away after this many of its intervals, so two uplinks may be lost.
-INTERVALS_UNTIL_AWAY = 3.5
+GAPS_KEPT = 6  # enough to see past one absence, or past uplinks that come in threes
 
 
 @dataclass(slots=True)
@@ -32,13 +31,10 @@ class DeviceHistory:
     reported_battery_low: bool = False
     reported_away: bool = False
     heard_live: bool = True  # if it is known only from imports, neither its silence nor its return is news
-    gaps_s: tuple[float, ...] = ()  # between its last three uplinks
+    gaps_s: tuple[float, ...] = ()  # between its latest uplinks
     # The last located position and its time, while the current position is not located.
     last_known: tuple[float, StoredPosition] | None = None
-
-    def silence_until_away_s(self, away_after_s: float) -> float:
-        """How long the device may be silent before it is reported away, and its stay ends."""
-        return max(away_after_s, INTERVALS_UNTIL_AWAY * min(self.gaps_s, default=0))
+    outside: StoredPosition | None = None  # of a last message from beyond the survey, until it is believed
 
     def to_json(self) -> str:
         return _HISTORY.dump_json(self).decode()
@@ -73,8 +69,20 @@ class DeviceState:
     def last_located(self) -> tuple[float, StoredPosition] | None:
         return (self.heard, self.position) if self.position.status == "located" else self.history.last_known
 
+    @property
+    def missing_from(self) -> StoredPosition | None:
+        """Where to look for a silent device: in the room of its last stay, whatever a last stray said."""
+        last, stay = self.last_located[1] if self.last_located else None, self.history.stay
+        if stay.at and stay.at.place and not stay.settled and not (last and last.source == "gps"):
+            return stay.at
+        return last
+
     def zones(self, geofences: Geofences) -> set[int]:
-        """The numbers of the zones that the device is in."""
+        """The numbers of the zones that the device is in. One that is away is in none."""
+        return set() if self.presence == "away" else self.last_zones(geofences)
+
+    def last_zones(self, geofences: Geofences) -> set[int]:
+        """The zones that it has not been seen to leave."""
         zones = self.history.zones
         if zones.version != geofences.version:
             last = self.last_located[1] if self.last_located else None
@@ -86,7 +94,8 @@ class DeviceState:
         """Move on to the device's next message, live or stored. Returns what that does to its stays."""
         history = self.history
         if seconds_since_last is not None:
-            history.gaps_s = (*history.gaps_s[-1:], seconds_since_last)
+            history.gaps_s = (*history.gaps_s[1 - GAPS_KEPT :], seconds_since_last)
         history.last_known = None if sighting.position.status == "located" else self.last_located
+        history.outside = sighting.outside
         self.heard, self.position = sighting.time, sighting.position
         return history.stay.update(sighting, rooms) if sighting.weight else []

@@ -120,9 +120,12 @@ class SiteLocator:
         tracker.gateways = self._gateway_map()
         return self._stored(tracker.update(fingerprint, seconds_since_last, arrivals))
 
-    def room_confidence(self, device_id: str, room: int) -> float:
-        """How sure the tracker that has just located a device is of a room, whatever the point in it."""
-        return self._trackers[device_id].chance_of(self.registry.places.is_in_room(room))
+    def tracker(self, device_id: str) -> DeviceTracker:
+        """The one that has just located the device."""
+        return self._trackers[device_id]
+
+    def knows_any(self, gateways: Iterable[int]) -> bool:
+        return not self._known.isdisjoint(gateways)
 
     def _gateway_map(self) -> GatewayMap | None:
         for gateways in self.registry.gateway_maps:

@@ -14,6 +14,7 @@ import orjson
 
 from chirpfix.networks.clock import Clock
 from chirpfix.service.positions.device_state import DeviceState, Presence
+from chirpfix.service.positions.pace import Pace
 from chirpfix.service.registry import Registry
 from chirpfix.site.settings import Settings
 
@@ -73,7 +74,7 @@ class HeardDevices:
         self.states: dict[str, DeviceState] = {}
         self.watchers: list[Watcher] = []
         self.closed = False
-        self._settings = settings
+        self.pace = Pace(settings, registry)
         self._clock = clock
         self._registry = registry
         self._deadlines = Deadlines()
@@ -168,8 +169,8 @@ class HeardDevices:
         return max(self._clock.now() - state.heard, 0)
 
     def _set_presence(self, state: DeviceState, now: float) -> Presence:
-        stale_at = state.heard + self._settings.stale_after_s
-        away_at = state.heard + self._settings.away_after_s
+        stale_at = state.heard + self.pace.until_stale_s(state)
+        away_at = state.heard + self.pace.until_away_s(state)
         if now >= away_at:
             state.presence = "away"
         elif now >= stale_at:

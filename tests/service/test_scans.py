@@ -77,3 +77,23 @@ async def test_live_scans_are_stored_as_a_log_of_them_reads(empty, tmp_path):
     assert len(logged) == 6
     assert receptions(empty.messages()).drop("device").equals(receptions(logged).drop("device"))
     assert import_messages(empty, logged).added == 0
+
+
+@asynchronous
+async def test_a_visit_suits_the_pace_of_a_tracker(hooked):
+    hooked.places.add("Store")
+    sent = list(events(FLOOR.walk(day=7)[:6], START - 1200, seconds_apart=600))
+    async with running(hooked) as rig:
+        for event in sent[:3]:
+            await rig.post(event)
+        await rig.service.settle()
+        started = await rig.http.post("/api/survey/start", json={"device": "tracker", "place": "Store"})
+        started.raise_for_status()
+        (visit,) = rig.service.visits.running()
+        assert (visit.target, visit.seconds_left(0)) == (3, 1800)
+        for event in sent[3:]:
+            rig.clock.advance(600)
+            await rig.service.settle()
+            await rig.post(event)
+        assert visit.outcome == "complete"
+    assert hooked.messages().table["place"].to_list() == [None] * 3 + ["Store"] * 3

@@ -113,6 +113,8 @@ def train(
         typer.echo(f"Wrote {output}: {_gateways_alone(model.card)}", err=True)
         return
     card, sources = model.card, "anchors" if model.lookup.listen else "gateways"
+    if model.lookup.has_access_points:
+        sources = "gateways and access points"
     typer.echo(
         f"Wrote {output}: a lookup of {len(model.table) / 1024:.1f} kB with {len(card.gateways)} {sources} "
         f"and {model.lookup.cells} cells, from {card.messages:,} messages ({', '.join(card.inputs)})\n"

@@ -9,11 +9,13 @@ import numpy as np
 import polars as pl
 
 from chirpfix.core.messages import Messages, gateway_key
+from chirpfix.core.scans import is_access_point
 from chirpfix.drift.expectations import Expectations
 from chirpfix.drift.levels import MIN_GATEWAYS, Array, median
 from chirpfix.drift.timing import describe_fault, learn_timing
 from chirpfix.model.geolocation.timing import Fault
 from chirpfix.model.model import Model
+from chirpfix.model.scans import kinds_reported, under_known_names
 
 Change = Literal["stronger", "weaker", "moved", "silent", "appeared"] | Fault
 
@@ -45,6 +47,13 @@ _ADVICE = {
     "appeared": "{0} hears the site, but the model does not use it. "
     "To gain from it, survey again as much of the site as you can and run `chirpfix train`.",
 }
+_SURVEY_AROUND = "Survey the places around it again, and run `chirpfix train`."
+_MOVED_ACCESS_POINT = "Access point {0} no longer fits the survey, as if it had been moved. " + _SURVEY_AROUND
+_ACCESS_POINT_ADVICE = dict.fromkeys(("stronger", "weaker", "moved"), _MOVED_ACCESS_POINT) | {
+    "silent": "Access point {0} is no longer heard, as if it had been replaced. " + _SURVEY_AROUND,
+}
+ACCESS_POINTS = "access points"  # in place of a gateway's name, for a finding on all of them
+_MAX_UNKNOWN_SHARE = 0.3  # of the entries of scans; passing phones and faint neighbours stay below it
 
 
 @dataclass(frozen=True)
@@ -81,6 +90,8 @@ def find_level_drift(model: Model, messages: Messages) -> Drift:
     """Check the gateways against the last MAX_MESSAGES of `messages`. Labels are not used."""
     messages = messages.with_rssi()
     messages = messages[messages.table["time"].arg_sort().to_numpy()[-MAX_MESSAGES:]]
+    has_scans = model.lookup.has_access_points
+    messages = under_known_names(messages, model.card.gateways) if has_scans else messages.without_scans()
     traffic = _Traffic(model, messages)
     findings = traffic.silent()
     # One changed gateway misleads the locating that judges the others, so they are found one at a time.
@@ -93,7 +104,8 @@ def find_level_drift(model: Model, messages: Messages) -> Drift:
         row, change, db = worst
         findings.append(_finding(traffic.names[row], change, db))
         traffic.suspects.append(row)
-    return Drift(findings + traffic.newcomers(), len(messages), len(np.unique(traffic.spot)), judged)
+    findings += traffic.newcomers() + _unknown_access_points(model, messages)
+    return Drift(findings, len(messages), len(np.unique(traffic.spot)), judged)
 
 
 def last_days(messages: Messages, days: float = DAYS) -> Messages:
@@ -111,7 +123,21 @@ def survey_scatter(model: Model, survey: Messages) -> dict[str, float]:
 
 
 def _finding(gateway: str, change: Change, db: float | None = None) -> Finding:
-    return Finding(gateway, change, db and round(db, 1), _ADVICE[change].format(gateway, abs(db or 0)))
+    advice = (_ACCESS_POINT_ADVICE if is_access_point(gateway) else _ADVICE)[change]
+    return Finding(gateway, change, db and round(db, 1), advice.format(gateway, abs(db or 0)))
+
+
+def _unknown_access_points(model: Model, messages: Messages) -> list[Finding]:
+    """If most were replaced at once, too little can be located to judge them one by one."""
+    scans = messages.of_gateways(messages.access_points)
+    if np.count_nonzero(np.diff(scans.starts)) < _MIN_MESSAGES:
+        return []
+    unknown = (scans.gateway_indices([*model.card.gateways, *model.card.left_out]) < 0)[scans.gateway].mean()
+    advice = (
+        f"{unknown:.0%} of the access points in recent scans are unknown to the model. "
+        "If they were replaced, or devices are on new ground, survey again and run `chirpfix train`."
+    )
+    return [Finding(ACCESS_POINTS, "appeared", None, advice)] if unknown > _MAX_UNKNOWN_SHARE else []
 
 
 @dataclass(frozen=True)
@@ -191,8 +217,11 @@ class _Traffic:
         return fits
 
     def silent(self) -> list[Finding]:
+        reported = kinds_reported(self.messages)
         for row, name in enumerate(self.names):
             since = np.cumsum(self.heard[::-1, row])[::-1] == 0
+            if self.expect.model.lookup.has_access_points:  # a failed scan misses no access point
+                since &= reported[:, int(is_access_point(name))]
             if since.sum() < _MIN_MESSAGES:
                 continue
             rows = self._sample(since)
@@ -205,7 +234,7 @@ class _Traffic:
         return [_finding(self.names[row], "silent") for row in self.suspects]
 
     def newcomers(self) -> list[Finding]:
-        messages, found = self.messages, []
+        messages, found = self.messages.without_scans(), []  # a new access point may be somebody's phone
         surveyed = set(map(gateway_key, [*self.names, *self.card.left_out]))
         owner = messages.owner
         for i, name in enumerate(messages.gateways):

@@ -157,6 +157,7 @@ class Service:
         """What needs attention but does not stop locating, by part."""
         warnings = {
             "disk": self.disk.warning,
+            "access_points": self.drift.access_points_warning,
             "retraining": self.maintenance.warning,
             **self._outputs.warnings(),
         }

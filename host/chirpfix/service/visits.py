@@ -5,6 +5,7 @@ times and with the range of their message ids. So no clock can shift it, and a c
 """
 
 import asyncio
+import math
 import statistics
 from collections import Counter, deque
 from contextlib import suppress
@@ -13,7 +14,7 @@ from itertools import pairwise
 from typing import Any, Literal
 
 from chirpfix.core.errors import ChirpfixError, DatabaseUnavailable
-from chirpfix.core.times import micros
+from chirpfix.core.times import MAX_CLOCK_SKEW_S, micros
 from chirpfix.service.live_site import LiveSite
 from chirpfix.service.uplinks.message import LiveMessage
 from chirpfix.site.labels.visits import Visit
@@ -29,6 +30,10 @@ _MIN_SILENCE_S = 30
 _SILENT_INTERVALS = 4
 # An uplink that took this much longer to arrive than others was queued, and may come from another place.
 _MAX_EXTRA_DELAY_S = 30
+# A bought tracker sends its scans at its own pace, and has no burst. Its visit lasts about this long.
+_PACED_VISIT_S = 300
+_MIN_PACED_TARGET = 3  # so that one failed or odd scan does not stand for a place
+_UPLINKS_TO_TELL_PACE = 10
 _STATE_KEY = "visits"
 
 Outcome = Literal["complete", "stopped", "silent", "no_burst", "interrupted"]
@@ -51,22 +56,24 @@ class LiveVisit:
     f_cnt: int | None = None
     stored_id: int = 0
     unsaved: bool = False
+    pace_s: float | None = None  # of a device that has no burst
 
     @property
     def interval_s(self) -> float:
         if len(self.times) < _MIN_UPLINKS_IN_BURST:
-            return USUAL_INTERVAL_S
+            return self.pace_s or USUAL_INTERVAL_S
         return statistics.median_low(later - earlier for earlier, later in pairwise(self.times[-10:]))
 
     @property
     def deadline(self) -> float:
         if self.messages < _MIN_UPLINKS_IN_BURST:
-            return self.last_activity + BURST_TIMEOUT_S
+            return self.last_activity + max(BURST_TIMEOUT_S, _SILENT_INTERVALS * (self.pace_s or 0))
         return self.last_activity + max(_SILENT_INTERVALS * self.interval_s, _MIN_SILENCE_S)
 
     def seconds_left(self, now: float) -> float:
         """Until the burst should end, or until the timeout if it has not begun."""
-        return (self.target - self.sent) * self.interval_s if self.messages else self.deadline - now
+        has_begun = self.messages or self.pace_s
+        return (self.target - self.sent) * self.interval_s if has_begun else self.deadline - now
 
     def end(self, outcome: Outcome) -> None:
         if not self.outcome:
@@ -74,7 +81,7 @@ class LiveVisit:
 
     def expire(self, now: float) -> None:
         if now > self.deadline:
-            self.end("silent" if self.messages >= _MIN_UPLINKS_IN_BURST else "no_burst")
+            self.end("silent" if self.pace_s or self.messages >= _MIN_UPLINKS_IN_BURST else "no_burst")
 
     def to_store(self) -> Visit:
         start, end = micros(min(self.times)), micros(max(self.times))
@@ -104,9 +111,15 @@ class LiveVisits:
     def running(self) -> list[LiveVisit]:
         return [visit for visit in self.latest.values() if not visit.outcome]
 
-    async def start(self, device: Device, place: int, target: int) -> None:
-        """Label the device's next `target` uplinks with the place of that number."""
+    async def start(self, device: Device, place: int, target: int | None = None) -> None:
+        """Label the device's next `target` uplinks with the place of that number.
+
+        By default they are a burst, or what a tracker of scans sends in a few minutes.
+        """
         await self._recorder.flush()
+        pace_s = await asyncio.to_thread(self._pace_s, device)
+        paced_target = max(math.ceil(_PACED_VISIT_S / (pace_s or USUAL_INTERVAL_S)), _MIN_PACED_TARGET)
+        target = target or min(paced_target, DEFAULT_TARGET)
         first_message = await asyncio.to_thread(self._site.last_message_id) + 1
         now = self._clock.monotonic()
         if previous := self.latest.get(device.id):
@@ -115,9 +128,24 @@ class LiveVisits:
                 raise ChirpfixError(f"{device.name} is still visiting a place. Stop that visit first.")
             self._replaced.append(previous)
         self.latest[device.id] = LiveVisit(
-            device.number, place, target, first_message=first_message, last_activity=now, unsaved=True
+            device.number,
+            place,
+            target,
+            first_message=first_message,
+            last_activity=now,
+            unsaved=True,
+            pace_s=pace_s,
         )
         await self.save()
+
+    def _pace_s(self, device: Device) -> float | None:
+        """The usual time between the uplinks of a tracker that sends scans. None for any other device."""
+        until = micros(self._clock.now() + MAX_CLOCK_SKEW_S)
+        recent = self._site.past.latest(device.number, until, _UPLINKS_TO_TELL_PACE)
+        if device.board or not any(message.scan for message in recent):
+            return None
+        gaps = [(later.time - earlier.time) / 1e6 for earlier, later in pairwise(recent)]
+        return max(statistics.median_high(gaps or [_PACED_VISIT_S]), 1)
 
     async def stop(self, device: Device) -> None:
         for visit in self.running():
@@ -134,7 +162,7 @@ class LiveVisits:
 
     def count(self, message: LiveMessage) -> None:
         """Add an uplink to its device's visit, if one is running."""
-        if message.is_late:
+        if message.is_late or message.uplink.is_stored_scan:
             return
         uplink, now = message.uplink, self._clock.monotonic()
         self._delays.append((message.now - uplink.time, now - uplink.time))

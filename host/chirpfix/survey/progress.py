@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from chirpfix.core.messages import Messages
+from chirpfix.model.scans import kinds_reported
 from chirpfix.site import Site
 from chirpfix.site.labels.sources import is_left_out
 from chirpfix.survey.models import summary
@@ -13,13 +14,14 @@ from chirpfix.survey.visits.listing import ListedVisit, assign_visits
 
 VISITS_WANTED = 2
 MESSAGES_WANTED = 30  # two visits of the default length, less some that get lost
+SCANS_WANTED = 6  # two of the shortest visits of a slow tracker
 GATEWAYS_WANTED = 3
 _NEEDS = ("unvisited", "one_visit", "few_messages", "confused", "few_gateways")  # most urgent first
 
 
 @dataclass(frozen=True)
 class PlaceProgress:
-    """`gateways` counts those that hear at least half of its messages. `needs` has the most urgent first."""
+    """`gateways` counts those, access points too, that half of its messages have. `needs` is by urgency."""
 
     place: str
     messages: int
@@ -83,6 +85,7 @@ def _places(
         .join(receptions, "place", "left")
     )
     found = {place: row for place, *row in counts.drop_nulls("place").iter_rows()}
+    scanned = dict(table.filter(kinds_reported(messages)[:, 1]).group_by("place").len().iter_rows())
     places, known = [], set(paths)
     for path in dict.fromkeys([*paths, *sorted(found)]):
         count, visits, devices, heard = found.get(path, (0, 0, [], None))
@@ -90,7 +93,9 @@ def _places(
         alike = [other for other in confused.get(path, []) if other in known]  # the rest is joined or removed
         lacks = {
             "one_visit": visits < VISITS_WANTED,
-            "few_messages": visits >= VISITS_WANTED and count < MESSAGES_WANTED,
+            "few_messages": visits >= VISITS_WANTED
+            and count < MESSAGES_WANTED
+            and scanned.get(path, 0) < SCANS_WANTED,
             "confused": bool(alike),
             "few_gateways": gateways < GATEWAYS_WANTED,
         }

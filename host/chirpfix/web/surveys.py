@@ -9,7 +9,7 @@ from pydantic import Field
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.phrases import searchable
 from chirpfix.service import Service
-from chirpfix.service.visits import DEFAULT_TARGET, MAX_TARGET
+from chirpfix.service.visits import MAX_TARGET
 from chirpfix.survey.progress import ProgressCache
 from chirpfix.survey.visits.listing import ListedVisit, edit_visit
 from chirpfix.web.parameters import MAX_ROWS, Limit, Parameters
@@ -35,7 +35,9 @@ class StopRequest(StrictInput):
 
 class StartRequest(StopRequest):
     place: Number | str = Field(description="The place's number or path.")
-    target: int = Field(DEFAULT_TARGET, ge=1, le=MAX_TARGET)
+    target: int | None = Field(
+        None, ge=1, le=MAX_TARGET, description="By default it suits the device's pace."
+    )
 
 
 class VisitEdit(StrictInput):
@@ -152,6 +154,7 @@ def describe_live_visits(service: Service) -> list[dict[str, Any]]:
             "messages": visit.messages,
             "gateways": visit.gateways.most_common(),
             "seconds_left": 0 if visit.outcome else visit.seconds_left(now),
+            "paced": visit.pace_s is not None,
             "outcome": visit.outcome,
         }
         for visit in service.visits.latest.values()

@@ -37,6 +37,7 @@ def audit(
     position, and `fixed`, if given, names it. Other labelled messages only help to locate these.
     `gateways` are as on a model's card, in the labels' kind of coordinates.
     """
+    messages = messages.without_scans()
     geographic = is_geographic(messages.table)
     east, north = axes(geographic)
     is_fixed = (pl.struct(east, north).n_unique().over("device") == 1) & pl.col("device").is_not_null()

@@ -7,7 +7,8 @@ from contextlib import suppress
 
 from chirpfix.core.errors import DatabaseUnavailable
 from chirpfix.core.messages import gateway_key
-from chirpfix.drift.findings import MAX_MESSAGES, Finding, find_level_drift, last_days
+from chirpfix.core.scans import is_access_point
+from chirpfix.drift.findings import ACCESS_POINTS, MAX_MESSAGES, Finding, find_level_drift, last_days
 from chirpfix.model.model import Model
 from chirpfix.site import Site
 
@@ -26,6 +27,14 @@ class DriftWatch:
     def advice(self, gateway: str) -> str | None:
         finding = self._findings.get(gateway_key(gateway))
         return finding.advice if finding else None
+
+    @property
+    def access_points_warning(self) -> str:
+        """Access points have no register, so what is found about them is not listed with the gateways."""
+        findings = self._findings.items()
+        return " ".join(
+            found.advice for name, found in findings if name == ACCESS_POINTS or is_access_point(name)
+        )
 
     async def check(self, model: Model | None) -> None:
         """Look for drift if a check is due or the model is new. Gateways alone cannot drift."""

@@ -107,6 +107,7 @@ interface LiveVisit {
   messages: number;
   gateways: [name: string, heard: number][];
   seconds_left: number;
+  paced: boolean;
   outcome: "complete" | "stopped" | "silent" | "no_burst" | "interrupted" | null;
 }
 

@@ -45,8 +45,9 @@ export function survey() {
   const progress = fetched(() => get("survey/progress"), null);
   const beacon = h("select", { onchange: chooseBeacon });
   const place = h("select", { onchange: () => pick(placeAt(place.value)) });
-  const target = h("input", { type: "number", min: 1, max: state.site.limits.target, required: true });
-  target.value = localStorage.getItem("target") || String(state.site.default_target);
+  const target = h("input", { type: "number", min: 1, max: state.site.limits.target });
+  target.placeholder = `${state.site.default_target}, or fewer for a slow tracker`;
+  target.value = localStorage.getItem("target") ?? "";
   target.oninput = () => target.validity.valid && localStorage.setItem("target", target.value);
   const [notes, advice, steps, others, summary, list] = [
     h(".stack"),
@@ -74,7 +75,11 @@ export function survey() {
   async function onsubmit(event) {
     event.preventDefault();
     if (isStarting) return; // a double tap
-    const visit = { device: beacon.value, place: placeAt(place.value)?.number, target: target.valueAsNumber };
+    const visit = {
+      device: beacon.value,
+      place: placeAt(place.value)?.number,
+      target: target.valueAsNumber || null,
+    };
     isStarting = true;
     try {
       await change("POST", "survey/start", visit);
@@ -139,7 +144,8 @@ export function survey() {
     progress.follow(state.version);
     const visits = state.pulse.visits.map(withNames);
     const active = visits.filter((visit) => !visit.outcome);
-    fill(steps, target.value, () => burstSteps(target.valueAsNumber));
+    const uplinks = target.valueAsNumber || state.site.default_target;
+    fill(steps, uplinks, () => burstSteps(uplinks));
     updateBeacons();
     const mine = visits.find((visit) => visit.device === beacon.value);
     const isRunning = mine?.outcome === null;

@@ -69,7 +69,7 @@ export function visitCard() {
         ".row.even.figures",
         figure(`${visit.messages}/${visit.target}`, "messages"),
         figure(visit.gateways.length, "gateways"),
-        figure(minutes(visit.seconds_left), visit.messages ? "left" : "to start it"),
+        figure(minutes(visit.seconds_left), visit.messages || visit.paced ? "left" : "to start it"),
       ),
       visit.messages > 0 &&
         h(
@@ -79,7 +79,9 @@ export function visitCard() {
             .map(([name, heard]) => `${name}\u00a0×${heard}`)
             .join(" · "),
         ),
-      visit.messages < 2 && [h("b", "Now start the beacon's burst"), burstSteps(visit.target)],
+      visit.paced
+        ? h("b", "Leave the tracker there until the visit ends.")
+        : visit.messages < 2 && [h("b", "Now start the beacon's burst"), burstSteps(visit.target)],
     ]);
   }
 

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable
 
 from playwright.sync_api import Page, sync_playwright
-from served import Server, fill, serving, uplinks
+from served import Server, fill, new_site, serve, serving, uplinks
 
 # Notes how long the page could not have answered a tap.
 WATCH_STALLS = """
@@ -21,7 +21,7 @@ new PerformanceObserver((list) => stalls.push(...list.getEntries().map((task) =>
 """
 
 
-def measure(page: Page, server: Server, devices: int) -> None:
+def measure(page: Page, server: Server, devices: int, only_live: bool) -> None:
     def timed(what: str, action: Callable[[], object], selector: str, text: str = "") -> None:
         start = time.perf_counter()
         action()
@@ -46,6 +46,8 @@ def measure(page: Page, server: Server, devices: int) -> None:
     print(f"  {'longest stall in 10 s of Live':34}{page.evaluate('Math.max(...stalls)'):6.0f} ms")
     timed("pick a device", click(".devices .item"), ".leaflet-tooltip.device")
     timed("find a device", lambda: page.fill("input[type=search]", f"tag-{devices - 1}"), "h3", "1 device")
+    if only_live:
+        return
     timed("open Survey", click("nav [href='#survey']"), ".item", "visits")
     page.select_option("form select >> nth=0", "tag-1")
     timed("start a visit", click("form .primary"), ".figures")
@@ -55,14 +57,34 @@ def measure(page: Page, server: Server, devices: int) -> None:
     timed("undo it", click("dialog [value='Undo visit']"), "body:not(:has(dialog)) .undone")
 
 
+def measure_both_sizes(server: Server, devices: int, only_live: bool = False) -> None:
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=["--no-proxy-server"]
+        )
+        for name, width, height, slowed in (("Desktop", 1280, 800, 1), ("Phone", 390, 780, 4)):
+            page = browser.new_page(viewport={"width": width, "height": height}, bypass_csp=True)
+            page.context.new_cdp_session(page).send("Emulation.setCPUThrottlingRate", {"rate": slowed})
+            print(name)
+            measure(page, server, devices, only_live)
+            page.close()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--devices", type=int, default=1000)
     parser.add_argument("--messages", type=int, default=1_000_000)
     parser.add_argument("--rate", type=int, default=50, help="uplinks a second")
+    parser.add_argument("--quiet", action="store_true", help="only Live, with one stored message a device")
     options = parser.parse_args()
+    if options.quiet:
+        with new_site(options.devices) as site:
+            fill(site, options.devices, options.devices, visits=0)
+            with serve(site) as server:
+                measure_both_sizes(server, options.devices, only_live=True)
+        return
     traffic = uplinks(options.rate * 600, options.devices)
-    with serving(options.devices) as server, sync_playwright() as playwright:
+    with serving(options.devices) as server:
         fill(server.site, options.devices, options.messages, visits=480)
         stop = threading.Event()
         sender = threading.Thread(target=server.send, args=[traffic, options.rate, lambda _: stop.is_set()])
@@ -70,15 +92,7 @@ def main() -> None:
         try:
             while server.health()["devices"] < options.devices:
                 time.sleep(1)
-            browser = playwright.chromium.launch(
-                executable_path=shutil.which("chromium"), args=["--no-proxy-server"]
-            )
-            for name, width, height, slowed in (("Desktop", 1280, 800, 1), ("Phone", 390, 780, 4)):
-                page = browser.new_page(viewport={"width": width, "height": height}, bypass_csp=True)
-                page.context.new_cdp_session(page).send("Emulation.setCPUThrottlingRate", {"rate": slowed})
-                print(name)
-                measure(page, server, options.devices)
-                page.close()
+            measure_both_sizes(server, options.devices)
         finally:
             stop.set()
             sender.join()

@@ -71,7 +71,7 @@ def layout_routes(service: Service, screens: list[str]) -> APIRouter:
         """The site's plans, places, gateways and devices, without any key."""
         # Listening beacons and anchors are surveyed and given their model over USB, not on the page.
         listen_mode = {number for number, role in roles_of(site).items() if role.role != "echo"}
-        devices = site.devices.all()
+        devices = site.devices.in_brief()
         return Json(
             {
                 "name": site.folder.resolve().name,
@@ -86,16 +86,11 @@ def layout_routes(service: Service, screens: list[str]) -> APIRouter:
                     for gateway in site.gateways.all()
                 ],
                 "devices": [
-                    {
-                        "number": device.number,
-                        "name": device.name,
-                        "flashed": device.chip_id is not None,
-                        "model": device.model,
-                    }
-                    for device in devices
-                    if device.number not in listen_mode
+                    {"number": number, "name": name, "flashed": chip_id is not None, "model": model}
+                    for number, name, chip_id, model, _ in devices
+                    if number not in listen_mode
                 ],
-                "types": sorted({device.type for device in devices if device.type}),
+                "types": sorted({kind for _, _, _, _, kind in devices if kind}),
                 "screens": screens,
                 "limits": {"image_bytes": MAX_IMAGE_BYTES, "target": MAX_TARGET},
                 "default_target": DEFAULT_TARGET,

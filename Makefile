@@ -41,7 +41,7 @@ scorecard: $(INSTALLED)
 
 flash: $(INSTALLED)
 	@$(BIN)/chirpfix flash $(if $(BOARD),--board '$(BOARD)') $(if $(PORT),--port '$(PORT)') $(if $(SITE),--site '$(SITE)') \
-		$(if $(ROLE),--role '$(ROLE)') $(if $(NAMES),--names '$(NAMES)')
+		$(if $(ROLE),--role '$(ROLE)') $(if $(SCAN),--scan '$(SCAN)') $(if $(NAMES),--names '$(NAMES)')
 
 # The stubs replace parts of the standard library, so they are kept out of the environment's packages.
 $(VENV)/micropython-stubs: $(INSTALLED)

@@ -14,18 +14,30 @@ from chirpfix.simulation.board import SimulatedBoard, host_target
 
 sys.path.append(str(Path(__file__).parents[1]))
 from tests.firmware.beacon.network import Network
-from tests.firmware.beacon.rig import BOARD_WITH, DemoSite, fill_folder
-from tests.firmware.beacon.tables import padded
+from tests.firmware.beacon.rig import BOARD_WITH, BUSY_BUILDING, DemoSite, fill_folder
+from tests.firmware.beacon.tables import of_access_points, padded, with_cells
 from tests.firmware.listen.rig import listen_model
 
 _BATTERY_MAH = 1000
 _DARK_AFTER_S = 330
-_LIT_USES: dict[str, dict[str, Any]] = {"Echo, screen lit": {}, "Listen, screen lit": {"role": "listen"}}
+_LIT_USES: dict[str, dict[str, Any]] = {
+    "Echo, screen lit": {},
+    "Listen, screen lit": {"role": "listen"},
+    "Scan, screen lit": {"scan": "wifi"},
+}
 _DARK_USES: dict[str, dict[str, Any]] = {
     **{
         f"Echo, dark {mode}, an uplink every {interval_s} s": {"mode": mode, "interval_s": interval_s}
         for interval_s in (60, 300, 3600)
         for mode in ("handheld", "tracker")
+    },
+    **{
+        f"Scan, dark tracker, an uplink every {interval_s} s": {
+            "scan": "wifi",
+            "mode": "tracker",
+            "interval_s": interval_s,
+        }
+        for interval_s in (300, 3600)
     },
     "Listen, dark, a report every 300 s": {"role": "listen", "report": True},
     "Anchor": {"role": "anchor"},
@@ -56,9 +68,12 @@ def _duration(hours: float) -> str:
 def _beacon(firmware: Path, demo: DemoSite, kind: str, settings: dict[str, Any]) -> Iterator[SimulatedBoard]:
     role = settings.get("role", "echo")
     tables = {"echo": demo.files["table"], "listen": padded(listen_model().table, 32 * 1024), "anchor": None}
+    if "scan" in settings:
+        tables[role] = of_access_points(with_cells(demo.model.table, 48, 8 * 1024))
     with TemporaryDirectory() as temporary:
         folder = fill_folder(Path(temporary), firmware, kind, tables[role], demo.files["places"], **settings)
         with SimulatedBoard(folder) as board:
+            board.networks = lambda: BUSY_BUILDING
             if role != "anchor":
                 Network(board).fingerprint = demo.fingerprint("B/B502/3") if role == "echo" else None
             yield board

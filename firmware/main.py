@@ -24,7 +24,7 @@ class Modules:
     def stat(self, path: str) -> "tuple[int, ...]":
         names = path.split("/")
         if names[1] in ("beacon", "chirpfix_core", "drivers"):
-            if len(names) == 2 or names[-1] in ("boot", "listen", "lorawan", "screen", "update"):
+            if len(names) == 2 or names[-1] in ("boot", "listen", "lorawan", "scan", "screen", "update"):
                 return (0x4000,) * 10  # a folder; only the first field is read
             if path.endswith(".mpy"):
                 return (0x8000,) * 10

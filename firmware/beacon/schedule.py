@@ -29,6 +29,8 @@ _RESERVED_DOWNLINKS = const(1)
 
 
 class Schedule(Sender):
+    scan_bytes = 0  # the most that `_transmit` adds to a payload
+
     def __init__(
         self,
         interval_ms: int,
@@ -39,7 +41,8 @@ class Schedule(Sender):
         survey: Survey,
         updates: Poller,
     ) -> None:
-        super().__init__(interval_ms, _PLAIN_BYTES, mac, store, link, position, survey, updates)
+        self._plain_bytes = _PLAIN_BYTES + self.scan_bytes
+        super().__init__(interval_ms, self._plain_bytes, mac, store, link, position, survey, updates)
         self.echoes = Echoes(position)
 
     def next(self, now_ms: int, page: "int | None") -> "Job":
@@ -87,7 +90,7 @@ class Schedule(Sender):
         else:
             return None
         downlinks = 1 if echoes.waiting else 1 + _RESERVED_DOWNLINKS
-        ready_ms = self.mac.send_ready_ms(now_ms, _PLAIN_BYTES, SF, spare_ms, downlinks)
+        ready_ms = self.mac.send_ready_ms(now_ms, self._plain_bytes, SF, spare_ms, downlinks)
         if ready_ms > now_ms + MAX_WAIT_MS:
             echoes.collected(True)
             echoes.wanted, echoes.error = False, "Allowance spent"
@@ -100,7 +103,7 @@ class Schedule(Sender):
         if not uplink:
             return None
         ready_ms = self.mac.send_ready_ms(
-            now_ms, len(encode_uplink(uplink)), survey.sf, _RESERVED_FOR_ECHOES_MS
+            now_ms, len(encode_uplink(uplink)) + self.scan_bytes, survey.sf, _RESERVED_FOR_ECHOES_MS
         )
         if not self.mac.allows(survey.sf):
             survey.stop("SF not allowed")
@@ -122,7 +125,7 @@ class Schedule(Sender):
 
     def _routine_job(self, now_ms: int) -> "Job":
         spare_ms = 0 if self.mac.wants_check(now_ms) else _RESERVED_FOR_ECHOES_MS
-        ready_ms = self.mac.send_ready_ms(now_ms, _PLAIN_BYTES, SF, spare_ms)
+        ready_ms = self.mac.send_ready_ms(now_ms, self._plain_bytes, SF, spare_ms)
         return max(ready_ms, self.store.next_uplink_ms), self._routine
 
     def _join(self) -> None:

@@ -1,10 +1,11 @@
-"""The test that flashing ends with. It sends nothing and saves nothing.
+"""The test that flashing ends with. It sends no LoRa frame and saves nothing.
 
 Each line that it prints starts with "ok", "skipped" or "FAILED". The last is "self-test passed" or
 "self-test FAILED".
 """
 
 import gc
+import sys
 
 from machine import WDT
 from micropython import const
@@ -49,20 +50,22 @@ def _test_start() -> str:
     if not exists(LOOKUP_FILE):
         from .boot.loader import load_application
 
-        return f"without a model; {_free_bytes(load_application(watchdog, None))} bytes free"
+        return f"without a model; {_test_memory(load_application(watchdog, None))}"
     from .boot.rehearsal import rehearse
 
     beacon, fix_us = rehearse(watchdog, LOOKUP_FILE)
     lookup = beacon.schedule.position.lookup
     assert lookup
     model = f"a lookup of {len(lookup.table)} bytes, one fix in {fix_us / 1000:.1f} ms"
-    return f"{model}; {_free_bytes(beacon)} bytes free"
+    return f"{model}; {_test_memory(beacon)}"
 
 
-def _free_bytes(application: object) -> int:
-    """While `application` is still in the heap."""
+def _test_memory(application: object) -> str:
+    """While `application` is still in the heap. A beacon that scans must have room for that too."""
+    wifi = sys.modules.get("beacon.scan.wifi")
+    found = f"a scan keeps {len(wifi.scan())} access points; " if wifi else ""
     gc.collect()
-    return int(gc.mem_free())
+    return f"{found}{gc.mem_free()} bytes free"
 
 
 def _test_radio() -> str:

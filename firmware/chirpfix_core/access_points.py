@@ -9,7 +9,7 @@ _NUMBERS = 65536 - _FIRST_NUMBER
 
 
 def number_of(address: bytes) -> int:
-    return _FIRST_NUMBER + crc32(address) % _NUMBERS
+    return _FIRST_NUMBER + int(crc32(address)) % _NUMBERS
 
 
 def radio_of(address: bytes) -> bytes:

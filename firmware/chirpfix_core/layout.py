@@ -18,7 +18,7 @@ CRC_BYTES = 4
 
 BEACON_BYTES = 40 * 1024  # the largest table that leaves a beacon its heap
 _BEACON_HEAP_BYTES = 50 * 1024  # for a table and its cells together
-_HEAP_PER_CELL_BYTES = 28  # 18 of scratch space and track, and the gaps that making those leaves
+HEAP_PER_CELL_BYTES = 28  # 18 of scratch space and track, and the gaps that making those leaves
 MAX_CELLS = 4096
 MAX_GAIN = 511
 
@@ -56,7 +56,7 @@ def table_bytes(settings: "list[int]", widths: "list[int]") -> int:
 
 def beacon_room(cells: int) -> int:
     """The most bytes that a table with this many cells may have, to run on every board and in every role."""
-    return min(BEACON_BYTES, _BEACON_HEAP_BYTES - _HEAP_PER_CELL_BYTES * cells)
+    return min(BEACON_BYTES, _BEACON_HEAP_BYTES - HEAP_PER_CELL_BYTES * cells)
 
 
 def read_u16s(table: "bytes | bytearray", first: int, count: int) -> "list[int]":

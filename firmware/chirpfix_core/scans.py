@@ -1,27 +1,41 @@
-"""Which entries of a Wi-Fi scan count. An entry is an access point's address of six bytes, and its RSSI."""
+"""What a beacon keeps of a Wi-Fi scan, and how its uplinks carry that. See docs/reference/payloads.md."""
 
-MAX_ACCESS_POINTS = 7  # in an uplink: 51 bytes, which Europe allows at every spreading factor
-ADDRESS_BYTES = 6
+import struct
 
-_NO_ADDRESSES = (bytes(ADDRESS_BYTES), b"\xff" * ADDRESS_BYTES)
+from .access_points import radio_of
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from typing import Any
+
+VERSION_WITH_SCAN = 2  # of an uplink
+ENTRY_FORMAT = ">6sb"  # address, RSSI
+ENTRY_BYTES = 7
+MAX_ACCESS_POINTS = 7  # a plain uplink then has 51 bytes
 
 
-def is_mappable(name: bytes) -> bool:
-    """False for a network whose owner has opted out of positioning, by its name or by hiding that."""
-    return bool(name) and not name.lower().endswith(b"_nomap")
+def strongest(networks: "Iterable[tuple[Any, ...]]", count: int) -> "list[tuple[bytes, int]]":
+    """The address and RSSI of the `count` strongest radios, from rows like those of `WLAN.scan`.
+
+    A radio goes by its lowest address, which varies less than its strongest. Networks whose owners have
+    opted out of positioning, by their name or by hiding it, are left out.
+    """
+    radios: dict[bytes, tuple[bytes, int]] = {}
+    for network in sorted(networks, key=lambda network: -network[3]):
+        name, address, channel, rssi = network[:4]
+        if name.strip(b"\0") and not name.lower().endswith(b"_nomap"):
+            radio = radio_of(address) + bytes([channel])
+            if radio in radios:
+                radios[radio] = min(address, radios[radio][0]), radios[radio][1]
+            elif len(radios) < count:  # a busy building must not fill the heap
+                radios[radio] = address, rssi
+    return sorted(radios.values(), key=lambda entry: -entry[1])
 
 
-def radio_of(address: bytes) -> bytes:
-    """What the addresses of one radio share. Makers vary the first byte or the last hex digit."""
-    return address[1:5] + bytes([address[5] & 0xF0])
-
-
-def strongest(entries: "list[tuple[bytes, int]]", count: int) -> "list[tuple[bytes, int]]":
-    """The `count` strongest radios, strongest first, each by its strongest address."""
-    kept, radios = [], set()
-    for address, rssi in sorted(entries, key=lambda entry: (-entry[1], entry[0])):
-        radio = radio_of(address)
-        if radio not in radios and address not in _NO_ADDRESSES:
-            radios.add(radio)
-            kept.append((address, rssi))
-    return kept[:count]
+def with_scan(payload: bytes, scan: "list[tuple[bytes, int]]") -> bytes:
+    """An uplink's payload with these access points. Without any, it stays of version 1."""
+    if not scan:
+        return payload
+    entries = b"".join([struct.pack(ENTRY_FORMAT, *entry) for entry in scan])
+    return bytes([VERSION_WITH_SCAN << 4 | payload[0] & 0x0F]) + payload[1:] + entries

@@ -36,6 +36,7 @@ DEFAULTS = {
     "role": "echo",
     "mode": "handheld",
     "report": False,  # whether a listening beacon sends its position every interval
+    "scan": "off",  # "wifi" has an echo beacon add the access points that it hears to its uplinks
     "interval_s": 300,  # between uplinks when nobody presses the button
     "antenna_gain_db": 2,
     "sub_band": SUB_BAND,  # US915 and AU915
@@ -48,6 +49,7 @@ CHOICES: "dict[str, tuple[object, ...]]" = {
     "role": ROLES,
     "mode": MODES,
     "report": (False, True),
+    "scan": ("off", "wifi"),
 }
 
 

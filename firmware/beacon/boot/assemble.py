@@ -56,6 +56,10 @@ def assemble(watchdog: WDT, position: Position, pages: "list[Page]") -> "Beacon 
 
         listener = Listener(radio, settings.region.name, settings.ping_key)
         schedule = Listening(*parts, listener=listener, log=Log(LOG_FILE), reporting=settings.report)
+    elif settings.scans:
+        from ..scan.schedule import Schedule as Scanning
+
+        schedule = Scanning(*parts)
     else:
         from ..schedule import Schedule
 

@@ -1,8 +1,8 @@
 """What enters the heap, and in which order. The start, an update's trial and the self-test all come here.
 
 An ESP32's heap grows in steps of 56 kB into the memory that can hold machine code, and never gives it back.
-So the kernel comes first. Next are the table and its scratch space, which need unbroken stretches. A role's
-code follows, and last the start-up code, which then leaves one gap, not many.
+So the kernel comes first, unless the beacon scans (scan/memory.py). Next are the table and its scratch space,
+which need unbroken stretches. A role's code follows, and last the start-up code, which then leaves one gap.
 
 Loading a module takes long enough to miss a receive window, so nothing may be loaded during an exchange.
 """
@@ -34,12 +34,16 @@ _SPARE_WORDS = const(1024)  # an open file takes 1.2 kB, and an update opens thr
 def load_application(watchdog: "WDT", lookup_file: "str | None", failure: int = 0) -> "Beacon | Anchor":
     """`failure` says why the model was set aside, if that is why there is no `lookup_file`."""
     gc.threshold(_COLLECT_AFTER_BYTES)
-    role = read_json(SETTINGS_FILE).get("role", "echo")
+    role = _read_role()
+    if role == "scan":
+        from ..scan.memory import reserve
+
+        reserve()
     position = Position(_read_table(lookup_file) if lookup_file else None, role == "listen", failure)
     # Held back while loading, so that the application, or whatever handles its failure, has room to work.
     spare = [0] * _SPARE_WORDS
     try:
-        application = _assemble(watchdog, position, _load_lasting_code(role, bool(lookup_file)))
+        application = _assemble(watchdog, position, _load_lasting_code(role, position))
     finally:
         spare.clear()  # unlike `del`, this frees it even if the stack still has a stale pointer to it
     unload("assemble", "settings")
@@ -53,6 +57,13 @@ def unload(*names: str) -> None:
         delattr(sys.modules["beacon.boot"], name)
 
 
+def _read_role() -> str:
+    """Here an echo beacon that scans counts as a role of its own."""
+    settings = read_json(SETTINGS_FILE)
+    role: str = settings.get("role", "echo")
+    return "scan" if role == "echo" and settings.get("scan") == "wifi" else role
+
+
 def _read_table(name: str) -> bytearray:
     __import__("chirpfix_core.kernel")
     table = bytearray(os.stat(name)[6])
@@ -61,17 +72,19 @@ def _read_table(name: str) -> bytearray:
     return table
 
 
-def _load_lasting_code(role: str, has_table: bool) -> "list[Page]":
+def _load_lasting_code(role: str, position: Position) -> "list[Page]":
     """Returns the pages. Without a table none of them needs the kernel, which may be what failed."""
     if role == "anchor":
         return []
     package = "listen." if role == "listen" else "screen."
-    first = package + "position" if has_table else "screen.no_model"
+    first = package + "position" if position.lookup else "screen.no_model"
+    if role == "scan" and position.lookup and position.lookup.has_access_points:
+        first = "scan.position"
     names = [first, package + "status", package + "survey"]
     if read_result()[1] >= DAMAGED:
         names.append("screen.refusal")
     pages = [__import__(f"beacon.{name}_page", None, None, ("draw",)).draw for name in names]
-    if role == "echo" and "gps" in read_json(BOARD_FILE):
+    if role != "listen" and "gps" in read_json(BOARD_FILE):
         __import__("drivers.gps")
     return pages
 

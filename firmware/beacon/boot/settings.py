@@ -33,6 +33,7 @@ class Settings:
         except (KeyError, TypeError, ValueError):
             raise bad_settings(IDENTITY_FILE) from None
         self.report: bool = chosen["report"]
+        self.scans = self.role == "echo" and chosen["scan"] == "wifi"
         self.region = REGIONS[chosen["region"]]
         if self.role != "echo":
             _check_pings_are_allowed(self.region.name)

@@ -23,6 +23,9 @@ def flash(
     report: Annotated[
         bool | None, typer.Option(help="In listen mode, send the position every interval.")
     ] = None,
+    scan: Annotated[
+        str | None, typer.Option(help="wifi adds the strongest access points to each uplink. At first off.")
+    ] = None,
     mode: Annotated[str | None, typer.Option(help="handheld, or tracker to sleep between uplinks.")] = None,
     interval: Annotated[int | None, typer.Option(metavar="SECONDS", help="Time between uplinks.")] = None,
     antenna_gain: Annotated[float | None, typer.Option(metavar="DBI", help="The antenna's gain.")] = None,
@@ -46,7 +49,7 @@ def flash(
         raise ChirpfixError(f"Name the board with --board (BOARD= for make): {', '.join(board_names())}.")
     given: dict[str, object]
     given = {"mode": mode, "interval_s": interval, "antenna_gain_db": antenna_gain, "sub_band": sub_band}
-    given |= {"role": role, "report": report}
+    given |= {"role": role, "report": report, "scan": scan}
     choices = {key: value for key, value in given.items() if value is not None}
     request = job.Request(load_board(board), port, name, choices, image, erase, replace)
     with Site.open(site) as opened:

@@ -5,7 +5,7 @@ The layouts, and the halves that a beacon runs, are in `chirpfix_core`.
 
 import struct
 
-from chirpfix_core import payloads, records, reports
+from chirpfix_core import payloads, records, reports, scans
 from chirpfix_core.fingerprint import MAX_DOWN, MAX_HEARD, NO_SNR, Fingerprint
 from chirpfix_core.payloads import PayloadError
 
@@ -14,11 +14,8 @@ _MAX_STATUS = 2
 
 def decode_uplink(payload: bytes) -> payloads.Uplink:
     """Read an uplink on the beacons' port. Other makers' devices may use it too, which is a PayloadError."""
-    kind = payload[0] - (payloads.VERSION << 4) if payload else -1
-    formats = payloads.UPLINK_FORMATS
-    if not 0 <= kind < len(formats) or len(payload) != struct.calcsize(formats[kind]):
-        raise PayloadError("not a beacon's uplink of this version")
-    _, battery, *fields = struct.unpack(formats[kind], payload)
+    kind, _ = _split_uplink(payload)
+    _, battery, *fields = struct.unpack_from(payloads.UPLINK_FORMATS[kind], payload)
     message = payloads.Uplink(kind, battery if battery <= 100 else None)
     if kind == payloads.SURVEY_PLACE:
         message.place = fields[0]
@@ -27,6 +24,26 @@ def decode_uplink(payload: bytes) -> payloads.Uplink:
             raise PayloadError("the GPS fix is not on Earth")
         message.gps = payloads.GpsFix(*fields)
     return message
+
+
+def decode_scan(payload: bytes) -> list[tuple[bytes, int]]:
+    """The address and RSSI of each access point in a beacon's uplink. Empty for any other payload."""
+    try:
+        return list(struct.iter_unpack(scans.ENTRY_FORMAT, _split_uplink(payload)[1]))
+    except PayloadError:
+        return []
+
+
+def _split_uplink(payload: bytes) -> tuple[int, bytes]:
+    """Its kind, and the bytes of its scan."""
+    version, kind = divmod(payload[0], 16) if payload else (0, 0)
+    if kind < len(payloads.UPLINK_FORMATS):
+        scan_at = struct.calcsize(payloads.UPLINK_FORMATS[kind])
+        entries, rest = divmod(len(payload) - scan_at, scans.ENTRY_BYTES)
+        expected = scans.VERSION_WITH_SCAN if entries else payloads.VERSION
+        if entries >= 0 and not rest and version == expected:
+            return kind, payload[scan_at:]
+    raise PayloadError("not a beacon's uplink of this version")
 
 
 def encode_echo(echo: payloads.Echo) -> bytes:

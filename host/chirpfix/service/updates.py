@@ -15,9 +15,13 @@ from chirpfix.networks.source import Source
 from chirpfix.site import Site
 from chirpfix.site.registers.devices import Device
 from chirpfix.site.registers.updates import Package, Update
-from chirpfix_core import payloads, reports, updates
+from chirpfix_core import payloads, reports, scans, updates
 
-_ROUTINE_KINDS = [bytes([payloads.VERSION << 4 | kind]) for kind in (payloads.PLAIN, reports.REPORT)]
+_ROUTINE_KINDS = [
+    bytes([payloads.VERSION << 4 | payloads.PLAIN]),
+    bytes([scans.VERSION_WITH_SCAN << 4 | payloads.PLAIN]),
+    bytes([payloads.VERSION << 4 | reports.REPORT]),
+]
 _ROUTINE_SF = 7
 _SPARED_DOWNLINKS = 3  # of a daily allowance, for echoes
 # A beacon that makes no progress is offered its update again after this time, which doubles up to the limit.

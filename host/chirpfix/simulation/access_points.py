@@ -3,6 +3,7 @@
 import zlib
 from typing import NamedTuple
 
+CHANNEL = 6  # for all, since interference is not modelled
 EIRP_DBM = 17
 LOSS_AT_1_M_DB = 40.2
 WALL_DB = 5.0
@@ -27,10 +28,11 @@ class AccessPoint(NamedTuple):
 
 
 class Network(NamedTuple):
-    """One line of a scan."""
+    """One row of a scan, as `WLAN.scan` begins it."""
 
-    name: str
+    name: bytes
     address: bytes
+    channel: int
     rssi: int
 
 

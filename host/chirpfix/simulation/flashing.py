@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from chirpfix.provision.beacon.boards import load_board
-from chirpfix.provision.beacon.contents import build_beacon_folder, site_places
+from chirpfix.provision.beacon.contents import build_beacon_folder, site_places, with_chip
 from chirpfix.provision.beacon.inventory import record_flashing
 from chirpfix.simulation.board import host_target
 from chirpfix.site import Site
@@ -24,7 +24,7 @@ def flash_folder(
         board=board,
         model=model,
         places=places,
-        settings=choices,
+        settings=with_chip(choices, load_board(board)),
         chosen=choices,
     )
     return folder

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from chirpfix.core.messages import Messages
 from chirpfix.simulation import access_points as wifi
-from chirpfix_core.scans import ADDRESS_BYTES, is_mappable, strongest
+from chirpfix_core.scans import strongest
 
 CHANNELS_MHZ = (868.1, 868.3, 868.5, 867.1, 867.3, 867.5, 867.7, 867.9)
 FIRST_DAY = datetime(2027, 1, 4, 8, tzinfo=UTC)
@@ -123,7 +123,7 @@ class Floor:
             for i, name in enumerate(access_point.networks):
                 rssi = round(signal + rng.normal(0, 0.5))
                 if rng.random() > wifi.MISSED and rssi >= wifi.SENSITIVITY_DBM:
-                    found.append(wifi.Network(name, wifi.address_of(radio, i), rssi))
+                    found.append(wifi.Network(name.encode(), wifi.address_of(radio, i), wifi.CHANNEL, rssi))
         return sorted(found, key=lambda network: -network.rssi)
 
     def _mean_wifi_signal(self, x: float, y: float, radio: str, day: int, beacon: str) -> float:
@@ -197,18 +197,20 @@ class Floor:
 
         def scanned(x: float, y: float, hotspots: list[bytes]) -> list[tuple[str, float, None]]:
             found = self.scan(x, y, day=day, beacon=beacon, rng=scan_rng, loss_db=loss_db)
-            entries = [(address, rssi) for name, address, rssi in found if is_mappable(name.encode())]
-            entries += [(address, round(scan_rng.normal(wifi.HOTSPOT_DBM, 6))) for address in hotspots]
+            found += [
+                wifi.Network(b"phone", address, wifi.CHANNEL, round(scan_rng.normal(wifi.HOTSPOT_DBM, 6)))
+                for address in hotspots
+            ]
             return [
                 (f"wifi:{address.hex(':')}", float(rssi), None)
-                for address, rssi in strongest(entries, self.scanned)
+                for address, rssi in strongest(found, self.scanned)
             ]
 
         def receptions() -> Iterator[dict[str, object]]:
             for i, (place, x, y) in enumerate(stops):
                 at = rng.normal((x, y), _PLACEMENT_M)
                 has_hotspot = scan_rng.random() < wifi.HOTSPOT_SHARE
-                hotspots = [b"\x02" + scan_rng.bytes(ADDRESS_BYTES - 1)] if has_hotspot else []
+                hotspots = [b"\x02" + scan_rng.bytes(5)] if has_hotspot else []
                 for count in range(i * messages_per_stop, (i + 1) * messages_per_stop):
                     frequency = CHANNELS_MHZ[rng.integers(len(CHANNELS_MHZ))]
                     time = start + timedelta(seconds=count * seconds_apart)

@@ -1,5 +1,6 @@
 """Training the site's models, and going back to the one before."""
 
+import logging
 import math
 import zlib
 from collections.abc import Iterator
@@ -23,9 +24,12 @@ from chirpfix.model.card import Card
 from chirpfix.model.model import Model
 from chirpfix.model.model_file import model_id, read_model
 from chirpfix.site import Site
+from chirpfix.site.registers.scanners import SMALL_MODEL_KB, beacons_needing_small_model
 from chirpfix.survey.surveys import NoLabels, registered_coordinates, site_survey
 from chirpfix.training.recipe import DEFAULT_KB, Recipe
 from chirpfix.training.scoring.score_text import describe, unbeaten_baseline
+
+log = logging.getLogger(__name__)
 
 _UNLABELLED = 30_000  # the latest messages, from which a site without labels learns its gateways' timing
 
@@ -74,6 +78,8 @@ def train_site(site: Site, listen: bool = False, **options: Any) -> Model:
             model = gateway_model(site.latest_messages(_UNLABELLED), positions, site.gateway_numbers())
             model.save(site.model_path)
             return model
+        if not listen and "max_kb" not in options:
+            options |= _budget_for_beacons(site)
         training = run_training(survey, **site_options | options)
         if needs_lookup and not training.model.table:
             raise ChirpfixError("Too few messages have a label and an RSSI to replace the model in use.")
@@ -83,6 +89,14 @@ def train_site(site: Site, listen: bool = False, **options: Any) -> Model:
             _register_gateways(site, options.get("gateways"))
             install(site, training.model, edits, last_message, confusions(training))
         return training.model
+
+
+def _budget_for_beacons(site: Site) -> dict[str, Any]:
+    """Nothing, unless the default budget is too large for some of the site's beacons."""
+    if not (names := beacons_needing_small_model(site)):
+        return {}
+    log.info("The lookup is kept to %d kB, to fit beside Wi-Fi on %s.", SMALL_MODEL_KB, listed(names, 3))
+    return {"max_kb": SMALL_MODEL_KB}
 
 
 def _register_gateways(site: Site, path: Path | None) -> None:
@@ -103,7 +117,7 @@ def options_in_use(site: Site) -> dict[str, Any]:
     try:
         table, card = read_model(site.model_path)
     except (FileNotFoundError, ChirpfixError):
-        return {}
+        return _budget_for_beacons(site)
     options: dict[str, Any] = {}
     if card.own_recipe:
         options["recipe"] = validated(Recipe, card.own_recipe, f"the recipe of {site.model_path}")
@@ -111,7 +125,7 @@ def options_in_use(site: Site) -> dict[str, Any]:
         options["recipe"] = card.recipe
     # Without a budget on the card, a large lookup still shows that it was not the default.
     options["max_kb"] = card.max_kb or max(math.ceil(len(table) / 1024), DEFAULT_KB)
-    return options
+    return options | (_budget_for_beacons(site) if options["max_kb"] == DEFAULT_KB else {})
 
 
 def install(

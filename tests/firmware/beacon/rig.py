@@ -9,6 +9,7 @@ import pytest
 import chirpfix
 from chirpfix.core.paths import MODELS
 from chirpfix.provision.beacon.boards import load_board
+from chirpfix.simulation import access_points as wifi
 from chirpfix.simulation.floor import Floor
 from chirpfix_core.fingerprint import Fingerprint, reading
 from tests.firmware.beacon.network import APP_KEY, DEV_EUI, JOIN_EUI
@@ -17,6 +18,7 @@ from tests.firmware.beacon.tables import padded
 BOARD_WITH = {"sx1276": "heltec-lora32-v2", "sx1262": "heltec-lora32-v3"}
 PING_KEY = "00112233445566778899aabbccddeeff"
 START_S = 4.5  # by then a beacon has started, and drawn its first page
+BUSY_BUILDING = [wifi.Network(b"office", wifi.address_of(str(i)), 6, -40 - i) for i in range(40)]
 both_radios = pytest.mark.parametrize("kind", BOARD_WITH.values(), ids=BOARD_WITH)
 
 

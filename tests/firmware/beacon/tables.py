@@ -3,7 +3,9 @@
 import struct
 import zlib
 
+from chirpfix.simulation import access_points as wifi
 from chirpfix_core import kernel, layout
+from chirpfix_core.access_points import number_of
 
 _SETTINGS_AT = struct.calcsize(layout.FRAME)
 
@@ -17,6 +19,15 @@ def sealed(table):
 def for_listening(table):
     edited = bytearray(table)
     edited[6] |= layout.LISTEN
+    return sealed(edited)
+
+
+def of_access_points(table):
+    """With a simulated access point for each gateway, named by the gateway's number."""
+    edited, plan = bytearray(table), layout.make_work(table)
+    for row, number in enumerate(layout.read_u16s(table, plan[kernel.NUMBERS_AT], plan[kernel.GATEWAYS])):
+        at = 2 * (plan[kernel.NUMBERS_AT] + row)
+        struct.pack_into("<H", edited, at, number_of(wifi.address_of(str(number))))
     return sealed(edited)
 
 

@@ -1,4 +1,4 @@
-"""The scans in raw payloads: of the SenseCAP T1000 and the Milesight AT101.
+"""The scans in raw payloads: of our own beacons, the SenseCAP T1000 and the Milesight AT101.
 
 Other devices use the same ports, so a payload counts only if its frames end exactly where it does.
 """
@@ -7,7 +7,9 @@ import math
 import struct
 from typing import NamedTuple
 
+from chirpfix.core.payloads import decode_scan
 from chirpfix.core.scans import BLE, WIFI, Heard
+from chirpfix_core import payloads
 
 _T1000_PORT = 5
 _AT101_PORT = 85
@@ -63,6 +65,9 @@ class Found(NamedTuple):
 
 
 def scans_in_frames(port: int, payload: bytes) -> list[Found]:
+    if port == payloads.PORT:
+        entries = [Heard(WIFI, address, rssi) for address, rssi in decode_scan(payload)]
+        return [Found(entries, math.nan)] if entries else []
     if port == _T1000_PORT and payload:
         return _t1000_e(payload) if payload[0] in _T1000_E_SCANS else _t1000(payload)
     return _at101(payload) if port == _AT101_PORT else []

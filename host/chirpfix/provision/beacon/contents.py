@@ -18,9 +18,11 @@ from chirpfix.provision.beacon.boards import Board
 from chirpfix.site import Site
 from chirpfix.site.registers.devices import Device
 from chirpfix.site.registers.roles import number_anchor, ping_key
+from chirpfix.site.registers.scanners import SMALL_MODEL_KB, needs_small_model, room_beside_wifi
 from chirpfix.site.trainings import check_model_belongs
 from chirpfix_core import settings
 from chirpfix_core.layout import beacon_room
+from chirpfix_core.lookup import Lookup
 from chirpfix_core.pings import PING_CHANNELS
 
 _FIRST_UNDRAWABLE = "\u0180"
@@ -77,6 +79,26 @@ def _check_room(path: Path, table_bytes: int, cells: int) -> None:
         )
 
 
+def check_scanning(name: str, chosen: Mapping[str, Any], table: bytes | None) -> None:
+    """Refuse a scan that this beacon cannot make beside `table`. `chosen` has its settings and its `chip`."""
+    role = chosen.get("role", "echo")
+    if chosen.get("scan") == "wifi" and role != "echo":
+        raise ChirpfixError(f"A board with the role {role} cannot scan. Give --role echo, or --scan off.")
+    if table and needs_small_model(chosen):
+        cells = Lookup(table).cells
+        if len(table) > (room := max(room_beside_wifi(cells), 0)):
+            raise ChirpfixError(
+                f"The model is too large for {name}, since Wi-Fi takes 42 kB of a classic ESP32's memory: "
+                f"its lookup takes {len(table):,} bytes, and beside its {cells:,} cells there is room for "
+                f"{room:,}. Run `chirpfix train --max-kb {SMALL_MODEL_KB}`, or scan with an ESP32-S3."
+            )
+
+
+def with_chip(choices: Mapping[str, Any], board: Board) -> dict[str, Any]:
+    """The settings that the site notes. A scanning beacon's chip decides which models it can take."""
+    return {**choices, "chip": board.chip} if choices.get("scan") == "wifi" else dict(choices)
+
+
 def site_places(site: Site) -> bytes:
     """The content of a beacon's places file. Places are in the order in which the user added them."""
     return "".join(f"{place.number}\t{drawable(place.path)}\n" for place in site.places.all()).encode()
@@ -99,6 +121,7 @@ def build_beacon_folder(
     role = choices.get("role", settings.DEFAULTS["role"])
     check_role(site, role)
     table = site_lookup(site, role)
+    check_scanning(device.name, with_chip(choices, board), table)
     compile_firmware(folder, target)
     documents = {
         settings.BOARD_FILE: board.model_dump(exclude_none=True),

@@ -13,7 +13,14 @@ from chirpfix.core.micropython.compiler import ESP32, Target
 from chirpfix.provision.beacon import image as images
 from chirpfix.provision.beacon.boards import Board
 from chirpfix.provision.beacon.chips import Chip
-from chirpfix.provision.beacon.contents import build_beacon_folder, check_choices, check_role, site_lookup
+from chirpfix.provision.beacon.contents import (
+    build_beacon_folder,
+    check_choices,
+    check_role,
+    check_scanning,
+    site_lookup,
+    with_chip,
+)
 from chirpfix.provision.beacon.identity import identify
 from chirpfix.provision.beacon.interpreter import SAME_FILES_SINCE, install_micropython, micropython_version
 from chirpfix.provision.beacon.inventory import record_flashing
@@ -99,6 +106,7 @@ def _install_firmware(site: Site, request: Request, programs: Programs, scratch:
     choices = {**kept, **request.choices}
     role = choices.get("role", DEFAULTS["role"])
     check_role(site, role)
+    check_scanning("this board", choices, None)  # before a new board is registered
     if request.choices.get("report") and role != "listen":
         raise ChirpfixError("Only a listening beacon reports its position: add --role listen.")
     noun = "anchor" if role == "anchor" else "beacon"
@@ -115,7 +123,7 @@ def _install_firmware(site: Site, request: Request, programs: Programs, scratch:
         board=request.board.name,
         model=model,
         places=places,
-        settings=choices,
+        settings=with_chip(choices, request.board),
         chosen=request.choices,
     )
     if (is_new or kept.get("role") == "anchor") and role != "anchor" and site.settings.network != "builtin":
@@ -169,7 +177,9 @@ def check_request(site: Site, request: Request) -> None:
     """Refuse what can be refused before a board is touched."""
     check_choices(request.choices)
     check_role(site, request.choices.get("role", "echo"))
-    if "role" in request.choices or not anchor_numbers(site):  # otherwise only the board knows its role
-        site_lookup(site, request.choices.get("role", "echo"))
+    # Otherwise only the board knows its role.
+    if "role" in request.choices or request.choices.get("scan") == "wifi" or not anchor_numbers(site):
+        table = site_lookup(site, request.choices.get("role", "echo"))
+        check_scanning("this board", with_chip(request.choices, request.board), table)
     if request.image:
         images.check_image(request.image.read_bytes(), request.image, request.board.processor)

@@ -11,7 +11,7 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.updates import FRAGMENT_BYTES, compress_contents, encode_package
 from chirpfix.model.model_file import model_id, read_model
 from chirpfix.networks.things_stack import DOWNLINKS_A_DAY
-from chirpfix.provision.beacon.contents import check_choices, site_lookup, site_places
+from chirpfix.provision.beacon.contents import check_choices, check_scanning, site_lookup, site_places
 from chirpfix.site import Site
 from chirpfix.site.registers import updates as stored
 from chirpfix.site.registers.devices import Device
@@ -87,6 +87,7 @@ def push(site: Site, names: Sequence[str] = ()) -> list[BeaconState]:
         if update and _needs_push(device, update, models[role], digest):
             # A package that is on its way may still be installed, so its successor always brings a lookup.
             has_model = device.model == models[role] and not update.package
+            check_scanning(device.name, update.settings, tables[role])
             wanted[device.number] = package_with(b"" if has_model else tables[role])
     if wanted and site.settings.network == "ttn":
         downlinks = max(math.ceil(len(package.content) / FRAGMENT_BYTES) for package in wanted.values())

@@ -1,5 +1,6 @@
 """The ESP32 of a simulated board: its clock, resets and sleep, and what a person can do to it."""
 
+import errno
 import io
 import json
 import math
@@ -12,6 +13,7 @@ from typing import Literal, Self
 
 from PIL import Image
 
+from chirpfix.simulation.access_points import Network
 from chirpfix.simulation.board.files import Files
 from chirpfix.simulation.board.flash import Flash
 from chirpfix.simulation.board.process import Call, FirmwareStopped, Process
@@ -36,6 +38,8 @@ _PROCESSOR_MA = {
     "esp32s3": {"awake": 40, "light sleep": 0.24, "deep sleep": 0.008},
 }
 _LIT_SCREEN_MA = 10
+_SCAN_S = 2.5  # 120 ms on each of eleven channels, and 360 ms on three more
+_SCANNING_MA = 110  # an ESP32 that receives, with its processor. The S3 is assumed to draw the same.
 _SCREEN_PREFIX = "[screen] "
 
 
@@ -92,6 +96,9 @@ class SimulatedBoard:
         self._floating: dict[int, int] = {}  # in light sleep: the levels that come back at its end
         self.starts: list[int] = []  # the cause of each
         self.on_transmission: Callable[[Packet], object] | None = None  # called as each begins
+        # What a Wi-Fi scan finds. An OSError from it is raised in the firmware.
+        self.networks: Callable[[], list[Network]] = list
+        self.scans: list[tuple[float, float]] = []  # the start and end of each
         self._folder, self._program, self._heap_bytes = folder.resolve(), program, heap_bytes
         self._rate, self._jitter_s, self._ticks_wrap_s = 1 + clock_error, jitter_s, ticks_wrap_s
         self._spi_s, self._rng = spi_s, random.Random(seed)
@@ -283,6 +290,9 @@ class SimulatedBoard:
                 result = wiring.microvolts(call.a, call.b)
             case "uart":
                 data = wiring.uart(call.a, call.b)
+            case "scan":
+                done_s += _SCAN_S
+                result, data = self._scan(done_s)
             case "rtc" if call.a:
                 self._rtc_memory = call.data
             case "rtc":
@@ -302,6 +312,14 @@ class SimulatedBoard:
                 data = self._boot(done_s)
         self._reply = (done_s, result, data)
         return None
+
+    def _scan(self, done_s: float) -> tuple[int, bytes]:
+        self.scans.append((self.now_s, done_s))
+        self.charge_mas += (_SCANNING_MA - _PROCESSOR_MA[self.wiring.chip]["awake"]) * _SCAN_S
+        try:
+            return 0, b"".join(struct.pack("32s6sBb", *network) for network in self.networks())
+        except OSError:
+            return -errno.EIO, b""
 
     def _fall_asleep(self, deep: bool, held_pins: int) -> None:
         self._state = "deep sleep" if deep else "light sleep"

@@ -14,7 +14,7 @@ from chirpfix.core.micropython.runtime import find_micropython
 _CALL = struct.Struct("<12sqqqqIH")
 _REPLY = struct.Struct("<qqqqH")
 _TIMEOUT_S = 60
-_STUB_ROOM_BYTES = 40_000
+_STUB_ROOM_BYTES = 80_000
 
 
 class FirmwareStopped(RuntimeError):

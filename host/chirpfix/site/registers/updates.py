@@ -12,6 +12,7 @@ from chirpfix.site.database import Database
 from chirpfix.site.schema import devices, packages, updates
 from chirpfix_core.updates import COMPLETE, DAMAGED, INSTALLED, NO_MEMORY, NO_SPACE, RECEIVING, UNUSABLE
 
+_UNREPORTED = ("scan", "chip")  # only flashing changes these, so a status does not carry them
 _REFUSALS = {
     DAMAGED: "The download failed its checksum. Push again.",
     UNUSABLE: "Its firmware cannot run this model, so it {outcome}. Flash it over USB.",
@@ -132,7 +133,7 @@ def _record_progress(connection: sa.Connection, device: int, status: Status) -> 
     is_current = status.package == row.package
     if is_current and status.state not in (RECEIVING, COMPLETE):
         return False
-    if (status.model, status.settings, row.pending_settings) != (row.model, row.settings, {}):
+    if (status.model, _settings_after(row, status), row.pending_settings) != (row.model, row.settings, {}):
         return False
     same_package = updates.update().filter_by(device=device, package=row.package)
     connection.execute(same_package.values(received=status.received if is_current else 0))
@@ -145,7 +146,7 @@ def _record_outcome(connection: sa.Connection, device: int, status: Status) -> N
     pending = {
         name: value for name, value in row.pending_settings.items() if status.settings.get(name) != value
     }
-    _edit(connection, device, settings=status.settings, pending_settings=pending)
+    _edit(connection, device, settings=_settings_after(row, status), pending_settings=pending)
     if status.model != row.model:
         connection.execute(devices.update().filter_by(number=device).values(model=status.model))
         has_stopped = status.model is None and status.state in (UNUSABLE, NO_MEMORY)
@@ -159,6 +160,10 @@ def _record_outcome(connection: sa.Connection, device: int, status: Status) -> N
         _edit(connection, device, package=None, received=0, error=_refusal(status))
     else:
         _edit(connection, device, received=status.received)
+
+
+def _settings_after(row: sa.Row[Any], status: Status) -> dict[str, Any]:
+    return {name: row.settings[name] for name in _UNREPORTED if name in row.settings} | status.settings
 
 
 def _refusal(status: Status) -> str:

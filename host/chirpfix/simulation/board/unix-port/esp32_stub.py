@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 _READ_US, _READ_BYTES_PER_US = 106, 5
 _COMPUTE_NS_PER_BYTE = 2400
 _TICKS = 1 << 30
+_FILLER_NAMES, _NAME_POOLS_BYTES = 1100, 10_500
+_WIFI_BYTES = 30 * 1024  # leaves about as much heap as on an emulated ESP32. An S3 has that much to spare.
 _SHARE_BEFORE_SECOND_GROWTH = 0.6  # two steps of 56 kB are 0.68 of an ESP32's heap, and they have gaps
 
 _real_vfs: "Any" = vfs  # its stubs describe only the ESP32's
@@ -214,7 +216,10 @@ class WDT:
 class esp32:  # noqa: N801
     WAKEUP_ALL_LOW = False
     RTC_PINS = (1 << 22) - 1 if _is_s3 else 0xFF_0E00_F015
+    HEAP_EXEC, HEAP_DATA = 1, 4
     wake_pin = -1
+
+    idf_heap_info = staticmethod(lambda kind: [(0, 0, 0, 0)])  # the unix port's heap cannot grow
 
     @staticmethod
     def wake_on_ext0(pin: "Pin | None", level: bool) -> None:
@@ -223,8 +228,35 @@ class esp32:  # noqa: N801
         esp32.wake_pin = pin.number if pin else -1
 
 
+class WLAN:
+    driver: "bytearray | None" = None
+    is_active = False
+
+    def __init__(self, interface: int) -> None:
+        global _charged_bytes
+        if WLAN.driver is None:
+            _clock()
+            WLAN.driver = bytearray(0 if _is_s3 else _WIFI_BYTES)
+            _charged_bytes = _allocated()
+
+    def active(self, is_active: bool) -> None:
+        WLAN.is_active = is_active
+
+    def scan(self) -> "list[tuple[bytes, bytes, int, int, int, bool]]":
+        if not WLAN.is_active:
+            raise OSError("STA must be active")
+        data = _ask(b"scan")[1]
+        rows = (struct.unpack_from("32s6sBb", data, at) for at in range(0, len(data), 40))
+        return [(row[0].rstrip(b"\0"), row[1], row[2], row[3], 3, False) for row in rows]
+
+
+class network:  # noqa: N801
+    WLAN, STA_IF = WLAN, 0
+
+
 def _wake_pin() -> int:
     """In sleep an S3's pad has the RTC's pulls. No board is trusted to have a stronger one of its own."""
+    assert not WLAN.is_active, "a sleep with Wi-Fi on"
     pin = esp32.wake_pin
     if _is_s3 and pin >= 0:
         pulls = machine.mem32[_S3_FIRST_PAD_REGISTER + 4 * pin] & (_PAD_PULL_UP | _PAD_PULL_DOWN)
@@ -324,8 +356,12 @@ sys.path[:] = [""]
 random.seed(_seed)
 _modules: "Any" = sys.modules
 _modules.update(time=time, utime=time, machine=machine, umachine=machine, esp32=esp32)
-_modules.update(flashbdev=flashbdev, vfs=_Vfs, os=_Os())
+_modules.update(flashbdev=flashbdev, vfs=_Vfs, os=_Os(), network=network)
+# Each pool of interned names is twice the last. The stub's own names would bring on one of 14 kB that an ESP32
+# never needs. So that one is made now, and the firmware is charged for those that it fills on an ESP32.
+for _number in range(_FILLER_NAMES):
+    hasattr(os, f"_{_number}")
 # On an ESP32 all of this is C. So the stub has heap of its own, and fills what it does not need of it.
 gc.collect()
-_ballast = bytearray(gc.mem_free() - _heap_bytes)
+_ballast = bytearray(gc.mem_free() - _heap_bytes + _NAME_POOLS_BYTES)
 _charged_bytes = _allocated()

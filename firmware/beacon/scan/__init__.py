@@ -1,0 +1,1 @@
+"""A beacon that scans Wi-Fi. No other beacon loads this package."""

@@ -78,9 +78,9 @@ async def run(
                     mhz, device = CHANNELS_MHZ[rng.integers(len(CHANNELS_MHZ))], dev_eui(thing.index)
                     heard = floor.hear(*thing.spot, frequency_mhz=mhz, sf=7, day=day, beacon=device, rng=rng)
                     receptions = [Reception(*reception) for reception in heard]
-                    service.pipeline.handle(
-                        Uplink(device, clock.now(), receptions, count, 7, round(mhz * 1e6))
-                    )
+                    if receptions:
+                        uplink = Uplink(device, clock.now(), receptions, count, 7, round(mhz * 1e6))
+                        service.pipeline.handle(uplink)
                 await service.settle()
                 last_ids.append(service.events.last_id)
                 clock.advance(INTERVAL_S)

@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 from datetime import UTC, datetime
 
 import pytest
@@ -44,7 +45,9 @@ async def test_hours_idle_things_and_counts_by_route_and_command(new_site, datab
     site.zones.add_place("Ward", "B")
     async with running(site, LONG_AGO) as rig:
         await a_day(rig, pump, bed)
-        site.zones.add_place("Added later", "A")
+        # The places have no coordinates of their own, as after an import.
+        west = {"type": "Polygon", "coordinates": [[[-9, -9], [8, -9], [8, 30], [-9, 30], [-9, -9]]]}
+        site.zones.add_polygon("Added later", json.dumps(west), geographic=False)
         assert await hours(rig) == {
             ("=bed", "Added later"): 3,
             ("=bed", "A/A501"): 3,

@@ -19,15 +19,14 @@ async def bar(tab, name):
     return await caption.locator("+ .bar + .amount").inner_text(), box["width"]
 
 
-@pytest.mark.parametrize("size", [PHONE, DESKTOP], ids=["phone", "desktop"])
 @asynchronous
-async def test_a_type_is_given_and_a_reader_sees_and_downloads_its_usage(site, receiver, size):  # noqa: F811
+async def test_a_type_is_given_and_a_reader_sees_and_downloads_its_usage(site, receiver):  # noqa: F811
     install_model(site)
     pump, bed = Beacon(site, "pump"), Beacon(site, "<b>Bed</b>")
     site.zones.add_place("Ward", "B")
     async with running(site) as rig:
         await a_day(rig, pump, bed)
-        async with browsing(rig, size | IN_UTC, fragment="#live") as (tab,):
+        async with browsing(rig, PHONE | IN_UTC, fragment="#live") as (tab,):
             page, of_type = tab.page, tab.page.get_by_role("combobox", name="Type")
             await page.locator(".devices .item", has_text="pump").click()
             await tab.press("Set type")
@@ -75,3 +74,7 @@ async def test_a_type_is_given_and_a_reader_sees_and_downloads_its_usage(site, r
             await tab.sees("Away")
             assert (await bar(tab, "Ward"))[0] == "1"
             await tab.picture("usage-now")
+            await page.set_viewport_size(DESKTOP["viewport"])
+            await tab.press("Hours")
+            assert (await bar(tab, "Unheard"))[1] > 2 * unheard_width
+            await tab.picture("usage-hours")

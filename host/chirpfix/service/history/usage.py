@@ -57,6 +57,7 @@ class Usage:
         self._states = {
             each.number: each for each in live.roster.states.values() if each.number in self._devices
         }
+        self._has_polygons = any(zone.polygon for zone in self._geofences.by_number.values())
         self._areas_of = cache(self._find_areas)
 
     def hours(self, after: datetime | None, before: datetime | None, by: Grouping) -> pl.DataFrame:
@@ -148,6 +149,9 @@ class Usage:
 
     def _find_areas(self, where: tuple[float | None, ...]) -> list[Area]:
         position = _position(where)
+        place = self._places.by_number.get(position.place or 0)
+        if self._has_polygons and place and place.x is None and place.latitude is None:
+            position = _position((place.number, *self._site.stays.mean_coordinates(place.number)))
         zones = self._named(self._geofences.containing(position))
         return [*zones, ("room", self._places.room_paths[position.place])] if position.place else zones
 

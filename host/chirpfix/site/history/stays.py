@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from chirpfix.site.database import Database, insert_rows
-from chirpfix.site.schema import NO_TIME, STILL_THERE, devices, messages, stays
+from chirpfix.site.schema import COORDINATES, NO_TIME, STILL_THERE, devices, messages, stays
 
 
 class Stay(NamedTuple):
@@ -85,6 +85,7 @@ def _silences() -> sa.Select[*tuple[Any, ...]]:
 
 _COLUMNS = stays.c[*Stay._fields]
 _SILENCES = _silences()
+_MESSAGES_PER_PLACE = 100  # enough to average out their scatter
 
 
 def update_stays(connection: sa.Connection, changes: Iterable[tuple[int, StayChange]]) -> None:
@@ -173,6 +174,13 @@ class Stays:
         with self._database.reading() as connection:
             for device, own in groupby(map(Stay._make, connection.execute(query)), lambda stay: stay.device):
                 yield device, list(own)
+
+    def mean_coordinates(self, place: int) -> tuple[float | None, ...]:
+        """Where devices were located while they stayed at a place. It may have no coordinates of its own."""
+        during = (messages.c.device == stays.c.device) & messages.c.time.between(stays.c.start, stays.c.end)
+        located = sa.select(*messages.c[*COORDINATES]).join_from(stays, messages, during)
+        some = located.where(stays.c.place == place, messages.c.place == place).limit(_MESSAGES_PER_PLACE)
+        return tuple(self._database.rows(sa.select(*map(sa.func.avg, some.subquery().c)))[0])
 
     def first_heard(self, pruned_before: int) -> dict[int, FirstHeard]:
         """By device. Of the messages before `pruned_before`, only a few may be left."""

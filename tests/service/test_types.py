@@ -1,13 +1,14 @@
 import pytest
 
 from chirpfix.core.errors import ChirpfixError
+from chirpfix.provision.beacon.inventory import inventory
 from tests.service.outputs.test_notifications import receiver  # noqa: F401
 from tests.service.rig import Beacon, asynchronous, install_model, running, until
 from tests.survey.test_register import EUI, register
 
 
 def types(site):
-    return {device.name: device.type for device in site.devices.all()}
+    return {device.name: device.type for device in inventory(site)}
 
 
 def test_an_import_gives_types_and_a_second_one_corrects_them(site):

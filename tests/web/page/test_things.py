@@ -123,7 +123,7 @@ async def test_tokens_in_links_and_the_page_of_each_role(floor):
         await tab.sees("parcel")
 
         await tab.open(f"#token={floor.read_token}")
-        await expect(links).to_have_text(["Live", "History", "Alerts"])
+        await expect(links).to_have_text(["Live", "History", "Alerts", "Usage"])
         await tab.page.locator(".devices .item").click()
         await expect(tab.page.locator(".card button")).to_have_text(["History"])
         await tab.open("#setup")
@@ -131,7 +131,7 @@ async def test_tokens_in_links_and_the_page_of_each_role(floor):
         assert await tab.page.evaluate("localStorage.token") == floor.token
 
         await tab.open(f"#token={floor.tokens.add('Maria', 'survey')}")
-        await expect(links).to_have_text(["Set up", "Survey", "Visits", "Live", "History", "Alerts"])
+        await expect(links).to_have_text(["Set up", "Survey", "Visits", "Live", "History", "Alerts", "Usage"])
         await tab.go("Survey")
         await tab.press("Start visit")
         await tab.sees("0/20")

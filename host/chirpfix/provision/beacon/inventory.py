@@ -18,6 +18,7 @@ class InventoryRow(NamedTuple):
     model: str | None
     state: str
     battery_percent: int | None
+    type: str | None
 
 
 def record_flashing(
@@ -65,6 +66,7 @@ def inventory(site: Site) -> list[InventoryRow]:
                 device.model,
                 state_of(device, role),
                 batteries.get(device.number),
+                device.type,
             )
         )
     return rows

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from functools import cache
 from itertools import takewhile
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -147,7 +147,7 @@ class Usage:
         spent["unheard", None] = period[1] - period[0] - whole
         return spent
 
-    def _find_areas(self, where: tuple[float | None, ...]) -> list[Area]:
+    def _find_areas(self, where: tuple[Any, ...]) -> list[Area]:
         position = _position(where)
         place = self._places.by_number.get(position.place or 0)
         if self._has_polygons and place and place.x is None and place.latitude is None:
@@ -159,10 +159,10 @@ class Usage:
         return [("zone", self._geofences.by_number[zone].name) for zone in zones]
 
 
-def _position(where: tuple[float | None, ...]) -> StoredPosition:
+def _position(where: tuple[Any, ...]) -> StoredPosition:
     """From the fields of a stay that say where it is."""
     place, *coordinates = where
-    return StoredPosition("located", int(place) if place else None, None, *coordinates)
+    return StoredPosition("located", place, None, *coordinates)
 
 
 def _known_until(stay: Stay) -> int:

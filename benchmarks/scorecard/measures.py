@@ -4,18 +4,13 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 import chirpfix
-from chirpfix.core.geometry import Plane
 from chirpfix.core.messages import Messages
 from chirpfix.training.scoring.assessment import guess_where_unheard
-from chirpfix.training.scoring.scores import at_level, errors_m
+from chirpfix.training.scoring.scores import at_level, errors_m, spot_weights
 
 Figures = dict[str, float]
-
-_SPOTS_ACROSS = 100  # a spot is a square, of this fraction of the survey's width
-_MAX_SPOT_M = 100
 
 
 def percent(flags: Any) -> float:
@@ -24,13 +19,6 @@ def percent(flags: Any) -> float:
 
 def can_be_tracked(messages: Messages) -> bool:
     return not (messages.table["time"].has_nulls() or messages.table["device"].has_nulls())
-
-
-def spots(messages: Messages, survey: Messages) -> NDArray[np.intp]:
-    """A number for the spot of each message."""
-    plane = Plane.around(survey.table)
-    squares = plane.metres(messages.table) // min(plane.side_m / _SPOTS_ACROSS, _MAX_SPOT_M)
-    return np.unique(squares, axis=0, return_inverse=True)[1]
 
 
 def figures_of(model: chirpfix.Model, survey: Messages, test: Messages) -> Figures:
@@ -67,8 +55,8 @@ def accuracy(located: pl.DataFrame, survey: Messages, test: Messages) -> Figures
 
 def honesty(located: pl.DataFrame, survey: Messages, test: Messages) -> Figures:
     """How well the radius holds. Each spot counts once, so that a depot does not decide."""
-    spot = spots(test, survey)
-    weights = 100 / np.bincount(spot)[spot] / (spot.max() + 1)
+    weights = spot_weights(test.table, survey.table)
+    weights *= 100 / weights.sum()
     errors, radii = errors_m(located, test.table), located["radius_m"].to_numpy()
     answered, is_located = ~np.isnan(errors), (located["status"] == "located").to_numpy()
     return {

@@ -2,12 +2,13 @@
 
 import numpy as np
 import polars as pl
-from measures import percent, spots
+from measures import percent
 from trial import Trial
 
 import chirpfix
 from chirpfix.core.messages import Messages
 from chirpfix.training.labels import usable
+from chirpfix.training.scoring.scores import spots_of
 from chirpfix.training.scoring.splits import HELD_OUT_SHARE, split_by
 
 _EAST, _NORTH = 0, 1
@@ -98,7 +99,7 @@ def _edge(messages: Messages, axis: int) -> tuple[Messages, Messages]:
     """The fifth of the spots that lies furthest along an axis is held out."""
     messages = usable(messages)
     along = chirpfix.metres(messages)[:, axis]
-    one_of_each_spot = np.unique(spots(messages, messages), return_index=True)[1]
+    one_of_each_spot = np.unique(spots_of(messages.table, messages.table), return_index=True)[1]
     held_out = along > np.quantile(along[one_of_each_spot], 1 - HELD_OUT_SHARE)
     return messages[~held_out], messages[held_out]
 

@@ -101,20 +101,22 @@ _USUAL_MISMATCH = const(4)  # this and the next are running means, in 1/4096 nat
 _ADVANTAGE = const(5)  # stored 1 nat too high
 _LAST_NORM = const(6)
 WEIGHT = const(7)  # how far the last message is independent of the one before, from 0 to FINE
-TRACK_WORDS = const(8)
+_REST = const(8)
+TRACK_WORDS = const(9)
 AVERAGE = const(0)  # the position filter's costs, FINE times as fine as a message's
 BELIEF = const(1)  # the place filter's, likewise
 _LAST_ODDS = const(2)  # of the last message
 FINE = const(64)
 UNIT = const(256)
-MAX_TRACKED_COST = const(160)  # 10 nats, so that one stray message cannot rule a cell out for long
+_MAX_AVERAGED_COST = const(160)  # 10 nats, so that one stray message cannot rule a cell out for long
+_MAX_BELIEVED_COST = const(384)  # 24 nats, so that one clear message outweighs any rest
 _MAX_MISMATCH = const(1536)  # 6 nats: beyond this, two messages have nothing in common
 _MAX_COUNT = const(2048)  # 128 messages
 _WALKING_COUNT = const(80)  # 5 messages: the best average of a walk that is heard twice a second
 _MS_PER_COUNT = const(125)  # slower messages are averaged for longer: one more for each 2 s between them
 _RESTING_COUNT = const(512)  # from 32 messages on, a device is at rest
-_CORRELATED_MS = const(1000)  # messages that follow each other within about this time share their errors
-_MAX_SWITCH = const(30720)  # 30 nats, which three clear messages overcome
+_CORRELATED_MS = const(700)  # messages that follow each other within about this time share their errors
+_MAX_REST = const(15360)  # 15 nats: what a long rest adds to the cost of a move
 
 # A term makes one input per heard gateway: how far a measure lies above or below a knot, times a gain.
 TERM_WORDS = const(6)  # measure, falling, knot, gain, row within the gateway's rows, 1 for a row per channel
@@ -402,14 +404,10 @@ def logits_to_costs(work: object, shift: int) -> int:
 def follow(table: object, work: object, track: object, elapsed_ms: int) -> int:
     """Add the scored message to a track."""
     plan, state = ptr32(work), ptr32(track)
-    costs = plan[SUMS_AT]
-    for j in range(costs, costs + plan[CELLS]):
-        if plan[j] > MAX_TRACKED_COST:
-            plan[j] = MAX_TRACKED_COST
     state[WEIGHT] = FINE - FINE * _CORRELATED_MS // (elapsed_ms + _CORRELATED_MS + 100)
     change = int(measure_change(table, work, track))
     if elapsed_ms >= FIRST:
-        state[COUNT] = 0
+        state[COUNT] = state[_REST] = 0
         state[_USUAL_MISMATCH] = 2048
         state[_ADVANTAGE] = 4096
     follow_position(table, work, track, elapsed_ms, change)
@@ -472,7 +470,10 @@ def follow_position(table: object, work: object, track: object, elapsed_ms: int,
     state[COUNT] = 16 + int(clip(count, 0, _WALKING_COUNT + elapsed_ms // _MS_PER_COUNT))
     step, average, least = 65536 // state[COUNT], 2 * TRACK_WORDS + AVERAGE * cells, 0xFFFF
     for j in range(cells):
-        mean = (lists[average + j] * (4096 - step) + plan[costs + j] * FINE * step + 2048) >> 12
+        cost = plan[costs + j]
+        if cost > _MAX_AVERAGED_COST:
+            cost = _MAX_AVERAGED_COST
+        mean = (lists[average + j] * (4096 - step) + cost * FINE * step + 2048) >> 12
         lists[average + j] = mean
         if mean < least:
             least = mean
@@ -484,8 +485,9 @@ def follow_position(table: object, work: object, track: object, elapsed_ms: int,
 def follow_place(work: object, track: object, elapsed_ms: int) -> int:
     """The place filter: a forward filter over the cells, in costs. `switch` is the cost of a move to any.
 
-        weight = elapsed / (elapsed + 1 s)
-        switch = 10 - 4 weight - 2 mean(d) + (n - 1) elapsed / 100 s
+        weight = elapsed / (elapsed + 0.7 s)
+        rest = max((n - 1) elapsed / 100 s, 7/8 rest), up to 15
+        switch = 7 - 2 weight - 2 mean(d) + rest
         belief = min(belief, switch) + weight * cost
 
     So a move is less likely between quick messages, and after a long rest.
@@ -494,15 +496,19 @@ def follow_place(work: object, track: object, elapsed_ms: int) -> int:
     cells, costs = plan[CELLS], plan[SUMS_AT]
     weight = state[WEIGHT]
     rested = (state[COUNT] - 16) * int(clip(elapsed_ms // 1563, 0, 0xFFFF))
-    switch = int(clip(10240 - 64 * weight - (state[_USUAL_MISMATCH] >> 1) + rested, 0, _MAX_SWITCH))
-    if elapsed_ms >= FIRST:
+    state[_REST] = int(clip(rested, 7 * state[_REST] >> 3, _MAX_REST))
+    switch = 7168 - 32 * weight - (state[_USUAL_MISMATCH] >> 1) + state[_REST]
+    if switch < 0 or elapsed_ms >= FIRST:
         switch = 0
     belief, before, least = 2 * TRACK_WORDS + BELIEF * cells, state[LEAST_BELIEF], 0xFFFF
     for j in range(cells):
         cost = lists[belief + j] - before
         if cost > switch:
             cost = switch
-        cost += weight * plan[costs + j]
+        if plan[costs + j] < _MAX_BELIEVED_COST:
+            cost += weight * plan[costs + j]
+        else:
+            cost += weight * _MAX_BELIEVED_COST
         lists[belief + j] = cost
         if cost < least:
             least = cost

@@ -4,6 +4,7 @@ import pytest
 import chirpfix
 from chirpfix.core.messages import Messages
 from chirpfix.drift.corrections import mend
+from chirpfix.evaluation.trials import train_uncalibrated
 from chirpfix.simulation.changed_floor import ChangedFloor
 from chirpfix.training.recipe import load_recipe
 
@@ -53,10 +54,21 @@ def test_a_silent_gateway_is_down_at_first_and_then_gone(day, kept):
     assert mended.table["down"].to_list()[-1] == (["library"] if kept else None)
 
 
-def test_a_new_gateway_does_not_mark_the_new_ground():
+def test_a_new_gateway_was_down_before_it_came():
     mended, notes = mend(Messages.concat([SURVEY, again(20, moves={"roof": (10, 30)})]))
     assert notes[0].startswith("roof appeared on 2027-01-24")
-    assert np.isfinite(mended[: len(SURVEY)].rssi_matrix(["roof"])).mean() > 0.85
+    down = mended.table["down"].to_list()
+    assert down[: len(SURVEY)] == [["roof"]] * len(SURVEY)
+    assert down[-1] is None
+
+
+def test_a_wing_that_came_with_its_own_gateway_does_not_draw_the_old_one_to_it():
+    old, wing = (ChangedFloor(1, moves={"roof": (40, 30)}) for _ in range(2))
+    wing.points = {f"New {name}": (x + 30, y) for name, (x, y) in list(wing.points.items())[::4]}
+    both = Messages.concat([SURVEY, wing.survey(15, days=(30, 31))])
+    recipe = load_recipe("default").model_copy(update={"steps": (250, 250)})
+    located = train_uncalibrated(mend(both)[0], recipe, 32).locate(old.walk(48, 5, day=40))
+    assert located["place"].str.starts_with("New").mean() < 0.05
 
 
 def test_training_learns_a_moved_gateway(caplog):

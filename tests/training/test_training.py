@@ -9,16 +9,19 @@ from sklearn.base import clone
 
 import chirpfix
 from chirpfix.core.paths import MODELS
+from chirpfix.evaluation.trials import train_uncalibrated
 from chirpfix.formats.csv_out import write_csv
+from chirpfix.service.positions.locator import SiteLocator
 from chirpfix.simulation.floor import Floor
+from chirpfix.training.augmentation import Partners
 from chirpfix.training.fit import Fit, Job
 from chirpfix.training.labels import usable
 from chirpfix.training.lookup.table import sizes
-from chirpfix.training.partners import Partners
 from chirpfix.training.recipe import load_recipe
 from chirpfix.training.scoring.scores import errors_m, places_right
 from chirpfix.training.scoring.splits import split_by
 from chirpfix_core import layout
+from chirpfix_core.fingerprint import NO_SNR
 
 
 def save(messages, path):
@@ -191,6 +194,8 @@ def test_antwerp_is_located_well_and_alike_on_micropython(cli, real_data, tmp_pa
     errors = errors_m(located, chirpfix.read(test).table)
     assert errors.mean() < 249  # 0.83 times the best of scikit-learn's usual methods
     assert 0.85 < (errors <= located["radius_m"].to_numpy()).mean() < 0.97
+    by_latitude = located.drop_nulls("latitude").sort("latitude")["radius_m"]
+    assert by_latitude.tail(40).median() > 1.5 * by_latitude.median()  # on the rim of the survey
 
 
 @pytest.mark.parametrize("name", ["salvora.csv", "sigfox-rural.csv.gz"])
@@ -206,11 +211,48 @@ def test_public_sets_train_as_they_are(real_data, quick, name):
 def test_partners_come_from_the_next_spots_but_never_from_another_place():
     x = np.repeat([0.0, 1, 2, 3, 4, 50, 1.5], 20)
     place = (x == 1.5).astype(int)
-    partners = Partners(place, np.column_stack([x, 0 * x]), np.random.default_rng(0))
-    first, apart = np.zeros(200, int), np.full(200, 139)
-    assert set(x[partners.draw(first, 0)]) == {0}
-    assert set(x[partners.draw(first, 1)]) == {1, 2, 3, 4}
-    assert set(x[partners.draw(apart, 1)]) == {1.5}
+    partners, rng = Partners(place, np.column_stack([x, 0 * x])), np.random.default_rng(0)
+    assert set(x[partners.draw(np.zeros(200, int), rng)]) == {0, 1, 2, 3, 4}
+    assert set(x[partners.draw(np.full(200, 139), rng)]) == {1.5}
+
+
+def test_settings_for_named_points_replace_only_what_they_name(tmp_path):
+    recipe = load_recipe("default")
+    named = recipe.for_named_points()
+    assert named.augmentation.offset > recipe.augmentation.offset
+    assert named.augmentation.lost == recipe.augmentation.lost
+    (tmp_path / "own.toml").write_text((MODELS / "default.toml").read_text() + "epoch = 3\n")
+    with pytest.raises(chirpfix.ChirpfixError, match="epoch"):
+        load_recipe(str(tmp_path / "own.toml"))
+
+
+def test_one_point_per_room_gives_a_radius_for_the_whole_room(quick):
+    floor = Floor(3)
+    floor.points = {room: (x + 4, y + 3.5) for room, (x, y) in floor.rooms.items()}
+    model, things = (
+        chirpfix.train(floor.survey(20), recipe=quick),
+        floor.record(floor.anywhere(120), 2, 9, "thing"),
+    )
+    located = model.locate(things)
+    errors = errors_m(located, things.table)
+    assert (errors <= located["radius_m"].to_numpy()).mean() > 0.87
+    assert model.card.scores["unseen_ground"]["mean_m"] == pytest.approx(errors.mean(), rel=0.3)
+
+
+def test_a_large_model_sees_as_many_gateways_live_as_in_a_batch(quick):
+    """Only the faintest of 20 gateways tells the two places apart."""
+    rows = [
+        (f"{place} {i}", place, f"g{gateway:02}", -50.0 - 3 * gateway - i % 3)
+        for place, gateways in (("hall", 20), ("cellar", 19))
+        for i in range(30)
+        for gateway in range(gateways)
+    ]
+    survey = chirpfix.read(pl.DataFrame(rows, ["message", "place", "gateway", "rssi"], orient="row"))
+    model = train_uncalibrated(survey, quick, max_kb=64)
+    readings = [(gateway + 1, -50 - 3 * gateway, NO_SNR) for gateway in range(20)]
+    live = model.position(SiteLocator(None).fingerprint(readings, 0, 0, (), ()))
+    assert live == model.locate(survey[:1]).drop("message", "time", "device").row(0)
+    assert live.place == "hall"
 
 
 def test_a_lookup_for_beacons_leaves_room_for_its_cells(survey, quick):

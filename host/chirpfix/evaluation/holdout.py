@@ -10,8 +10,10 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.geometry import is_geographic
 from chirpfix.core.messages import Messages
 from chirpfix.model.model import Model
+from chirpfix.training.ground.gateway_positions import GatewayTable
 from chirpfix.training.labels import usable
 from chirpfix.training.pipeline import run_training
+from chirpfix.training.recipe import DEFAULT_KB, Recipe
 from chirpfix.training.scoring.assessment import assess
 from chirpfix.training.scoring.splits import covers_ground, default_split, split_by
 
@@ -39,8 +41,12 @@ def evaluate(
     test: Messages | None = None,
     *,
     split: str | None = None,
+    recipe: str | Recipe = "default",
+    max_kb: float = DEFAULT_KB,
+    seed: int = 0,
+    gateways: GatewayTable | None = None,
+    mend: bool = True,
     progress: Callable[[float], None] | None = None,
-    **training: Any,
 ) -> list[Evaluation]:
     """Train on part of a survey, and score on the rest.
 
@@ -49,8 +55,12 @@ def evaluate(
         test: Messages to score on. The whole survey then trains.
         split: "visit", "time", "device", "block" or "random". The default is whole visits, else later
             times, else random rows and then blocks of ground.
+        recipe: As in `chirpfix.train`.
+        max_kb: The largest lookup, in units of 1,024 bytes.
+        seed: Of the split and of training.
+        gateways: The gateways' coordinates, as in `chirpfix.train`.
+        mend: False takes the survey as it is, even if a gateway changed while it was made.
         progress: A function that is called with the share done.
-        **training: The options of `chirpfix.train`.
 
     Returns:
         One Evaluation for each split.
@@ -58,7 +68,7 @@ def evaluate(
     Example:
         >>> chirpfix.evaluate(chirpfix.read("survey.csv"), split="block")[0].scores["mean_m"]
     """
-    parts = divide(messages, test, split, training.get("seed", 0))
+    parts = divide(messages, test, split, seed)
     evaluations: list[Evaluation] = []
 
     def report(share: float) -> None:
@@ -66,7 +76,16 @@ def evaluate(
             progress((len(evaluations) + share) / len(parts))
 
     for name, words, trained_on, held_out in parts:
-        trained = run_training(trained_on, scored=test is not None, progress=report, **training)
+        trained = run_training(
+            trained_on,
+            scored=test is not None,
+            recipe=recipe,
+            max_kb=max_kb,
+            seed=seed,
+            gateways=gateways,
+            mend=mend,
+            progress=report,
+        )
         located, scores = assess(trained.model, trained_on, held_out)
         if trained.ground_scores and name != "block":
             scores["unseen_ground"] = trained.ground_scores

@@ -17,11 +17,9 @@ from chirpfix.training.ground.synthesis import Synthesiser, choose_targets
 from chirpfix.training.lookup.cells import OUTSIDE
 from chirpfix.training.lookup.inputs import Inputs
 from chirpfix.training.recipe import Ground
-from chirpfix.training.scoring.splits import VISIT_GAP_MINUTES, covers_ground
+from chirpfix.training.scoring.splits import VISIT_GAP_MINUTES
 
-# Things lie near named points, however often those were visited. All fits of such a survey then get the same
-# mix, so the calibration of one holds for the next.
-_NAMED_POINTS_NOVELTY = 0.3
+_MIN_WEIGHT = 0.1  # of a synthetic message on a surveyed spot, against one a whole spacing away
 
 
 @dataclass(frozen=True)
@@ -35,7 +33,6 @@ class Examples:
     weight: NDArray[np.float64]
     real: int
     novelty: float = 0  # from 0 to 1: how much new messages will come from ground that was not surveyed
-    moving_error: float = 1  # as the radio map has it
 
     @classmethod
     def of_survey(cls, readings: Readings, place: NDArray[np.int64], points: Points) -> "Examples":
@@ -55,18 +52,16 @@ class Examples:
         spots = Spots.of(self.points[located], find_floors(table["place"], self.points)[located])
         readings = self.readings.take(located)
         level = inputs.power_dbm(readings)
-        heard = ~np.isnan(level)
-        radio_map = RadioMap(spots, readings.owner[heard], readings.row[heard], level[heard], gateway_points)
-        of_ground = covers_ground(survey)
-        novelty = _novelty(table[located], spots) if of_ground else _NAMED_POINTS_NOVELTY
-        targets = choose_targets(spots, ground.outside[0 if of_ground else 1], rng)
+        radio_map = RadioMap(spots, readings.owner, readings.row, level, gateway_points)
+        novelty = _novelty(table[located], spots)
+        targets = choose_targets(spots, ground.outside, rng)
         synthetic, target = Synthesiser(radio_map, readings, level, inputs.gateways).make(targets, rng)
         used, target, counts = np.unique(target, return_inverse=True, return_counts=True)
         spot_place = np.empty(len(spots), np.int64)
         spot_place[spots.of_message] = self.place[located]
         place = np.where(targets.outside, OUTSIDE, spot_place[targets.spot])[used]
         # Close to a spot, its real messages say it better.
-        weight = counts * (targets.away_m[used] / np.median(spots.spacing_m)).clip(0.1, 1)
+        weight = counts * (targets.away_m[used] / np.median(spots.spacing_m)).clip(_MIN_WEIGHT, 1)
         share = float(np.interp(novelty, (0, 1), ground.shares))
         weight *= len(located) * share / (1 - share) / weight.sum()
         return Examples(
@@ -77,7 +72,6 @@ class Examples:
             np.append(self.weight, weight),
             self.real,
             novelty,
-            radio_map.moving_error,
         )
 
     def chances(self, own_cell: NDArray[Any], evenness: float) -> NDArray[np.float64]:

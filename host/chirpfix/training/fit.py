@@ -31,16 +31,15 @@ from chirpfix.training.lookup.profiles import make_profiles
 from chirpfix.training.lookup.quantisation import IntegerNetwork, quantise
 from chirpfix.training.lookup.table import Table
 from chirpfix.training.recipe import Recipe
+from chirpfix.training.scoring.splits import covers_ground
 from chirpfix_core.fingerprint import MAX_HEARD
 from chirpfix_core.layout import BEACON_BYTES, make_work
 
 _HOST_MAX_HEARD = 32  # for a lookup too large for a beacon, which no echo limits
-_SAMPLE = 4096
-_FULLY_TRAINED_WEIGHTS = 32 * 1024
+_SAMPLE = 4096  # messages that show quantisation how large the activations get
+_FULLY_TRAINED_WEIGHTS = 32 * 1024  # a larger network gets fewer steps
 _MARGIN = 0.25  # of the survey's width: the ground around it on which cells may lie
-_MIN_MAP_POSITIONS = 4
-_CELLS_PER_POSITION = 6
-_SYNTHETIC_CELL_WEIGHT = 2  # cells go to the ground between the spots more than messages do
+_MIN_MAP_POSITIONS = 4  # fewer cannot show how a level falls with distance
 
 Progress = Callable[[float], None]
 
@@ -78,6 +77,8 @@ class Fit:
     """Making one checks the survey and the budget, quickly. `run` then trains."""
 
     def __init__(self, messages: Messages, job: Job) -> None:
+        if not covers_ground(messages):
+            job = replace(job, recipe=job.recipe.for_named_points())
         self._job, self._messages = job, messages
         kept = affordable_gateways(messages, job.recipe, job.max_bytes)
         numbers = job.gateway_numbers or numbered(kept)
@@ -104,7 +105,7 @@ class Fit:
         positions = len(np.unique(self._points[mappable], axis=0))
         self._has_map = any(job.recipe.ground.shares) and positions >= _MIN_MAP_POSITIONS
         if self._has_map:
-            min_cells, max_cells = min_cells + 1, max_cells + _CELLS_PER_POSITION * positions
+            min_cells, max_cells = min_cells + 1, max_cells + job.recipe.ground.cells_per_position * positions
         self.shape = choose_shape(
             inputs, (min_cells, max_cells), bool(self.places), job.recipe, job.max_bytes
         )
@@ -122,16 +123,14 @@ class Fit:
                 self._messages, self._gateway_points(), inputs, recipe.ground, rng
             )
         points = examples.points.clip(0, self._plane.side_m)
-        weight = examples.weight.copy()
-        weight[examples.real :] *= _SYNTHETIC_CELL_WEIGHT
-        cells = make_cells(examples.place, points, weight, self.shape.cells, rng)
+        cells = make_cells(examples.place, points, examples.weight, self.shape.cells, rng)
         target_cells, target_shares = spread_labels(cells, examples.place, points, recipe.target_width)
         own_cell = target_cells[:, 0]
         chances = examples.chances(own_cell, recipe.evenness)
-        label_chances = np.bincount(examples.label, chances)
         widths = [*self.shape.hidden, len(cells)]
+        augmenter = Augmenter(examples, inputs, recipe.augmentation, rng)
         profiles = make_profiles(
-            examples.readings,
+            augmenter.with_all_up(),
             chances * examples.real,
             inputs,
             own_cell[examples.label],
@@ -144,16 +143,13 @@ class Fit:
             list(self.places.values()),
             inputs,
             cells,
-            np.bincount(target_cells.ravel(), (target_shares * label_chances[:, None]).ravel(), len(cells)),
             profiles,
             IntegerNetwork.blank(inputs, widths),
             listen=are_of_anchors(self._messages),
-            moving_radius=examples.moving_error,
         )
 
         blank = bytes(table)
         work = np.array(make_work(blank), np.int32)
-        augmenter = Augmenter(examples, inputs, recipe.augmentation, rng)
         boundaries = chances.cumsum()[:-1]
 
         def draw(count: int) -> Batches:
@@ -170,10 +166,9 @@ class Fit:
         layers, curves = fit_network(draw, scales, widths, steps, recipe, self._job.seed, progress)
         if not all(np.isfinite(weights).all() for weights, _ in layers):
             raise ChirpfixError(f"Training diverged. Lower the learning rate of the recipe {recipe.name!r}.")
-        temperature = np.interp(
-            examples.novelty, np.linspace(0, 1, len(recipe.temperatures)), recipe.temperatures
-        )
-        network = quantise(layers, inputs, draw(_SAMPLE)[0], float(temperature))
+        coldest, hottest = recipe.temperatures[0], recipe.temperatures[-1]
+        temperature = coldest * (hottest / coldest) ** examples.novelty
+        network = quantise(layers, inputs, draw(_SAMPLE)[0], temperature)
         card = Card(
             self.gateways, self.places, recipe.name, self._job.seed, len(self._messages), inputs=inputs.names
         )

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 import polars as pl
@@ -49,19 +49,27 @@ class Training:
     labels: pl.DataFrame = field(default_factory=pl.DataFrame)
 
 
-def train(messages: Messages, **options: Any) -> Model:
+def train(
+    messages: Messages,
+    *,
+    recipe: str | Recipe = "default",
+    max_kb: float = DEFAULT_KB,
+    seed: int = 0,
+    gateways: GatewayTable | None = None,
+    mend: bool = True,
+    progress: Progress | None = None,
+) -> Model:
     """Fit a model to the labelled messages. On one machine, the same messages and seed give the same model.
 
     Args:
         messages: As from `chirpfix.read`. Fingerprints of anchors give a model for listen mode.
-        **options: Any of these:
-            recipe: "default", "indoor-paper", or the path of a TOML file.
-            max_kb: The largest lookup, in units of 1,024 bytes. The default is 32.
-            seed: The default is 0.
-            gateways: A file or Polars frame of gateway, latitude, longitude or of gateway, x, y.
-                Without ten labelled messages that have an RSSI, the model is these gateways alone.
-            mend: False takes the survey as it is, even if a gateway changed while it was made.
-            progress: A function that is called with the share done.
+        recipe: "default", "indoor-paper", or the path of a TOML file.
+        max_kb: The largest lookup, in units of 1,024 bytes.
+        seed: Of the random choices.
+        gateways: A file or Polars frame of gateway, latitude, longitude or of gateway, x, y.
+            Without ten labelled messages that have an RSSI, the model is these gateways alone.
+        mend: False takes the survey as it is, even if a gateway changed while it was made.
+        progress: A function that is called with the share done.
 
     Returns:
         The model. `model.card.scores` says how a model of part of the survey did on the rest.
@@ -69,10 +77,26 @@ def train(messages: Messages, **options: Any) -> Model:
     Example:
         >>> chirpfix.train(chirpfix.read("survey.csv"), gateways="gateways.csv").save("model.cfx")
     """
-    return run_training(messages, **options).model
+    return run_training(
+        messages, recipe=recipe, max_kb=max_kb, seed=seed, gateways=gateways, mend=mend, progress=progress
+    ).model
 
 
-def run_training(messages: Messages, *, scored: bool = True, **options: Any) -> Training:
+class Options(TypedDict, total=False):
+    """The keyword arguments of a Trainer."""
+
+    recipe: str | Recipe
+    max_kb: float
+    seed: int
+    gateways: GatewayTable | None
+    mend: bool
+    progress: Progress | None
+    gateway_numbers: Mapping[str, int] | None
+    place_numbers: Mapping[str, int] | None
+    last_heard: Mapping[str, datetime] | None
+
+
+def run_training(messages: Messages, *, scored: bool = True, **options: Unpack[Options]) -> Training:
     """As `train`. The scores are those of `evaluate`, which fits the same model on the same split."""
     if isinstance(messages, Messages):
         messages = messages.at_registered_positions()
@@ -157,14 +181,16 @@ class Trainer:
             scores["unseen_ground"] = validation.ground_scores
 
         # This model has seen more than the trial fit, so it says better what the final one will do.
-        later = observe(scored, as_on_another_day(held_out, self._survey, split.name, self._job.seed))
+        later = observe(
+            scored, as_on_another_day(held_out, self._survey, split.name, self._job.seed), self._survey
+        )
         fitted = final.run(self._between(0.6, 1))
         model = self._finish(fitted, replace(validation, later=later), survey, mended)
         model = Model(model.table, replace(model.card, held_out=split.words, scores=scores))
         return Training(model, fitted.curves, validation.ground_scores, split.name, located, held_out.table)
 
     def _mended(self, survey: Messages) -> tuple[Messages, list[str]]:
-        return corrections.mend(survey, self._job.seed, self._last_heard) if self._mend else (survey, [])
+        return corrections.mend(survey, self._last_heard) if self._mend else (survey, [])
 
     def _between(self, start: float, end: float) -> Progress:
         report = self._progress or (lambda _: None)

@@ -1,8 +1,8 @@
 """Training recipes: the TOML files in models/, or one of the user's own."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from chirpfix.core.paths import MODELS
 from chirpfix.formats.toml import Section, names_in, read_named
@@ -28,12 +28,9 @@ class Augmentation(Section):
 
     noise: Amount = 0
     offset: Amount = 0
-    stretch: Amount = 0
     lost: Share = 0
-    deafness: Amount = 0
     down: Share = 0
     crossover: Share = 0
-    next_door: Share = 0
     forgotten: Share = 0
     shielded: Share = 0
 
@@ -43,7 +40,8 @@ class Ground(Section):
 
     # Where every spot was visited many times, and where each was visited once.
     shares: tuple[Annotated[float, Field(ge=0, le=0.99)], Annotated[float, Field(ge=0, le=0.99)]] = (0, 0)
-    outside: tuple[Share, Share] = (0, 0)  # of those, for a survey of ground and for one of named points
+    outside: Share = 0  # of those, the share from well beyond the survey
+    cells_per_position: NonNegativeInt = 6  # for the ground around each surveyed position
 
 
 class Recipe(Section):
@@ -66,6 +64,23 @@ class Recipe(Section):
     temperatures: Annotated[list[Annotated[float, Field(ge=0.1, le=10)]], Field(min_length=1)] = Field([1])
     augmentation: Augmentation = Augmentation()
     ground: Ground = Ground()
+    named_points: dict[str, Any] = Field(
+        {}
+    )  # the settings that differ for a survey that is not of open ground
+
+    @model_validator(mode="after")
+    def _check_named_points(self) -> Self:
+        self.for_named_points()
+        return self
+
+    def for_named_points(self) -> "Recipe":
+        if not self.named_points:
+            return self
+        settings = self.model_dump(exclude={"named_points"})
+        for name, value in self.named_points.items():
+            is_table = isinstance(value, dict) and isinstance(settings.get(name), dict)
+            settings[name] = settings[name] | value if is_table else value
+        return Recipe(**settings)
 
 
 def load_recipe(name: str) -> Recipe:

@@ -16,7 +16,9 @@ Matrix = NDArray[np.float64]
 _HEIGHT = 0.04  # of the survey's width: no device gets closer to a gateway than this
 _UNHEARD_DB = 6  # how far below the faintest levels a lost message counts when placing a gateway
 _PRIOR_SPOTS = 3.0  # the weight of what all gateways have in common, beside a gateway's own spots
-_NEWTON_STEPS = 12
+_NEWTON_STEPS = 12  # more than a logistic line needs
+# Where a gateway may be, in widths from the survey's middle: up to 1.5, in steps that are finest there.
+_CANDIDATES = np.sinh(np.linspace(-2.2, 2.2, 25)) / 3
 
 
 @dataclass(frozen=True)
@@ -37,15 +39,18 @@ class PathLoss:
         return level, expit(odds)
 
 
-def fit_path_loss(spots: Spots, level: Matrix, heard: Matrix, faintest: float, known: Points) -> PathLoss:
-    """`level` and the share `heard` are (spots, gateways). `known` holds positions, or NaN."""
+def fit_path_loss(
+    spots: Spots, level: Matrix, heard: Matrix, up: NDArray[np.bool_], faintest: float, known: Points
+) -> PathLoss:
+    """`level`, the share `heard` and `up` are (spots, gateways). `known` holds positions, or NaN."""
     points = known.copy()
     unknown = np.isnan(known[:, 0])
     loudness = heard * (level - faintest + _UNHEARD_DB)
+    loudness = np.where(up, loudness, loudness.sum(axis=0) / up.sum(axis=0).clip(1))
     points[unknown] = _likeliest_positions(spots, loudness[:, unknown])
     distance = _log_distance(spots.points, points, spots.width_m)
     level_lines = _fit_lines(distance, level, np.sqrt(heard), logistic=False)
-    hearing_lines = _fit_lines(distance, heard, np.ones_like(heard), logistic=True)
+    hearing_lines = _fit_lines(distance, heard, up.astype(float), logistic=True)
     return PathLoss(points, spots.width_m, level_lines, hearing_lines)
 
 
@@ -55,8 +60,7 @@ def _log_distance(points: Points, gateways: Points, width_m: float) -> Matrix:
 
 def _likeliest_positions(spots: Spots, loudness: Matrix) -> Points:
     """For each gateway, the spot or grid point from which its loudness falls most clearly."""
-    steps = np.sinh(np.linspace(-2.2, 2.2, 25)) / 3
-    grid = np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2) * spots.width_m
+    grid = np.stack(np.meshgrid(_CANDIDATES, _CANDIDATES), axis=-1).reshape(-1, 2) * spots.width_m
     candidates = np.vstack([spots.points, grid + (spots.points.min(axis=0) + spots.points.max(axis=0)) / 2])
     distance = _log_distance(candidates, spots.points, spots.width_m)
     distance -= distance.mean(axis=1, keepdims=True)

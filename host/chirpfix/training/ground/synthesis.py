@@ -12,16 +12,23 @@ from chirpfix.core.signal import SATURATED_SNR, snr_loss_db
 from chirpfix.model.readings import Readings
 from chirpfix.training.ground.radio_map import Prediction, RadioMap
 from chirpfix.training.ground.spots import Spots, stack
+from chirpfix.training.groups import Groups
 
+# Limits on the time and memory that synthesis takes.
 _MAX_TARGETS = 8000
-_MAX_MESSAGES = 100_000
+_MAX_TARGETS_PER_SPOT = 100
+_MAX_MESSAGES_PER_TARGET = 20
+_MAX_MESSAGES = 50_000
 _MAX_LINKS = 20_000_000  # messages times gateways
 _LINKS_AT_ONCE = 1_000_000
-_DONOR_SPOTS = 24
-_FAR_WIDTHS = 3.0
+
+_DONOR_SPOTS = 24  # the nearest ones; fewer would copy their own shadowing to the target
 _BUSY_POWER = 0.8  # more things will be near busy spots, though not in proportion
+_BUSIEST = 0.97  # the quantile at which that stops, so that a depot does not draw all targets to itself
 # A target lies a Student-t step from a spot: this many spacings, and at least this share of the width.
 _STEP, _MIN_STEP, _TAIL = 0.6, 0.015, 4
+# Outside is this many spacings and this share of the width from every spot, up to so many widths.
+_REACH_SPACINGS, _REACH_WIDTHS, _FAR_WIDTHS = 2.5, 0.1, 3
 _FRESH_SHADOWING = 0.5  # of the map's own error; a moved message brings the rest along
 _DB_PER_NAT = 13  # of path loss, at an exponent of 3
 
@@ -39,10 +46,9 @@ class Targets:
 
 def choose_targets(spots: Spots, outside: float, rng: np.random.Generator) -> Targets:
     """Most lie between and beside the spots. The share `outside` lies well beyond them."""
-    count = min(_MAX_TARGETS, 100 * len(spots))
-    reach = max(2.5 * float(np.median(spots.spacing_m)), 0.1 * spots.width_m)
-    # Capped, so that a depot does not draw all targets to itself.
-    weights = np.minimum(spots.messages, np.quantile(spots.messages, 0.97)) ** _BUSY_POWER
+    count = min(_MAX_TARGETS, _MAX_TARGETS_PER_SPOT * len(spots))
+    reach = max(_REACH_SPACINGS * float(np.median(spots.spacing_m)), _REACH_WIDTHS * spots.width_m)
+    weights = np.minimum(spots.messages, np.quantile(spots.messages, _BUSIEST)) ** _BUSY_POWER
     origin = rng.choice(len(spots), count, p=weights / weights.sum())
     step = rng.standard_normal((count, 2)) / np.sqrt(rng.chisquare(_TAIL, (count, 1)) / _TAIL)
     step *= (_STEP * spots.spacing_m[origin, None]).clip(_MIN_STEP * spots.width_m, reach)
@@ -62,14 +68,15 @@ class Synthesiser:
         self._map, self._readings, self._level, self._gateways = radio_map, readings, level, gateways
         spots = radio_map.spots
         self._at_spots = radio_map.predict(spots.points, spots.floor)
-        self._counts = np.bincount(readings.owner, minlength=len(readings))
+        self._receptions = Groups(readings.owner, len(readings))
         noise = (level - readings.snr)[readings.snr <= SATURATED_SNR]
         self._noise_dbm = float(np.median(noise)) if len(noise) else -np.inf
         self._has_snr = np.bincount(readings.owner[~np.isnan(readings.snr)], minlength=len(readings)) > 0
 
     def make(self, targets: Targets, rng: np.random.Generator) -> tuple[Readings, NDArray[Any]]:
         """Messages that at least one gateway heard, and the target of each."""
-        each = int(np.clip(min(_MAX_MESSAGES, _MAX_LINKS // self._gateways) // len(targets.points), 1, 20))
+        messages = min(_MAX_MESSAGES, _MAX_LINKS // self._gateways)
+        each = int(np.clip(messages // len(targets.points), 1, _MAX_MESSAGES_PER_TARGET))
         target = np.repeat(np.arange(len(targets.points)), each)
         donor = self._donors(targets, target, rng)
         there = self._map.predict(targets.points, targets.floor)
@@ -83,8 +90,9 @@ class Synthesiser:
             owner, row, level = self._move(donor[rows], there, target[rows], rng)
             parts.append((rows[owner], row, level))
         owner, row, level = map(np.concatenate, zip(*parts, strict=True))
-        heard, owner = np.unique(owner, return_inverse=True)
-        donor = donor[heard]
+        kept = np.isin(owner, owner[~np.isnan(level)])
+        heard, owner = np.unique(owner[kept], return_inverse=True)
+        donor, row, level = donor[heard], row[kept], level[kept]
         snr = np.where(
             self._has_snr[donor][owner], (level - self._noise_dbm).clip(max=SATURATED_SNR + 2), np.nan
         )
@@ -99,18 +107,20 @@ class Synthesiser:
         tree = KDTree(stack(spots.points, spots.floor, spots.width_m))
         around = tree.query(stack(targets.points, targets.floor, spots.width_m), range(1, choices + 1))[1]
         spot = around[target, rng.integers(choices, size=len(target))]
-        first = spots.messages.cumsum() - spots.messages
-        return np.argsort(spots.of_message, kind="stable")[first[spot] + rng.integers(spots.messages[spot])]
+        return Groups(spots.of_message, len(spots)).draw(spot, rng)
 
     def _move(
         self, donor: NDArray[Any], there: Prediction, target: NDArray[Any], rng: np.random.Generator
     ) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
-        """The owner, gateway and level of each reception, had the donors been sent from the targets."""
-        counts = self._counts[donor]
-        owner = np.repeat(np.arange(len(donor)), counts)
-        source = (self._counts.cumsum()[donor] - counts.cumsum())[owner] + np.arange(len(owner))
+        """The owner, gateway and level of each reception, had the donors been sent from the targets.
+
+        A gateway that was down stays so.
+        """
+        source, owner = self._receptions.members(donor)
         level = np.full((len(donor), self._gateways), np.nan, np.float32)
         level[owner, self._readings.row[source]] = self._level[source]
+        down = np.zeros(level.shape, bool)
+        down[owner, self._readings.row[source]] = np.isnan(self._level[source])
         heard, spot = ~np.isnan(level), self._map.spots.of_message[donor]
 
         # A gateway flips between heard and unheard only as often as the change in its chance demands.
@@ -118,10 +128,11 @@ class Synthesiser:
         chance = np.where(heard, after / before, (after - before) / (1 - before))
         residual = level - self._at_spots.level[spot]
         common = np.nansum(residual, axis=1) / (heard.sum(axis=1) + 2)
-        owner, row = np.nonzero(rng.random(level.shape, np.float32) < chance)
+        owner, row = np.nonzero((rng.random(level.shape, np.float32) < chance) | down)
         fresh = common[owner] + self._map.scatter_db * rng.standard_normal(len(row))
         moved = there.level[target[owner], row] + np.where(heard[owner, row], residual[owner, row], fresh)
         moved += there.deviation_db[target[owner]] * rng.standard_normal(len(row))
+        moved[down[owner, row]] = np.nan
         # Nothing is heard much below the faintest level.
         limit = self._map.faintest - 2
         return owner, row, np.where(moved < limit, limit + (limit - moved) / 2, moved)

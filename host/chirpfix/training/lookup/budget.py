@@ -12,13 +12,13 @@ from chirpfix.training.recipe import Recipe
 from chirpfix_core import kernel, layout
 
 MAX_KB = 16 * 1024
-_UNITS_STEP = 8
+_UNITS_STEP = 8  # layers are as wide as a multiple of this, for the host's vector loops
 _ENOUGH_UNITS = 16  # rarely heard gateways give way before the layer gets narrower
 _UNITS_BEFORE_OPTIONAL = 80  # optional terms must leave room for a layer this wide
-_FIRST_LAYER_SHARE = 0.6
-_PROFILES_SHARE = 0.04
-_MIN_GROUND_CELLS = 32
-_MIN_HEARD = 0.98
+_FIRST_LAYER_SHARE = 0.6  # of the budget at most, which leaves room for cells
+_PROFILES_SHARE = 0.04  # of the budget; they serve only "unknown"
+_MIN_GROUND_CELLS = 32  # fewer would make positions too coarse to use
+_MIN_HEARD = 0.98  # the share of the messages that must keep a gateway
 
 
 @dataclass(frozen=True)

@@ -9,18 +9,17 @@ from scipy.spatial import KDTree
 
 from chirpfix.core.geometry import Points
 
-TARGET_CELLS = 32
+TARGET_CELLS = 32  # over which one label may spread
 NO_PLACE = -1
 ANY_PLACE = -2  # no place is given, but others have named this ground
 OUTSIDE = -3  # beyond the surveyed ground
-_MAX_POINTS = 20_000
-_OUTSIDE_CELLS = 16
-_SEEDING_TRIES = 5
-_REFINEMENTS = 15
+_MAX_POINTS = 20_000  # that are clustered, which limits the time
+_OUTSIDE_CELLS = 16  # at most, and at most a tenth of all: enough for a rough direction
+_REFINEMENTS = 15  # rounds, after which the centres hardly move
 # Cells minimise distance to this power. Below k-means' 2, busy ground gets finer cells.
 _POWER = 0.7
 _FINEST = 0.0003  # of the site's width: cells closer than this would only model the noise of its labels
-_TAIL = 4
+_TAIL = 4  # the power of distance with which a label's share falls
 
 
 @dataclass(frozen=True)
@@ -95,20 +94,12 @@ def _cluster(points: Points, weights: NDArray[Any], count: int, rng: np.random.G
     if len(points) > _MAX_POINTS:
         drawn = rng.multinomial(_MAX_POINTS, weights / weights.sum())
         points, weights = points[drawn > 0], drawn[drawn > 0]
-    # Greedy k-means++: of a few candidates drawn by their cost, take the one that lowers it most.
-    finest = _FINEST * np.ptp(points[:, :2], axis=0).max() + 1e-6
-
-    def cost_of(squares: NDArray[Any]) -> NDArray[Any]:
-        return (squares / finest**2 + 1).astype(np.float32) ** np.float32(_POWER / 2) - 1
-
-    cost = cost_of(KDTree(centres).query(points)[0] ** 2)
-    axes = np.ascontiguousarray(points.T[:, None, :])
-    while len(centres) < count and cost.any():
-        candidates = rng.choice(len(points), _SEEDING_TRIES, p=weights * cost / (weights @ cost))
-        squares = ((axes - points[candidates].T[:, :, None]) ** 2).sum(axis=0)
-        costs = np.minimum(cost, cost_of(squares))
-        best = (costs @ weights).argmin()
-        centres, cost = np.vstack([centres, points[candidates[best]]]), costs[best]
+    # As in k-means++, each new centre is drawn by the cost that it would save.
+    finest = _FINEST * np.ptp(points[:, :2], axis=0).max() + np.finfo(np.float32).eps
+    away = KDTree(centres).query(points)[0]
+    while len(centres) < count and (cost := weights * (np.hypot(away / finest, 1) ** _POWER - 1)).any():
+        centres = np.vstack([centres, points[rng.choice(len(points), p=cost / cost.sum())]])
+        away = np.minimum(away, np.linalg.norm(points - centres[-1], axis=1))
     for _ in range(_REFINEMENTS):
         away, nearest = KDTree(centres).query(points)
         pull = weights / (away**2 + finest**2) ** (1 - _POWER / 2)

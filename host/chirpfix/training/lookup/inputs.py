@@ -19,11 +19,11 @@ _MEASURES = {
     "rssi": kernel.RSSI,
     "snr": kernel.SNR,
 }
-_MIN_PER_CONTEXT = 20
-_MAX_CHANNELS = 16
+_MIN_PER_CONTEXT = 20  # messages; with fewer, a channel or spreading factor would be learnt by heart
+_MAX_CHANNELS = 16  # as many as the largest gateways have
 # A gateway that hears less of the survey than this says little by its silence, so being down changes little.
 _MISSED_WHEN_DOWN = 0.1
-_MIN_DEVIATION_DB = 3.0
+_MIN_DEVIATION_DB = 3.0  # so that a survey of one spot does not magnify its noise
 
 
 @dataclass(frozen=True)

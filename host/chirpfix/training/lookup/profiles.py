@@ -10,10 +10,11 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from chirpfix.model.readings import Readings
 from chirpfix.training.lookup.inputs import Inputs
 
-_HEARD_AT_ALL = 0.01
-_NEARLY_ALWAYS = 0.85
-_PRIOR_READINGS = 10
-_MIN_MISFIT_DB = 1.5
+_HEARD_AT_ALL = 0.01  # the share of messages from which a gateway has a usual level
+_NEARLY_ALWAYS = 0.85  # the share from which it is missed when it is silent
+_PRIOR_READINGS = 10  # the weight of the whole survey's misfit in that of one profile
+_MIN_MISFIT_DB = 1.5  # the noise of a single packet
+_FLOOR = 0.1  # the quantile of the levels below which any gateway may hear a message
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ def make_profiles(
     """Cells that sound alike share a profile. `weight` and `cell` are per message."""
     levels = inputs.levels(readings)
     owner, row, level = (values[levels > 0] for values in (readings.owner, readings.row, levels))
-    floor = int(np.quantile(level, 0.1, weights=weight[owner], method="inverted_cdf"))
+    floor = int(np.quantile(level, _FLOOR, weights=weight[owner], method="inverted_cdf"))
 
     def totals(group: NDArray[Any], groups: int, values: Any = 1) -> NDArray[Any]:
         links = group[owner].astype(np.int64) * inputs.gateways + row

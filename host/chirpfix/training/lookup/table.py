@@ -19,6 +19,7 @@ from chirpfix_core import kernel, layout
 
 # Cells below 2% of the likeliest one's chance hardly move a position, but they do make up a place's doubt.
 _POSITION_SHORTLIST = 4 * kernel.PER_NAT
+_WALKING_RADIUS = 0.25  # the factor on the radius of a track of very quick messages, whose costs are softened
 
 
 @dataclass(frozen=True)
@@ -28,12 +29,10 @@ class Table:
     place_numbers: list[int]
     inputs: Inputs
     cells: Cells
-    cell_shares: NDArray[Any]  # of the training messages
     profiles: Profiles
     network: IntegerNetwork
     calibration: Calibration = field(default_factory=Calibration)
     listen: bool = False
-    moving_radius: float = 1  # the factor on the radius of a moving device's track
 
     def __bytes__(self) -> bytes:
         layers, plane = self.network.layers, self.plane
@@ -43,7 +42,7 @@ class Table:
         settings[kernel.FLOOR_LEVEL] = self.profiles.floor_level
         settings[kernel.MISFIT_LIMIT] = self.calibration.misfit_limit
         settings[kernel.SURVEYED_CELLS] = int((self.cells.place != OUTSIDE).sum())
-        settings[kernel.TRACK_RADII] = round(64 * self.moving_radius) << 8 | round(
+        settings[kernel.TRACK_RADII] = round(64 * _WALKING_RADIUS) << 8 | round(
             64 * self.calibration.resting_radius
         )
         settings[kernel.SHORTLIST] = kernel.COSTS if len(placed) else _POSITION_SHORTLIST
@@ -76,7 +75,6 @@ class Table:
         terms = zip(inputs.terms, self.network.term_gains, first_rows, strict=True)
         steps = (self.cells.points * kernel.GRID / self.plane.side_m).clip(0, kernel.GRID)
         steps = np.nan_to_num(steps, nan=kernel.NOWHERE)
-        rarity = -kernel.PER_NAT * np.log((self.cell_shares / self.cell_shares.max()).clip(1e-3))
         return {
             kernel.LAYERS_AT: [(layer.weights.shape[1], layer.shift, layer.bias_input) for layer in layers],
             kernel.NUMBERS_AT: self.gateway_numbers,
@@ -93,7 +91,7 @@ class Table:
             kernel.CONFIDENCE_AT: self.calibration.confidence,
             kernel.SNR_LOSS_AT: inputs.snr_loss,
             kernel.CELL_PROFILE_AT: self.profiles.of_cell,
-            kernel.CELL_RARITY_AT: rarity,
+            kernel.CELL_RARITY_AT: np.zeros(len(self.cells)),
             kernel.PROFILES_AT: self.profiles.rows,
             kernel.WEIGHTS_AT: np.concatenate([layer.weights.ravel() for layer in layers]),
         }

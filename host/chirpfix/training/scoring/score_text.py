@@ -16,7 +16,9 @@ def describe(held_out: str, scores: dict[str, Any]) -> str:
         lines.append(f"  error: mean {mean}, median {median}, 90th percentile {ninth}")
     if "radius_coverage" in scores:
         radius = metres(scores["median_radius_m"])
-        lines.append(f"  radius: covers {scores['radius_coverage']:.1%} (aim: 90%), median {radius}")
+        lines.append(
+            f"  radius: covers {scores['radius_coverage']:.1%} of the spots (aim: 90%), median {radius}"
+        )
     for level in scores.get("levels", []):
         places = f"{level['places']} places like {level['example']}"
         lines.append(f"  right at level {level['level']} ({places}): {level['accuracy']:.1%}")
@@ -31,9 +33,7 @@ def describe(held_out: str, scores: dict[str, Any]) -> str:
     if "tracked" in scores:
         lines.append(f"  tracked: {in_short(scores['tracked'])}")
     if "unseen_ground" in scores:
-        lines.append(
-            f"  a trial model, on blocks of ground that it had not seen: {in_short(scores['unseen_ground'])}"
-        )
+        lines.append(f"  away from the surveyed spots, by a trial model: {in_short(scores['unseen_ground'])}")
     lines += [
         f"  {BASELINES[name]}: {in_short(one)}" for name, one in scores.get("baselines", {}).items() if one
     ]

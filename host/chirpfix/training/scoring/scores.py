@@ -7,15 +7,30 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from chirpfix.core.geometry import coordinates, distance_m, is_geographic
+from chirpfix.core.geometry import Plane, coordinates, distance_m, is_geographic
 
 ALL_LEVELS = 1000
+_SPOTS_ACROSS = 100  # a spot is a square, of this fraction of the survey's width
+_MAX_SPOT_M = 100
 
 
 def errors_m(located: pl.DataFrame, labels: pl.DataFrame) -> NDArray[np.float64]:
     """NaN where either has no coordinates."""
     geographic = is_geographic(labels)
     return distance_m(coordinates(located, geographic), coordinates(labels, geographic), geographic)
+
+
+def spots_of(labels: pl.DataFrame, survey: pl.DataFrame) -> NDArray[np.intp]:
+    """A number for the spot of each label."""
+    plane = Plane.around(survey)
+    squares = np.nan_to_num(plane.metres(labels)) // min(plane.side_m / _SPOTS_ACROSS, _MAX_SPOT_M)
+    return np.unique(squares @ (1, 1j), return_inverse=True)[1]
+
+
+def spot_weights(labels: pl.DataFrame, survey: pl.DataFrame) -> NDArray[np.float64]:
+    """Weights with which each spot counts once, so that a depot does not decide."""
+    spot = spots_of(labels, survey)
+    return 1 / np.bincount(spot)[spot]
 
 
 def places_right(located: pl.DataFrame, labels: pl.DataFrame) -> NDArray[np.float64]:
@@ -55,7 +70,8 @@ def score(
         scores |= {name: round(float(value), 2) for name, value in figures.items()}
         if calibrated:
             radii = located["radius_m"].to_numpy()[measured]
-            scores["radius_coverage"] = round(float((errors <= radii).mean()), 4)
+            weights = spot_weights(labels, labels)[measured]
+            scores["radius_coverage"] = round(float(np.average(errors <= radii, weights=weights)), 4)
             scores["median_radius_m"] = round(float(np.median(radii)), 2)
     placed = labels["place"].is_not_null()
     if placed.any() and located["place"].count():

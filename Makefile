@@ -14,7 +14,7 @@ $(INSTALLED): pyproject.toml constraints.txt
 	touch $@
 
 # What training, reports and the simulator need. host/chirpfix/core/light_install.py explains their absence.
-NOT_ON_A_SERVER := tensorflow|keras|scipy|scikit-learn|threadpoolctl|matplotlib|py-rattler
+NOT_ON_A_SERVER := tensorflow|keras|scikit-learn|threadpoolctl|matplotlib|py-rattler
 
 install-server:
 	$(PYTHON) -m venv $(VENV)

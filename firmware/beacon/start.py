@@ -45,9 +45,10 @@ def _run(watchdog: machine.WDT, attended: bool) -> "Fault | None":
     """Returns what has stopped the beacon, or None if it only needs to start again with an empty heap."""
     has_model = has_started = False
     try:
-        from .boot.loader import load_application
+        from .boot.loader import load_application, read_role, reserve_memory
 
         if exists(COMPLETE_FILE):
+            reserve_memory(read_role())  # before unpacking makes the heap grow
             from .update.installer import install
 
             install(watchdog)

@@ -66,12 +66,21 @@ def assemble(watchdog: WDT, position: Position, pages: "list[Page]") -> "Beacon 
         schedule = Schedule(*parts)
     beacon = Beacon(settings.name, settings.is_tracker, hardware, canvas, watchdog, schedule, pages)
     link.wait = beacon.wait
+    _check_memory(settings)
     return beacon
+
+
+def _check_memory(settings: Settings) -> None:
+    if settings.scans:
+        from ..scan.memory import check
+
+        check()
 
 
 def _bring_up(settings: Settings) -> "tuple[Hardware, Canvas, Radio]":
     from .bring_up import open_board, open_display, open_radio
 
+    _check_memory(settings)
     hardware = open_board()
     return hardware, Canvas(open_display(hardware)), open_radio(hardware, settings.first_channel_hz)
 

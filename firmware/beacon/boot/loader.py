@@ -34,14 +34,12 @@ _SPARE_WORDS = const(1024)  # an open file takes 1.2 kB, and an update opens thr
 def load_application(watchdog: "WDT", lookup_file: "str | None", failure: int = 0) -> "Beacon | Anchor":
     """`failure` says why the model was set aside, if that is why there is no `lookup_file`."""
     gc.threshold(_COLLECT_AFTER_BYTES)
-    role = _read_role()
-    if role == "scan":
-        from ..scan.memory import reserve
-
-        reserve()
+    role = read_role()
+    reserve_memory(role)
     position = Position(_read_table(lookup_file) if lookup_file else None, role == "listen", failure)
     # Held back while loading, so that the application, or whatever handles its failure, has room to work.
-    spare = [0] * _SPARE_WORDS
+    # A beacon that scans keeps such room outside the heap.
+    spare = [0] * (0 if role == "scan" else _SPARE_WORDS)
     try:
         application = _assemble(watchdog, position, _load_lasting_code(role, position))
     finally:
@@ -57,7 +55,14 @@ def unload(*names: str) -> None:
         delattr(sys.modules["beacon.boot"], name)
 
 
-def _read_role() -> str:
+def reserve_memory(role: str) -> None:
+    if role == "scan":
+        from ..scan.memory import reserve
+
+        reserve()
+
+
+def read_role() -> str:
     """Here an echo beacon that scans counts as a role of its own."""
     settings = read_json(SETTINGS_FILE)
     role: str = settings.get("role", "echo")

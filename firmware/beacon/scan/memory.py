@@ -6,7 +6,8 @@ import esp32
 import network
 from micropython import const
 
-_KEPT_BYTES = const(18 * 1024)  # less overheads and the other drivers, that leaves 11 kB for a scan
+_KEPT_BYTES = const(17 * 1024)  # less overheads and the other drivers, that leaves over 10 kB for a scan
+_MIN_FREE_BYTES = const(8 * 1024)
 _MAX_STEP_BYTES = const(96 * 1024)  # with PSRAM there is no need to take it all
 _REMAINDER_WORDS = const(16)  # MicroPython takes a step for empty if only its first 16 bytes are in use
 _step: "list[int]" = []
@@ -20,6 +21,8 @@ def reserve() -> None:
     from being given back.
     """
     global _step
+    if _step:
+        return
     network.WLAN(network.STA_IF)  # the driver keeps its memory until the next start
     _, free, largest_block, _ = max(esp32.idf_heap_info(esp32.HEAP_DATA), key=lambda region: region[2])
     code_room = sum([region[1] for region in esp32.idf_heap_info(esp32.HEAP_EXEC)]) - free
@@ -28,3 +31,9 @@ def reserve() -> None:
     _step = [0] * (min(largest_block - for_kernel - _KEPT_BYTES, _MAX_STEP_BYTES) // 4)
     _step.clear()
     _step.extend(remainder)  # in place, and with no allocation in between that could start a collection
+
+
+def check() -> None:
+    """Raise MemoryError if the heap has grown into what was kept, for lack of which a driver may crash."""
+    if sum([region[1] for region in esp32.idf_heap_info(esp32.HEAP_DATA)]) < _MIN_FREE_BYTES:
+        raise MemoryError("no memory is left for Wi-Fi")

@@ -89,8 +89,6 @@ def _stage(file: "Any") -> int:
 def _try_lookup(watchdog: machine.WDT) -> int:
     """This module is in the heap as well, so a lookup that passes has room to spare in a real start."""
     try:
-        from chirpfix_core.layout import beacon_room  # which loads the kernel, and that may fail
-
         lookup = rehearse(watchdog, _NEW_LOOKUP_FILE)[0].schedule.position.lookup
     except (Fault, RadioError, KeyboardInterrupt):  # no fault of the model's, which gets another trial
         files.remove(updates.TRIAL_FILE)
@@ -98,5 +96,7 @@ def _try_lookup(watchdog: machine.WDT) -> int:
     except Exception as error:
         print("The new model cannot start:", repr(error))
         return failure_of(error)
+    from chirpfix_core.layout import beacon_room  # only now: it loads the kernel, which is the loader's to do
+
     assert lookup
     return updates.INSTALLED if len(lookup.table) <= beacon_room(lookup.cells) else updates.NO_MEMORY

@@ -13,7 +13,6 @@ import typer
 
 from chirpfix.cli.options import ColumnOption, HeaderOption, PlaceFromNameOption, SiteOption, read_options
 from chirpfix.cli.survey import (
-    BudgetOption,
     GatewaysOption,
     ModeOption,
     RecipeOption,
@@ -74,7 +73,10 @@ def train(
         typer.Option("--output", "-o", metavar="MODEL", help="Default: the site's model, or model.cfx."),
     ] = None,
     recipe: RecipeOption = "default",
-    max_kb: BudgetOption = 32,
+    max_kb: Annotated[
+        float | None,
+        typer.Option(metavar="KB", help="The largest lookup: 32, or less if the site's beacons need that."),
+    ] = None,
     seed: SeedOption = 0,
     mode: ModeOption = None,
     site: SiteOption = Path(),
@@ -91,7 +93,8 @@ def train(
 
     reading = read_options(column, header, place_from_name, has_files=bool(files))
     with progress_bar("Training") as progress:
-        options: dict[str, Any] = {"recipe": recipe, "max_kb": max_kb, "seed": seed, "progress": progress}
+        options: dict[str, Any] = {"recipe": recipe, "seed": seed, "progress": progress}
+        options |= {} if max_kb is None else {"max_kb": max_kb}
         if files or output:
             messages, survey_options, default_output = read_survey(files, site, mode, reading, gateways)
             output = output or default_output

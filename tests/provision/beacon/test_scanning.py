@@ -19,7 +19,7 @@ def test_flashing_tests_the_scan_and_training_then_leaves_room_for_it(site, plug
     device = flash(site, request)
     assert "a scan keeps 0 access points" in capsys.readouterr().out
     site.updates.record_statuses({device.number: Status(0, 0, 0, None, {"interval_s": 600})})
-    assert options_in_use(site) == {"max_kb": 8}
+    assert options_in_use(site) == {"max_kb": 7}
 
 
 @pytest.mark.parametrize(("cells", "kb"), [(48, 12), (320, 8)])
@@ -28,7 +28,7 @@ def test_a_model_that_does_not_fit_is_refused_over_usb_and_the_air(site, give_mo
     flash_folder(site, tmp_path / "s3", "s3", "heltec-lora32-v3", scan="wifi")
     model = give_model()
     write_model(site.model_path, with_cells(model.table, cells, kb * 1024), model.card)
-    with pytest.raises(ChirpfixError, match=r"Wi-Fi takes 42 kB.*train --max-kb 8"):
+    with pytest.raises(ChirpfixError, match=r"Wi-Fi takes 42 kB.*train --max-kb 7"):
         flash(site, Request(load_board("heltec-lora32-v2"), "no port", choices={"scan": "wifi"}))
     with pytest.raises(ChirpfixError, match="too large for classic"):
         push(site)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 # From an emulated ESP32: docs/reference/firmware.md.
 _TABLE_BYTES = 11 * 1024
 _HEAP_BYTES = 16 * 1024  # for a table and its cells together
-SMALL_MODEL_KB = 8  # the budget within which training leaves room for its cells too
+SMALL_MODEL_KB = 7  # the budget that leaves room for a model's cells, and for installing it over the air
 
 
 def needs_small_model(settings: Mapping[str, Any]) -> bool:

@@ -219,7 +219,7 @@ class esp32:  # noqa: N801
     HEAP_EXEC, HEAP_DATA = 1, 4
     wake_pin = -1
 
-    idf_heap_info = staticmethod(lambda kind: [(0, 0, 0, 0)])  # the unix port's heap cannot grow
+    idf_heap_info = staticmethod(lambda kind: [(0, 10_000, 0, 0)])  # no block that the heap could grow into
 
     @staticmethod
     def wake_on_ext0(pin: "Pin | None", level: bool) -> None:
@@ -357,7 +357,7 @@ random.seed(_seed)
 _modules: "Any" = sys.modules
 _modules.update(time=time, utime=time, machine=machine, umachine=machine, esp32=esp32)
 _modules.update(flashbdev=flashbdev, vfs=_Vfs, os=_Os(), network=network)
-# Each pool of interned names is twice the last. The stub's own names would bring on one of 14 kB that an ESP32
+# Each pool of interned names is twice the last. The stub's names would bring on one of 14 kB that an ESP32
 # never needs. So that one is made now, and the firmware is charged for those that it fills on an ESP32.
 for _number in range(_FILLER_NAMES):
     hasattr(os, f"_{_number}")

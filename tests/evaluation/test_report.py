@@ -128,7 +128,7 @@ def test_a_place_that_is_nearly_always_wrong_spoils_the_verdict(evaluation):
 @pytest.mark.parametrize(("mean_m", "tone"), [(200, "good"), (500, "fair"), (668, "poor")])
 def test_outdoors_the_verdict_is_against_the_simplest_method(evaluation, town, mean_m, tone):
     scores = {name: value for name, value in evaluation.scores.items() if name != "levels"}
-    scores |= {"mean_m": mean_m, "baselines": {"constant": {"mean_m": 541}}}
+    scores |= {"mean_m": mean_m, "baselines": {"constant": {"mean_m": 541, "median_m": 480}}}
     assert judge([replace(evaluation, split="time", trained_on=town, scores=scores)]).tone == tone
 
 

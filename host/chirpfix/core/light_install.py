@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from chirpfix.core.errors import ChirpfixError
 
 # The modules of the Makefile's NOT_ON_A_SERVER.
-LEFT_OUT = ("tensorflow", "keras", "scipy", "sklearn", "threadpoolctl", "matplotlib", "rattler")
+LEFT_OUT = ("tensorflow", "keras", "sklearn", "threadpoolctl", "matplotlib", "rattler")
 
 
 @contextmanager

@@ -13,13 +13,13 @@ from tests.web.page.browser import PHONE, WIDTH_M, browsing, plan_png
 HERE, THERE = "A/A501/1", "B/B503/4"
 # Whether a circle of that many metres around a spot is all within the map.
 IN_VIEW = """async ([spot, margin]) => {
-    const { ground } = await import("./static/ground.js");
+    const { ground } = await import("./static/map/ground.js");
     const [north, east] = ground.point(spot) ?? [NaN, NaN];
     const corners = [[north - margin, east - margin], [north + margin, east + margin]];
     return !Number.isNaN(north) && ground.map.getBounds().contains(corners);
 }"""
 LOOK_AWAY = """async () => {
-    const { ground } = await import("./static/ground.js");
+    const { ground } = await import("./static/map/ground.js");
     ground.map.setView([-50, -50], 6, { animate: false });
 }"""
 

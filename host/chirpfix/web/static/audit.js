@@ -2,7 +2,7 @@
 
 import { get } from "./api.js";
 import { asError, button, fill, h, item } from "./dom.js";
-import { colour, ground, label } from "./ground.js";
+import { colour, ground, label } from "./map/ground.js";
 import { state } from "./state.js";
 import { count, metres, moment } from "./words.js";
 

@@ -1,9 +1,9 @@
 // A device in words: its row in the list, and the card of the chosen one.
 
 import { request } from "./api.js";
-import { lastKnown } from "./devices.js";
 import { ask, button, field, fill, h, options } from "./dom.js";
 import { showHistoryOf } from "./history.js";
+import { lastKnown } from "./map/devices.js";
 import { room } from "./rooms.js";
 import { change, state } from "./state.js";
 import { ago, metres, percent } from "./words.js";

@@ -1,12 +1,12 @@
 // The History view: a device's day as a timeline and a path, and who was in a place at a time.
 
 import { get, request } from "./api.js";
-import { formatCoordinates } from "./coordinates.js";
 import { devicesFitting } from "./device_names.js";
 import { typeFilter } from "./device_types.js";
-import { whereIs } from "./devices.js";
 import { asError, ask, button, field, fill, h, item, options } from "./dom.js";
-import { colour, ground, label } from "./ground.js";
+import { formatCoordinates } from "./map/coordinates.js";
+import { whereIs } from "./map/devices.js";
+import { colour, ground, label } from "./map/ground.js";
 import { roomPath } from "./rooms.js";
 import { fetched, state } from "./state.js";
 import {

@@ -3,12 +3,12 @@
 import { address, get, getDevices } from "./api.js";
 import { ageOf, describe, deviceCard } from "./device_card.js";
 import { typeFilter } from "./device_types.js";
-import { deviceMarkers, lastKnown, MAX_DETAILED, whereIs } from "./devices.js";
 import { fill, h, item } from "./dom.js";
-import { floorOf } from "./floors.js";
-import { ground } from "./ground.js";
+import { deviceMarkers, lastKnown, MAX_DETAILED, whereIs } from "./map/devices.js";
+import { floorOf } from "./map/floors.js";
+import { ground } from "./map/ground.js";
 import { fetched, state } from "./state.js";
-import { staleNote } from "./train.js";
+import { staleNote } from "./survey/train.js";
 import { byName, count, searchable } from "./words.js";
 import { zoneOutlines } from "./zones.js";
 

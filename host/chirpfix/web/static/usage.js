@@ -1,10 +1,10 @@
 // The Usage view: hours in each zone and room, what has not moved for longest, and what is in each zone now.
 
 import { download, get } from "./api.js";
-import { formatCoordinates } from "./coordinates.js";
 import { typeFilter } from "./device_types.js";
 import { asError, button, field, fill, h, item, tabs } from "./dom.js";
 import { showHistoryOf } from "./history.js";
+import { formatCoordinates } from "./map/coordinates.js";
 import { fetched, state } from "./state.js";
 import { byName, count, dayBounds, duration, localTime, moment } from "./words.js";
 

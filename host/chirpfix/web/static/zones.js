@@ -2,8 +2,8 @@
 
 import { get } from "./api.js";
 import { ask, button, field, fill, h, item, options } from "./dom.js";
-import { WORLD } from "./floors.js";
-import { colour, ground, label } from "./ground.js";
+import { WORLD } from "./map/floors.js";
+import { colour, ground, label } from "./map/ground.js";
 import { change, fetched, state } from "./state.js";
 import { branches, isUnder } from "./words.js";
 

@@ -1,9 +1,9 @@
 // Devices on the map: a dot for each, and a name, a radius and a trail where there is room for them.
 
-import { get } from "./api.js";
+import { get } from "../api.js";
+import { state } from "../state.js";
 import { colour, ground, label } from "./ground.js";
 import { scatter, stack } from "./spread.js";
-import { state } from "./state.js";
 
 const TRAIL = 20;
 const MAX_LABELLED = 12; // with more than these, only the chosen one has a label

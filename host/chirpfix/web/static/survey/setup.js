@@ -1,15 +1,15 @@
 // The Set up view: plans, and tapping places and gateways onto them.
 
-import { coordinateField, formatCoordinates } from "./coordinates.js";
-import { ask, button, field, fill, h, item, options } from "./dom.js";
-import { floorOf, WORLD } from "./floors.js";
-import { colour, ground } from "./ground.js";
+import { ask, button, field, fill, h, item, options } from "../dom.js";
+import { coordinateField, formatCoordinates } from "../map/coordinates.js";
+import { floorOf, WORLD } from "../map/floors.js";
+import { colour, ground } from "../map/ground.js";
+import { namingAdvice } from "../rooms.js";
+import { change, state } from "../state.js";
+import { count } from "../words.js";
 import { joinPlace } from "./join.js";
 import { addPlan, goToCoordinates, removePlan, renamePlan, replacePicture, scalePlan } from "./plans.js";
-import { namingAdvice } from "./rooms.js";
-import { change, state } from "./state.js";
 import { placeNumbered } from "./survey_place.js";
-import { count } from "./words.js";
 
 /** @typedef {"place" | "gateway" | "scale"} Tool */
 

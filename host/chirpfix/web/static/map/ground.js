@@ -1,11 +1,11 @@
 // The map: a floor's plan in metres, or the world in degrees, with the site's places and gateways.
 
-import { address } from "./api.js";
-import { element, fill, h } from "./dom.js";
+import { address } from "../api.js";
+import { element, fill, h } from "../dom.js";
+import { shortPath } from "../rooms.js";
+import { state } from "../state.js";
 import { floorNames, floorOf, GRID, isOnFloor, WORLD } from "./floors.js";
 import { framing } from "./frame.js";
-import { shortPath } from "./rooms.js";
-import { state } from "./state.js";
 
 /**
  * @typedef {object} SiteStyle

@@ -1,13 +1,13 @@
 // The Survey view: starting visits, and where to go next.
 
-import { get } from "./api.js";
-import { button, field, fill, h, item, options } from "./dom.js";
-import { ground } from "./ground.js";
+import { get } from "../api.js";
+import { button, field, fill, h, item, options } from "../dom.js";
+import { ground } from "../map/ground.js";
+import { change, fetched, state } from "../state.js";
+import { byName, count } from "../words.js";
 import { joinPlace } from "./join.js";
-import { change, fetched, state } from "./state.js";
 import { nextPlace, placeAt, placeNumbered, setNextPlace, wantsVisit } from "./survey_place.js";
 import { burstSteps, outcomeOf, visitCard } from "./visit_card.js";
-import { byName, count } from "./words.js";
 
 const MAX_LISTED = 100;
 /** @type {Record<Need, (place: PlaceProgress) => string>} */

@@ -1,11 +1,11 @@
 // The Train view: the model's scores beside those of the one before, and which beacons carry it.
 
-import { button, fill, h } from "./dom.js";
-import { ground } from "./ground.js";
-import { hasPoints } from "./rooms.js";
-import { change, state } from "./state.js";
+import { button, fill, h } from "../dom.js";
+import { ground } from "../map/ground.js";
+import { hasPoints } from "../rooms.js";
+import { change, state } from "../state.js";
+import { count, metres, moment, percent } from "../words.js";
 import { beaconUpdates } from "./updates.js";
-import { count, metres, moment, percent } from "./words.js";
 
 /** @param {Content} [action] */
 export function staleNote(action) {

@@ -1,11 +1,11 @@
 // The Visits view: undoing, relabelling and trimming visits.
 
-import { get } from "./api.js";
-import { ask, button, field, fill, h, item, options } from "./dom.js";
-import { ground } from "./ground.js";
-import { change, fetched, state } from "./state.js";
+import { get } from "../api.js";
+import { ask, button, field, fill, h, item, options } from "../dom.js";
+import { ground } from "../map/ground.js";
+import { change, fetched, state } from "../state.js";
+import { byName, clock, count, moment } from "../words.js";
 import { staleNote } from "./train.js";
-import { byName, clock, count, moment } from "./words.js";
 
 const PAGE = 50;
 const MAX_LISTED = 10_000;

@@ -1,10 +1,10 @@
 // Adding, scaling, renaming and removing floor plans.
 
-import { parseDegrees } from "./coordinates.js";
-import { ask, field, h } from "./dom.js";
-import { nameForPlan } from "./floors.js";
-import { ground, UNSCALED_WIDTH_M } from "./ground.js";
-import { change, state } from "./state.js";
+import { ask, field, h } from "../dom.js";
+import { parseDegrees } from "../map/coordinates.js";
+import { nameForPlan } from "../map/floors.js";
+import { ground, UNSCALED_WIDTH_M } from "../map/ground.js";
+import { change, state } from "../state.js";
 
 /**
  * A file field, and a function that gives the chosen picture.

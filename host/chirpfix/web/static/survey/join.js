@@ -1,8 +1,8 @@
 // Joining two places that the model cannot tell apart.
 
-import { ask, field, h } from "./dom.js";
-import { change, state } from "./state.js";
-import { byName } from "./words.js";
+import { ask, field, h } from "../dom.js";
+import { change, state } from "../state.js";
+import { byName } from "../words.js";
 
 /** @param {Place} place */
 export function joinPlace(place) {

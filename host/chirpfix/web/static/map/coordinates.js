@@ -1,6 +1,6 @@
 // Showing coordinates, and reading those that a user types.
 
-import { field, h } from "./dom.js";
+import { field, h } from "../dom.js";
 import { WORLD } from "./floors.js";
 import { ground } from "./ground.js";
 

@@ -1,7 +1,7 @@
 // The place of the next visit. Once it is shown, the user may be on the way there. So only the user changes it,
 // or the visit that completes it, and it outlasts a reload and a look at another view.
 
-import { state } from "./state.js";
+import { state } from "../state.js";
 
 /**
  * `beacon` is set while that beacon's visit to the place is under way.

@@ -1,7 +1,7 @@
 // The site's floors, and which of them a thing is on. A floor's id is a plan's number, WORLD, or begins with GRID.
 
-import { state } from "./state.js";
-import { isUnder, searchable } from "./words.js";
+import { state } from "../state.js";
+import { isUnder, searchable } from "../words.js";
 
 export const WORLD = "world";
 /** For metres without a plan. Where such floors lie on top of each other, their paths follow it. */

@@ -1,9 +1,9 @@
 // The model that each beacon runs, and sending the site's model and places to them over the air.
 
-import { get, request } from "./api.js";
-import { asError, button, fill, h, item } from "./dom.js";
-import { fetched, state } from "./state.js";
-import { count, percent } from "./words.js";
+import { get, request } from "../api.js";
+import { asError, button, fill, h, item } from "../dom.js";
+import { fetched, state } from "../state.js";
+import { count, percent } from "../words.js";
 
 const MAX_LISTED = 100;
 // The states in the order of the list, each with the colour of its dot.

@@ -1,8 +1,8 @@
 // A visit that is under way, or has just ended.
 
-import { button, fill, h } from "./dom.js";
-import { change } from "./state.js";
-import { count, minutes } from "./words.js";
+import { button, fill, h } from "../dom.js";
+import { change } from "../state.js";
+import { count, minutes } from "../words.js";
 
 /** @param {number} target */
 export function burstSteps(target) {

@@ -44,5 +44,5 @@ async def test_lora_packet_agrees(site, tmp_path):
     by_offset = {int.from_bytes(fragment[5:9]): fragment[9:] for fragment in fragments}
     assert b"".join(by_offset.values()) == package.content and list(by_offset)[:2] == [0, 213]
     assert payloads_on_port_208(uplinks)[-1] == bytes.fromhex(
-        f"10 {package.id:08x} 03 00000000 {model_id(table)} 00000258 0000 02 00"
+        f"20 {package.id:08x} 03 00000000 {model_id(table)} 00000258 0000 02 00"
     )

@@ -9,7 +9,7 @@ import pytest
 from chirpfix.core.uplink import Reception, Uplink
 from tests.service.rig import FLOOR, START, asynchronous, install_model, running
 
-WARD, CAR_PARK = FLOOR.points["A/A501/1"], (-60, -40)
+WARD, CAR_PARK = FLOOR.points["A/A501/1"], (-80, -45)
 INTERVAL_S = 300
 HOUR_S = 3600
 

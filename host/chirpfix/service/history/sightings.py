@@ -59,17 +59,20 @@ def sight(
 
     # The track softens a message with those before it, so one that breaks with it is also judged by itself.
     alone = position
-    if position.place and stay.at and tracker.steady_messages < 2:
+    if position.status == "located" and position.place and stay.at and tracker.steady_messages < 2:
         alone = locator.locate(fingerprint, arrivals)
     outside = alone if stay.is_outside_survey(alone, places.rooms) else None
     is_about_rooms = position.place or (outside and stay.at and stay.at.place)
     if not is_about_rooms or stay.is_borne_out(position, places.rooms) or not tracker.has_places:
         return Sighting(time, position, _weight_by_confidence(position, gap_s), outside)
-    # The rooms' odds mean little for a message that is like none of them.
-    is_misplaced = outside and position.status == "located" and position.place
-    weight = 0 if is_misplaced else _weight_by_odds(tracker, places, stay, position)
-    weight = _spaced(max(weight, _UNLOCATED_WEIGHT) if position == outside else weight, gap_s)
-    return Sighting(time, position, weight * _drift_factor(tracker, stay, time, gap_s), outside)
+    if outside is None:
+        weight = _weight_by_odds(tracker, places, stay, position)
+    elif stay.is_outside_survey(position, places.rooms):
+        weight = max(_weight_by_odds(tracker, places, stay, position), _UNLOCATED_WEIGHT)
+    else:  # the track names a room, but the rooms' odds mean little for a message that is like none of them
+        weight = 0
+    weight = _spaced(weight, gap_s) * _drift_factor(tracker, stay, time, gap_s)
+    return Sighting(time, position, weight, outside)
 
 
 def _weight_by_confidence(position: StoredPosition, gap_s: float) -> float:

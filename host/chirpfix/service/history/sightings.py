@@ -16,8 +16,8 @@ from chirpfix.site.messages.live import StoredPosition
 from chirpfix.site.registers.place_index import PlaceIndex
 from chirpfix_core.fingerprint import Fingerprint
 
-# At rest, one message in many thousands turns the place filter this far against the room. Most moves do.
-_CLEAR_NATS = 4.5
+# The place filter holds a resting device firmly to its room, so a stray seldom turns it even this far.
+_CLEAR_NATS = 2
 _CLEAR_WEIGHT = 1.5 * EVIDENCE_NEEDED  # enough to overcome a little doubt
 _MAX_DOUBTFUL_WEIGHT = 0.6 * EVIDENCE_NEEDED  # a move that was not clear at once needs a second message
 # The old room is ruled out sooner than the new one is singled out, so the new one's odds may lag this far.
@@ -26,6 +26,7 @@ _MIN_CHANCE = 1e-9
 # A change without a jump in the signals is mostly their drift. It must last a third as long as the stay has.
 _DRIFT_SHARE = 1 / 3
 _MIN_DRIFT_FACTOR = 0.005
+_FILTER_LAG_MESSAGES = 6.5  # the place filter may turn this long after the jump
 # Where the place filter has no say, three sure positions are enough, or nine unsure ones.
 _SURE_WEIGHT = EVIDENCE_NEEDED / 3
 _SURE_CONFIDENCE = 0.9
@@ -68,7 +69,9 @@ def sight(
     if outside is None:
         weight = _weight_by_odds(tracker, places, stay, position)
     elif stay.is_outside_survey(position, places.rooms):
-        weight = max(_weight_by_odds(tracker, places, stay, position), _UNLOCATED_WEIGHT)
+        # A garbled message looks the same, so one is never enough. A second, or a silence, must follow.
+        by_odds = min(_weight_by_odds(tracker, places, stay, position), _MAX_DOUBTFUL_WEIGHT)
+        weight = max(by_odds, _UNLOCATED_WEIGHT)
     else:  # the track names a room, but the rooms' odds mean little for a message that is like none of them
         weight = 0
     weight = _spaced(weight, gap_s) * _drift_factor(tracker, stay, time, gap_s)
@@ -109,7 +112,7 @@ def _spaced(weight: float, gap_s: float) -> float:
 def _drift_factor(tracker: DeviceTracker, stay: StayFinder, time: float, gap_s: float) -> float:
     """1 if the signals have jumped since just before the stay was first contradicted, and less if not."""
     began = stay.leaving.since or time
-    if stay.since is None or (tracker.steady_messages - 2.5) * gap_s <= time - began:
+    if stay.since is None or (tracker.steady_messages - _FILTER_LAG_MESSAGES) * gap_s <= time - began:
         return 1
     messages_needed = _DRIFT_SHARE * max(time - stay.since, gap_s) / gap_s
     return min(max(EVIDENCE_NEEDED / _MAX_DOUBTFUL_WEIGHT / messages_needed, _MIN_DRIFT_FACTOR), 0.5)

@@ -100,13 +100,18 @@ def test_the_parcel_job_sets_up_its_gateways_its_beacon_and_its_zone(follow, run
     assert "Store" in run("zone", "list") and "waiting" in run("beacon", "updates", "parcel")
 
 
+def test_the_job_with_one_gateway_registers_a_beacon_and_a_tracker(follow, run):
+    follow(JOBS[1])
+    assert "pump" in (listed := run("beacon", "list")) and "bed-7" in listed
+
+
 def test_the_city_job_finds_the_sensors_and_the_drive_improves_them(follow):
     def located(name):
         found = pl.read_csv(name).filter(pl.col("device").is_in(list(ASSETS)))
         truth = np.array([degrees(*FLOOR.points[ASSETS[device]])[::-1] for device in found["device"]])
         return found["source"].to_list(), distance_m(found["longitude", "latitude"].to_numpy(), truth, True)
 
-    follow(JOBS[1])
+    follow(JOBS[2])
     (first_sources, first_errors_m), (sources, errors_m) = located("first.csv"), located("better.csv")
     assert (first_sources, sources) == (["gateways"] * 2, ["survey"] * 2)
     assert errors_m.max() < 800 and errors_m.mean() < first_errors_m.mean()  # they are 2,300 m apart
@@ -116,7 +121,7 @@ def test_the_city_job_finds_the_sensors_and_the_drive_improves_them(follow):
 
 @asynchronous
 async def test_the_city_is_served_with_the_model_of_its_gateways(follow):
-    follow(JOBS[1].partition("### With a GPS drive")[0])
+    follow(JOBS[2].partition("### With a GPS drive")[0])
     with Site.open(Path()) as site:
         async with Service(site, ANY_PORT) as service:
             await until(lambda: len(service.roster.states) == len(DEVICE_EUIS))
@@ -129,11 +134,11 @@ def test_the_upgrade_job_leaves_a_backup_and_a_beacon_that_takes_updates(
     follow, one_step, run, surveyed_site, enter, tmp_path
 ):
     enter(shutil.copytree(surveyed_site, tmp_path / "site"))
-    follow(JOBS[2])
+    follow(JOBS[3])
     assert (tmp_path / "before-upgrade.backup").exists() and "up to date" in run("beacon", "list")
 
 
 def test_the_python_job_compares_all_methods(follow, one_step):
-    results = follow(JOBS[3])["results"]
+    results = follow(JOBS[4])["results"]
     assert (len(results), results[-1].method) == (10, "chirpfix")
     assert min(result.scores["mean_m"] for result in results) < 500

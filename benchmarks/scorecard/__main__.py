@@ -11,9 +11,10 @@ import cities
 import floors
 import numpy as np
 import public_sets
+import scans
 from trial import Trial
 
-ROWS = {row.__name__: row for row in (*public_sets.ROWS, *cities.ROWS, *floors.ROWS)}
+ROWS = {row.__name__: row for row in (*public_sets.ROWS, *cities.ROWS, *floors.ROWS, *scans.ROWS)}
 SAVED = Path(__file__).with_name("last.json")
 _WORSE = 1.03  # times the saved figure
 

@@ -2,21 +2,28 @@
 
 import io
 import json
+import shutil
 from dataclasses import replace
 
 import polars as pl
 import pytest
 
 import chirpfix
+from chirpfix.drift.findings import find_drift
+from chirpfix.simulation.access_points import address_of
 from chirpfix.simulation.floor import Floor
 from chirpfix.site import Site
 from chirpfix.site.backup import back_up, restore
 from chirpfix.site.messages.export import export_csv
 from chirpfix.site.messages.imports import import_messages
-from tests.service.rig import START, asynchronous, chirpstack_event, running
+from chirpfix.survey.surveys import site_survey
+from chirpfix.training.pipeline import run_training
+from chirpfix.training.recipe import load_recipe
+from tests.service.rig import START, asynchronous, chirpstack_event, room, running, until
 
 FLOOR = Floor(scanned=7)
 FLOOR.gateways = dict([next(iter(FLOOR.gateways.items()))])
+NOW = START + 8 * 86400
 WEBHOOK = {"network": "chirpstack", "network_options": {"server": "127.0.0.1", "webhook_only": True}}
 
 
@@ -97,3 +104,82 @@ async def test_a_visit_suits_the_pace_of_a_tracker(hooked):
             await rig.post(event)
         assert visit.outcome == "complete"
     assert hooked.messages().table["place"].to_list() == [None] * 3 + ["Store"] * 3
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    """The folder of a site with one gateway, trained on scans."""
+    folder = tmp_path_factory.mktemp("scans") / "site"
+    with Site.create(folder, "EU868") as site:
+        site.configure(**WEBHOOK)
+        import_messages(site, FLOOR.survey(8))
+        recipe = load_recipe("default").model_copy(update={"steps": (400, 400)})
+        survey, options = site_survey(site, listen=False)
+        run_training(survey, scored=False, recipe=recipe, max_kb=8, **options).model.save(site.model_path)
+    return folder
+
+
+@pytest.fixture
+def ward(trained, tmp_path):
+    with Site.open(shutil.copytree(trained, tmp_path / "ward")) as site:
+        yield site
+
+
+def at(place, count):
+    return FLOOR.record([(place, *FLOOR.points[place])], count, 7, "parcel")
+
+
+@asynchronous
+async def test_one_gateway_finds_rooms_live_as_in_a_batch_and_a_failed_scan_is_only_unsure(ward):
+    walk, model = FLOOR.walk(8, 3), chirpfix.load(ward.model_path)
+    walk = walk.keeping(~walk.access_points[walk.gateway] | (walk.owner != 10))
+    async with running(ward, NOW) as rig:
+        for event in events(walk, NOW - 1500):
+            await rig.post(event)
+    stored = ward.latest_messages(len(walk))
+    live = [
+        each.position for each in ward.located.history(ward.devices.get("tracker").number, None, None, None)
+    ]
+    batch = model.locate(stored, track=True)
+    assert [(each.confidence, each.x) for each in live] == batch.select("confidence", "x").rows()
+
+    for sent in (stored, stored.of_gateways(stored.access_points)):
+        found = model.locate(sent)["place"].fill_null("")
+        assert sum(room(a) == room(b) for a, b in zip(found, walk.table["place"], strict=True)) >= 22
+    failed = model.locate(stored).row(10, named=True)
+    assert failed["status"] == "located" and failed["confidence"] < 0.5
+
+
+@asynchronous
+async def test_stored_scans_fill_in_the_history_at_their_own_times(ward):
+    now, earlier = at("A/A501/1", 10), at("B/B502/3", 5)
+    async with running(ward, NOW) as rig:
+        for event in events(now[:5], NOW - 300):
+            await rig.post(event)
+        for event in events(earlier, NOW + 1, age=1500):
+            rig.clock.advance(60)
+            await rig.post(event | {"fCnt": event["fCnt"] + 5})
+        await rig.service.settle()
+        await rig.service.settle()
+        await rig.service.relocation.finish()
+    first = ward.stays.of_device(ward.devices.get("tracker").number, 0, None, None)[0]
+    assert first.start == (NOW + 1 - 1500) * 1e6
+    assert room(next(each.path for each in ward.places.all() if each.number == first.place)) == "B/B502"
+
+
+@asynchronous
+async def test_a_replaced_access_point_is_reported_and_lowers_the_confidence(ward):
+    model, changed = chirpfix.load(ward.model_path), Floor(scanned=7)
+    changed.gateways, changed.access_points = FLOOR.gateways, dict(FLOOR.access_points)
+    changed.access_points["new"] = changed.access_points.pop("west")
+    before, after = FLOOR.walk(24, 10), changed.walk(24, 10)
+    assert not find_drift(model, before).findings
+    assert not find_drift(model, before.without_scans()).findings
+    assert model.locate(after)["confidence"].mean() < model.locate(before)["confidence"].mean() - 0.03
+
+    import_messages(ward, after.with_columns(place=None, x=None, y=None))
+    async with running(ward, NOW) as rig:
+        await rig.service.drift.check(rig.service.model)
+        await until(lambda: rig.service.warnings())
+        warning = (await rig.get("health"))["warnings"]["access_points"]
+    assert f"wifi:{address_of('west').hex(':')} is no longer heard" in warning

@@ -13,6 +13,7 @@ from chirpfix.core.signal import SATURATED_SNR, snr_loss_db
 from chirpfix.drift.history import Era, History
 from chirpfix.drift.levels import Array
 from chirpfix.model.readings import Readings
+from chirpfix.model.scans import kinds_reported
 
 _GONE_AFTER_DAYS = 7
 # Fewer outdated messages than this are outvoted by the rest, and mending them does more harm than good.
@@ -35,12 +36,14 @@ def mend(messages: Messages, last_heard: Mapping[str, datetime] | None = None) -
     readings = Readings.of(survey, survey.gateways)
     down = np.zeros((len(survey), len(survey.gateways)), bool)
     down[readings.owner, readings.row] = np.isnan(readings.rssi)
+    down |= ~kinds_reported(survey)[:, :1]  # a stored scan says nothing about gateways
+    of_gateways = survey.keeping(~survey.access_points[survey.gateway])
 
-    history, times = History(survey, points, down), survey.table["time"]
+    history, times = History(of_gateways, points, down), survey.table["time"]
     last_heard = last_heard or {}
     sessions = (times.diff().dt.total_seconds() >= _INSTALLATION_S).fill_null(False).cum_sum().to_numpy()
     changed, notes = history.eras(), []
-    for gateway in np.unique(survey.gateway).tolist():
+    for gateway in np.unique(of_gateways.gateway).tolist():
         name, (first, end) = survey.gateways[gateway], history.absences(gateway)
         is_back = name in last_heard and last_heard[name] > times[-1]
         gone = end < len(survey) and not is_back and (times[-1] - times[end - 1]).days >= _GONE_AFTER_DAYS

@@ -15,6 +15,7 @@ from chirpfix.core.messages import Messages
 from chirpfix.model.card import Card
 from chirpfix.model.model import Model
 from chirpfix.model.readings import Readings
+from chirpfix.model.scans import access_point_rows
 from chirpfix.training.augmentation import Augmenter
 from chirpfix.training.calibration import Calibration
 from chirpfix.training.examples import Examples
@@ -31,6 +32,7 @@ from chirpfix.training.lookup.profiles import make_profiles
 from chirpfix.training.lookup.quantisation import IntegerNetwork, quantise
 from chirpfix.training.lookup.table import Table
 from chirpfix.training.recipe import Recipe
+from chirpfix.training.scans import with_kinds_withheld
 from chirpfix.training.scoring.splits import covers_ground
 from chirpfix_core.fingerprint import MAX_HEARD
 from chirpfix_core.layout import BEACON_BYTES, make_work
@@ -93,7 +95,8 @@ class Fit:
         place = messages.table["place"].replace_strict(indices, default=NO_PLACE, return_dtype=pl.Int64)
         self._place = mark_named_ground(place.to_numpy(), self._points)
         max_heard = MAX_HEARD if job.max_bytes <= BEACON_BYTES else _HOST_MAX_HEARD
-        inputs = choose_inputs(self._readings, len(self.gateways), max_heard, job.recipe)
+        self._is_access_point = access_point_rows(self.gateways)
+        inputs = choose_inputs(self._readings, self._is_access_point, max_heard, job.recipe)
         if not inputs.terms:
             raise ChirpfixError(
                 f"The survey has nothing that the recipe {job.recipe.name!r} takes as an input."
@@ -156,6 +159,8 @@ class Fit:
             # Systematic sampling, which takes no longer for a large survey.
             drawn = np.searchsorted(boundaries, (np.arange(count) + rng.random()) / count)
             varied, labelled_as = augmenter.vary(rng.permutation(drawn))
+            if self._is_access_point.any():
+                varied = with_kinds_withheld(varied, self._is_access_point, inputs.down_rows, rng)
             encoded = np.zeros((count, inputs.width), np.uint8)
             compiled.encode(blank, work, varied.words(), encoded)  # the very code that will locate
             labels = examples.label[labelled_as]

@@ -16,7 +16,7 @@ from chirpfix.drift import corrections
 from chirpfix.drift.findings import survey_scatter
 from chirpfix.model.model import Model
 from chirpfix.training.calibration import calibrate, observe
-from chirpfix.training.fit import Fit, Fitted, Job, Progress
+from chirpfix.training.fit import Fit, Fitted, Job, Progress, numbered
 from chirpfix.training.gateway_model import (
     gateway_fields,
     gateway_model,
@@ -27,6 +27,7 @@ from chirpfix.training.ground.gateway_positions import GatewayTable, gateway_pos
 from chirpfix.training.labels import MIN_MESSAGES, usable
 from chirpfix.training.lookup.budget import MAX_KB
 from chirpfix.training.recipe import DEFAULT_KB, Recipe, load_recipe, own_settings
+from chirpfix.training.scans import with_fixed_access_points
 from chirpfix.training.scoring.assessment import assess
 from chirpfix.training.scoring.splits import default_split
 from chirpfix.training.validation import Validation, as_on_another_day, validate
@@ -139,7 +140,12 @@ class Trainer:
             raise ChirpfixError(f"The seed must be from 0 to {2**30 - 1}.")
         recipe = load_recipe(recipe) if isinstance(recipe, str) else recipe
         survey = usable(messages).with_rssi()
-        survey = survey[np.diff(survey.starts) > 0]
+        survey, access_points = with_fixed_access_points(survey[np.diff(survey.starts) > 0])
+        if access_points:
+            gateway_numbers = {
+                **(gateway_numbers or numbered(survey.without_scans().gateways)),
+                **access_points,
+            }
         if len(survey) < MIN_MESSAGES:
             raise ChirpfixError(
                 f"Training needs at least {MIN_MESSAGES} labelled messages, and there are {len(survey)}."

@@ -20,6 +20,7 @@ _MEASURES = {
     "snr": kernel.SNR,
 }
 _MIN_PER_CONTEXT = 20  # messages; with fewer, a channel or spreading factor would be learnt by heart
+_MAX_SCANNED = 64  # more than a phone hears in a busy building
 _MAX_CHANNELS = 16  # as many as the largest gateways have
 # A gateway that hears less of the survey than this says little by its silence, so being down changes little.
 _MISSED_WHEN_DOWN = 0.1
@@ -88,18 +89,25 @@ class Inputs:
         return np.where(strength > 0, np.maximum(strength - self.snr_loss[snr - NO_SNR], 1), 0)
 
 
-def choose_inputs(readings: Readings, gateways: int, max_heard: int, recipe: Recipe) -> Inputs:
-    heard = ~np.isnan(readings.rssi)
+def choose_inputs(
+    readings: Readings, is_access_point: NDArray[np.bool_], max_heard: int, recipe: Recipe
+) -> Inputs:
+    """`is_access_point` has an item for each row. `max_heard` is for gateways, and a scan adds to it."""
+    gateways, heard = len(is_access_point), ~np.isnan(readings.rssi)
+    scanned = is_access_point[readings.row[heard]]
+    # Any access point is louder than any gateway, so a scan must not take the gateways' slots.
+    max_heard += min(int(np.bincount(readings.owner[heard][scanned]).max(initial=0)), _MAX_SCANNED)
     has_snr = ~np.isnan(readings.snr[heard])
     # SNR that only a few receptions carry would split each gateway's levels in two.
-    with_snr = has_snr.mean() > 0.5 and np.ptp(readings.snr[heard][has_snr]) > 0
+    with_snr = 2 * has_snr.sum() > (~scanned).sum() and np.ptp(readings.snr[heard][has_snr]) > 0
     snr_loss = np.append(0, snr_loss_db(np.arange(1, 64) + NO_SNR)).round().astype(np.uint8) * with_snr
     inputs = Inputs(gateways, max_heard, [], [], [], [], snr_loss, 0)
     if recipe.contexts:
-        hearing = np.bincount(readings.row[heard], minlength=gateways) / len(readings)
+        hearing = np.bincount(readings.row[heard][~scanned], minlength=gateways) / len(readings)
         inputs = replace(
             inputs,
-            channels=_common_values(readings.channel)[:_MAX_CHANNELS],
+            # An input per channel would be spent on each access point too.
+            channels=[] if scanned.any() else _common_values(readings.channel)[:_MAX_CHANNELS],
             sfs=_common_values(readings.sf),
             down_rows=np.flatnonzero(hearing >= _MISSED_WHEN_DOWN).tolist() if gateways > 1 else [],
         )
@@ -115,7 +123,8 @@ def choose_inputs(readings: Readings, gateways: int, max_heard: int, recipe: Rec
         for term in recipe.terms
         if term.measure in measures and (inputs.channels or not term.by_channel)
     ]
-    return replace(inputs, terms=terms, deviation_db=max(float(level.std()), _MIN_DEVIATION_DB))
+    deviation_db = float((level[scanned] if scanned.any() else level).std())
+    return replace(inputs, terms=terms, deviation_db=max(deviation_db, _MIN_DEVIATION_DB))
 
 
 def _common_values(values: NDArray[Any]) -> list[int]:

@@ -33,6 +33,13 @@ def test_the_demo_runs_the_whole_chain_and_leaves_nothing_behind(cli, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_with_one_gateway_the_firmware_shows_the_room_from_its_own_scans(cli):
+    figures = json.loads(cli("demo", "--mode", "scan", "--json", stdin=subprocess.DEVNULL).stdout)
+    walk = figures["walk"]
+    assert figures["survey"]["visits"] == 48 and figures["model"]["lookup_bytes"] <= 7 * 1024
+    assert walk["echoes"] == 0 and walk["points"] == 24 and walk["rooms_right"] >= 22
+
+
 def test_on_a_terminal_it_ends_in_the_live_page(tmp_path):
     ours, theirs = pty.openpty()
     demo = subprocess.Popen(

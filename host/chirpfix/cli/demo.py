@@ -15,6 +15,7 @@ class Mode(StrEnum):
 
     ECHO = "echo"
     LISTEN = "listen"
+    SCAN = "scan"
 
 
 @app.command()

@@ -1,7 +1,7 @@
 """The whole chain on a simulated floor, in a site that is deleted afterwards.
 
 Each mode is a module with `play(world, story)`, which returns what it measured, and `linger(world, story)`,
-which keeps a parcel moving on the live page.
+which keeps a parcel moving on the live page. It may name the only `GATEWAYS` that the floor is to have.
 """
 
 import json
@@ -20,7 +20,7 @@ def run(mode: str, as_json: bool) -> None:
     logging.getLogger("chirpfix").setLevel(logging.WARNING)  # the story tells the rest
     for number in (signal.SIGTERM, signal.SIGHUP):  # clean up after these as after Ctrl-C
         signal.signal(number, signal.default_int_handler)
-    with temporary_world() as world:
+    with temporary_world(getattr(script, "GATEWAYS", ())) as world:
         figures = script.play(world, story)
         if as_json:
             print(json.dumps(figures, indent=2))

@@ -1,6 +1,7 @@
 """Echo mode: the gateways measure the beacon, and the host sends it their readings."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ def play(world: World, story: Story) -> dict[str, Any]:
     story.say("Simulated: the building, radio waves, beacon hardware, gateways and time.")
     story.say("The figures below are measured now, but on no real building.")
     _set_up(world, story)
-    survey = _survey(world, story)
+    surveyed = survey(world, story, SURVEYORS, DEFAULT_TARGET)
     model, trained = training.train(world, story)
     walk = _walk(world, story)
     messages = world.site.messages()
@@ -37,7 +38,7 @@ def play(world: World, story: Story) -> dict[str, Any]:
     morning = things.play_morning(world, story, WALK_DAY, first_hour=1)
     return {
         "mode": "echo",
-        "survey": survey,
+        "survey": surveyed,
         "model": trained,
         "walk": walk,
         "micropython": compared,
@@ -64,17 +65,21 @@ def _set_up(world: World, story: Story) -> None:
     )
 
 
-def _survey(world: World, story: Story) -> dict[str, int]:
+def survey(
+    world: World, story: Story, surveyors: Sequence[str], count: int, join_s: float = 0
+) -> dict[str, int]:
+    """`count` uplinks at each point and day. Each beacon is left alone for its first `join_s`."""
     story.step("Survey")
-    story.say(f"At each point: pick it on the beacon's screen, and send {DEFAULT_TARGET} uplinks.")
+    story.say(f"At each point: pick it on the beacon's screen, and send {count} uplinks.")
     points, visits = list(world.floor.points), 0
     for number in SURVEY_DAYS:
         with world.day(number) as day, story.progress() as progress:
-            for turn, name in enumerate(SURVEYORS):
-                share = points[(turn + number) % len(SURVEYORS) :: len(SURVEYORS)]  # another each day
+            for turn, name in enumerate(surveyors):
+                share = points[(turn + number) % len(surveyors) :: len(surveyors)]  # another each day
                 with day.switch_on(name, share[0]) as beacon:
+                    beacon.board.run(join_s)
                     for place in share:
-                        _visit(beacon, place)
+                        _visit(beacon, place, count)
                         visits += 1
                         progress(visits / len(points) - number)
         story.say(
@@ -85,11 +90,11 @@ def _survey(world: World, story: Story) -> dict[str, int]:
     return {"visits": visits, "points": labelled.table["place"].n_unique(), "messages": len(labelled)}
 
 
-def _visit(beacon: Beacon, place: str) -> None:
+def _visit(beacon: Beacon, place: str, count: int) -> None:
     board = beacon.board
     beacon.put(place)
     board.run(_RECEIVE_WINDOWS_S)
-    start_burst(board, place, count=DEFAULT_TARGET)
+    start_burst(board, place, count=count)
     for _ in range(_MAX_BURST_S // _RECEIVE_WINDOWS_S):
         board.run(_RECEIVE_WINDOWS_S)
         if "Done" in board.screen_text():
@@ -113,14 +118,8 @@ def _walk(world: World, story: Story) -> dict[str, Any]:
                 parcel.put(place)
                 board.run(WAIT_S)
                 fixed = _ask(board)
-                _, room, point = place.split("/")
                 screen = board.screen_text()
-                tally.update(
-                    presses=1,
-                    fixes=fixed,
-                    rooms_right=screen[0] == room,
-                    points_right=screen[:2] == [room, f"Point {point}"],
-                )
+                tally.update(presses=1, fixes=fixed, **judge(screen, place))
                 progress(tally["presses"] / len(route))
         story.say(
             f"{tally['presses']} presses brought {tally['fixes']} fixes. The screen had the right room "
@@ -129,6 +128,11 @@ def _walk(world: World, story: Story) -> dict[str, Any]:
         story.say(f"At the last point, {place}, it shows: {', '.join(screen[:3])}")
         story.screen(board.wiring.display.pixels())
     return {**{name: int(count) for name, count in tally.items()}, "last_place": place, "last_screen": screen}
+
+
+def judge(screen: list[str], place: str) -> dict[str, bool]:
+    _, room, point = place.split("/")
+    return {"rooms_right": screen[0] == room, "points_right": screen[:2] == [room, f"Point {point}"]}
 
 
 def _ask(board: SimulatedBoard) -> bool:

@@ -1,7 +1,7 @@
 """A real site, service and firmware, joined by a simulated floor, gateways and boards."""
 
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from datetime import timedelta
 from pathlib import Path
@@ -26,8 +26,11 @@ _PLACEMENT_M = 0.1  # nobody stands on the very same spot twice
 
 
 class World:
-    def __init__(self, folder: Path, site: Site) -> None:
+    def __init__(self, folder: Path, site: Site, gateways: Sequence[str] = ()) -> None:
+        """With `gateways`, the floor has only these of its own."""
         self.floor = Floor()
+        if gateways:
+            self.floor.gateways = {name: self.floor.gateways[name] for name in gateways}
         self.site = site
         self.background: list[Callable[[Day], None]] = []  # each sends one uplink while the page is shown
         self._folder = folder
@@ -84,6 +87,7 @@ class Beacon:
         self.x = self.y = 0.0
         self._day, self._floor, self._rng = day, day.world.floor, rng
         board.on_transmission = self._carry
+        board.networks = lambda: self._floor.scan(self.x, self.y, day=day.number, beacon=name, rng=rng)
 
     def put(self, place: str) -> None:
         self.x, self.y = self._rng.normal(self._floor.points[place], _PLACEMENT_M)
@@ -108,9 +112,9 @@ class Beacon:
 
 
 @contextmanager
-def temporary_world() -> Iterator[World]:
+def temporary_world(gateways: Sequence[str] = ()) -> Iterator[World]:
     with (
         TemporaryDirectory(prefix="chirpfix-demo-") as folder,
         Site.create(Path(folder, "demo"), REGION) as site,
     ):
-        yield World(Path(folder), site)
+        yield World(Path(folder), site, gateways)

@@ -448,6 +448,8 @@ def measure_change(table: object, work: object, track: object) -> int:
     norm = int(log(own_squares)) >> 1
     mismatch = norm + (int(log(average_squares)) >> 1) - int(log(with_average))
     mismatch = int(clip(mismatch, 0, _MAX_MISMATCH))
+    if mismatch == _MAX_MISMATCH:
+        state[_REST] = 0
     advantage = int(clip(norm + state[_LAST_NORM] - int(log(with_last)), 0, _MAX_MISMATCH)) - mismatch
     state[_LAST_NORM] = norm
     state[_ADVANTAGE] = (15 * state[_ADVANTAGE] >> 4) + int(clip(advantage + 256, 0, 512))
@@ -490,7 +492,8 @@ def follow_place(work: object, track: object, elapsed_ms: int) -> int:
         switch = 7 - 2 weight - 2 mean(d) + rest
         belief = min(belief, switch) + weight * cost
 
-    So a move is less likely between quick messages, and after a long rest.
+    So a move is less likely between quick messages, and after a long rest. A message that has nothing in
+    common with the average ends the rest at once, so that a clear move shows in its first message.
     """
     plan, state, lists = ptr32(work), ptr32(track), ptr16(track)
     cells, costs = plan[CELLS], plan[SUMS_AT]

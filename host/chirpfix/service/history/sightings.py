@@ -16,8 +16,8 @@ from chirpfix.site.messages.live import StoredPosition
 from chirpfix.site.registers.place_index import PlaceIndex
 from chirpfix_core.fingerprint import Fingerprint
 
-# The place filter holds a resting device firmly to its room, so a stray seldom turns it even this far.
-_CLEAR_NATS = 2
+# At rest, a stray seldom turns the place filter this far against the room. Most moves do.
+_CLEAR_NATS = 4.5
 _CLEAR_WEIGHT = 1.5 * EVIDENCE_NEEDED  # enough to overcome a little doubt
 _MAX_DOUBTFUL_WEIGHT = 0.6 * EVIDENCE_NEEDED  # a move that was not clear at once needs a second message
 # The old room is ruled out sooner than the new one is singled out, so the new one's odds may lag this far.

@@ -114,6 +114,7 @@ class Replay:
         for stay in takewhile(lambda stay: stay.start < just_before, stays):
             if is_pruned := stay.start > last:
                 is_silence = True
+                self._locator.forget(self.state.id)  # it has moved since its track's last message
                 self._note(history.stay.fall_silent(known_until / 1e6))
             # The few messages that have outlived the others may be too few to find their stay again.
             if is_pruned or (is_long and not history.stay.settled):

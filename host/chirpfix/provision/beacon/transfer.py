@@ -18,13 +18,14 @@ _MIN_BYTES_A_SECOND = 500
 
 # These run on the board, after lines that give their upper-case names a value.
 DIGEST = """
-import hashlib, json, os, sys
+import gc, hashlib, json, os, sys
 
 def digest(path):
     total = hashlib.sha256()
     with open(path, "rb") as file:
         while chunk := file.read(512):
             total.update(chunk)
+    gc.collect()  # or the digests lie scattered among the chunks, and no large block is left
     return total.digest().hex()
 """
 _INVENTORY = """

@@ -77,7 +77,7 @@ def write_samples(folder):
     (folder / "drive.json").write_text(things_stack_log(drive))
     (folder / "drive.gpx").write_text(gpx(drive))
     (folder / "walk.gpx").write_text(gpx(walk))
-    (folder / "things.csv").write_text("name\ntag-17\ntag-18\n")
+    (folder / "things.csv").write_text("name,type\ntag-17,Pump\ntag-18,Bed\n")
     (folder / "register.csv").write_text(
         "name,lat,lon\nbin-1,{},{}\n".format(*degrees(*FLOOR.points["A/A501/1"]))
     )

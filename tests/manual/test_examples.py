@@ -11,6 +11,7 @@ import polars as pl
 import pytest
 from PIL import Image
 
+import chirpfix
 from chirpfix.core.geometry import distance_m
 from chirpfix.provision.beacon import flash as flashing
 from chirpfix.service import Service
@@ -88,6 +89,14 @@ def test_page(page, follow, one_step, surveyed_site, tmp_path):
         for folder in (tmp_path, tmp_path / "site", tmp_path / "depot"):
             shutil.copytree(surveyed_site, folder, dirs_exist_ok=True)
     follow(page.read_text())
+
+
+def test_a_sites_model_can_be_written_elsewhere(one_step, run, surveyed_site, enter, tmp_path):
+    enter(shutil.copytree(surveyed_site, tmp_path / "site"))
+    run("train", "-o", "other.cfx")
+    with Site.open(Path()) as site:
+        assert chirpfix.load("other.cfx").card.gateways == site.gateway_numbers()
+        assert site.model_path.read_bytes() == (surveyed_site / "model.cfx").read_bytes()
 
 
 def test_the_parcel_job_sets_up_its_gateways_its_beacon_and_its_zone(follow, run):

@@ -88,7 +88,7 @@ def train(
     """Fit a model to a survey, and say how good it is."""
     from chirpfix.core.progress import progress_bar
     from chirpfix.model.model_file import check_replaceable
-    from chirpfix.training.pipeline import train as fit
+    from chirpfix.training.pipeline import run_training
     from chirpfix.training.scoring.score_text import describe
 
     reading = read_options(column, header, place_from_name, has_files=bool(files))
@@ -101,7 +101,7 @@ def train(
             if files:
                 check_not_for_site(output, site)
             check_replaceable(output)
-            model = fit(messages, **options, **survey_options)
+            model = run_training(messages, **options, **survey_options).model
             model.save(output)
         else:
             from chirpfix.site import Site

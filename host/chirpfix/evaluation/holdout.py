@@ -1,7 +1,8 @@
 """Training on part of a survey and scoring on the rest."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 import polars as pl
@@ -47,6 +48,9 @@ def evaluate(
     gateways: GatewayTable | None = None,
     mend: bool = True,
     progress: Callable[[float], None] | None = None,
+    gateway_numbers: Mapping[str, int] | None = None,
+    place_numbers: Mapping[str, int] | None = None,
+    last_heard: Mapping[str, datetime] | None = None,
 ) -> list[Evaluation]:
     """Train on part of a survey, and score on the rest.
 
@@ -61,6 +65,7 @@ def evaluate(
         gateways: The gateways' coordinates, as in `chirpfix.train`.
         mend: False takes the survey as it is, even if a gateway changed while it was made.
         progress: A function that is called with the share done.
+        gateway_numbers, place_numbers, last_heard: What a site knows beside its survey.
 
     Returns:
         One Evaluation for each split.
@@ -85,6 +90,9 @@ def evaluate(
             gateways=gateways,
             mend=mend,
             progress=report,
+            gateway_numbers=gateway_numbers,
+            place_numbers=place_numbers,
+            last_heard=last_heard,
         )
         located, scores = assess(trained.model, trained_on, held_out)
         if trained.ground_scores and name != "block":

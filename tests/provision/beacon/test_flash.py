@@ -144,7 +144,7 @@ def test_a_boards_own_micropython_is_replaced_only_if_the_firmware_cannot_start_
 
     def short_of_memory_until_replaced(programs, *arguments, **options):
         if "selftest" in str(arguments[-1]) and not board.bootloader.writes:
-            arguments = ("exec", "ballast = [bytearray(1000) for _ in range(123)]\n" + arguments[-1])
+            arguments = ("exec", "ballast = bytearray(130_000)\n" + arguments[-1])
         return mpremote(programs, *arguments, **options)
 
     monkeypatch.setattr(Programs, "mpremote", short_of_memory_until_replaced)

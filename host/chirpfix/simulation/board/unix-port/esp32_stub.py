@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _READ_US, _READ_BYTES_PER_US = 106, 5
 _COMPUTE_NS_PER_BYTE = 2400
 _TICKS = 1 << 30
+_HEAP_BLOCK_BYTES = 32
 _FILLER_NAMES, _NAME_POOLS_BYTES = 1100, 10_500
 _WIFI_BYTES = 30 * 1024  # leaves about as much heap as on an emulated ESP32. An S3 has that much to spare.
 _SHARE_BEFORE_SECOND_GROWTH = 0.6  # two steps of 56 kB are 0.68 of an ESP32's heap, and they have gaps
@@ -360,8 +361,12 @@ _modules.update(flashbdev=flashbdev, vfs=_Vfs, os=_Os(), network=network)
 # Each pool of interned names is twice the last. The stub's names would bring on one of 14 kB that an ESP32
 # never needs. So that one is made now, and the firmware is charged for those that it fills on an ESP32.
 for _number in range(_FILLER_NAMES):
+    if _number % 50 == 0:
+        gc.collect()  # or the pool would land behind the garbage, and cut the firmware's heap in two
     hasattr(os, f"_{_number}")
 # On an ESP32 all of this is C. So the stub has heap of its own, and fills what it does not need of it.
 gc.collect()
-_ballast = bytearray(gc.mem_free() - _heap_bytes + _NAME_POOLS_BYTES)
+_ballast: "Any" = None
+for _number in range((gc.mem_free() - _heap_bytes + _NAME_POOLS_BYTES) // _HEAP_BLOCK_BYTES):
+    _ballast = (_ballast,)  # single blocks fill the gaps, so that what is left is in one piece
 _charged_bytes = _allocated()

@@ -31,7 +31,7 @@ async def shows(tab, floor, spot=None, margin_m=0):
 
 
 @asynchronous
-async def test_the_map_follows_searches_suggestions_and_typed_places(site):
+async def test_the_map_follows_searches_suggestions_and_typed_places(site, monkeypatch):
     lower, upper = (site.plans.add(name, plan_png(10), width_m=WIDTH_M) for name in ("Lower", "Upper"))
     for path, (x, y) in FLOOR.points.items():
         site.places.add(path, x=x, y=y, plan=(upper if path.startswith("A") else lower).number)
@@ -76,6 +76,8 @@ async def test_the_map_follows_searches_suggestions_and_typed_places(site):
         await rig.rest(bedside, THERE)
         await tab.sees("Bedside table · B/B503")
 
+        # A doubtful move is raised late and dated back, so that the events come out of order.
+        monkeypatch.setattr("chirpfix.service.history.sightings._CLEAR_NATS", 100)
         await rig.send(pump, THERE)
         await rig.send(bed, THERE, battery_percent=5)
         await rig.rest(pump, THERE)

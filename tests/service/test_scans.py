@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 
 import chirpfix
+from chirpfix.core.times import to_micros
 from chirpfix.drift.findings import find_drift
 from chirpfix.simulation.access_points import address_of
 from chirpfix.simulation.floor import Floor
@@ -64,6 +65,27 @@ def test_scans_take_no_numbers_and_survive_export_and_a_backup(empty, tmp_path):
     back_up(empty, tmp_path / "backup")
     with restore(tmp_path / "backup", tmp_path / "restored") as restored:
         assert receptions(restored.messages()).equals(receptions(sent))
+
+
+def test_pruning_and_erasure_take_the_scans_too(empty):
+    sent = FLOOR.walk(day=7)[:5].with_columns(place=None, x=None, y=None)
+    import_messages(
+        empty,
+        sent.with_columns(
+            latitude=pl.Series([51.0, 51.0, None, None, None]),
+            longitude=pl.Series([4.0, 4.0, None, None, None]),
+        ),
+    )
+
+    def have_scans():
+        stored = empty.messages()
+        return len(stored), len(set(stored.owner[stored.access_points[stored.gateway]]))
+
+    assert have_scans() == (5, 5)
+    list(empty.prune(to_micros(sent.table["time"].max())))
+    assert have_scans() == (3, 1)  # the two fixes, and the newest message with its scan
+    empty.erasures.erase(empty.devices.get(sent.table["device"][0]).number)
+    assert have_scans() == (2, 0)
 
 
 def test_files_without_times_are_told_apart_by_their_scans(empty):

@@ -99,7 +99,7 @@ async def test_a_beacon_refuses_and_reports_what_it_cannot_run(site, tracker):
 
 
 async def test_the_site_hears_of_a_model_that_was_set_aside_and_can_replace_it(site, tracker):
-    (tracker / "lookup.bin").write_bytes(bytes(300_000))
+    (tracker / "lookup.bin").write_bytes(bytes(240_000))  # more than the heap, and leaves room in the flash
     async with switched_on(site, tracker, may_crash=True) as running:
         state = await running.run_until("failed")
         assert (

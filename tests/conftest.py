@@ -1,9 +1,17 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from typer.testing import CliRunner
+
+from chirpfix.cli import build_app
+from tests.servers import database_url, mosquitto, postgres  # noqa: F401
+
+# Each core has a test to run already. Idle threads of OpenBLAS would spin for 0.2 s in every new process.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -30,3 +38,16 @@ def cli():
         return done
 
     return run
+
+
+@pytest.fixture(scope="session")
+def run():
+    """Run a command in this process, which spares its imports, and return its stdout."""
+    app = build_app()
+
+    def invoke(*arguments, **options):
+        result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False, **options)
+        assert result.exit_code == 0, result.output
+        return result.stdout
+
+    return invoke

@@ -1,4 +1,4 @@
-"""Real Mosquitto and PostgreSQL on free loopback ports. Import the fixtures into a conftest.py."""
+"""Real Mosquitto and PostgreSQL on free loopback ports."""
 
 import itertools
 import os

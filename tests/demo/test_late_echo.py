@@ -20,7 +20,6 @@ from chirpfix.simulation.floor import FIRST_DAY, Floor
 from chirpfix.site import Site
 from tests.networks.rig import until
 from tests.networks.things_mock import ThingsStackMock
-from tests.servers import mosquitto  # noqa: F401
 
 FLOOR = Floor()
 DEMO_MODEL = MODELS / "demo.cfx"

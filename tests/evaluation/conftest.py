@@ -32,18 +32,3 @@ def saved(tmp_path):
         return tmp_path / "survey.csv"
 
     return save
-
-
-@pytest.fixture
-def run():
-    """A command in this process, so that TensorFlow loads once. Gives its stdout."""
-    from typer.testing import CliRunner
-
-    from chirpfix.cli import build_app
-
-    def invoke(*arguments):
-        result = CliRunner().invoke(build_app(), list(map(str, arguments)), catch_exceptions=False)
-        assert result.exit_code == 0, result.output
-        return result.stdout
-
-    return invoke

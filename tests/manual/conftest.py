@@ -7,7 +7,6 @@ from chirpfix.core.paths import MODELS
 from chirpfix.site import Site
 from chirpfix.site.messages.imports import import_messages
 from tests.manual.samples import FLOOR, GATEWAY_EUIS, write_samples
-from tests.provision.conftest import run  # noqa: F401
 
 
 @pytest.fixture(scope="session")

@@ -2,7 +2,6 @@ import pytest
 
 import chirpfix
 from chirpfix.site import Site
-from tests.servers import database_url, mosquitto, postgres  # noqa: F401
 from tests.service.rig import DEMO_MODEL
 
 

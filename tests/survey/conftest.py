@@ -1,2 +1,1 @@
-from tests.servers import database_url, postgres  # noqa: F401
 from tests.service.conftest import hooked, model, new_site, site  # noqa: F401

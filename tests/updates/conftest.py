@@ -2,8 +2,6 @@ import pytest
 
 from benchmarks.fleet_update import DEMO_CARD, DEMO_TABLE, make_site
 from chirpfix.model.model_file import write_model
-from tests.provision.conftest import run  # noqa: F401
-from tests.servers import database_url, mosquitto, postgres  # noqa: F401
 
 
 @pytest.fixture

@@ -5,7 +5,6 @@ import pytest
 from tests.firmware.beacon.conftest import firmware  # noqa: F401
 from tests.firmware.listen.rig import Building, listen_model
 from tests.provision.beacon.conftest import no_download, plug_in  # noqa: F401
-from tests.provision.conftest import run  # noqa: F401
 
 
 @pytest.fixture(scope="session")

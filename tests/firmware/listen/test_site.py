@@ -18,7 +18,6 @@ from chirpfix.survey.surveys import means_listen, site_survey
 from chirpfix_core import payloads, reports
 from chirpfix_core.lorawan import frames
 from tests.firmware.listen.rig import FLOOR, log_of
-from tests.servers import database_url, postgres  # noqa: F401
 from tests.service.rig import DEMO_MODEL, Beacon, asynchronous, running
 
 
@@ -93,7 +92,7 @@ def test_flashing_gives_each_role_only_its_own_kind_of_model(site, model):
             site_lookup(site, role)
 
 
-def test_a_backup_carries_all_of_it(site, model, tmp_path, database_url):  # noqa: F811
+def test_a_backup_carries_all_of_it(site, model, tmp_path, database_url):
     store_log(site, site.devices.add("badge"), log_of(1, 2))
     model.save(site.model_path_for(True))
     key = ping_key(site)

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 import pytest
 
 from chirpfix.core.errors import ChirpfixError
+from chirpfix.site.labels.register import import_devices
 from chirpfix.site.registers.devices import number_devices
 from chirpfix.site.registers.gateways import number_gateways
 from chirpfix.site.registers.sessions import Session
@@ -103,3 +104,31 @@ def test_two_devices_cannot_differ_only_in_letter_case(site, taken, wanted):
         site.devices.follow_network({tag.number: on_network}, datetime.now(UTC))
     site.devices.rename(taken, wanted)  # a device may change the case of its own name
     assert [device.name for device in site.devices.all()] == [wanted, f"{wanted} (2)"]
+
+
+@pytest.mark.parametrize("live", [False, True])
+def test_reported_names_that_differ_only_in_letter_case_are_told_apart_by_a_number(site, live):
+    site.devices.add("Échelle")
+    site.devices.add("tag (5)")
+    reports = [("échelle", None), ("Tag", None), ("tag", None), ("TAG", "1" * 16)]
+    for _ in range(2):
+        with site.database.writing("registry") as connection:
+            assert list(number_devices(connection, reports, live=live).values()) == [3, 4, 5, 6]
+    assert [(device.name, device.id) for device in site.devices.all()[2:]] == [
+        ("échelle (3)", "échelle"),
+        ("Tag", "Tag"),
+        ("tag (5) (5)", "tag"),
+        ("TAG (6)", "1" * 16),
+    ]
+
+
+def test_a_device_that_is_reported_without_and_then_with_its_eui_keeps_the_eui(site):
+    with site.database.writing("registry") as connection:
+        number_devices(connection, [("tag", None), ("tag", EUI)])
+    assert [(device.name, device.dev_eui) for device in site.devices.all()] == [("tag", EUI)]
+
+
+def test_a_table_finds_its_devices_in_any_letter_case(site):
+    site.devices.add("Pump 7")
+    import_devices(site, {"line 2": {"name": "PUMP 7", "type": "Pump", "position": (51, 4)}})
+    assert [(device.name, device.type) for device in site.devices.all()] == [("Pump 7", "Pump")]

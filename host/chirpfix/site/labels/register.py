@@ -7,12 +7,12 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.site.database import count_edit, put_rows
 from chirpfix.site.folder import Site
 from chirpfix.site.registers.devices import Device, checked_type, number_devices
+from chirpfix.site.registers.devices.reported import Report
 from chirpfix.site.registers.names import as_eui, checked_name
 from chirpfix.site.schema import sensors
 
 Register = Literal["file", "network"]
 Degrees = tuple[float, float]  # latitude and longitude
-Report = tuple[str, str | None]  # a name, and perhaps a DevEUI
 
 
 def import_devices(site: Site, rows: Mapping[str, Mapping[str, Any]]) -> tuple[list[Device], int]:
@@ -21,9 +21,11 @@ def import_devices(site: Site, rows: Mapping[str, Mapping[str, Any]]) -> tuple[l
     A row with a position describes a device that is in the field already, so it gets no made-up key.
     A table with positions or types may be imported again to correct them. An empty cell changes nothing.
     """
+    registered = site.devices.all()
+    spellings = {each.name.casefold(): each.name for each in registered}
     known = {
         (name, eui): each
-        for each in site.devices.all()
+        for each in registered
         for name in (each.name, each.dev_eui)
         for eui in (None, each.dev_eui)
     }
@@ -33,7 +35,10 @@ def import_devices(site: Site, rows: Mapping[str, Mapping[str, Any]]) -> tuple[l
     for origin, row in rows.items():
         fields = {role: value for role, value in row.items() if role not in ("position", "type") and value}
         try:
-            name, eui = report = checked_name(row["name"], "device"), as_eui(fields.get("dev_eui", ""))
+            name, eui = checked_name(row["name"], "device"), as_eui(fields.get("dev_eui", ""))
+            if (name, None) not in known:  # people type the names, so their letter case does not count
+                name = spellings.setdefault(name.casefold(), name)
+            report = name, eui
             if (position := row.get("position")) and positions.setdefault(report, position) != position:
                 raise ChirpfixError(f"{name} is listed twice, with different coordinates")
             if (kind := checked_type(row.get("type"))) and types.setdefault(report, kind) != kind:

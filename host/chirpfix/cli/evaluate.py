@@ -23,6 +23,7 @@ from chirpfix.cli.survey import (
     RecipeOption,
     SeedOption,
     Survey,
+    lookup_budget,
     read_survey,
 )
 from chirpfix.core.errors import ChirpfixError
@@ -58,7 +59,7 @@ def evaluate(
     ] = None,
     as_json: JsonOption = False,
     recipe: RecipeOption = "default",
-    max_kb: BudgetOption = 32,
+    max_kb: BudgetOption = None,
     seed: SeedOption = 0,
     site: SiteOption = Path(),
     mode: ModeOption = None,
@@ -79,6 +80,7 @@ def evaluate(
         check_output(report, ".html", ".htm")
     reading = read_options(column, header, place_from_name, has_files=bool(files or test))
     messages, survey_options, _ = read_survey(files, site, mode, reading, gateways)
+    max_kb = lookup_budget(max_kb, files, site, messages)
     held_out = None
     if test:
         held_out = (

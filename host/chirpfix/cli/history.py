@@ -1,13 +1,13 @@
 """`chirpfix history` and `chirpfix usage`."""
 
 import sys
-from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from chirpfix.cli.options import SiteOption
+from chirpfix.cli.options import SiteOption, parse_time
+from chirpfix.core.errors import ChirpfixError
 
 app = typer.Typer()
 
@@ -49,7 +49,6 @@ def usage(
     site: SiteOption = Path(),
 ) -> None:
     """Print the hours spent in each zone and room, as CSV."""
-    from chirpfix.core.errors import ChirpfixError
     from chirpfix.formats.csv_out import write_csv
     from chirpfix.service.history.offline import locate_imported, stored_usage
     from chirpfix.site import Site
@@ -65,21 +64,3 @@ def usage(
         else:
             table = reports.hours(start, end, by or "device")
     write_csv(table, sys.stdout.buffer)
-
-
-def parse_time(option: str, text: str | None) -> datetime | None:
-    import polars as pl
-
-    from chirpfix.core.errors import ChirpfixError
-    from chirpfix.formats.times import parse_times
-    from chirpfix.formats.values import Cells
-
-    if text is None:
-        return None
-    try:
-        time: datetime | None = parse_times(Cells(option, option, pl.Series([1]), pl.Series([text])))[0]
-    except ChirpfixError:
-        time = None
-    if time is None:
-        raise ChirpfixError(f"{option} takes a time like 2027-01-31 14:05, not {text!r}.")
-    return time

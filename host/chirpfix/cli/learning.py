@@ -6,8 +6,7 @@ from typing import Annotated
 
 import typer
 
-from chirpfix.cli.history import parse_time
-from chirpfix.cli.options import JsonOption, SiteOption
+from chirpfix.cli.options import JsonOption, SiteOption, parse_time
 from chirpfix.core.errors import ChirpfixError
 
 app = typer.Typer()

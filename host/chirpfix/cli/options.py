@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import logging
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -45,3 +46,20 @@ def read_options(
         if columns.setdefault(role.lower(), heading) != heading:
             raise ChirpfixError(f"--column names two headings for {role}. Choose one.")
     return ReadOptions(columns, header_names(header), place_from_name)
+
+
+def parse_time(option: str, text: str | None) -> datetime | None:
+    import polars as pl
+
+    from chirpfix.formats.times import parse_times
+    from chirpfix.formats.values import Cells
+
+    if text is None:
+        return None
+    try:
+        time: datetime | None = parse_times(Cells(option, option, pl.Series([1]), pl.Series([text])))[0]
+    except ChirpfixError:
+        time = None
+    if time is None:
+        raise ChirpfixError(f"{option} takes a time like 2027-01-31 14:05, not {text!r}.")
+    return time

@@ -16,7 +16,8 @@ Survey = Annotated[
 ]
 RecipeOption = Annotated[str, typer.Option(metavar="NAME", help="default, indoor-paper, or a TOML file.")]
 BudgetOption = Annotated[
-    float, typer.Option(metavar="KB", help="The largest lookup, in units of 1024 bytes.")
+    float | None,
+    typer.Option(metavar="KB", help="The largest lookup: 32, or less if the site's beacons need that."),
 ]
 SeedOption = Annotated[int, typer.Option(metavar="N", help="The same seed gives the same model.")]
 GatewaysOption = Annotated[
@@ -55,3 +56,19 @@ def read_survey(
         listen = means_listen(site, mode)
         messages, options = site_survey(site, listen)
         return messages, options | given, site.model_path_for(listen)
+
+
+def lookup_budget(max_kb: float | None, files: list[Path] | None, folder: Path, survey: "Messages") -> float:
+    """In kB, for what `read_survey` gave. By default it is the budget that the site's own model gets."""
+    from chirpfix.core.anchors import are_of_anchors
+    from chirpfix.training.recipe import DEFAULT_KB
+
+    if max_kb is not None:
+        return max_kb
+    if files or are_of_anchors(survey):
+        return DEFAULT_KB
+    from chirpfix.site import Site
+    from chirpfix.survey.models import budget_for_beacons
+
+    with Site.open(folder) as site:
+        return budget_for_beacons(site).get("max_kb", DEFAULT_KB)

@@ -79,7 +79,7 @@ def train_site(site: Site, listen: bool = False, **options: Any) -> Model:
             model.save(site.model_path)
             return model
         if not listen and "max_kb" not in options:
-            options |= _budget_for_beacons(site)
+            options |= budget_for_beacons(site)
         training = run_training(survey, **site_options | options)
         if needs_lookup and not training.model.table:
             raise ChirpfixError("Too few messages have a label and an RSSI to replace the model in use.")
@@ -91,7 +91,7 @@ def train_site(site: Site, listen: bool = False, **options: Any) -> Model:
         return training.model
 
 
-def _budget_for_beacons(site: Site) -> dict[str, Any]:
+def budget_for_beacons(site: Site) -> dict[str, float]:
     """Nothing, unless the default budget is too large for some of the site's beacons."""
     if not (names := beacons_needing_small_model(site)):
         return {}
@@ -117,7 +117,7 @@ def options_in_use(site: Site) -> dict[str, Any]:
     try:
         table, card = read_model(site.model_path)
     except (FileNotFoundError, ChirpfixError):
-        return _budget_for_beacons(site)
+        return budget_for_beacons(site)
     options: dict[str, Any] = {}
     if card.own_recipe:
         options["recipe"] = validated(Recipe, card.own_recipe, f"the recipe of {site.model_path}")
@@ -125,7 +125,7 @@ def options_in_use(site: Site) -> dict[str, Any]:
         options["recipe"] = card.recipe
     # Without a budget on the card, a large lookup still shows that it was not the default.
     options["max_kb"] = card.max_kb or max(math.ceil(len(table) / 1024), DEFAULT_KB)
-    return options | (_budget_for_beacons(site) if options["max_kb"] == DEFAULT_KB else {})
+    return options | (budget_for_beacons(site) if options["max_kb"] == DEFAULT_KB else {})
 
 
 def install(

@@ -4,12 +4,16 @@ import pytest
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.updates import Status
+from chirpfix.evaluation import holdout
 from chirpfix.model.model_file import write_model
 from chirpfix.provision.beacon.boards import load_board
 from chirpfix.provision.beacon.flash import Request, flash
 from chirpfix.provision.beacon.push import push
 from chirpfix.simulation.flashing import flash_folder
+from chirpfix.simulation.floor import Floor
+from chirpfix.site.messages.imports import import_messages
 from chirpfix.survey.models import options_in_use
+from chirpfix.training import pipeline
 from tests.firmware.beacon.tables import with_cells
 
 
@@ -39,3 +43,20 @@ def test_only_an_echo_beacon_scans(site):
     choices = {"scan": "wifi", "role": "listen"}
     with pytest.raises(ChirpfixError, match="role listen cannot scan"):
         flash(site, Request(load_board("heltec-lora32-v3"), "no port", choices=choices))
+
+
+@pytest.mark.parametrize(
+    ("words", "kb"),
+    [("evaluate", 7), ("train", 7), ("train -o other.cfx", 7), ("evaluate --max-kb 20", 20)],
+)
+def test_every_training_on_the_site_keeps_to_the_same_budget(site, run, tmp_path, monkeypatch, words, kb):
+    def stop(_, max_kb, **options):
+        raise ChirpfixError(f"asked for {max_kb:g} kB")
+
+    for module in (pipeline, holdout):
+        monkeypatch.setattr(module, "run_training", stop)
+    monkeypatch.chdir(site.folder)
+    flash_folder(site, tmp_path / "classic", "classic", scan="wifi")
+    import_messages(site, Floor().survey(2))
+    with pytest.raises(ChirpfixError, match=f"asked for {kb} kB"):
+        run(*words.split())

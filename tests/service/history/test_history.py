@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from chirpfix.cli.history import parse_time
+from chirpfix.cli.options import parse_time
 from chirpfix.core.errors import ChirpfixError
 from tests.service.rig import (
     FLOOR,

@@ -310,6 +310,28 @@ def test_check_says_whether_an_sx1303_gets_pps(site, folder, counters, line, cap
     assert capsys.readouterr().out.splitlines()[-1].startswith(line)
 
 
+@pytest.mark.parametrize(("network", "options"), [("chirpstack", {}), ("ttn", {"application": "rooms"})])
+def test_only_chirpstack_needs_gps_time_beside_the_pulse(site, folder, network, options):
+    site.configure(network=network, network_options={"server": "lns.example", **options})
+    replace_gateway(site, "roof", None, Hardware("rak5146"))
+    link = json.loads((folder / "global_conf.json").read_text())["gateway_conf"]
+    assert link.get("gps_tty_path") == {"chirpstack": "/dev/serial0", "ttn": None}[network]
+    assert ("raspi-config" in (folder / "README.txt").read_text()) == (network == "chirpstack")
+
+
+@pytest.mark.parametrize(
+    "trouble", ["# GPS sync is disabled\n", "# Valid time reference (age: 0 sec)\n# Invalid time reference\n"]
+)
+def test_check_says_when_chirpstack_gets_no_gps_time(site, folder, trouble):
+    site.configure(network="chirpstack", network_options={"server": "lns.example"})
+    replace_gateway(site, "roof", None, Hardware("rak5146"))
+    log = "# SX1302 counter (INST): 60731000\n# SX1302 counter (PPS):  60012345\n" + trouble
+    with pytest.raises(check.Limitation, match=r"No GPS time.*raspi-config"):
+        check.Check(pi_with_log(log), folder).fine_timestamps()
+    mended = pi_with_log(log + "# Valid time reference (age: 1 sec)\n")
+    assert "sends fine timestamps" in check.Check(mended, folder).fine_timestamps()
+
+
 def pi_with_log(log, active=True):
     class Recorded(Pi):
         def run(self, *command):

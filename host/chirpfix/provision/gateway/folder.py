@@ -10,7 +10,7 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.provision.gateway.concentrators import Concentrator, load_concentrator
 from chirpfix.provision.gateway.forwarders import station_config, udp_config
 from chirpfix.provision.gateway.pi.forwarder import station_make_options
-from chirpfix.provision.gateway.pi.system import FORMAT
+from chirpfix.provision.gateway.pi.system import FORMAT, FREE_THE_GPS_PORT
 from chirpfix.provision.gateway.server import Server, server_for
 from chirpfix.site import Site
 from chirpfix.site.registers.gateways import Gateway
@@ -69,6 +69,8 @@ def folder_files(site: Site, name: str, eui: str, options: Mapping[str, Any]) ->
         raise ChirpfixError(f"The antenna's gain must be from {low} to {high} dBi, not {antenna}.")
     pin = board.reset_pin(options.get("backplane"))
     server = server_for(site, options.get("servers", {}).get(site.settings.network))
+    # ChirpStack's bridge drops a fine timestamp that comes without GPS time. The other servers need none.
+    gps_time = board.has_fine_timestamps and site.settings.network == "chirpstack"
     description = {
         "format": FORMAT,
         "name": name,
@@ -82,7 +84,9 @@ def folder_files(site: Site, name: str, eui: str, options: Mapping[str, Any]) ->
     }
     documents = {
         "gateway.json": description,
-        "global_conf.json": udp_config(board, region, antenna, eui, server.host, server.port),
+        "global_conf.json": udp_config(
+            board, region, antenna, eui, server.host, server.port, gps_time=gps_time
+        ),
         # RAK's build of the UDP forwarder exits without this file.
         "local_conf.json": {"gateway_conf": {"gateway_ID": eui.upper()}},
     }
@@ -100,19 +104,24 @@ def folder_files(site: Site, name: str, eui: str, options: Mapping[str, Any]) ->
         "pin": pin,
         "host": server.host,
     }
-    files["README.txt"] = _README.format(**facts, forwarders=_forwarder_notes(board, server))
+    files["README.txt"] = _README.format(**facts, forwarders=_forwarder_notes(board, server, gps_time))
     files["gateway.py"] = _LAUNCHER
     return files | {path: json.dumps(document, indent=2) + "\n" for path, document in documents.items()}
 
 
-def _forwarder_notes(board: Concentrator, server: Server) -> str:
-    notes = f"     Semtech UDP     {_UDP_SOURCES[board.family]}\n"
-    if server.station_uri:
-        notes += "     Basics Station  https://github.com/lorabasics/basicstation\n"
-        notes += f"                     with the make options {station_make_options(board.family)}\n"
+def _forwarder_notes(board: Concentrator, server: Server, gps_time: bool) -> str:
     if not board.has_temperature_sensor:
         notes = _WITHOUT_SENSOR
-    return notes + _FINE_TIMESTAMPS if board.has_fine_timestamps else notes
+    else:
+        notes = f"     Semtech UDP     {_UDP_SOURCES[board.family]}\n"
+        if server.station_uri:
+            notes += "     Basics Station  https://github.com/lorabasics/basicstation\n"
+            notes += f"                     with the make options {station_make_options(board.family)}\n"
+    if board.has_fine_timestamps:
+        notes += _FINE_TIMESTAMPS
+    if gps_time:
+        notes += f"   ChirpStack also needs its time. {FREE_THE_GPS_PORT}.\n"
+    return notes
 
 
 def write_folder(site: Site, gateway: Gateway) -> Path:

@@ -5,7 +5,7 @@ from typing import Any
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.provision.gateway.channel_plans import PLANS
 from chirpfix.provision.gateway.concentrators import Concentrator, Gain
-from chirpfix.provision.gateway.pi.system import HOME, RESET_SCRIPT, SPI_DEVICE
+from chirpfix.provision.gateway.pi.system import GPS_DEVICE, HOME, RESET_SCRIPT, SPI_DEVICE
 
 Json = dict[str, Any]
 
@@ -64,7 +64,16 @@ def _hardware(board: Concentrator, gains: list[Json]) -> Json:
     return chip | {"radio_0": radio | transmitter, "radio_1": radio | {"tx_enable": False}}
 
 
-def udp_config(board: Concentrator, region: str, antenna_dbi: float, eui: str, host: str, port: int) -> Json:
+def udp_config(
+    board: Concentrator,
+    region: str,
+    antenna_dbi: float,
+    eui: str,
+    host: str,
+    port: int,
+    *,
+    gps_time: bool = False,
+) -> Json:
     """The contents of global_conf.json."""
     gains = _lawful_gain_table(board, region, antenna_dbi)
     plan = PLANS[region]
@@ -93,6 +102,8 @@ def udp_config(board: Concentrator, region: str, antenna_dbi: float, eui: str, h
         "forward_crc_error": False,
         "forward_crc_disabled": False,
     }
+    if gps_time:
+        link["gps_tty_path"] = GPS_DEVICE
     if board.has_fine_timestamps:  # an SX1302 would refuse to start
         chip["fine_timestamp"] = {"enable": True, "mode": "all_sf"}
     if board.family == "SX1302":

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from .forwarder import NO_SENSOR_MESSAGE, find_forwarder, is_station, objection_to
 from .reset import header_chip
-from .system import HOME, SERVICE, SPI_DEVICE, UNIT, Fault, GatewayConfig, Pi
+from .system import FREE_THE_GPS_PORT, GPS_DEVICE, HOME, SERVICE, SPI_DEVICE, UNIT, Fault, GatewayConfig, Pi
 
 _ANSWER_SECONDS = 2.0
 _NO_CONCENTRATOR = (
@@ -33,6 +33,7 @@ _SYMPTOMS = {
 }
 # The UDP forwarder reports every 30 s what its microsecond counter is now, and was at the GPS's last pulse.
 _COUNTERS = re.compile(r"counter \(INST\): +(\d+)\s+# SX1302 counter \(PPS\): +(\d+)")
+_GPS_TIME = re.compile(r"# (Valid|Invalid) time reference")  # in the same report, if it has opened the port
 _MAX_PULSE_AGE_US = 2_000_000  # a pulse is due every second
 
 
@@ -161,7 +162,8 @@ class Check:
     def fine_timestamps(self) -> str:
         if is_station(self.pi.installed_forwarder() or ""):
             raise Limitation("Basics Station sends no fine timestamps. To have them, install lora_pkt_fwd.")
-        reports = _COUNTERS.findall(self._log())
+        log = self._log()
+        reports = _COUNTERS.findall(log)
         if not reports:
             raise Limitation("The forwarder has not yet reported on the GPS's PPS. Check again in a minute.")
         now_us, pulse_us = map(int, reports[-1])
@@ -169,6 +171,12 @@ class Check:
             raise Limitation(
                 "PPS is missing, so uplinks have no fine timestamps. They need a board with a GPS, "
                 "its antenna under the open sky, and a few minutes for the first fix."
+            )
+        needs_gps_time = GPS_DEVICE in (self.folder / "global_conf.json").read_text()
+        if needs_gps_time and _GPS_TIME.findall(log)[-1:] != ["Valid"]:
+            raise Limitation(
+                f"No GPS time comes from {GPS_DEVICE}, so ChirpStack drops the fine timestamps. "
+                f"{FREE_THE_GPS_PORT}, and reboot."
             )
         return "PPS arrives, so the forwarder sends fine timestamps."
 

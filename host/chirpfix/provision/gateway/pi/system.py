@@ -15,6 +15,8 @@ SERVICE = "chirpfix-gateway.service"
 UNIT = f"/etc/systemd/system/{SERVICE}"
 SPI_DEVICE = "/dev/spidev0.0"
 I2C_DEVICE = "/dev/i2c-1"
+GPS_DEVICE = "/dev/serial0"  # the header's serial port, whichever of its UARTs a Pi has there
+FREE_THE_GPS_PORT = "In `sudo raspi-config`, turn the serial port on and its login shell off"
 RESET_SCRIPT = "reset_lgw.sh"  # the SX1302's UDP forwarder insists on this name
 SECOND_CHIP_SELECT = 7  # the GPIO that SPI claims unless told that there is one device
 

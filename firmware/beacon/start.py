@@ -33,7 +33,7 @@ def start() -> None:
             from .screen.fault_screen import show_and_sleep
 
             show_and_sleep(fault, watchdog, attended)
-    except (KeyboardInterrupt, Fault):  # the one fault that cannot be shown is an unreadable board.json
+    except KeyboardInterrupt:
         machine.WDT(timeout=_WATCHDOG_AT_THE_PROMPT_MS)
         raise
     if not attended:

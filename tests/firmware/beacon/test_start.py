@@ -102,6 +102,15 @@ def test_code_that_cannot_be_loaded_is_shown(start, demo, module):
     assert shown(board).startswith("Firmware error ValueError")
 
 
+def test_without_its_pins_a_board_says_so_on_the_serial_port_and_spares_its_battery(start, demo):
+    board = start({"program": BREAKING.format("board.json") + "import main"}, **demo.files)
+    board.run(25)
+    assert board.serial_output().startswith("Bad settings: board.json is missing or wrong.")
+    awake_ma = board.charge_mas / 25
+    board.run(3600)
+    assert board.charge_mas / 3625 < awake_ma / 10 and len(board.starts) > 5
+
+
 def test_the_self_test_fails_where_the_start_would(start, demo):
     lines = self_test(start(SELF_TEST | {"heap_bytes": 170 * 1024}, **demo.files))
     assert [line.split()[0] for line in lines[:2]] == ["ok", "ok"]

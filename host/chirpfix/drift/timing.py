@@ -121,13 +121,18 @@ def _starting_noise(tracks: _Tracks, gateways: GatewayMap) -> dict[str, float]:
 def _message_noise_m(tracks: _Tracks, gateways: GatewayMap) -> float | None:
     """From how a resting device's ranges differ between messages. None if devices do not rest."""
     ranges = tracks.stamps.ranges(gateways)
-    rows = pl.DataFrame({"message": _owners(ranges), "gateway": ranges.gateway, "metres": ranges.metres})
-    rows = rows.with_columns(track=tracks.track[_owners(ranges)])
+    size = len(gateways.numbers)
+    links = _owners(ranges) * size + ranges.gateway
+    metres, links = ranges.metres[np.argsort(links)], np.sort(links)
+    message = links // size
 
     def noise_m(lag: int) -> float | None:
-        pairs = rows.join(rows.with_columns(pl.col("message") + lag), ["track", "message", "gateway"])
-        change = (pl.col("metres") - pl.col("metres_right")).diff().over("message")
-        changes = pairs.sort("message", "gateway").select(change).to_series().drop_nulls().to_numpy()
+        earlier = np.searchsorted(links, links - lag * size)
+        is_paired = (links[earlier] == links - lag * size) & (
+            tracks.track[message[earlier]] == tracks.track[message]
+        )
+        # The time of sending is in all ranges of a message, so each is set against the next gateway's.
+        changes = np.diff((metres - metres[earlier])[is_paired])[np.diff(message[is_paired]) == 0]
         # Four stamps go into each, and 68% of a normal distribution lie within its standard deviation.
         return float(np.quantile(np.abs(changes), 0.68)) / 2 if len(changes) >= _MIN_SURPLUS else None
 

@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from chirpfix.core.geometry import Plane, axes, coordinates, distance_m, is_geographic, wrapped
 from chirpfix.core.messages import Messages
+from chirpfix.drift.register.changes import MIN_STAY
 from chirpfix.drift.register.level_map import Integers
-from chirpfix.drift.register.stays import MIN_STAY, Found, StayLocator
+from chirpfix.drift.register.stays import Found, StayLocator
 from chirpfix.model.geolocation.estimates import SOURCES
 
 _MISPLACED = 2.0  # radii from the registered position: about one right device in a hundred is further off
@@ -52,10 +53,8 @@ def audit(
     locator = StayLocator(messages[table["index"].to_numpy()], device, plane, gateways)
     run = table.select(pl.struct("device", east, north).rle_id()).to_series()
     firsts = np.flatnonzero(np.diff(run, prepend=-1))
-    runs, of_fixed = (
-        np.column_stack([firsts, [*firsts[1:], len(table)]]),
-        table["is_fixed"].to_numpy()[firsts],
-    )
+    runs = np.column_stack([firsts, np.append(firsts[1:], len(table))])
+    of_fixed = table["is_fixed"].to_numpy()[firsts]
     has_times = table["time"].is_not_null().to_numpy()[firsts[of_fixed]]
     stays, found, has_moved = _latest_stays(locator, runs[of_fixed], has_times, runs[~of_fixed])
 
@@ -91,9 +90,9 @@ def _latest_stays(
         [whole, np.column_stack([whole[cut, 0], changes]), np.column_stack([changes, whole[cut, 1]])]
     )
     before, after = len(whole) + np.arange(2 * len(cut)).reshape(2, -1)
-    known = np.vstack([others, whole])
+    locate, known = locator.locating(stays), np.vstack([others, whole])
     for _ in range(2):  # the second time without those that the first found wrong
-        found = locator.locate(stays, known)
+        found = locate(known)
         apart_m = np.linalg.norm(found.points[before] - found.points[after], axis=1)
         # A new or silent gateway changes the sound too, so the position must differ as well.
         has_moved = apart_m > _MOVED * np.hypot(found.radius_m[before], found.radius_m[after])

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 from scipy.special import softmax
 
@@ -23,7 +24,7 @@ _COVERAGE = 0.9
 _BELOW_FAINTEST_DB = 5  # the level that stands for "not heard"
 _MEDIAN_ROUNDS = 10
 _MIN_DISTANCE_M = 0.1
-_CELLS_AT_ONCE = 10_000_000
+_CELLS_AT_ONCE = 500_000  # rows times spots, which then stay within the processor's cache
 
 Integers = NDArray[Any]
 Levels = NDArray[np.float32]
@@ -49,7 +50,8 @@ class LevelMap:
 
     def __init__(self, levels: Levels, points: Points) -> None:
         self._levels, self._points, self._tree = levels, points, KDTree(points)
-        self._expected = self._expected_at(points)
+        self._expected = np.ascontiguousarray(self._expected_at(points).T)  # as (gateways, spots)
+        self._squares = (self._expected**2).sum(axis=0)
         self._spacing_m = self._tree.query(points, [2])[0][:, 0]
         misses = ((levels - self._expected_at(points, skipped=1)) ** 2).sum(axis=1) / (levels > 0).sum(axis=1)
         self._variance = max(float(np.median(misses)), _MIN_VARIANCE_DB2)
@@ -60,22 +62,28 @@ class LevelMap:
         The last is as from `as_radii`. All are NaN where no spot of the map shares a gateway with the row.
         """
         found = np.full((len(levels), 4), np.nan)
-        squares, count = (self._expected**2).sum(axis=1), min(_CANDIDATES, len(self._points))
+        locatable = np.flatnonzero(levels[:, self._expected.any(axis=1)].any(axis=1))
         step = max(_CELLS_AT_ONCE // len(self._points), 1)
-        for first in range(0, len(levels), step):
-            shared = levels[first : first + step] @ self._expected.T
-            rows = first + np.flatnonzero(shared.any(axis=1))
-            misses = (levels[rows] ** 2).sum(axis=1, keepdims=True) + squares - 2 * shared[rows - first]
-            best = np.argpartition(misses, count - 1)[:, :count]
-            costs = self._costs(levels[rows], np.take_along_axis(misses, best, 1))
-            chances, points = softmax(-costs, axis=1), self._points[best]
-            middle = _geometric_median(points, chances)
-            away_m = np.hypot(np.linalg.norm(points - middle[:, None], axis=-1), self._spacing_m[best])
-            radius_m = np.quantile(away_m, _COVERAGE, axis=1, weights=chances, method="inverted_cdf")
-            missed = ((levels[rows] - self._expected_at(claimed[rows])) ** 2).sum(axis=1, keepdims=True)
-            worse = self._costs(levels[rows], missed)[:, 0] - costs.min(axis=1)
-            found[rows] = np.column_stack([middle, radius_m.clip(_MIN_DISTANCE_M), as_radii(worse)])
+        for first in range(0, len(locatable), step):
+            rows = locatable[first : first + step]
+            found[rows] = self._located(levels[rows], claimed[rows])
         return found
+
+    def _located(self, levels: Levels, claimed: Points) -> NDArray[np.float64]:
+        # A row's own squares are the same at every spot, so they are added only for the candidates.
+        misses = csr_array(-2 * levels) @ self._expected
+        misses += self._squares
+        count = min(_CANDIDATES, len(self._points))
+        best = np.argpartition(misses, count - 1)[:, :count]
+        costs = self._costs(
+            levels, np.take_along_axis(misses, best, 1) + (levels**2).sum(axis=1, keepdims=True)
+        )
+        chances, points = softmax(-costs, axis=1), self._points.T.take(best, axis=1)
+        middle = _geometric_median(points, chances)
+        radius_m = _covering(np.hypot(_distances_m(points, middle), self._spacing_m[best]), chances)
+        missed = ((levels - self._expected_at(claimed)) ** 2).sum(axis=1, keepdims=True)
+        worse = self._costs(levels, missed)[:, 0] - costs.min(axis=1)
+        return np.column_stack([*middle, radius_m.clip(_MIN_DISTANCE_M), as_radii(worse)])
 
     def _costs(self, levels: Levels, misses: NDArray[Any]) -> NDArray[Any]:
         """Negative log-likelihoods, for sums of squared differences in dB."""
@@ -93,8 +101,23 @@ class LevelMap:
 
 
 def _geometric_median(points: Points, weights: NDArray[Any]) -> Points:
-    middle: Points = (weights[..., None] * points).sum(axis=1)
-    for _ in range(_MEDIAN_ROUNDS):
-        pulls = weights / np.linalg.norm(points - middle[:, None], axis=-1).clip(_MIN_DISTANCE_M)
-        middle = (pulls[..., None] * points).sum(axis=1) / pulls.sum(axis=1, keepdims=True)
+    """As (2, rows), of `points` as (2, rows, candidates). NumPy sums slowly over a short last axis."""
+    pulls = weights
+    for _ in range(_MEDIAN_ROUNDS + 1):
+        middle: Points = np.einsum("rc,arc->ar", pulls, points) / pulls.sum(axis=1)
+        pulls = weights / _distances_m(points, middle).clip(_MIN_DISTANCE_M)
     return middle
+
+
+def _distances_m(points: Points, middle: Points) -> NDArray[np.float64]:
+    east, north = points - middle[..., None]
+    distances: NDArray[np.float64] = np.sqrt(east**2 + north**2)
+    return distances
+
+
+def _covering(away_m: NDArray[np.float64], chances: NDArray[Any]) -> NDArray[np.float64]:
+    """Each row's distance within which _COVERAGE of its chances lie. NumPy's quantile goes row by row."""
+    order = np.argsort(away_m, axis=1)
+    is_enough = np.take_along_axis(chances, order, 1).cumsum(axis=1) >= _COVERAGE
+    rows = np.arange(len(order))
+    return away_m[rows, order[rows, is_enough.argmax(axis=1)]]

@@ -6,6 +6,7 @@ from chirpfix.core.messages import Messages
 from chirpfix.drift.corrections import mend
 from chirpfix.evaluation.trials import train_uncalibrated
 from chirpfix.simulation.changed_floor import ChangedFloor
+from chirpfix.simulation.city import City
 from chirpfix.training.recipe import load_recipe
 
 SURVEY = ChangedFloor(1).survey(15)
@@ -24,6 +25,14 @@ def test_an_ordinary_survey_is_left_alone():
         mended, notes = mend(messages)
         assert mended is messages
         assert not notes
+
+
+def test_a_drive_past_fixed_sensors_is_no_change():
+    city, steps = City(3000, 3, seed=1), np.arange(600)
+    route = np.column_stack([1500 + 1400 * np.sin(steps / 15), 5.0 * steps])
+    sensors = city.meters(city.scatter(100, 1), 8, 1, stamps=False)
+    drive = city.record(route, ["van"] * len(steps), 400_000 + 10 * steps, 2, stamps=False)
+    assert not mend(Messages.concat([sensors, drive]))[1]
 
 
 def test_a_few_outdated_messages_are_left_to_be_outvoted():

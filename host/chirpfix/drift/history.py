@@ -189,7 +189,17 @@ def _spots(table: pl.DataFrame, points: Points) -> Array:
     """A number for each place, or else square of ground. Range depends on the spreading factor, too."""
     side = np.clip(np.nan_to_num(points).max() / _SQUARES_ACROSS, 1, _SQUARE_M)
     squares = np.where(table["place"].is_null().to_numpy()[:, None], np.nan_to_num(points) // side, 0)
-    keys = table.select(pl.col("place").fill_null(""), pl.col("sf").fill_null(0))
+    # A fixed sensor repeats its levels far better than a drive through its square, so it is its own spot.
+    is_sensor = (
+        pl.col("place").is_null()
+        & (pl.struct("latitude", "longitude", "x", "y").n_unique().over("device") == 1)
+        & ((pl.col("time").max() - pl.col("time").min()).dt.total_seconds().over("device") >= _PAUSE_S)
+    )
+    keys = table.select(
+        pl.col("place").fill_null(""),
+        pl.col("sf").fill_null(0),
+        pl.when(is_sensor).then("device").fill_null(""),
+    )
     keys = keys.with_columns(east=squares[:, 0], north=squares[:, 1])
     return keys.select(pl.struct(pl.all()).rank("dense").cast(pl.Int64) - 1).to_series().to_numpy()
 

@@ -15,7 +15,7 @@ from chirpfix.site import Site
 from chirpfix.site.trainings import check_model_belongs
 from chirpfix.survey.confusions import confusions
 from chirpfix.survey.models import install, options_in_use, training_lock
-from chirpfix.survey.names import under_sites_names
+from chirpfix.survey.names import with_present_names
 from chirpfix.survey.surveys import site_survey
 from chirpfix.survey.verdict import Trial, Verdict, judge
 from chirpfix.training.pipeline import run_training
@@ -97,7 +97,7 @@ def compare(site: Site, current: Model, candidate: Model, held_out: Messages) ->
 
 def _locate(site: Site, model: Model, messages: Messages, label_edits: float) -> pl.DataFrame:
     """Locate the site's messages, allowing for renames and for rescalings after the edit `label_edits`."""
-    located = model.locate(under_sites_names(site, messages, model.card.gateways))
+    located = with_present_names(site, model).locate(messages)
     numbers = pl.col("place").replace_strict(model.card.places, default=None, return_dtype=pl.Int64)
     return site.place_index().in_present_terms(
         located.with_columns(numbers), lambda change: pl.lit(change.label_edits > label_edits)

@@ -18,6 +18,7 @@ from chirpfix.site import Site
 from chirpfix.site.labels.sources import is_left_out, training_messages
 from chirpfix.site.messages.fingerprints import has_fingerprints, read_fingerprints
 from chirpfix.site.registers.roles import anchor_numbers
+from chirpfix.survey.names import with_present_names
 from chirpfix.training.ground.gateway_positions import gateway_points
 
 log = logging.getLogger(__name__)
@@ -101,7 +102,8 @@ def registered_coordinates(site: Site) -> pl.DataFrame:
 
 
 def with_registered_gateways(site: Site, model: Model | None) -> Model | None:
-    """The model with the gateways' coordinates as the site has them now, if it has any of its kind."""
+    """The model with the gateways' present names, and their coordinates if the site has any of its kind."""
+    model = model and with_present_names(site, model)
     table = registered_coordinates(site)
     card = model.card if model else Card({}, {})
     geographic = card.gateways_in_degrees if card.gateway_positions else is_geographic(table)

@@ -15,6 +15,7 @@ from chirpfix.site.messages.live import LocatedMessage
 from chirpfix.site.registers.devices import Device
 from chirpfix.site.registers.place_index import PlaceIndex
 from chirpfix.site.registers.roles import listening_devices
+from chirpfix.survey.names import with_present_names
 
 MAX_OCCUPANTS = 100_000
 _POSITIONS_PER_BATCH = 20_000
@@ -137,7 +138,8 @@ def _smoothed(
     found: dict[int, Position] = {}
     if model and messages and messages[0].device not in listening_devices(site):
         raw = site.located.messages_between(messages[0].device, messages[0].time, messages[-1].time)
-        rows = model.model.locate(raw, smooth=True).select("message", *Position._fields).rows()
+        located = with_present_names(site, model.model).locate(raw, smooth=True)
+        rows = located.select("message", *Position._fields).rows()
         found = {int(message): Position(*fields) for message, *fields in rows}
     result = []
     for message in messages:

@@ -8,9 +8,10 @@ from contextlib import suppress
 from chirpfix.core.errors import DatabaseUnavailable
 from chirpfix.core.messages import gateway_key
 from chirpfix.core.scans import is_access_point
-from chirpfix.drift.findings import ACCESS_POINTS, MAX_MESSAGES, Finding, find_level_drift, last_days
+from chirpfix.drift.findings import ACCESS_POINTS, MAX_MESSAGES, Drift, Finding, find_level_drift, last_days
 from chirpfix.model.model import Model
 from chirpfix.site import Site
+from chirpfix.survey.names import with_present_names
 
 INTERVAL_S = 900
 
@@ -44,11 +45,13 @@ class DriftWatch:
             return
         self._due = time.monotonic() + INTERVAL_S
         with suppress(DatabaseUnavailable):  # the recorder reports it
-            drift = await asyncio.to_thread(
-                lambda: find_level_drift(model, last_days(self._site.latest_messages(MAX_MESSAGES)))
-            )
+            drift = await asyncio.to_thread(self._find_drift, model)
             known = {(finding.gateway, finding.change) for finding in self._findings.values()}
             for finding in drift.findings:
                 if (finding.gateway, finding.change) not in known:
                     log.warning("%s", finding.advice)
             self._findings = {gateway_key(finding.gateway): finding for finding in drift.findings}
+
+    def _find_drift(self, model: Model) -> Drift:
+        messages = last_days(self._site.latest_messages(MAX_MESSAGES))
+        return find_level_drift(with_present_names(self._site, model), messages)

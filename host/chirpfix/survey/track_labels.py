@@ -9,11 +9,11 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.times import from_micros
 from chirpfix.formats.gpx import Track, read_track
 from chirpfix.site import Site
+from chirpfix.site.labels.store import FROM_TRACK
 from chirpfix.survey.earlier_runs import EarlierRun
 
 log = logging.getLogger(__name__)
 
-_GPX = "gpx"
 _DEGREES = ("latitude", "longitude")
 _MOVED = (pl.col("north") != pl.col("latitude")) | (pl.col("east") != pl.col("longitude"))
 
@@ -46,18 +46,20 @@ def label_track(
     cleared = 0
     if earlier.options and earlier.options != options:
         outdated = _along(site, track, number, **earlier.options).filter(~_MOVED)
-        cleared = site.labels.clear(outdated["message"], _DEGREES, _GPX)
+        cleared = site.labels.clear(outdated["message"], _DEGREES, FROM_TRACK)
     sent = _along(site, track, number, offset, max_gap_s)
     if undo:
-        cleared += site.labels.clear(sent["message"], _DEGREES, _GPX)
+        cleared += site.labels.clear(sent["message"], _DEGREES, FROM_TRACK)
         log.info("%s: took back %d labels", path, cleared)
         return
     earlier.replace(**options)
     matched = sent.drop_nulls("latitude")
     unlabelled = pl.col("north").is_null() & pl.col("x").is_null()
-    changed = matched.filter(unlabelled | (pl.col("origin") == _GPX) & _MOVED)
+    changed = matched.filter(unlabelled | (pl.col("origin") == FROM_TRACK) & _MOVED)
     if len(changed):
-        site.labels.label_messages(changed.with_columns(place=pl.lit(None, pl.String), x=None, y=None), _GPX)
+        site.labels.label_messages(
+            changed.with_columns(place=pl.lit(None, pl.String), x=None, y=None), FROM_TRACK
+        )
     log.info(
         "%s: %d messages labelled, %d had a position already, %d fell in gaps of the track",
         *(path, len(changed), len(matched) - len(changed), len(sent) - len(matched)),

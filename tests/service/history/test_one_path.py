@@ -3,23 +3,28 @@
 import asyncio
 import csv
 import io
+from dataclasses import replace
 from datetime import UTC, datetime
+from unittest.mock import patch
 
 import polars as pl
 import pytest
 
-from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.errors import ChirpfixError, DatabaseUnavailable
 from chirpfix.core.messages import Messages
 from chirpfix.core.times import micros
 from chirpfix.core.uplink import Reception, Uplink
 from chirpfix.formats.csv_out import write_csv
-from chirpfix.service.history import queries, replay
+from chirpfix.service.history import queries, relocation, replay
 from chirpfix.service.history.evidence import EVIDENCE_NEEDED, Sighting
 from chirpfix.service.history.offline import fixes_tables, locate_imported
 from chirpfix.service.history.stay_finder import StayFinder
+from chirpfix.service.watches.drift import DriftWatch
+from chirpfix.site import schema
 from chirpfix.site.history.events import Moved
-from chirpfix.site.messages.imports import import_messages
+from chirpfix.site.messages.imports import import_messages, undo_labels
 from chirpfix.site.messages.live import StoredPosition
+from chirpfix.survey.surveys import with_registered_gateways
 from tests.service.rig import FLOOR, START, Beacon, asynchronous, install_model, room, running
 
 HERE, THERE, HALL = "A/A501/1", "B/B503/4", "A/A503/2"
@@ -293,3 +298,83 @@ def test_a_move_that_only_one_of_two_finders_believes_yet_is_raised_once(live_we
     changes += replayed.agree_with(live, rooms) + follow(replayed, [2, 2, 2], 1, len(places))
     moves = [change for change in changes if isinstance(change, Moved)]
     assert moves == [Moved(micros(START + 3 * INTERVAL_S), 2, None, None, 1)]
+
+
+def drive(walk):
+    """A tracker's uplinks from two yards, and the log of them. One fix is false, and one uplink has none."""
+    latitudes = [51.2, 51.2, 48.85, 51.2, None, 51.21, 51.21, 51.21]
+    fixes = [{"latitude": north, "longitude": 4.4} if north else {} for north in latitudes]
+    sent = list(zip(walk([HERE] * len(fixes)), fixes, strict=True))
+    log = Messages.concat([as_log([uplink], **fix) for uplink, fix in sent])
+    return [replace(uplink, decoded=fix) for uplink, fix in sent], log
+
+
+@pytest.mark.parametrize("has_model", [False, True])
+@asynchronous
+async def test_imported_gps_fixes_are_positions_as_live_ones_are(make_site, database_url, walk, has_model):
+    uplinks, log = drive(walk)
+    async with running(make_site("live", model=has_model)) as rig:
+        await hear(rig, uplinks)
+        live = await history_of(rig)
+    assert [row["source"] == "gps" for row in live[1]] == [True, True, False, True, False, True, True, True]
+
+    site = make_site("imported", database_url, has_model)
+    assert import_messages(site, log) == (8, 7)
+    async with running(site, uplinks[-1].time) as rig:
+        await rig.service.settle()
+        await rig.service.relocation.finish()
+        assert await history_of(rig) == live
+        await relocate(rig)
+        assert await history_of(rig) == live
+    assert bool(site.past.unlocated()) != has_model  # those without a fix still wait for a model
+
+
+def test_positions_follow_a_corrected_file_of_fixes_and_its_undoing(make_site, walk):
+    site, uplinks = make_site(), walk([HERE] * 3, START - 30 * DAY_S)
+
+    def found_after(change, **fix):
+        change(site, as_log(uplinks, **fix))
+        locate_imported(site)
+        return set(next(fixes_tables(site, "tag", None, None))["source", "latitude"].rows())
+
+    assert found_after(import_messages) == {("survey", None)}
+    for north in (51.2, 51.3):
+        assert found_after(import_messages, latitude=north, longitude=4.4) == {("gps", north)}
+    assert found_after(undo_labels, latitude=51.3, longitude=4.4) == {("survey", None)}
+
+
+@asynchronous
+async def test_a_run_that_the_database_cut_short_is_finished_and_its_error_goes(make_site, walk):
+    site = make_site(model=False)
+    async with running(site) as rig:
+        await hear(rig, walk([HERE] * 12))
+        install_model(site)
+        await rig.service.settle()
+        with patch.object(site.past, "set_positions", side_effect=DatabaseUnavailable("the disk is full")):
+            await rig.http.post("/api/relocation")
+            await rig.service.relocation.finish()
+        assert (await rig.get("relocation"))["error"] == "the disk is full"
+        rig.clock.advance(relocation.RETRY_S)
+        await rig.service.settle()
+        await rig.service.relocation.finish()
+        assert await rig.get("relocation") == {"running": False, "done": 1, "total": 1, "error": None}
+        assert {row["status"] for row in await rig.get("devices/tag/history")} == {"located"}
+
+
+@asynchronous
+async def test_naming_gateways_after_the_training_changes_no_path_and_shows_no_drift(make_site, caplog):
+    site = make_site()
+    import_messages(site, FLOOR.walk(day=7).with_columns(device=pl.lit("tag")))
+    async with running(site, START + 9 * DAY_S) as rig:
+        await rig.service.settle()
+        await rig.service.relocation.finish()
+        before = await rig.get("devices/tag/history", smooth=True)
+        for gateway in site.gateways.all()[:2]:
+            with site.database.writing("registry") as connection:  # as if only a log had named it
+                connection.execute(schema.gateways.update().filter_by(number=gateway.number).values(eui=None))
+            site.gateways.add(f"mast {gateway.number}", gateway.eui)
+        assert await rig.get("devices/tag/history", smooth=True) == before
+        caplog.clear()
+        await DriftWatch(site).check(rig.service.model)
+        assert "mast" not in caplog.text
+        assert "mast 1" in with_registered_gateways(site, rig.service.model).card.gateways

@@ -70,7 +70,7 @@ def stored_usage(site: Site, device_type: str | None) -> Usage:
 
 
 def locate_imported(site: Site) -> None:
-    """Give imported messages their positions and stays, if the site has a model or gateways' coordinates."""
+    """Give imported messages their positions and stays, as far as there is something to locate them with."""
     if not site.past.unlocated():
         return
     with ExitStack() as stack:
@@ -90,9 +90,6 @@ async def _locate(site: Site) -> None:
         except ChirpfixError as error:
             log.warning("The imported messages have no positions yet: %s", error)
             return
-    if not live.locator.can_locate:
-        log.warning("The imported messages have no positions yet. Run `chirpfix train` first.")
-        return
     await TimingWatch(site, live.registry).check(live.locator.model)
     history = History(live)
     history.monitor.resume()
@@ -100,3 +97,5 @@ async def _locate(site: Site) -> None:
     await history.relocation.finish()
     if fault := history.relocation.progress.error:
         raise ChirpfixError(fault)
+    if not live.locator.can_locate and site.past.unlocated():
+        log.warning("Imported messages without a GPS fix have no positions yet. Run `chirpfix train` first.")

@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 # `settle` waits for an import of ordinary size. A large one must not hold up the requests that call it.
 _MAX_SETTLING_S = 10
+RETRY_S = 30  # each try may replay a whole device before it finds that the database still cannot be written
 
 
 @dataclass
@@ -45,6 +46,8 @@ class Relocation:
         self._task: asyncio.Task[None] | None = None
         self._settle_until = 0.0
         self._checked: object = None  # the registers and model with which imports were last looked for
+        self._unfinished: dict[int, int] = {}  # what the last run has not stored, as `_run` takes it
+        self._retry_at = 0.0
 
     def start(self) -> None:
         """Locate all stored messages again with the model in use, and find their stays anew."""
@@ -53,22 +56,26 @@ class Relocation:
         self._start({state.number: 0 for state in self._live.roster.states.values() if state.number})
 
     async def look_for_imports(self) -> None:
-        """Start on the imported messages that have no position, once there is something to locate with."""
+        """Start on the imported messages that can be given a position, and on what a failed run has left."""
         live = self._live
         checking = live.registry.edits, live.locator
-        if self.progress.running or checking == self._checked:
+        if self.progress.running or checking == self._checked or live.clock.monotonic() < self._retry_at:
             return
         with suppress(DatabaseUnavailable):  # the recorder reports it
-            unlocated = await asyncio.to_thread(live.site.past.unlocated)
-            since = {number: time for number, time in unlocated.items() if number in live.registry.devices}
+            since = await asyncio.to_thread(live.site.past.unlocated)
+            if since and not live.locator.can_locate:
+                await self._list_as_heard(since)
+                since = await asyncio.to_thread(live.site.past.unlocated, only_fixes=True)
             if self.progress.running:
                 return
-            if since and live.locator.can_locate:
+            for number, first in self._unfinished.items():
+                since[number] = min(first, since.get(number, first))
+            devices = live.registry.devices
+            since = {n: first for n, first in since.items() if n in devices and not devices[n].removed}
+            self._checked, self._unfinished, self.progress.error = checking, {}, None
+            if since:
                 self._start(since)
                 self._settle_until = time.monotonic() + _MAX_SETTLING_S
-            elif any(live.registry.devices[number].id not in live.roster.states for number in since):
-                await self._list_as_heard(since)
-            self._checked = checking
 
     async def settle(self) -> None:
         if self._task:
@@ -84,7 +91,9 @@ class Relocation:
             await asyncio.gather(self._task, return_exceptions=True)
 
     async def _list_as_heard(self, numbers: Mapping[int, int]) -> None:
-        live = self._live
+        live, devices = self._live, self._live.registry.devices
+        if all(devices[number].id in live.roster.states for number in numbers if number in devices):
+            return
         for state in await asyncio.to_thread(saved_states, live.site, live.registry, live.clock.now()):
             if state.number in numbers and state.id not in live.roster.states:
                 self._monitor.watch(state)
@@ -97,6 +106,7 @@ class Relocation:
         """`since` says for each device from which time on its messages are located."""
         live = self._live
         unsaved: dict[int, StoredPosition] = {}
+        stored_devices = 0
         try:
             listening = await asyncio.to_thread(listening_devices, live.site)
             for number, first in since.items():
@@ -106,12 +116,14 @@ class Relocation:
                 # Many devices with a few messages each share their transactions.
                 if len(unsaved) >= MESSAGES_PER_BATCH:
                     await self._store(unsaved)
+                    stored_devices = self.progress.done
             await self._store(unsaved)
+            self._unfinished = {}
         except ChirpfixError as error:
             log.warning("The past could not be located: %s", error)
-            self.progress.error = str(error)
-            if isinstance(error, DatabaseUnavailable):
-                self._checked = None
+            self.progress.error, self._unfinished = str(error), dict(list(since.items())[stored_devices:])
+            if isinstance(error, DatabaseUnavailable):  # any other cause waits for the site's next change
+                self._checked, self._retry_at = None, live.clock.monotonic() + RETRY_S
         finally:
             self.progress.running = False
 
@@ -146,7 +158,7 @@ class Relocation:
         if ends_with_import:
             state.time, state.heard, state.f_cnt = found.time, min(found.heard, now), found.f_cnt
             history.gaps_s, history.zones = found.history.gaps_s, ZoneTracker()  # it has crossed nothing
-            history.outside = found.history.outside
+            history.outside, history.fixes = found.history.outside, found.history.fixes
             live.locator.forget(state.id)
         elif state is not found:
             changes += finder.agree_with(history.stay, live.registry.places.rooms)

@@ -73,13 +73,14 @@ class Replay:
         state.time, state.f_cnt, self.last = time, message.f_cnt, message
         state.history.heard_live |= not message.imported
         position = places.at_scale_of_message(sighting.position, message.id)
-        if message.time >= self._since and position != message.position:
+        waits_for_model = message.position is None and position == NO_MODEL and not self._locator.can_locate
+        if message.time >= self._since and position != message.position and not waits_for_model:
             self.unsaved[message.id] = position
 
     def _sight(self, message: PastMessage, seconds_since_last: float | None) -> Sighting:
         locator = self._locator
         sent = message.time / 1e6, seconds_since_last, locator.fingerprint_of(message), message.arrivals
-        sighting = sight(locator, self.state, *sent, Contents())
+        sighting = sight(locator, self.state, *sent, Contents(label=message.fix))
         if (stored := message.position) is None:
             return sighting
         # The model or the gateways that once located it may be gone.

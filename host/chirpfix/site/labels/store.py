@@ -16,6 +16,9 @@ from chirpfix.site.registers.places import number_places, present_places
 from chirpfix.site.schema import COORDINATES, labels, places
 
 LABEL_COLUMNS = ("place", *COORDINATES)
+# Degrees without a place are a GPS fix.
+IS_FIX = labels.c.place.is_(None) & labels.c.latitude.is_not(None)
+FROM_TRACK = "gpx"  # the origin of a fix that a phone has recorded, and not the device itself
 _IDS_PER_STATEMENT = 10_000
 _COORDINATE_TYPES = dict.fromkeys(COORDINATES, pl.Float64)
 _NO_VISIT = 0

@@ -15,10 +15,10 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import Messages, gateway_key
 from chirpfix.core.scans import parse_access_point
 from chirpfix.site import schema
-from chirpfix.site.database import ROWS_PER_TRANSACTION, count_edit, insert_rows, read_frame
+from chirpfix.site.database import ROWS_PER_TRANSACTION, count_edit, insert_rows, last_message_id, read_frame
 from chirpfix.site.folder import Site
 from chirpfix.site.labels.register import register_positions
-from chirpfix.site.labels.store import LABEL_COLUMNS, with_labels
+from chirpfix.site.labels.store import LABEL_COLUMNS, put_labels, with_labels
 from chirpfix.site.messages.corrected_files import match_rows
 from chirpfix.site.messages.receptions import ARRIVAL, RECEPTION, SCANNED, access_point_key, digest
 from chirpfix.site.registers.devices import number_devices
@@ -62,10 +62,13 @@ def import_messages(site: Site, messages: Messages, path: str = "") -> Imported:
     if key := _key_of_uniform_file(table, path):
         site.state.save(key, table["digest"].to_list())
     added = 0
-    for part in table.with_columns(imported=True).select(_STORED).iter_slices(ROWS_PER_TRANSACTION):
-        rows = part.rows()
+    labelled: set[int] = set()
+    for part in table.with_columns(imported=True).iter_slices(ROWS_PER_TRANSACTION):
+        rows = part.select(_STORED).rows()
         with site.database.writing() as connection:
+            newest = last_message_id(connection)
             added += insert_rows(connection, list(schema.messages.c[*_STORED]), rows)
+            labelled.update(_store_fixes(connection, part, newest))
     if added < len(table):
         for column in ("arrivals", "scan"):
             _complete(site, table, column)
@@ -77,7 +80,21 @@ def import_messages(site: Site, messages: Messages, path: str = "") -> Imported:
     changed = _changed_labels(site, table)
     if len(changed):
         site.labels.label_messages(changed, _ORIGIN)
-    return Imported(added, len(changed))
+        site.past.follow_labels(changed["message"].to_list())
+    return Imported(added, len(labelled.union(changed["message"])))
+
+
+def _store_fixes(connection: sa.Connection, table: pl.DataFrame, after: int) -> list[int]:
+    """Label the messages that were stored after the id `after` with their GPS fixes. Returns their ids.
+
+    This shares the messages' transaction, or a running service could locate them without their fixes.
+    """
+    fixes = table.filter(pl.col("place").is_null(), pl.col("latitude").is_not_null())
+    if fixes.is_empty():
+        return []
+    fixes = fixes.join(_identities(connection, schema.messages.c.id > after), _IDENTITY)
+    put_labels(connection, fixes.select("id", *LABEL_COLUMNS, origin=pl.lit(_ORIGIN)).rows())
+    return fixes["id"].to_list()
 
 
 def _complete(site: Site, table: pl.DataFrame, column: str) -> None:
@@ -102,10 +119,12 @@ def undo_labels(site: Site, messages: Messages, path: str = "") -> int:
     given = labelled.select(*_IDENTITY, pl.col(LABEL_COLUMNS).is_not_null())
     found = given.join(_stored(site, labelled).select("id", *_IDENTITY), _IDENTITY)
     # Only what the file gave is cleared, so that a message keeps its GPS fix when it loses a file's place.
-    return sum(
+    cleared = sum(
         site.labels.clear(rows["id"], list(compress(LABEL_COLUMNS, is_given)), _ORIGIN)
         for is_given, rows in found.group_by(LABEL_COLUMNS)
     )
+    site.past.follow_labels(found["id"].to_list())
+    return cleared
 
 
 def _note_gateway_positions(site: Site, messages: Messages) -> None:
@@ -245,13 +264,16 @@ def _with_stored_digests(site: Site, table: pl.DataFrame) -> pl.DataFrame:
 
 def _stored(site: Site, table: pl.DataFrame) -> pl.DataFrame:
     """The ids, identities and present labels of the stored messages in the period that `table` spans."""
-    columns = schema.messages.c["id", *_IDENTITY]
-    period = columns.time.between(table["time"].min() or 0, table["time"].max() or 0)
+    period = schema.messages.c.time.between(table["time"].min() or 0, table["time"].max() or 0)
     with site.database.reading() as connection:
-        stored = read_frame(
-            connection, sa.select(*columns).where(period), dict.fromkeys(columns.keys(), pl.Int64)
-        )
-        return with_labels(connection, stored)
+        return with_labels(connection, _identities(connection, period))
+
+
+def _identities(connection: sa.Connection, condition: sa.ColumnElement[bool]) -> pl.DataFrame:
+    columns = schema.messages.c["id", *_IDENTITY]
+    return read_frame(
+        connection, sa.select(*columns).where(condition), dict.fromkeys(columns.keys(), pl.Int64)
+    )
 
 
 def _changed_labels(site: Site, table: pl.DataFrame) -> pl.DataFrame:

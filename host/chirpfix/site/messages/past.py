@@ -7,9 +7,10 @@ import sqlalchemy as sa
 
 from chirpfix.core.scans import Scan
 from chirpfix.site.database import Database
-from chirpfix.site.messages.live import Signal, StoredPosition, comes_after
+from chirpfix.site.labels.store import FROM_TRACK, IS_FIX
+from chirpfix.site.messages.live import Label, Signal, StoredPosition, comes_after
 from chirpfix.site.messages.receptions import Arrival, unpack, unpack_arrivals, unpack_down, unpack_scan
-from chirpfix.site.schema import NO_TIME, devices, messages
+from chirpfix.site.schema import NO_TIME, devices, labels, messages
 
 
 class PastMessage(NamedTuple):
@@ -24,12 +25,20 @@ class PastMessage(NamedTuple):
     scan: Scan
     imported: bool
     position: StoredPosition | None  # None for an imported message that has not been located yet
+    fix: Label | None  # the GPS fix that an imported message came with. A live one has it as its position.
 
 
 _RECEIVED = messages.c[
     "id", "time", "f_cnt", "receptions", "sf", "frequency_mhz", "down", "arrivals", "scan", "imported"
 ]
-_MESSAGES = sa.select(*_RECEIVED, *messages.c[*StoredPosition._fields])
+_ITS_FIX = (
+    (labels.c.message == messages.c.id) & messages.c.imported & IS_FIX & (labels.c.origin != FROM_TRACK)
+)
+_MESSAGES = sa.select(
+    *_RECEIVED, *messages.c[*StoredPosition._fields], *labels.c["latitude", "longitude"]
+).outerjoin_from(messages, labels, _ITS_FIX)
+_HAS_FIX = sa.exists().where(_ITS_FIX)
+_IDS_PER_STATEMENT = 10_000
 _HAS_TIME = messages.c.time > NO_TIME
 
 
@@ -55,11 +64,16 @@ class PastMessages:
         query = _MESSAGES.where(messages.c.device == device, comes_after(*after), is_believed)
         return self._read(query.order_by(messages.c.time, messages.c.id).limit(count))
 
-    def unlocated(self) -> dict[int, int]:
-        """The time of the first imported message without a position, for each device in use that has one."""
+    def unlocated(self, *, only_fixes: bool = False) -> dict[int, int]:
+        """The time of the first imported message without a position, for each device in use that has one.
+
+        With `only_fixes`, the messages without a GPS fix do not count.
+        """
         query = sa.select(messages.c.device, sa.func.min(messages.c.time).label("first")).group_by(
             messages.c.device
         )
+        if only_fixes:
+            query = query.where(_HAS_FIX)
         is_in_use = sa.exists().where(devices.c.number == messages.c.device, ~devices.c.removed)
         rows = self._database.rows(query.where(messages.c.status.is_(None), _HAS_TIME).having(is_in_use))
         return {row.device: row.first for row in rows}
@@ -77,13 +91,29 @@ class PastMessages:
             with self._database.writing() as connection:
                 connection.execute(messages.update().where(messages.c.id == sa.bindparam("message")), rows)
 
+    def follow_labels(self, ids: Sequence[int]) -> None:
+        """These messages' labels have changed. Imported ones that had or have a fix are located anew."""
+        affected = (
+            messages.c.imported,
+            messages.c.status.is_not(None),
+            (messages.c.source == "gps") | _HAS_FIX,
+        )
+        for start in range(0, len(ids), _IDS_PER_STATEMENT):
+            some = messages.update().where(
+                messages.c.id.in_(ids[start : start + _IDS_PER_STATEMENT]), *affected
+            )
+            with self._database.writing("registry") as connection:  # the edit tells a running service to look
+                connection.execute(some.values(dict.fromkeys(StoredPosition._fields)))
+
     def _read(self, query: sa.Select[*tuple[Any, ...]]) -> list[PastMessage]:
         found = []
         for row in self._database.rows(query):
             number, time, f_cnt, packed, sf, frequency_mhz, down, arrivals, scan, imported, *fields = row
+            *fields, latitude, longitude = fields
+            fix = None if latitude is None else Label(None, latitude, longitude)
             position = StoredPosition._make(fields) if fields[0] else None
             received = unpack(packed), sf, frequency_mhz, unpack_down(down), unpack_arrivals(arrivals)
             found.append(
-                PastMessage(number, time, f_cnt, *received, unpack_scan(scan), bool(imported), position)
+                PastMessage(number, time, f_cnt, *received, unpack_scan(scan), bool(imported), position, fix)
             )
         return found

@@ -6,6 +6,7 @@ import sqlalchemy as sa
 
 from chirpfix.core.uplink import SECOND_NS
 from chirpfix.site.database import Database, count_edit, insert_rows
+from chirpfix.site.labels.store import IS_FIX
 from chirpfix.site.messages.receptions import digest, pack_arrivals, unpack_arrivals
 from chirpfix.site.schema import (
     NO_DEVICE,
@@ -28,7 +29,6 @@ PRUNED_TRAIL = "pruned"
 Condition = sa.ColumnElement[bool]
 
 _LEARNT_FROM = messages.c["sf", "frequency_mhz", "receptions", "down", "arrivals"]
-_IS_FIX = labels.c.place.is_(None) & labels.c.latitude.is_not(None)
 # A fix that training leaves out for its device could not be left out once it has none.
 _TRAINS = sa.func.coalesce(training_choices.c.included, ~devices.c.removed, sa.true()) & ~labels.c.undone
 
@@ -54,7 +54,7 @@ def prune(database: Database, before: int, future: int = STILL_THERE) -> Iterato
 def _is_unprotected() -> Condition:
     device, sent = messages.c.device, messages.c.time
     return sa.and_(
-        ~sa.exists().where(labels.c.message == messages.c.id, ~_IS_FIX),
+        ~sa.exists().where(labels.c.message == messages.c.id, ~IS_FIX),
         # Undone and trimmed parts of visits stay too, so that they can be restored.
         ~sa.exists().where(visits.c.device == device, visits.c.first <= sent, visits.c.last >= sent),
         # A register may hold every device, and so must not switch pruning off.

@@ -36,7 +36,7 @@ class RuleResponse(BaseModel):
     zone_name: str | None
     type: str | None
     fault: str | None = Field(description="Why its events are waiting, if they are.")
-    warning: str | None = Field(description="Why some of its events are not sent at all, if that is so.")
+    warning: str | None = Field(description="Why some of its events have not been sent, if that is so.")
 
 
 def rule_routes(service: Service) -> APIRouter:

@@ -7,7 +7,7 @@ from unittest.mock import patch
 
 import pytest
 
-from chirpfix.service.outputs import notifications, receivers
+from chirpfix.service.outputs import notifications, postponed, receivers
 from chirpfix.site.history.events import GatewayUp, StoredEvent
 from tests.service.receiver import SECRET, Receiver
 from tests.service.rig import START, Beacon, asynchronous, install_model, running, until
@@ -156,36 +156,79 @@ async def test_a_receiver_that_takes_five_seconds_gets_each_alert_once(site, rec
     async with running(site) as rig:
         await add_rule(rig, receiver.url.removesuffix("?rto=60"))
         expected = await raise_events(rig, 1, 2)
-        await until(lambda: rig.service.notifier.sender(1).sent == 2)
+        await until(lambda: rig.service.notifier.sender(1).last_event == 2)
         assert (receiver.sentences(), rig.service.notifier.warning()) == (expected, None)
 
 
-@pytest.mark.parametrize("cause", ["HTTP status 400", "did not answer"])
+@pytest.mark.parametrize("status", [400, 500])
 @asynchronous
-async def test_a_refused_or_unanswered_alert_is_passed_over_with_a_warning(site, receiver, cause, log):
-    def answer(_):
-        if receiver.arrived > 1:
-            return 200
-        time.sleep(1.2 if cause == "did not answer" else 0)
-        return 400
-
-    receiver.status = answer
+async def test_a_refused_alert_holds_up_no_other_and_is_sent_after_a_restart(site, receiver, status, log):
+    receiver.status = lambda _: status if receiver.arrived == 1 else 200
     receiver.start()
     async with running(site) as rig:
-        with (
-            patch("apprise.URLBase.socket_read_timeout", 1.0),
-            patch.object(receivers, "ANSWER_TIMEOUT_S", 1.0),
-        ):
-            await add_rule(rig, receiver.url.removesuffix("?rto=60"))
-        expected = await raise_events(rig, 1, 2, 3)
-        await until(lambda: len(receiver.accepted) == 2)
-        assert (receiver.sentences(), receiver.arrived) == (expected[1:], 3)
+        await add_rule(rig, receiver.url)
+        first, *others = await raise_events(rig, 1, 2, 3)
+        await until(lambda: receiver.sentences() == others)
         warning = (await rig.get("rules"))[0]["warning"]
-        assert "1 alert" in warning and cause in warning
+        assert warning == f"1 alert will be sent again: it answered with the HTTP status {status}."
         assert warning in (await rig.get("health"))["warnings"]["notifications"]
-        (await rig.http.post("/api/rules/1/test")).raise_for_status()
-        assert rig.service.notifier.warning() is None
+    with patch.object(postponed, "FIRST_PAUSE_S", 0):
+        for _ in range(2):
+            async with running(site) as rig:
+                await until(lambda: not rig.service.notifier.warning())
+    assert receiver.sentences() == [*others, first]
     assert SECRET not in log.getvalue()
+
+
+@asynchronous
+async def test_an_unanswered_alert_is_sent_again_with_more_patience(site, receiver, monkeypatch):
+    monkeypatch.setattr(postponed, "FIRST_PAUSE_S", 0)
+    monkeypatch.setattr(receivers, "ANSWER_TIMEOUT_S", 0.3)
+
+    def answer_slowly(_):
+        is_first = receiver.arrived == 1
+        time.sleep(0.5)
+        return 400 if is_first else 200
+
+    receiver.status = answer_slowly
+    receiver.start()
+    async with running(site) as rig:
+        await add_rule(rig, receiver.url.replace("rto=60", "rto=0.3"))
+        expected = await raise_events(rig, 1)
+        await until(lambda: receiver.accepted and not rig.service.notifier.warning())
+    assert (receiver.sentences(), receiver.arrived) == (expected, 2)
+
+
+@asynchronous
+async def test_postponed_alerts_are_limited_and_follow_a_test_unless_they_were_erased(
+    site, receiver, monkeypatch
+):
+    monkeypatch.setattr(postponed, "MAX_POSTPONED", 2)
+    pump, receiver.status = Beacon(site, "pump"), 500
+    receiver.start()
+    async with running(site) as rig:
+        await add_rule(rig, receiver.url, ["battery_low", "gateway_up"])
+        await rig.send(pump, battery_percent=5)
+        expected = await raise_events(rig, 1, 2)
+        await until(lambda: "2 alerts" in (rig.service.notifier.warning() or ""))
+        site.erasures.erase(site.devices.get("pump").number)
+        assert receiver.arrived == 2
+        receiver.status = 200
+        (await rig.http.post("/api/rules/1/test")).raise_for_status()
+        await until(lambda: len(receiver.accepted) == 3 and not rig.service.notifier.warning())
+    assert sorted(receiver.sentences()[1:]) == sorted(expected)
+
+
+@asynchronous
+async def test_an_alert_that_is_always_refused_is_given_up_with_a_warning(site, receiver, monkeypatch):
+    monkeypatch.setattr(postponed, "FIRST_PAUSE_S", 0)
+    receiver.status = 400
+    receiver.start()
+    async with running(site) as rig:
+        await add_rule(rig, receiver.url)
+        await raise_events(rig, 1)
+        await until(lambda: "Gave up on 1 alert" in (rig.service.notifier.warning() or ""))
+    assert receiver.arrived == postponed.MAX_TRIES
 
 
 @asynchronous

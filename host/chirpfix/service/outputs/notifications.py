@@ -2,7 +2,7 @@
 
 Each rule follows the stored events on its own, and saves its place after each one that it sends. A receiver
 that is down therefore holds up nothing else, and gets its events in order once it is back. An event that the
-receiver refuses, or does not answer, is passed over with a warning, so that it does not hold up the rest.
+receiver refuses, or does not answer, is postponed, so that it does not hold up the rest.
 """
 
 import asyncio
@@ -16,12 +16,14 @@ from typing import TypeVar
 from chirpfix.core.errors import ChirpfixError, DatabaseUnavailable
 from chirpfix.core.phrases import counted
 from chirpfix.service.live_site import LiveSite
+from chirpfix.service.outputs.postponed import MAX_TRIES, Postponed
 from chirpfix.service.outputs.receivers import Failure, Receiver
 from chirpfix.site.history.events import Crossing, DeviceEvent, StoredEvent
 from chirpfix.site.registers.notification_rules import Rule
 
 FIRST_RETRY_S = 2.0
 MAX_RETRY_S = 300.0
+_LOOK_FOR_DUE_S = 0.25  # so that postponed alerts follow a test at once
 _MAX_UNSAVED_EVENTS = 1000  # passing them over again after a restart is harmless
 
 Result = TypeVar("Result")
@@ -32,14 +34,14 @@ log = logging.getLogger(__name__)
 class Sender:
     """Sends the events of one rule."""
 
-    def __init__(self, rule: Rule, live: LiveSite) -> None:
+    def __init__(self, rule: Rule, live: LiveSite, postponed: Postponed) -> None:
         self.rule = rule
+        self.postponed = postponed
         self.receiver: Receiver | None = None
         self.fault: str | None = None  # why events are waiting
-        self.sent = 0
         self.last_event = self._saved_event = rule.last_event
-        self._passed_over = 0  # since the start, or the last test that arrived
-        self._passed_over_cause = ""
+        self._given_up = 0  # since the start, or the last test that arrived
+        self._refusal = "it did not take them before the restart"
         self._live = live
         self._title = f"chirpfix: {live.site.folder.resolve().name}"
         # A hanging receiver must not take up the shared threads, in which messages are stored.
@@ -49,11 +51,13 @@ class Sender:
         self._task = asyncio.create_task(self._run())
 
     def warning(self) -> str | None:
-        """Why events are not sent at all, if that is so."""
+        """Why some events have not been sent, if that is so."""
         if lost := self._lost_limit():
             return f"{lost}."
-        if self._passed_over:
-            return f"The receiver may lack {counted(self._passed_over, 'alert')}: {self._passed_over_cause}."
+        if self._given_up:
+            return f"Gave up on {counted(self._given_up, 'alert')} after {MAX_TRIES} tries: {self._refusal}."
+        if self.postponed:
+            return f"{counted(len(self.postponed), 'alert')} will be sent again: {self._refusal}."
         return None
 
     async def test(self) -> None:
@@ -62,7 +66,8 @@ class Sender:
             raise ChirpfixError(f"{lost}. Edit the rule.")
         if failure := await self._send(f'This is a test of the rule "{self.rule.name}".'):
             raise ChirpfixError(f"The test did not reach the receiver: {failure.cause}.")
-        self._passed_over = 0
+        self._given_up = 0
+        self.postponed.start_afresh()
         self._retry_now.set()
 
     async def stop(self) -> None:
@@ -76,23 +81,48 @@ class Sender:
     async def _run(self) -> None:
         with suppress(ChirpfixError):  # the first event reports it
             await self._connect()
-        events, delay_s = self._live.events, FIRST_RETRY_S
+        delay_s = FIRST_RETRY_S
         while True:
-            await events.wait_for_new(self.last_event)
-            # They are read again before each try, since a device may have been erased meanwhile.
-            batch, end = await events.read_after(self.last_event)
-            stored = next(filter(self._is_wanted, batch), None)
-            if stored is None:
-                self.last_event, self.fault = end, None
-                if self.last_event - self._saved_event > _MAX_UNSAVED_EVENTS:
-                    await self._save_progress()
-            elif await self._deliver(stored):
+            # It is read again before each try, since its device may have been erased meanwhile.
+            if (stored := await self._next_event()) is None:
+                continue
+            if await self._deliver(stored):
                 delay_s = FIRST_RETRY_S
             else:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(delay_s):
                         await self._retry_now.wait()
                 delay_s = min(2 * delay_s, MAX_RETRY_S)
+
+    async def _next_event(self) -> StoredEvent | None:
+        """New events come before postponed ones. None if there is nothing to send yet."""
+        events = self._live.events
+        if events.last_id > self.last_event and not self.postponed.is_full:
+            return await self._next_new()
+        if due := self.postponed.first_due():
+            return await self._read_postponed(due)
+        newest = events.last_id if self.postponed.is_full else self.last_event
+        await events.wait_for_new(newest, _LOOK_FOR_DUE_S if self.postponed else None)
+        return None
+
+    async def _next_new(self) -> StoredEvent | None:
+        batch, end = await self._live.events.read_after(self.last_event)
+        if stored := next(filter(self._is_wanted, batch), None):
+            return stored
+        self.last_event, self.fault = end, None
+        if self.last_event - self._saved_event > _MAX_UNSAVED_EVENTS:
+            await self._save_progress()
+        return None
+
+    async def _read_postponed(self, event: int) -> StoredEvent | None:
+        batch, end = await self._live.events.read_after(event - 1)
+        if batch and batch[0].id == event and self._is_wanted(batch[0]):
+            return batch[0]
+        if end >= event:  # it was erased, or the rule was edited
+            self.postponed.discard(event)
+            self.fault = None
+            await self._save_progress()
+        return None
 
     def _is_wanted(self, stored: StoredEvent) -> bool:
         rule, event, registry = self.rule, stored.event, self._live.registry
@@ -129,33 +159,38 @@ class Sender:
         return None
 
     async def _deliver(self, stored: StoredEvent) -> bool:
-        """Try once. Returns False if the event must be tried again."""
+        """Try once. Returns False if the receiver is down."""
         described = self._live.events.describe(stored)
         body = f"{described['text']} ({described['time'].astimezone():%Y-%m-%d %H:%M %Z})"
         self._retry_now.clear()
         async with self._sending:
-            failure = await self._send(body)
-            if failure and not failure.is_final:
+            failure = await self._send(body, patient=stored.id in self.postponed)
+            if failure and failure.is_down:
                 self._report(failure.cause)
                 return False
             self._report(None)
             if failure:
-                self._passed_over, self._passed_over_cause = self._passed_over + 1, failure.cause
-                log.warning(
-                    "Rule %r does not send event %d again: %s.", self.rule.name, stored.id, failure.cause
-                )
+                self._postpone(stored.id, failure.cause)
             else:
-                self.sent += 1
-            self.last_event = stored.id
+                self.postponed.discard(stored.id)
+            self.last_event = max(self.last_event, stored.id)
             await self._save_progress()
             return True
 
-    async def _send(self, body: str) -> Failure | None:
+    def _postpone(self, event: int, cause: str) -> None:
+        self._refusal = cause
+        if self.postponed.add_try(event):
+            log.warning("Rule %r sends event %d again later: %s.", self.rule.name, event, cause)
+        else:
+            self._given_up += 1
+            log.warning("Rule %r gives up on event %d: %s.", self.rule.name, event, cause)
+
+    async def _send(self, body: str, *, patient: bool = False) -> Failure | None:
         try:
             receiver = await self._connect()
         except ChirpfixError:  # a newer Apprise may have dropped the service
-            return Failure("Apprise does not understand its URL")
-        return await self._in_thread(lambda: receiver.send(self._title, body))
+            return Failure("Apprise does not understand its URL", is_down=True)
+        return await self._in_thread(lambda: receiver.send(self._title, body, patient=patient))
 
     async def _connect(self) -> Receiver:
         if self.receiver is None:
@@ -166,8 +201,10 @@ class Sender:
         return await asyncio.get_running_loop().run_in_executor(self._thread, job)
 
     async def _save_progress(self) -> None:
-        if (last_event := self.last_event) != self._saved_event:
-            with suppress(DatabaseUnavailable):  # the next event or the stop saves it
+        last_event = self.last_event
+        with suppress(DatabaseUnavailable):  # the next event or the stop saves it
+            await asyncio.to_thread(self.postponed.save)  # first, so that a crash in between loses none
+            if last_event != self._saved_event:
                 await asyncio.to_thread(self._live.site.rules.save_progress, self.rule.number, last_event)
                 self._saved_event = last_event
 
@@ -190,7 +227,7 @@ class Notifier:
 
     def start(self) -> None:
         for rule in self._store.all():
-            self._start(rule)
+            self._start(rule, Postponed(self._live.site, rule.number))
 
     async def stop(self) -> None:
         async with self._editing:
@@ -217,7 +254,8 @@ class Notifier:
             rule = await asyncio.to_thread(
                 self._store.add, replace(rule, last_event=self._live.events.last_id)
             )
-            return self._start(rule, receiver)
+            postponed = await asyncio.to_thread(Postponed, self._live.site, rule.number)
+            return self._start(rule, postponed, receiver)
 
     async def update(self, number: int, edited: Rule) -> Sender:
         """An empty URL keeps the present one. Events that were waiting go to the new receiver."""
@@ -229,9 +267,10 @@ class Notifier:
             try:
                 await asyncio.to_thread(self._store.update, rule)
             except ChirpfixError:
-                self._start(replace(old.rule, last_event=old.last_event))
+                self._start(replace(old.rule, last_event=old.last_event), old.postponed)
                 raise
-            return self._start(rule, receiver or old.receiver)
+            old.postponed.start_afresh()
+            return self._start(rule, old.postponed, receiver or old.receiver)
 
     async def remove(self, number: int) -> None:
         async with self._editing:
@@ -240,7 +279,7 @@ class Notifier:
             del self.senders[number]
             await sender.stop()
 
-    def _start(self, rule: Rule, receiver: Receiver | None = None) -> Sender:
-        sender = self.senders[rule.number] = Sender(rule, self._live)
+    def _start(self, rule: Rule, postponed: Postponed, receiver: Receiver | None = None) -> Sender:
+        sender = self.senders[rule.number] = Sender(rule, self._live, postponed)
         sender.receiver = receiver
         return sender

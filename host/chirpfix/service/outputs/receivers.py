@@ -10,17 +10,21 @@ from chirpfix.core.errors import ChirpfixError
 # Apprise's own 4 s are too few for many receivers. With connecting, it is less than the page waits for Test.
 ANSWER_TIMEOUT_S = 15.0
 _CONNECT_TIMEOUT_S = 5
-# With these a receiver objects to the message itself, so sending it again would change nothing.
-_REFUSED_MESSAGE = ("400", "413", "415", "422")
+# A message that is sent again may have arrived before. A longer wait spares a slow receiver more copies.
+PATIENT_TIMEOUT_S = 60.0
+# With these statuses a receiver takes no message at all: for its login, its address, its load or its state.
+_CLOSED_TO_ALL = ("401", "403", "404", "408", "429", "502", "503", "504")
 
 # These libraries quote URLs and tokens in their messages.
 for _library in ("apprise", "urllib3"):
     logging.getLogger(_library).propagate = False
+# `send` reads the debug messages, and Apprise can capture only those that its logger lets through.
+logging.getLogger("apprise").setLevel(logging.DEBUG)
 
 
 class Failure(NamedTuple):
     cause: str
-    is_final: bool = False  # whether the receiver has refused this message, or may well have taken it
+    is_down: bool  # if not, the receiver has got this message, and may well take the next
 
 
 class Receiver:
@@ -39,13 +43,16 @@ class Receiver:
                 "Apprise does not understand this URL. Examples are mailtos://USER:PASSWORD@example.com, "
                 "ntfys://ntfy.sh/TOPIC and, for a webhook, json://HOST/PATH or jsons://HOST/PATH."
             )
-        self._timeout_s = plugin.socket_read_timeout = max(plugin.socket_read_timeout, ANSWER_TIMEOUT_S)
+        self._plugin, self._timeout_s = plugin, max(plugin.socket_read_timeout, ANSWER_TIMEOUT_S)
         self.kind = str(plugin.service_name)
         self._apprise = apprise.Apprise(plugin)
 
-    def send(self, title: str, body: str) -> Failure | None:
+    def send(self, title: str, body: str, *, patient: bool = False) -> Failure | None:
         """Returns None if the receiver took the message."""
-        timeout_s = _CONNECT_TIMEOUT_S + self._timeout_s
+        answer_s = self._plugin.socket_read_timeout = max(
+            self._timeout_s, PATIENT_TIMEOUT_S if patient else 0
+        )
+        timeout_s = _CONNECT_TIMEOUT_S + answer_s
         with self._apprise.notify(
             body, title, body_format="text", timeout=timeout_s, log_level=logging.DEBUG
         ) as result:
@@ -53,13 +60,13 @@ class Receiver:
                 return None
             entries = list(result.logs())
             if result.timeout_count:  # a name server that hangs ends here too, so nothing may have been sent
-                return Failure(f"it did not answer within {timeout_s:g} s")
+                return Failure(f"it did not answer within {timeout_s:g} s", is_down=True)
         # Apprise tells why it failed only in its log, and only at this level whether the request went out.
-        if any(f"(read timeout={self._timeout_s})" in entry.message for entry in entries):
-            return Failure(f"it did not answer within {self._timeout_s:g} s", is_final=True)
+        if any(f"(read timeout={answer_s})" in entry.message for entry in entries):
+            return Failure(f"it did not answer within {answer_s:g} s", is_down=False)
         complaints = " ".join(entry.message for entry in entries if entry.level in ("WARNING", "ERROR"))
         if status := re.search(r"error=(\d{3})\b", complaints):
-            return Failure(f"it answered with the HTTP status {status[1]}", status[1] in _REFUSED_MESSAGE)
+            return Failure(f"it answered with the HTTP status {status[1]}", status[1] in _CLOSED_TO_ALL)
         if re.search(r"(?i)connect", complaints):
-            return Failure("it cannot be reached, or it refused the login")
-        return Failure("it did not accept the message")
+            return Failure("it cannot be reached, or it refused the login", is_down=True)
+        return Failure("it did not accept the message", is_down=False)

@@ -1,13 +1,14 @@
 """What a service keeps to go on after a restart: small JSON documents, and how far each output has come."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
 from chirpfix.site.database import Database, insert_rows, last_message_id, put_rows
 from chirpfix.site.messages.live import LocatedMessage, stored_after
-from chirpfix.site.schema import changes, saved_state
+from chirpfix.site.schema import changes, messages, saved_state
 
 _FORWARDED = "forwarded"
 
@@ -45,10 +46,14 @@ class StateStore:
             self._database, sa.select(changes.c.edits).filter_by(topic=_FORWARDED).scalar_subquery(), limit
         )
 
-    def mark_forwarded(self, message: int) -> None:
+    def mark_forwarded(self, handled: Sequence[LocatedMessage]) -> None:
+        """Go on after the last of these that is still stored. An erased one's id may be a new message's."""
+        identities = {(message.id, message.device, message.time) for message in handled}
+        query = sa.select(*messages.c["id", "device", "time"])
         with self._database.writing() as connection:
-            connection.execute(changes.update().filter_by(topic=_FORWARDED).values(edits=message))
-            limit_forwarded(connection)
+            stored = connection.execute(query.where(messages.c.id.in_([each.id for each in handled])))
+            if left := identities.intersection(map(tuple, stored)):
+                connection.execute(changes.update().filter_by(topic=_FORWARDED).values(edits=max(left)[0]))
 
 
 def limit_forwarded(connection: sa.Connection) -> None:

@@ -1,5 +1,6 @@
 """Traccar, Prometheus and the disk warning. Traccar is a stand-in that answers as its OsmAnd decoder does."""
 
+import json
 import shutil
 from contextlib import closing
 from urllib.parse import parse_qsl
@@ -45,6 +46,26 @@ async def test_traccar_gets_each_position_once_even_if_it_is_down_across_a_resta
         ("51.5", f"4.00{second}", f"{(START + second) * 1000:.0f}", "gps") for second in (1, 3, 4)
     ]
     assert f"no device with the identifier {STRANGER}" in caplog.text
+
+
+@asynchronous
+async def test_traccar_gets_no_more_of_an_erased_device_and_all_of_the_others(hooked):
+    with closing(Receiver()) as server:
+        server.may_answer.clear()
+        server.start()
+        hooked.configure(traccar={"url": f"http://127.0.0.1:{server.port}"})
+        async with running(hooked, START + 10) as rig:
+            for second in (1, 2, 3):  # with no wait in between, so that they are one batch
+                rig.service.source.webhook(json.dumps(fix(second)).encode(), "up")
+            await until(lambda: server.arrived)
+            hooked.erasures.erase(hooked.devices.get(VAN).number)
+            await rig.service.settle()
+            for second in (4, 5):  # they take the ids of the erased ones
+                await rig.post(fix(second, STRANGER))
+            await rig.service.settle()
+            server.may_answer.set()
+            await until(lambda: "lon=4.005" in "".join(server.accepted))
+    assert [dict(parse_qsl(body))["lon"] for body in server.accepted] == ["4.001", "4.004", "4.005"]
 
 
 @asynchronous

@@ -38,7 +38,7 @@ class TraccarForwarder:
         self._recorder = recorder
         self._drops = drops
         self._unknown_devices: set[str] = set()
-        self._unsaved: int | None = None  # the last message that was handled, until that is saved
+        self._unsaved: list[LocatedMessage] = []  # those that were handled, until that is saved
         site.state.begin_forwarding()
 
     async def run(self) -> None:
@@ -70,7 +70,7 @@ class TraccarForwarder:
                     break
                 if message.position.status == "located" and message.position.latitude is not None:
                     await self._send(client, self._report(message))
-                self._unsaved = message.id
+                self._unsaved.append(message)
         finally:
             with suppress(DatabaseUnavailable):  # the next turn saves it before it reads
                 await self._save_progress()
@@ -79,7 +79,7 @@ class TraccarForwarder:
     async def _save_progress(self) -> None:
         if self._unsaved:
             await asyncio.to_thread(self._site.state.mark_forwarded, self._unsaved)
-            self._unsaved = None
+            self._unsaved = []
 
     def _report(self, message: LocatedMessage) -> dict[str, Any]:
         """Traccar keeps the fields that it does not know, such as `place`, as attributes."""

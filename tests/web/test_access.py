@@ -69,7 +69,7 @@ async def test_each_role_changes_what_it_may_and_the_log_names_who_did(hooked, c
         assert await allowed(named["survey"]) == SURVEY_ROUTES | {"POST /api/locate"}
         for role, token in [*named.items(), ("read", hooked.read_token), ("admin", hooked.token)]:
             access = (await rig.http.get("/api/access", headers=bearer(token))).json()
-            assert (access["role"], access["read_only"]) == (role, role == "read")
+            assert access["role"] == role
 
         await rig.http.post(
             f"/api/places?token={named['survey']}", json={"path": "Hall"}, headers={"authorization": ""}
@@ -107,7 +107,7 @@ async def test_removing_a_token_ends_its_streams_and_no_others(site):
         assert await rig.get("devices")
 
 
-def test_a_token_is_stored_hashed_under_one_name_and_survives_a_backup(site, tmp_path):
+def test_a_token_is_stored_hashed_under_one_name_and_restored_only_on_request(site, tmp_path, caplog):
     token = site.tokens.add(" Maria ", "survey")
     with pytest.raises(ChirpfixError, match="Maria has a token already"):
         site.tokens.add("MARIA", "admin")
@@ -115,8 +115,10 @@ def test_a_token_is_stored_hashed_under_one_name_and_survives_a_backup(site, tmp
         site.tokens.remove("Mario")
     assert not any(token.encode() in file.read_bytes() for file in site.folder.iterdir())
     back_up(site, tmp_path / "site.backup")
-    with restore(tmp_path / "site.backup", tmp_path / "copy") as copy:
-        assert copy.tokens.all() == site.tokens.all() != []
+    with restore(tmp_path / "site.backup", tmp_path / "moved", with_tokens=True) as moved:
+        assert moved.tokens.all() == site.tokens.all() != []
+    with restore(tmp_path / "site.backup", tmp_path / "restored") as restored:
+        assert restored.tokens.all() == [] and "Maria (survey)" in caplog.text
 
 
 def test_serve_and_token_add_print_links_that_open(site, cli):

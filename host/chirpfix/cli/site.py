@@ -126,12 +126,15 @@ def restore(
     file: Annotated[Path, typer.Argument(metavar="FILE")],
     folder: SiteOption = Path(),
     database: DatabaseOption = None,
+    with_tokens: Annotated[
+        bool, typer.Option("--with-tokens", help="Restore people's tokens too, even those removed since.")
+    ] = False,
 ) -> None:
     """Make a site from a backup, in a folder that holds none."""
     from chirpfix.site import backup
 
     _clean_up_when_terminated()
-    with backup.restore(file, folder, database) as site:
+    with backup.restore(file, folder, database, with_tokens=with_tokens) as site:
         log.info("Restored the site into %s, with its messages in %s.", folder, site.database_name)
 
 

@@ -2,6 +2,7 @@
 
 import errno
 import glob
+import logging
 import os
 import re
 import shutil
@@ -16,6 +17,7 @@ import filelock
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.output import write_atomically
+from chirpfix.core.phrases import listed
 from chirpfix.formats.toml import read_toml
 from chirpfix.site.database import Database, sqlite_url
 from chirpfix.site.folder import (
@@ -24,13 +26,18 @@ from chirpfix.site.folder import (
     SECRETS_FILE,
     SETTINGS_FILE,
     SITE_FILES,
+    TOKENS_FILE,
     Site,
     claim_folder,
     initialising,
     places_of_models,
 )
+from chirpfix.site.registers.tokens import Tokens
 from chirpfix.site.settings import OWNER_ONLY, Secrets, Settings
 
+log = logging.getLogger(__name__)
+
+_MAX_NAMED_HOLDERS = 30
 _MARK = b"chirpfix backup, format "
 _FORMAT = b"1"
 _UNFINISHED = ".unfinished"
@@ -105,8 +112,11 @@ def _write_backup(site: Site, path: Path) -> None:
         shutil.rmtree(scratch)
 
 
-def restore(path: Path, folder: Path, database: str | None = None) -> Site:
-    """Make a new site in `folder` from a backup. `database` is as for `Site.create`."""
+def restore(path: Path, folder: Path, database: str | None = None, *, with_tokens: bool = False) -> Site:
+    """Make a new site in `folder` from a backup. `database` is as for `Site.create`.
+
+    People's tokens come back only `with_tokens`, since a backup cannot know which were removed after it.
+    """
     if (found := _format_of(path)) != _FORMAT:
         cause = "written by a newer chirpfix" if found else "not a chirpfix backup, or cut short"
         raise ChirpfixError(f"{path}: {cause}")
@@ -116,6 +126,8 @@ def restore(path: Path, folder: Path, database: str | None = None) -> Site:
         settings = read_toml(scratch / SETTINGS_FILE, Settings).model_dump()
         secrets = read_toml(scratch / SECRETS_FILE, Secrets).root if (scratch / SECRETS_FILE).exists() else {}
         secrets.pop("database_password", None)
+        if not with_tokens:
+            _leave_out_tokens(Tokens(scratch / TOKENS_FILE))
         with closing(Database(sqlite_url(scratch / DATABASE_FILE))) as saved:
             saved.migrate(places_of_models(scratch))
             with initialising(folder, settings, secrets, database) as connection:
@@ -123,6 +135,16 @@ def restore(path: Path, folder: Path, database: str | None = None) -> Site:
                 for file in filter(Path.exists, map(scratch.joinpath, PLAIN_FILES)):
                     write_atomically(folder / file.name, file.read_bytes())
     return Site.open(folder)
+
+
+def _leave_out_tokens(tokens: Tokens) -> None:
+    if holders := tokens.all():
+        log.warning(
+            "The tokens of %s are left out, since some may have been removed after the backup. Make new ones "
+            "with `chirpfix token add`, or restore into a new folder with --with-tokens.",
+            listed([f"{holder.name} ({holder.role})" for holder in holders], _MAX_NAMED_HOLDERS),
+        )
+        tokens.path.unlink()
 
 
 def _format_of(path: Path) -> bytes | None:

@@ -97,7 +97,7 @@ def _service_routes(service: Service) -> APIRouter:
         """What the page may offer: the token's role, and whether Home Assistant is set up."""
         role, mqtt = request.state.role, service.site.settings.mqtt
         discovery = bool(mqtt and mqtt.discovery_prefix)
-        return {"role": role, "read_only": role == "read", "home_assistant": discovery}
+        return {"role": role, "home_assistant": discovery}
 
     @router.post("/api/locate")
     async def locate(message: LocateRequest) -> PositionResponse:

@@ -34,7 +34,9 @@ def register(site, name, model=OLD_MODEL, takes_updates=True, **settings):
     held = {"chip_id": name, "board": "heltec-lora32-v2", "model": model}
     if not takes_updates:
         return site.devices.flashed(name, **held)
-    return record_flashing(site, name, **held, places=site_places(site), settings=settings)
+    return record_flashing(
+        site, name, **held, places=site_places(site), settings={"chip": "esp32"} | settings
+    )
 
 
 class Running:

@@ -13,8 +13,8 @@ NO_MODEL = updates.encode_status(0, updates.IDLE, 0, b"", {})
 
 def flashed_beacon(site):
     beacon = Beacon(site, "parcel")
-    held = {"board": "heltec-lora32-v2", "model": None, "places": site_places(site), "settings": {}}
-    record_flashing(site, "parcel", chip_id="parcel", **held)
+    held = {"board": "heltec-lora32-v2", "model": None, "places": site_places(site)}
+    record_flashing(site, "parcel", chip_id="parcel", settings={"chip": "esp32"}, **held)
     push(site)
     return beacon
 

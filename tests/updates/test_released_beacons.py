@@ -64,3 +64,16 @@ async def test_a_beacon_of_614994f_gets_echoes_settings_and_a_package(site):
     (state,) = beacon_states(site)
     assert (state.model, state.settings["burst"], state.pending_settings) == (OLD_MODEL, 5, {})
     assert site.updates.all()[device.number].places == "new"
+
+
+def test_a_model_is_not_pushed_to_a_classic_esp32_that_would_install_it_untried(site):
+    for name, board in {"classic": "heltec-lora32-v2", "own": "my-board", "s3": "heltec-lora32-v3"}.items():
+        site.devices.add(name)
+        record_flashing(site, name, chip_id=name, board=board, model=OLD_MODEL, places=b"", settings={})
+    retrain(site)
+    states = {state.name: (state.state, state.total_bytes > 0) for state in push(site)}
+    refused = ("needs flashing", False)
+    assert states == {"classic": refused, "own": refused, "s3": ("waiting", True)}
+    with pytest.raises(ChirpfixError, match=r"classic: .*fall silent"):
+        push(site, ["classic"])
+    assert change_settings(site, ["classic"], {"burst": 5})[0].pending_settings == {"burst": 5}

@@ -95,8 +95,8 @@ def check_scanning(name: str, chosen: Mapping[str, Any], table: bytes | None) ->
 
 
 def with_chip(choices: Mapping[str, Any], board: Board) -> dict[str, Any]:
-    """The settings that the site notes. A scanning beacon's chip decides which models it can take."""
-    return {**choices, "chip": board.chip} if choices.get("scan") == "wifi" else dict(choices)
+    """The settings that the site notes. A beacon's chip decides which models it can take."""
+    return {**choices, "chip": board.chip}
 
 
 def site_places(site: Site) -> bytes:

@@ -11,6 +11,7 @@ from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.updates import FRAGMENT_BYTES, compress_contents, encode_package
 from chirpfix.model.model_file import model_id, read_model
 from chirpfix.networks.things_stack import DOWNLINKS_A_DAY
+from chirpfix.provision.beacon.boards import board_names, load_board
 from chirpfix.provision.beacon.contents import check_choices, check_scanning, site_lookup, site_places
 from chirpfix.site import Site
 from chirpfix.site.registers import updates as stored
@@ -22,6 +23,7 @@ from chirpfix_core.updates import SETTING_NAMES
 
 MAX_PACKAGE_BYTES = 128 * 1024  # the largest lookup and some 20,000 places
 _NEEDS_FLASHING = "Its firmware takes no updates over the air. Flash it over USB once."
+_NO_TRIAL = "Its firmware may not start with a new model, and would then fall silent. Flash it over USB once."
 
 State = Literal["up to date", "outdated", "waiting", "sending", "installing", "failed", "needs flashing"]
 
@@ -84,7 +86,10 @@ def push(site: Site, names: Sequence[str] = ()) -> list[BeaconState]:
     package_with = cache(lambda table: _package(table, places))
     wanted = {}
     for device, role, update in beacons:
-        if update and _needs_push(device, update, models[role], digest):
+        if update and _would_be_stranded(device, update, models[role]):
+            if names:
+                raise ChirpfixError(f"{device.name}: {_NO_TRIAL}")
+        elif update and _needs_push(device, update, models[role], digest):
             # A package that is on its way may still be installed, so its successor always brings a lookup.
             has_model = device.model == models[role] and not update.package
             check_scanning(device.name, update.settings, tables[role])
@@ -158,6 +163,20 @@ def _needs_push(device: Device, update: Update, model: str | None, places_digest
     return model not in (None, device.model) or update.places != places_digest
 
 
+def _would_be_stranded(device: Device, update: Update, model: str | None) -> bool:
+    """Whether the beacon would install this model without a trial, on a chip that may lack the memory for it.
+
+    Flashing has noted the chip only since the firmware tries models out.
+    """
+    return "chip" not in update.settings and model not in (None, device.model) and not _is_s3(device.board)
+
+
+@cache
+def _is_s3(board: str | None) -> bool:
+    """The site does not keep the file of a user's own board, which therefore counts as a classic ESP32."""
+    return board in board_names() and load_board(str(board)).chip == "esp32s3"
+
+
 def _check_firmware(beacons: Sequence[_Beacon]) -> None:
     for beacon in beacons:
         if beacon.update is None:
@@ -197,6 +216,8 @@ def _state(beacon: _Beacon, site_model: str | None, site_places_digest: str) -> 
     note = None
     if update.package:
         state = "installing" if update.received >= total else "sending" if update.received else "waiting"
+    elif _would_be_stranded(device, update, site_model):
+        state, note, needs_push = "needs flashing", _NO_TRIAL, False
     elif not needs_push:
         state = "up to date"
     elif update.error:

@@ -38,6 +38,11 @@ def add(
         device = opened.devices.add(name, dev_eui=dev_eui, join_eui=join_eui, app_key=app_key)
     fields = {key: getattr(device, key) for key in ("name", "dev_eui", "join_eui", "app_key")}
     print(json.dumps(fields) if as_json else "\n".join(f"{key:9} {value}" for key, value in fields.items()))
+    if dev_eui and not app_key:
+        log.warning(
+            "This key was made up, so the device cannot join until it is given it. To use the device's own "
+            "key instead, run `chirpfix beacon remove` and add it again with --app-key."
+        )
 
 
 @beacon.command("import")

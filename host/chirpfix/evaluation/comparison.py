@@ -157,10 +157,10 @@ def _run_peer(name: str, peer: Any, trained_on: Messages, held_out: Messages) ->
     answers: dict[str, Any] = {"status": ["located"] * len(held_out)}
     if names_places and rows.any():
         peer = clone(peer).fit(survey[rows], places.to_numpy()[rows].astype(str), **ground)
-        answers["place"], seconds = _timed(peer.predict, queries)
+        answers["place"], seconds = _timed_peer(peer, queries)
     if gives_positions and has_position.any():
         peer = clone(peer).fit(survey[has_position], metres[has_position])
-        found, seconds = _timed(peer.predict, queries)
+        found, seconds = _timed_peer(peer, queries)
         answers |= zip(axes(plane.geographic), plane.coordinates(found).T, strict=True)
     if len(answers) == 1:
         kind, labels = ("a classifier", "places") if names_places else ("a regressor", "coordinates")
@@ -183,6 +183,11 @@ def _run_model(
 def _result(name: str, located: pl.DataFrame, held_out: Messages, seconds: float, size: int) -> Result:
     scores = score(located, held_out.table, calibrated=False)
     return Result(name, located, scores, 1e6 * seconds / len(held_out), size)
+
+
+def _timed_peer(peer: Any, queries: Any) -> tuple[Any, float]:
+    peer.predict(queries[:1])  # the first call may compile its search, which takes seconds
+    return _timed(peer.predict, queries)
 
 
 def _timed(locate: Callable[[Any], T], queries: Any) -> tuple[T, float]:

@@ -3,7 +3,7 @@
 import { get, request } from "./api.js";
 import { devicesFitting } from "./device_names.js";
 import { typeFilter } from "./device_types.js";
-import { asError, ask, button, field, fill, h, item, options } from "./dom.js";
+import { asError, ask, button, field, fill, h, item, options, tabs } from "./dom.js";
 import { formatCoordinates } from "./map/coordinates.js";
 import { whereIs } from "./map/devices.js";
 import { colour, ground, label } from "./map/ground.js";
@@ -30,15 +30,17 @@ const TIMELINE_COLOURS = 6;
 
 /** @typedef {{name: string, day: string, stays: Stay[], path: Position[], error?: string}} Day */
 
+const [BY_DEVICE, BY_PLACE] = ["A device's day", "Who was there"];
+
 // What was last looked at, so that it is still there after a visit to another view.
-const wanted = { mode: "device", device: "", day: "", place: "" };
+const wanted = { mode: BY_DEVICE, device: "", day: "", place: "" };
 
 /**
  * @param {string} device
  * @param {IsoTime} [time]
  */
 export function showHistoryOf(device, time) {
-  Object.assign(wanted, { mode: "device", device, day: time ? localTime(time).slice(0, 10) : "" });
+  Object.assign(wanted, { mode: BY_DEVICE, device, day: time ? localTime(time).slice(0, 10) : "" });
   location.hash = "#history";
 }
 
@@ -262,7 +264,7 @@ function placeOccupants() {
 
   /** @param {Stay} stay */
   function show(stay) {
-    Object.assign(wanted, { mode: "device", device: stay.device, day: time.value.slice(0, 10) });
+    Object.assign(wanted, { mode: BY_DEVICE, device: stay.device, day: time.value.slice(0, 10) });
     state.onchange();
   }
 
@@ -304,9 +306,8 @@ const relocation = fetched(() => get("relocation"), { running: false, done: 0, t
 
 /** @returns {View} */
 export function deviceHistory() {
-  /** @type {Record<string, [caption: string, open: () => View]>} */
-  const MODES = { device: ["A device's day", deviceDay], place: ["Who was there", placeOccupants] };
-  const [tabs, body, footer] = [h(".row.even"), h(".stack"), h(".stack")];
+  const MODES = { [BY_DEVICE]: deviceDay, [BY_PLACE]: placeOccupants };
+  const [choices, body, footer] = [h(".row.even"), h(".stack"), h(".stack")];
   /** @type {(View & {mode: string}) | undefined} */
   let open;
 
@@ -325,17 +326,10 @@ export function deviceHistory() {
   function update() {
     if (open?.mode !== wanted.mode) {
       ground.layer.clearLayers();
-      open = { mode: wanted.mode, ...MODES[wanted.mode][1]() };
+      open = { mode: wanted.mode, ...MODES[wanted.mode]() };
       body.replaceChildren(open.panel);
     }
-    /** @param {string} mode */
-    const tab = (mode) =>
-      h(
-        "button",
-        { "aria-pressed": String(mode === wanted.mode), onclick: () => choose(mode) },
-        MODES[mode][0],
-      );
-    fill(tabs, open.mode, () => Object.keys(MODES).map(tab));
+    fill(choices, open.mode, () => tabs(Object.keys(MODES), wanted.mode, choose));
     relocation.follow(Math.floor(performance.now() / 1000));
     const { running, done, total, error } = relocation.value;
     fill(footer, relocation.value, () => [
@@ -350,5 +344,5 @@ export function deviceHistory() {
     open.update();
   }
 
-  return { panel: h(".stack", tabs, body, footer), update };
+  return { panel: h(".stack", choices, body, footer), update };
 }

@@ -327,6 +327,7 @@ async def test_imported_gps_fixes_are_positions_as_live_ones_are(make_site, data
         await relocate(rig)
         assert await history_of(rig) == live
     assert bool(site.past.unlocated()) != has_model  # those without a fix still wait for a model
+    assert site.past.unlocated(only_fixes=True) == {}
 
 
 def test_positions_follow_a_corrected_file_of_fixes_and_its_undoing(make_site, walk):

@@ -73,7 +73,8 @@ class Replay:
         state.time, state.f_cnt, self.last = time, message.f_cnt, message
         state.history.heard_live |= not message.imported
         position = places.at_scale_of_message(sighting.position, message.id)
-        waits_for_model = message.position is None and position == NO_MODEL and not self._locator.can_locate
+        # A doubted fix does not wait, or its device would be taken up again after each edit of the site.
+        waits_for_model = not (message.position or message.fix or self._locator.can_locate)
         if message.time >= self._since and position != message.position and not waits_for_model:
             self.unsaved[message.id] = position
 

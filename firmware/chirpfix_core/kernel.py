@@ -90,14 +90,24 @@ FIX_WORDS = const(11)
 LOCATED = const(0)
 UNKNOWN = const(1)
 UNHEARD = const(2)
+# Confidence, per mille, is calibrated inside the survey. So it is capped as a message begins to sound unlike
+# it: the cap is 1000 at about 60% of the misfit's limit, and falls to that of an unknown fix at the limit.
 _MAX_UNKNOWN_CONFIDENCE = const(500)
+_CONFIDENCE_PER_LIMIT = const(1300)
+# A device beyond the survey's edge is located on its rim: where less than this share of cells is further out.
+_RIM_PERCENT = const(15)
+
+# A cost is -16 ln(probability) plus any constant. The table's odds turn a cost into a weight of ONE or less.
+PER_NAT = const(16)
+COSTS = const(128)
+ONE = const(32768)
 
 # A track is these words, and then three lists with 16 bits for each cell.
-COUNT = const(0)  # of the messages in the average, in sixteenths
+COUNT = const(0)  # of the messages in the average, ONE_MESSAGE for each
 LEAST_AVERAGE = const(1)
 LEAST_BELIEF = const(2)
 _LAST_MISFIT = const(3)
-_USUAL_MISMATCH = const(4)  # this and the next are running means, in 1/4096 nat
+_USUAL_MISMATCH = const(4)  # this and the next are running means over 16 messages, in _MEAN_NAT to the nat
 _ADVANTAGE = const(5)  # stored 1 nat too high
 _LAST_NORM = const(6)
 WEIGHT = const(7)  # how far the last message is independent of the one before, from 0 to FINE
@@ -107,16 +117,30 @@ AVERAGE = const(0)  # the position filter's costs, FINE times as fine as a messa
 BELIEF = const(1)  # the place filter's, likewise
 _LAST_ODDS = const(2)  # of the last message
 FINE = const(64)
-UNIT = const(256)
-_MAX_AVERAGED_COST = const(160)  # 10 nats, so that one stray message cannot rule a cell out for long
-_MAX_BELIEVED_COST = const(384)  # 24 nats, so that one clear message outweighs any rest
-_MAX_MISMATCH = const(1536)  # 6 nats: beyond this, two messages have nothing in common
-_MAX_COUNT = const(2048)  # 128 messages
-_WALKING_COUNT = const(80)  # 5 messages: the best average of a walk that is heard twice a second
-_MS_PER_COUNT = const(125)  # slower messages are averaged for longer: one more for each 2 s between them
-_RESTING_COUNT = const(512)  # from 32 messages on, a device is at rest
+UNIT = const(256)  # stands for 1 in a factor, and for a nat in a mismatch
+ONE_MESSAGE = const(16)
+FINE_NAT = const(FINE * PER_NAT)
+_MEAN_NAT = const(16 * UNIT)
+
+# The filters' settings. Their equations are in the functions that use them.
 _CORRELATED_MS = const(700)  # messages that follow each other within about this time share their errors
-_MAX_REST = const(15360)  # 15 nats: what a long rest adds to the cost of a move
+_MIN_ELAPSED_MS = const(100)  # added to each interval, so that the quickest messages still count for 1/8
+_MAX_MISMATCH = const(6 * UNIT)  # beyond this, two messages have nothing in common
+_FIRST_MISMATCH = const(_MEAN_NAT // 2)  # a new track is taken for a somewhat restless one
+_LEAST_CHANGE = const(3480)  # 0.85 nat in _MEAN_NAT: even a perfect match leaves a move possible
+_JUMP_GAIN = const(40)  # 2.5 in _MEAN_NAT to the UNIT, so that a mismatch of 2 nats starts a new average
+_DRIFT_GAIN = const(15)  # a slow move shows only faintly in each message
+_MAX_AVERAGED_COST = const(10 * PER_NAT)  # so that one stray message cannot rule a cell out for long
+_MAX_COUNT = const(128 * ONE_MESSAGE)
+_WALKING_COUNT = const(5 * ONE_MESSAGE)  # the best average of a walk that is heard twice a second
+_MS_PER_COUNT = const(2000 // ONE_MESSAGE)  # slower messages are averaged for longer: one more for each 2 s
+_RESTING_COUNT = const(32 * ONE_MESSAGE)  # from here on, a device is at rest
+_SOFTENING = const(280)  # 1.1 in UNITs: the average of quick messages lags behind a walk, so it is less sure
+_SHARPENING = const(6)  # 1.5 in UNITs to the FINE: independent messages from one spot are worth 1.4 together
+_MAX_BELIEVED_COST = const(24 * PER_NAT)  # so that one clear message outweighs any rest
+_SWITCH = const(7 * FINE_NAT)  # a move to another cell has odds of about 1 in 1,000
+_REST_MS = const(1563)  # a FINE_NAT for each 100 s of rest, with the count in ONE_MESSAGEs
+_MAX_REST = const(15 * FINE_NAT)  # what a long rest adds to the cost of a move
 
 # A term makes one input per heard gateway: how far a measure lies above or below a knot, times a gain.
 TERM_WORDS = const(6)  # measure, falling, knot, gain, row within the gateway's rows, 1 for a row per channel
@@ -133,13 +157,8 @@ LAYER_WORDS = const(3)  # width, right shift of its outputs, the constant input 
 MAX_NET = const(4_194_303)
 MAX_ACTIVATION = const(1023)
 
-# A cost is -16 ln(probability) plus any constant. The table's odds turn a cost into a weight of ONE or less.
-PER_NAT = const(16)
-COSTS = const(128)
-ONE = const(32768)
-_MEDIAN_STEPS = const(4)
-
 GRID = const(32767)
+_MEDIAN_STEPS = const(4)  # of Weiszfeld's method
 NOWHERE = const(65535)
 CURVE_KNOTS = const(18)  # at 0, 1, 2, 4 ... 65536
 
@@ -185,7 +204,7 @@ def decode(
     settled = resting = walking = 0  # each up to UNIT
     believed_doubt = -1
     if words[at + ELAPSED_MS] != UNTRACKED:
-        settled = UNIT - 16 * UNIT // state[COUNT]
+        settled = UNIT - ONE_MESSAGE * UNIT // state[COUNT]
         resting = settled * int(clip(state[COUNT], 0, _RESTING_COUNT)) // _RESTING_COUNT
         walking = (settled - resting) * (FINE - state[WEIGHT]) >> 6
         out[fix + RESTING] = resting
@@ -194,9 +213,7 @@ def decode(
             recall(work, track, BELIEF, UNIT)
             believed = int(choose_place(table, work, int(shortlist(table, work)), fixes, fix))
             believed_doubt = out[fix + DOUBT]
-        # Messages from one spot share the map's error there, so any number is worth only 1.4 of them.
-        # The average of quick ones lags behind a walk, and is softened.
-        recall(work, track, AVERAGE, UNIT + (settled * (6 * state[WEIGHT] - 280) >> 8))
+        recall(work, track, AVERAGE, UNIT + (settled * (_SHARPENING * state[WEIGHT] - _SOFTENING) >> 8))
         if out[fix + PLACE] and plan[plan[SUMS_AT] + believed] >= COSTS:
             plan[plan[SUMS_AT] + believed] = COSTS - 1
     listed = int(shortlist(table, work))
@@ -220,13 +237,11 @@ def decode(
         state[_LAST_MISFIT] = misfit
     out[fix + MISFIT] = misfit
     limit = plan[MISFIT_LIMIT] - (plan[MISFIT_LIMIT] * settled >> 10)  # an average strays less
-    # Confidence is calibrated inside the survey, so it is capped as a message begins to sound unlike it.
-    max_confidence = 1800 - 1300 * misfit // (limit + 1)
+    above_unknown = _CONFIDENCE_PER_LIMIT - _CONFIDENCE_PER_LIMIT * misfit // (limit + 1)
     if misfit > limit or out[fix + STATUS] == UNKNOWN:
         out[fix + STATUS] = UNKNOWN
-        max_confidence = _MAX_UNKNOWN_CONFIDENCE
-    if out[fix + CONFIDENCE] > max_confidence:
-        out[fix + CONFIDENCE] = max_confidence
+        above_unknown = 0
+    out[fix + CONFIDENCE] = int(clip(out[fix + CONFIDENCE], 0, _MAX_UNKNOWN_CONFIDENCE + above_unknown))
     return out[fix + STATUS]
 
 
@@ -345,18 +360,18 @@ def layer_forward(table: object, work: object, weights: int, width: int, active:
         plan[indices + active] = 0
         plan[values + active] = 0
         active += 1
-    for j in range(width):
-        plan[sums + j] = 0
-    total = 0
+    for j in range(sums, sums + width):
+        plan[j] = 0
+    total, weights = 0, weights - sums  # so that one index serves the sums and the rows
     for i in range(0, active, 4):  # four rows at a time, to load and store each sum less often
         a, b = weights + plan[indices + i] * width, weights + plan[indices + i + 1] * width
         c, d = weights + plan[indices + i + 2] * width, weights + plan[indices + i + 3] * width
         times_a, times_b = plan[values + i], plan[values + i + 1]
         times_c, times_d = plan[values + i + 2], plan[values + i + 3]
         total += times_a + times_b + times_c + times_d
-        for j in range(width):
-            plan[sums + j] = (
-                plan[sums + j]
+        for j in range(sums, sums + width):
+            plan[j] = (
+                plan[j]
                 + table_u8[a + j] * times_a
                 + table_u8[b + j] * times_b
                 + table_u8[c + j] * times_c
@@ -380,9 +395,11 @@ def relu(table: object, work: object, gains: int, width: int, total: int, shift:
         value = ((net * table_u16[gains + j] >> (shift - 1)) + 1) >> 1
         if value > MAX_ACTIVATION:
             value = MAX_ACTIVATION
+        plan[sums + j] = value
+    for j in range(width):  # apart, so that a host vectorises the loop above
         plan[indices + active] = j
-        plan[values + active] = value
-        active += int(value > 0)
+        plan[values + active] = plan[sums + j]
+        active += int(plan[sums + j] > 0)
     return active
 
 
@@ -390,13 +407,13 @@ def relu(table: object, work: object, gains: int, width: int, total: int, shift:
 def logits_to_costs(work: object, shift: int) -> int:
     """Turn the last layer's sums into costs, with 0 for the likeliest cell, and return that cell's sum."""
     plan = ptr32(work)
-    sums, cells = plan[SUMS_AT], plan[CELLS]
-    top = plan[sums]
-    for j in range(cells):
-        if plan[sums + j] > top:
-            top = plan[sums + j]
-    for j in range(cells):
-        plan[sums + j] = (top - plan[sums + j]) >> shift
+    first, end = plan[SUMS_AT], plan[SUMS_AT] + plan[CELLS]
+    top = plan[first]
+    for j in range(first, end):
+        if plan[j] > top:
+            top = plan[j]
+    for j in range(first, end):
+        plan[j] = (top - plan[j]) >> shift
     return top
 
 
@@ -404,12 +421,12 @@ def logits_to_costs(work: object, shift: int) -> int:
 def follow(table: object, work: object, track: object, elapsed_ms: int) -> int:
     """Add the scored message to a track."""
     plan, state = ptr32(work), ptr32(track)
-    state[WEIGHT] = FINE - FINE * _CORRELATED_MS // (elapsed_ms + _CORRELATED_MS + 100)
+    state[WEIGHT] = FINE - FINE * _CORRELATED_MS // (elapsed_ms + _CORRELATED_MS + _MIN_ELAPSED_MS)
     change = int(measure_change(table, work, track))
     if elapsed_ms >= FIRST:
         state[COUNT] = state[_REST] = 0
-        state[_USUAL_MISMATCH] = 2048
-        state[_ADVANTAGE] = 4096
+        state[_USUAL_MISMATCH] = _FIRST_MISMATCH
+        state[_ADVANTAGE] = _MEAN_NAT
     follow_position(table, work, track, elapsed_ms, change)
     if plan[PLACED_CELLS]:
         follow_place(work, track, elapsed_ms)
@@ -452,10 +469,11 @@ def measure_change(table: object, work: object, track: object) -> int:
         state[_REST] = 0
     advantage = int(clip(norm + state[_LAST_NORM] - int(log(with_last)), 0, _MAX_MISMATCH)) - mismatch
     state[_LAST_NORM] = norm
-    state[_ADVANTAGE] = (15 * state[_ADVANTAGE] >> 4) + int(clip(advantage + 256, 0, 512))
-    change = 3480 + 40 * mismatch + 2 * state[_USUAL_MISMATCH] - 15 * (state[_ADVANTAGE] - 4096)
+    state[_ADVANTAGE] = (15 * state[_ADVANTAGE] >> 4) + int(clip(advantage + UNIT, 0, 2 * UNIT))
+    change = _LEAST_CHANGE + _JUMP_GAIN * mismatch + 2 * state[_USUAL_MISMATCH]
+    change -= _DRIFT_GAIN * (state[_ADVANTAGE] - _MEAN_NAT)
     state[_USUAL_MISMATCH] = (15 * state[_USUAL_MISMATCH] >> 4) + mismatch
-    return int(clip(change, 0, 32767)) >> 8
+    return int(clip(change >> 8, 0, COSTS - 1))
 
 
 @micropython.viper
@@ -469,7 +487,7 @@ def follow_position(table: object, work: object, track: object, elapsed_ms: int,
     state, lists = ptr32(track), ptr16(track)
     cells, costs = plan[CELLS], plan[SUMS_AT]
     count = int(clip(state[COUNT], 0, _MAX_COUNT * table_u16[plan[ODDS_AT] + change] >> 15))
-    state[COUNT] = 16 + int(clip(count, 0, _WALKING_COUNT + elapsed_ms // _MS_PER_COUNT))
+    state[COUNT] = ONE_MESSAGE + int(clip(count, 0, _WALKING_COUNT + elapsed_ms // _MS_PER_COUNT))
     step, average, least = 65536 // state[COUNT], 2 * TRACK_WORDS + AVERAGE * cells, 0xFFFF
     for j in range(cells):
         cost = plan[costs + j]
@@ -498,9 +516,9 @@ def follow_place(work: object, track: object, elapsed_ms: int) -> int:
     plan, state, lists = ptr32(work), ptr32(track), ptr16(track)
     cells, costs = plan[CELLS], plan[SUMS_AT]
     weight = state[WEIGHT]
-    rested = (state[COUNT] - 16) * int(clip(elapsed_ms // 1563, 0, 0xFFFF))
+    rested = (state[COUNT] - ONE_MESSAGE) * int(clip(elapsed_ms // _REST_MS, 0, 0xFFFF))
     state[_REST] = int(clip(rested, 7 * state[_REST] >> 3, _MAX_REST))
-    switch = 7168 - 32 * weight - (state[_USUAL_MISMATCH] >> 1) + state[_REST]
+    switch = _SWITCH - 2 * PER_NAT * weight - (state[_USUAL_MISMATCH] >> 1) + state[_REST]
     if switch < 0 or elapsed_ms >= FIRST:
         switch = 0
     belief, before, least = 2 * TRACK_WORDS + BELIEF * cells, state[LEAST_BELIEF], 0xFFFF
@@ -508,10 +526,10 @@ def follow_place(work: object, track: object, elapsed_ms: int) -> int:
         cost = lists[belief + j] - before
         if cost > switch:
             cost = switch
-        if plan[costs + j] < _MAX_BELIEVED_COST:
-            cost += weight * plan[costs + j]
-        else:
-            cost += weight * _MAX_BELIEVED_COST
+        own = plan[costs + j]
+        if own > _MAX_BELIEVED_COST:
+            own = _MAX_BELIEVED_COST
+        cost += weight * own
         lists[belief + j] = cost
         if cost < least:
             least = cost
@@ -535,20 +553,19 @@ def shortlist(table: object, work: object) -> int:
     """List the likely cells with shares that add up to at most ONE, and return how many."""
     table_u16, plan = ptr16(table), ptr32(work)
     indices, values, costs = plan[INDICES_AT], plan[VALUES_AT], plan[SUMS_AT]
-    cut, odds, surveyed = plan[SHORTLIST], plan[ODDS_AT], plan[SURVEYED_CELLS]
-    listed = 0
-    for j in range(surveyed):
-        plan[indices + listed] = j
-        listed += int(plan[costs + j] < cut)
-    if listed == 0:  # even a fix from far outside names its likeliest surveyed cell
-        best = 0
-        for j in range(surveyed):
+    cut, odds = plan[SHORTLIST], plan[ODDS_AT]
+    while True:
+        listed, span = 0, int(span_below(work, cut))
+        for j in range(span >> 16, span & 0xFFFF):
+            plan[indices + listed] = j
+            listed += int(plan[costs + j] < cut)
+        if span >> 16 < plan[SURVEYED_CELLS]:
+            break
+        best = 0  # even a fix from far outside names its likeliest surveyed cell
+        for j in range(plan[SURVEYED_CELLS]):
             if plan[costs + j] < plan[costs + best]:
                 best = j
-        plan[indices], plan[costs + best], listed = best, cut - 1, 1
-    for j in range(surveyed, plan[CELLS]):
-        plan[indices + listed] = j
-        listed += int(plan[costs + j] < cut)
+        plan[costs + best] = cut - 1
     total = 0
     for i in range(listed):
         weight = table_u16[odds + plan[costs + plan[indices + i]]]
@@ -558,6 +575,23 @@ def shortlist(table: object, work: object) -> int:
     for i in range(listed):
         plan[values + i] = plan[values + i] * scale >> 14
     return listed
+
+
+@micropython.viper
+def span_below(work: object, limit: int) -> int:
+    """The range of cells that holds all with a cost below `limit`, as first << 16 | end.
+
+    Neighbours lie together, so it is short. A host vectorises this loop, and not those that it shortens.
+    """
+    plan = ptr32(work)
+    costs, first, end = plan[SUMS_AT], plan[CELLS], 0
+    for j in range(plan[CELLS]):
+        if plan[costs + j] < limit:
+            if j < first:
+                first = j
+            if j >= end:
+                end = j + 1
+    return first << 16 | end
 
 
 @micropython.viper
@@ -644,24 +678,18 @@ def measure_spread(table: object, work: object, x: int, y: int) -> int:
     table_u16, plan = ptr16(table), ptr32(work)
     costs, cell_x, cell_y = plan[SUMS_AT], plan[CELL_X_AT], plan[CELL_Y_AT]
     moment = total = 0
-    for j in range(plan[CELLS]):
+    span = int(span_below(work, COSTS))
+    for j in range(span >> 16, span & 0xFFFF):
         if plan[costs + j] < COSTS and table_u16[cell_x + j] != NOWHERE:
             weight = 128 >> (plan[costs + j] >> 4)
             moment += weight * (int(distance(table_u16[cell_x + j] - x, table_u16[cell_y + j] - y)) >> 4)
             total += weight
-    # Passing through memory tells the host's compiler that 32 bits will do, which doubles its speed.
-    plan[costs], plan[costs + 1] = moment, total
-    moment, total = plan[costs], plan[costs + 1]
     return 16 * (moment // total) + 16 * (moment % total) // total
 
 
 @micropython.viper
 def measure_rim(table: object, work: object, x: int, y: int) -> int:
-    """The factor on the radius at x, y. A device beyond the survey's edge is located on its rim.
-
-    It rises from 1 to 3 as the share of cells that lie further out falls from 15% to none. Named places
-    have no rim: what lies beyond them is unknown.
-    """
+    """The factor on the radius at x, y, from 1 to 3 across the rim. Beyond named places all is unknown."""
     table_u16, plan = ptr16(table), ptr32(work)
     if plan[PLACED_CELLS]:
         return UNIT
@@ -670,7 +698,7 @@ def measure_rim(table: object, work: object, x: int, y: int) -> int:
     beyond = 0
     for j in range(cells):
         beyond += int((table_u16[cell_x + j] - x) * across + (table_u16[cell_y + j] - y) * up >= 0)
-    return int(clip(3 * UNIT - 2 * UNIT * 100 * beyond // (15 * cells), UNIT, 3 * UNIT))
+    return int(clip(3 * UNIT - 2 * UNIT * 100 * beyond // (_RIM_PERCENT * cells), UNIT, 3 * UNIT))
 
 
 @micropython.viper
@@ -691,11 +719,7 @@ def measure_misfit(table: object, work: object, cell: int, messages: object, at:
             expected -= _MISSING_DB
         plan[residuals + i] = level - expected + 256
         offset += level - expected
-    offset = 4 * offset // (heard + 1)
-    if offset > 4 * _MAX_OFFSET_DB:
-        offset = 4 * _MAX_OFFSET_DB
-    if offset < 0 - 4 * _MAX_SHIELDING_DB:
-        offset = 0 - 4 * _MAX_SHIELDING_DB
+    offset = int(clip(4 * offset // (heard + 1), 0 - 4 * _MAX_SHIELDING_DB, 4 * _MAX_OFFSET_DB))
     missing = table_u8[usual + gateways]
     audible = 0  # the usual level from which a gateway is missed
     if offset < 0 - 4 * _MAX_OFFSET_DB:

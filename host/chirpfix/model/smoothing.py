@@ -25,7 +25,7 @@ def _join(forward: Words, backward: Words, joined: Words, cells: int) -> None:
     earlier, later, both = ptr16(forward), ptr16(backward), ptr16(joined)
     # The longer average counts for more, but it also lags more.
     share = int(4096 / (1 + np.sqrt(backward[kernel.COUNT] / forward[kernel.COUNT])))
-    joined[kernel.COUNT] = forward[kernel.COUNT] + backward[kernel.COUNT] - 16
+    joined[kernel.COUNT] = forward[kernel.COUNT] + backward[kernel.COUNT] - kernel.ONE_MESSAGE
     joined[kernel.WEIGHT] = min(forward[kernel.WEIGHT], backward[kernel.WEIGHT])
     for which in (kernel.AVERAGE, kernel.BELIEF):
         first, least = 2 * kernel.TRACK_WORDS + which * cells, 0xFFFF

@@ -70,28 +70,30 @@ def _entry_points(kernel_digest: int) -> tuple[Callable[..., Any], ...]:
         return kernel.locate(ptr8(table), ptr32(work), ptr32(messages), count, ptr32(fixes), ptr32(track))
 
     def locate_matrix(
-        table: bytes, work: Words, rows: Words, rssi: NDArray[np.floating[Any]], by_place: bool
+        table: bytes,
+        work: Words,
+        columns: NDArray[np.uint32],
+        rssi: NDArray[np.floating[Any]],
+        by_place: bool,
     ) -> Words:
         """For RSSI as (messages, gateways), each message's place or else its x << 15 | y. Unheard is -1.
 
-        `rows` is the table's row for each column, or -1.
+        `columns` is the column of each of the table's gateways.
         """
         assert kernel_digest
         lookup, plan = ptr8(table), ptr32(work)
         answers, fix = np.full(len(rssi), -1, np.int32), np.zeros(kernel.FIX_WORDS, np.int32)
-        message = np.zeros(kernel.MESSAGE_WORDS + len(rows) + 1, np.int32)
-        heard = np.empty(len(rows) + 1, np.uint32)
+        message = np.zeros(kernel.MESSAGE_WORDS + len(columns), np.int32)
+        heard = np.empty(len(columns) + 1, np.uint32)
         for i in range(len(rssi)):
             count = np.uint64(0)
-            for column in range(len(rows)):
-                heard[count] = column
-                count += np.uint64(abs(rssi[i, column] + 100) < 100)
-            end = kernel.MESSAGE_WORDS
-            for k in range(count):
-                whole = min(max(int(np.floor(rssi[i, heard[k]] + 0.5)), MIN_RSSI), MAX_RSSI)
-                message[end] = kernel.pack_reading(rows[heard[k]], whole, NO_SNR)
-                end += rows[heard[k]] >= 0
-            message[kernel.READINGS] = end - kernel.MESSAGE_WORDS
+            for row in range(len(columns)):
+                heard[count] = row
+                count += np.uint64(abs(rssi[i, columns[row]] + 100) < 100)
+            for k in range(np.int64(count)):
+                whole = min(max(int(np.floor(rssi[i, columns[heard[k]]] + 0.5)), MIN_RSSI), MAX_RSSI)
+                message[kernel.MESSAGE_WORDS + k] = kernel.pack_reading(heard[k], whole, NO_SNR)
+            message[kernel.READINGS] = count
             if kernel.score(lookup, plan, ptr32(message), 0):
                 listed = kernel.shortlist(lookup, plan)
                 if by_place:

@@ -60,13 +60,13 @@ class DeviceTracker:
 
     @property
     def has_places(self) -> bool:
-        return bool(self._model and self._tracker and self._model.cell_places.any())
+        return bool(self._model and self._tracker and self._model.compiled_lookup.work[kernel.PLACED_CELLS])
 
     @property
     def steady_messages(self) -> float:
         """How many messages the position filter averages. It starts again from 1 when the signals jump."""
         assert self._tracker
-        return int(np.frombuffer(self._tracker.track, np.int32, kernel.TRACK_WORDS)[kernel.COUNT]) / 16
+        return self._tracker.track[kernel.COUNT] / kernel.ONE_MESSAGE
 
     def chance_of(self, places: NDArray[np.bool_]) -> float:
         """The place filter's belief in the places whose numbers are true, after a located message.
@@ -75,8 +75,7 @@ class DeviceTracker:
         """
         assert self._model and self._tracker
         cell_places = self._model.cell_places
-        lists = np.frombuffer(self._tracker.track, np.uint16)[2 * kernel.TRACK_WORDS :]
-        costs = lists[kernel.BELIEF * len(cell_places) :][: len(cell_places)]
-        odds = np.exp(costs / -(kernel.FINE * kernel.PER_NAT))
-        chosen = np.append(places, False).take(cell_places, mode="clip")
-        return float(odds[chosen].sum() / odds.sum())
+        first = 2 * kernel.TRACK_WORDS + kernel.BELIEF * len(cell_places)
+        costs = np.frombuffer(self._tracker.track, np.uint16, len(cell_places), offset=2 * first)
+        by_place = np.bincount(cell_places, np.exp(costs / -kernel.FINE_NAT), len(places))
+        return float(by_place[: len(places)].dot(places) / by_place.sum())

@@ -46,7 +46,7 @@ class Locator(RssiEstimator):
             messages, recipe=self.recipe, max_kb=self.max_kb, seed=self.seed, place_numbers=place_numbers
         )
         self.model_ = trainer.fit().model
-        self._rows = messages.gateway_indices(list(self.model_.card.gateways))
+        self._columns = np.array([int(name) for name in self.model_.card.gateways], np.uint32)
         self._work = self.model_.work()
         if place_numbers is None:
             # Every step of the grid in metres, so that predicting needs no arithmetic in Python.
@@ -56,7 +56,7 @@ class Locator(RssiEstimator):
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         rssi, by_place = self._queries(X), hasattr(self, "classes_")
-        answers = compiled.locate_matrix(self.model_.table, self._work, self._rows, rssi, by_place)
+        answers = compiled.locate_matrix(self.model_.table, self._work, self._columns, rssi, by_place)
         if by_place:
             return self._answers[answers.clip(0)]
         return compiled.positions(answers, self._metres, self._guess)

@@ -5,22 +5,21 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from targets import row
+from made_up import CITY, meters
+from rows import row
 
 import chirpfix
 from chirpfix.core.messages import Messages
 from chirpfix.drift.register.audit import audit
 from chirpfix.model.model import Model
-from chirpfix.simulation.city import City
 from chirpfix.training.ground.gateway_positions import gateway_points
 from chirpfix_core.fingerprint import Fingerprint
 
 
 def main(data: Path) -> None:
-    town = City()
     for name, messages, gateways in (
         ("Albany", chirpfix.read(data / "albany.csv.gz"), data / "albany-gateways.csv"),
-        ("a simulated city", town.meters(town.scatter(200, 1), 100, 1), town.gateways()),
+        ("a simulated city", CITY.meters(CITY.scatter(200, 1), 100, 1), CITY.gateways()),
     ):
         unlabelled = messages.with_columns(latitude=None, longitude=None)
         model = chirpfix.train(unlabelled, gateways=gateways)
@@ -35,8 +34,7 @@ def main(data: Path) -> None:
                 f"A fix from arrival times in {name}, {way}", f"{_seconds(work) / len(messages) * 1e6:.0f} µs"
             )
     for devices in (2000, 20_000):
-        meters = town.meters(town.scatter(devices, 1), 6, 1)
-        seconds = _seconds(partial(audit, meters, gateway_points(town.gateways())))
+        seconds = _seconds(partial(audit, meters(devices), gateway_points(CITY.gateways())))
         row(f"Audit of {devices:,} meters with six messages each", f"{seconds:.1f} s")
 
 

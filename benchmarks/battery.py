@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from targets import row
+from rows import row
 
 from chirpfix.core.micropython.compiler import compile_firmware
 from chirpfix.simulation.board import SimulatedBoard, host_target
@@ -44,7 +44,8 @@ _DARK_USES: dict[str, dict[str, Any]] = {
 }
 
 
-def main(_: Path | None = None) -> None:
+def main(data: Path | None = None) -> None:
+    """`data` is not needed: all input is made up."""
     with TemporaryDirectory() as compiled:
         compile_firmware(firmware := Path(compiled), host_target())
         demo = DemoSite()

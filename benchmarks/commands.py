@@ -13,11 +13,13 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
+from made_up import CITY, METERS, SCANNED_FLOOR, meters, write_scan_log
 from processes import run
+from rows import rows_by_size
 from served import SIZES, fill, new_site
-from targets import rows_by_size
 
 import chirpfix
+from chirpfix.core.messages import Messages
 from chirpfix.core.paths import MODELS
 from chirpfix.formats.csv_out import write_csv
 from chirpfix.provision.beacon.programs import Programs
@@ -45,12 +47,16 @@ def _measured(data: Path, size: int) -> Figures:
         fill(site, devices, messages, visits)
         yield from _moving_data(site.folder, folder, devices, messages)
         yield from _registers(site.folder, folder)
+        yield from _history(site)
         yield from _models(site, folder)
         yield from _calls(folder)
+        yield from _city(folder, METERS[size])
+        yield from _scans(folder, devices, messages)
         yield from _over_usb(site, folder, _LOGGED[size])
-        with (folder / "outdoors.csv").open("wb") as file:
-            write_csv(chirpfix.read(data / "sigfox-rural.csv.gz")[: _OUTDOORS[size]].receptions(), file)
-        yield "`paper outdoor --runs 1`", run("paper", "outdoor", folder / "outdoors.csv", "--runs", 1)
+        outdoors = _saved(
+            chirpfix.read(data / "sigfox-rural.csv.gz")[: _OUTDOORS[size]], folder / "outdoors.csv"
+        )
+        yield "`paper outdoor --runs 1`", run("paper", "outdoor", outdoors, "--runs", 1)
 
 
 def _moving_data(filled: Path, folder: Path, devices: int, messages: int) -> Figures:
@@ -79,10 +85,52 @@ def _registers(filled: Path, folder: Path) -> Figures:
         "gateway update": [],
         "gateway replace": ["roof"],
         "gateway remove": ["roof"],
+        "token add": ["ada", "--role", "read"],
+        "token list": [],
+        "token remove": ["ada"],
+        "zone add": ["Lab", "--place", "B/B502"],
         "network set": ["builtin"],
         "flash --dry-run": ["--board", _BOARD, "--port", folder / "port"],
     }.items():
         yield f"`{words}`", run(*words.split(), *arguments, "--site", filled)
+
+
+def _history(filled: Site) -> Figures:
+    site = ("--site", filled.folder)
+    yield "`history`", run("history", "tag-1", *site)
+    for words in ("usage", "usage --idle", "usage --now"):
+        yield f"`{words}`", run(*words.split(), *site)
+
+
+def _city(folder: Path, count: int) -> Figures:
+    messages, gateways, model = meters(count), folder / "gateways.csv", folder / "city.cfx"
+    CITY.gateways().write_csv(gateways)
+    register = _saved(messages, folder / "register.csv")
+    log = _saved(messages.with_columns(latitude=None, longitude=None), folder / "city.csv")
+    yield "`train --gateways`, arrival times", run("train", log, "--gateways", gateways, "-o", model)
+    for output_format in ("csv", "geojson"):
+        yield (
+            f"`locate --format {output_format}`, arrival times",
+            run("locate", model, log, "--format", output_format),
+        )
+    yield "`audit`", run("audit", register, "--gateways", gateways)
+
+
+def _scans(folder: Path, devices: int, messages: int) -> Figures:
+    log, site = folder / "scans.json", ("--site", folder / "scanning")
+    write_scan_log(log, messages, devices)
+    run("init", site[1], "--region", "EU868")
+    run("import", _saved(SCANNED_FLOOR.survey(10), folder / "scanned.csv"), *site)
+    run("train", *site)
+    yield "`locate`, a log with scans", run("locate", site[1] / "model.cfx", log)
+    yield "`import`, a log with scans, located", run("import", log, *site)
+    yield "`drift`, with scans", run("drift", *site)
+
+
+def _saved(messages: Messages, path: Path) -> Path:
+    with path.open("wb") as file:
+        write_csv(messages.receptions(), file)
+    return path
 
 
 def _models(filled: Site, folder: Path) -> Figures:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from targets import row
+from rows import row
 
 import chirpfix
 from chirpfix.core.messages import Messages

@@ -10,8 +10,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from served import SIZES, Server, dev_eui, fill, plan_picture, serving, uplinks
-from targets import rows_by_size
+from made_up import METERS, city_site
+from rows import rows_by_size
+from served import SIZES, Server, dev_eui, fill, plan_picture, serve, serving, uplinks
 
 _READ = (
     "/", "/openapi.json", "/api/health", "/api/pulse", "/api/site", "/api/plans/1/image",
@@ -19,6 +20,7 @@ _READ = (
     "/api/devices/tag-1/history.geojson", "/api/devices/tag-1/history?smooth=true",
     "/api/stays?place=A", "/api/events", "/api/zones", "/api/rules", "/api/updates", "/metrics",
     "/api/devices/tag-1/stays", "/api/survey/progress", "/api/visits",
+    "/api/usage", "/api/usage/idle", "/api/usage/now", "/api/zones.geojson", "/api/gateways.geojson",
     "/api/visits/signals?device=tag-1&first=0&last=4000000000000000",
 )  # fmt: skip
 _REPEATS = 20
@@ -29,6 +31,13 @@ Figures = Iterator[tuple[str, str]]
 def main(data: Path) -> None:
     """`data` is not needed: all input is made up."""
     rows_by_size(*(_measured(*size) for size in SIZES))
+    rows_by_size(*map(_audited, METERS))
+
+
+def _audited(meters: int) -> Figures:
+    with city_site(meters) as site, serve(site) as server:
+        yield _request(server, "GET", "/api/audit")
+        yield "`GET /api/audit`, again", _request(server, "GET", "/api/audit", repeats=_REPEATS)[1]
 
 
 def _measured(devices: int, messages: int, visits: int) -> Figures:

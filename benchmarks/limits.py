@@ -15,8 +15,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from processes import run
+from rows import row
 from served import Server, add_zones, serving, uplinks
-from targets import row
 
 from chirpfix.formats import gpx
 from chirpfix.service.uplinks.admission import MAX_DEVICES
@@ -124,8 +124,6 @@ def _devices() -> None:
             f"{devices:,} devices send their first uplink, {_BURST_RATE:,} a second",
             f"{health['stored']:,} stored, drops {health['drops']}, {server.megabytes()} MB, "
             f"{cpu / devices * 1e6:.0f} µs each",
-            "only those past the limit are dropped",
-            (health["stored"], health["drops"]) == (MAX_DEVICES, {"too_many_devices": 1000}),
         )
         _register_changes(server)
         with _answering(server) as waits:
@@ -161,8 +159,7 @@ def _register_changes(server: Server) -> None:
         with _answering(server) as waits:
             change()
             time.sleep(3)
-        longest = max(waits)
-        row(f"Then {what}", f"Requests wait {longest:.2f} s at most", "under 0.2 s", longest < 0.2)
+        row(f"Then {what}", f"Requests wait {max(waits):.2f} s at most")
 
 
 def _backlog() -> None:

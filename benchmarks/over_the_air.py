@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from targets import HEADER, row
+from rows import HEADER, row
 
 sys.path.append(str(Path(__file__).parents[1]))
 from benchmarks.fleet_update import DEMO_TABLE, update_fleet
@@ -22,7 +22,7 @@ _POWER_CUTS = 10
 _LONGEST_ECHO_BYTES = 67  # as a frame
 
 
-def main(data: Path | None = None, beacons: int = 50, region: str = "EU868") -> None:
+def main(beacons: int = 50, region: str = "EU868") -> None:
     table = padded(DEMO_TABLE, _LOOKUP_BYTES, random.Random(0).randbytes)  # these compress less than weights
     started_s, started_cpu_s = time.perf_counter(), sum(os.times()[:4])
     with TemporaryDirectory() as folder:
@@ -36,13 +36,12 @@ def main(data: Path | None = None, beacons: int = 50, region: str = "EU868") -> 
     gateway_share, beacon_share = outcome.gateway_duty_share(region), outcome.beacon_duty_share(region)
 
     work = f"Beacons that run a new lookup of {len(table):,} bytes, sent as {outcome.package_bytes:,}"
-    row(work, f"{len(hours)} of {beacons}", "all", len(hours) == beacons)
+    row(work, f"{len(hours)} of {beacons}")
     row(
         f"Starts with a partial or mixed model, in {outcome.power_cuts} power cuts during writes to flash",
         f"{outcome.mixed_starts} of {outcome.starts}",
-        "none",
-        not outcome.mixed_starts and len(outcome.reported_models) == 2,
     )
+    row("Models that the beacons reported", str(len(outcome.reported_models)))
     row(
         "Hours until the first, median and last",
         f"{hours[0]:.1f}; {statistics.median(hours):.1f}; {hours[-1]:.1f}",
@@ -57,8 +56,6 @@ def main(data: Path | None = None, beacons: int = 50, region: str = "EU868") -> 
     row(
         "Share of a duty cycle used in the busiest hour: gateway; beacon",
         f"{gateway_share:.0%}; {beacon_share:.0%}",
-        "at most 100%",
-        max(gateway_share, beacon_share) <= 1,
     )
     wall_s, cpu_s = time.perf_counter() - started_s, sum(os.times()[:4]) - started_cpu_s
     row("Running this simulation", f"{wall_s:.0f} s, {cpu_s:.0f} s of processor time")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import xlsxwriter
 from processes import run
-from targets import row
+from rows import row
 
 from chirpfix.formats.tables import workbook
 

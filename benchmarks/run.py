@@ -5,7 +5,7 @@ import logging
 from importlib import import_module
 from pathlib import Path
 
-from targets import HEADER
+from rows import HEADER
 
 PARTS = (
     "speed",

@@ -26,7 +26,7 @@ Scan = tuple[Heard, ...]  # no address twice; empty if the device did not scan, 
 
 def address_of(text: str) -> bytes:
     """The bytes of a text that matches ADDRESS."""
-    return bytes.fromhex(re.sub("[-:]", "", text))
+    return bytes.fromhex(text.replace(":", "").replace("-", ""))
 
 
 def access_point_name(kind: str, address: bytes) -> str:

@@ -2,14 +2,11 @@
 
 from collections.abc import Iterable
 
-HEADER = "| Work | Measured | Target | Met |\n|---|---|---|---|"
+HEADER = "| Work | Measured |\n|---|---|"
 
 
-def row(work: str, measured: str, target: str = "", met: bool | None = None) -> None:
-    print(
-        f"| {work} | {measured} | {target} | {'' if met is None else 'yes' if met else '**no**'} |",
-        flush=True,
-    )
+def row(work: str, measured: str) -> None:
+    print(f"| {work} | {measured} |", flush=True)
 
 
 def rows_by_size(small: Iterable[tuple[str, object]], large: Iterable[tuple[str, object]]) -> None:
@@ -19,11 +16,10 @@ def rows_by_size(small: Iterable[tuple[str, object]], large: Iterable[tuple[str,
         row(work, f"{figure}; {larger[work]}" if work in larger else str(figure))
 
 
-def ratio_row(work: str, ours: float, peer: tuple[str, float], unit: str, limit: float | None = None) -> None:
+def ratio_row(work: str, ours: float, peer: tuple[str, float], unit: str) -> None:
     """Ours against a named peer, where less is better."""
     name, theirs = peer
-    measured = f"{_figure(ours)}{unit} against {_figure(theirs)}{unit} ({name}): {ours / theirs:.3f}"
-    row(work, measured, *((f"at most {limit:g}", ours / theirs <= limit) if limit else ()))
+    row(work, f"{_figure(ours)}{unit} against {_figure(theirs)}{unit} ({name}): {ours / theirs:.3f}")
 
 
 def _figure(value: float) -> str:

@@ -13,9 +13,7 @@ from typing import Any
 class Clock:
     """Real time."""
 
-    # After emptying the gateways' socket, let datagrams gather for this long. Waking for each costs more
-    # than reading it.
-    gathering_s = 0.005
+    is_real = True
 
     def now(self) -> float:
         """Seconds since 1970."""
@@ -37,7 +35,7 @@ class Clock:
 class VirtualClock(Clock):
     """Time that passes only in `advance`, which must be called on the event loop's thread."""
 
-    gathering_s = 0  # a simulated gateway waits for each acknowledgement
+    is_real = False
 
     def __init__(self, start: float) -> None:
         self._now = start

@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from chirpfix.networks.background import background_allowance_us
+from chirpfix.networks.builtin.forwarders import GatewayLink
 from chirpfix.networks.builtin.latency import MAX_WAIT_S
 from chirpfix.networks.builtin.merging import MergedFrame, strength
-from chirpfix.networks.builtin.semtech import COUNTER_WRAP, LEAD_US, GatewayLink
+from chirpfix.networks.builtin.semtech import COUNTER_WRAP, LEAD_US
 from chirpfix.networks.clock import Clock
 from chirpfix.networks.ledger import Ledger
 from chirpfix_core.lorawan.airtime import airtime_us
@@ -37,7 +38,7 @@ class _Slot(NamedTuple):
 class _Booking(NamedTuple):
     slot: _Slot
     end: float
-    token: bytes
+    token: int
     others: Iterator[_Slot]  # what to try if the gateway refuses
 
 
@@ -48,7 +49,7 @@ class Scheduler:
         clock: Clock,
         drops: Counter[str],
         airtime: Ledger,
-        transmit: Callable[[GatewayLink, bytes, dict[str, Any]], None],
+        transmit: Callable[[GatewayLink, int, dict[str, Any]], None],
     ) -> None:
         self._region, self._clock, self._drops = region, clock, drops
         self._airtime, self._transmit = airtime, transmit
@@ -64,7 +65,7 @@ class Scheduler:
             self._slots(merged, frame, delay_s, rx2_rate, background), "downlink_too_long", background
         )
 
-    def refused(self, gateway: GatewayLink, token: bytes, error: str) -> None:
+    def refused(self, gateway: GatewayLink, token: int, error: str) -> None:
         for booking in self._bookings:
             if booking.token == token and booking.slot.gateway is gateway:
                 self._bookings.remove(booking)
@@ -134,7 +135,7 @@ class Scheduler:
             if obstacle := self._obstacle(slot, now):
                 obstacles.add(obstacle)
                 continue
-            token = (next(self._tokens) & 0xFFFF).to_bytes(2)
+            token = next(self._tokens) & 0xFFFF
             self._bookings.append(_Booking(slot, slot.start + slot.length_us / 1e6, token, slots))
             self._airtime.spend(slot.account, slot.length_us)
             self._transmit(slot.gateway, token, slot.packet | {"tmst": slot.counter_us})

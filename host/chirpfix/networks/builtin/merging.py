@@ -8,9 +8,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from operator import attrgetter
-from typing import Any
 
-from chirpfix.networks.builtin.semtech import Forwarders, GatewayLink
+from chirpfix.networks.builtin.forwarders import Forwarders, GatewayLink
+from chirpfix.networks.builtin.semtech import Packet
 from chirpfix.networks.clock import Clock
 
 MERGE_S = 0.2  # the wait for gateways on a fast link, as in The Things Stack
@@ -20,7 +20,6 @@ RX1_DELAY_S = 1
 
 _ANSWER_MARGIN_S = 0.3  # for computing an answer and getting it to a gateway on a fast link
 _HISTORY_S = 10
-_MAX_QUEUED_DATAGRAMS = 10_000
 # The socket holds a fraction of a second. So it is read between short turns, and a burst waits in memory.
 _FRAMES_PER_TURN = 100
 _MAX_BACKLOG = 100_000
@@ -33,10 +32,9 @@ class Copy:
     rssi: float
     snr: float
     counter_us: int  # the gateway's own clock at the end of the frame
-    # As the gateway sent them. They are checked only for the strongest copy.
-    frequency_mhz: Any
-    data_rate: Any
-    arrival_ns: int | None = None
+    frequency_mhz: float
+    data_rate: str
+    arrival_ns: int | None
 
 
 strength: Callable[[Copy], tuple[float, float]] = attrgetter("rssi", "snr")
@@ -72,6 +70,7 @@ class Merger:
     """Calls `on_frame` with the base64 text and the copies of each frame, MERGE_S after its first copy.
 
     `on_frame` may call `wait_for_slow_gateways`. Otherwise the frame is closed when it returns.
+    Waits go by how far the socket has been read, since copies that came in time may still be in it.
     """
 
     def __init__(
@@ -90,27 +89,16 @@ class Merger:
         self._timer_at = math.inf
         self._slow_gateways: list[GatewayLink] = []
 
-    def add(self, gateway: GatewayLink, data: str, copy: Copy) -> None:
-        now = self._clock.monotonic()
-        frame = self._frames.get(data)
-        if frame and frame.is_open:
-            self._merge(frame, gateway, copy, now)
-            return
-        if frame:
-            # A retransmission normally comes on another channel, and says nothing about latency.
-            same_channel = copy.frequency_mhz == frame.copies[frame.first_gateway].frequency_mhz
-            if same_channel and gateway not in frame.copies and now - frame.arrived < _HISTORY_S:
-                self._measure(frame, gateway, now)
-            if now - frame.arrived < MIN_RETRY_S:
-                self._drops["late_copy"] += 1
-                return
-            del self._frames[data]
-        self._frames[data] = frame = MergedFrame(self._clock.now(), now, {gateway: copy})
-        if len(self._tasks) < _MAX_BACKLOG:
-            self._schedule(now + MERGE_S, partial(self._hand_on, data, frame))
-        else:
-            frame.is_open = False  # its other copies would make a fingerprint that lacks this gateway
-            self._drops["overloaded"] += 1
+    def add(self, packets: list[Packet]) -> None:
+        gateways, frames = self._forwarders.gateways, self._frames
+        for eui, data, time, now, fields in packets:
+            gateway, frame = gateways.get(eui), frames.get(data)
+            if gateway is None:  # it has just been removed
+                self._drops["unknown_gateway"] += 1
+            elif frame and frame.is_open:
+                self._merge(frame, gateway, Copy(*fields), now)
+            else:
+                self._begin(data, MergedFrame(time, now, {gateway: Copy(*fields)}))
 
     def wait_for_slow_gateways(
         self, frame: MergedFrame, answer_early: Callable[[], None], deliver: Callable[[], None]
@@ -119,7 +107,7 @@ class Merger:
 
         If that takes so long that an answer would miss its receive window, `answer_early` is called first.
         """
-        now = self._clock.monotonic()
+        now = self._forwarders.read_until
         for link in self._slow_gateways:
             timeout = frame.arrived + link.latency.wait_s
             if timeout > now and link not in frame.copies and link.is_alive(now):
@@ -135,17 +123,29 @@ class Merger:
 
     def flush(self) -> None:
         """Hand on everything that has arrived, without further waiting."""
-        self._catch_up()
         while self._tasks:
             for frame, _ in self._waiting:
                 frame.awaited.clear()
             heapq.heappop(self._tasks)[2]()
 
-    def _catch_up(self) -> None:
-        # If the process was held up, copies that came in time are still in the socket.
-        self._forwarders.read(_MAX_QUEUED_DATAGRAMS)
-        links = self._forwarders.gateways.values()
-        self._slow_gateways = [link for link in links if link.latency.wait_s > MERGE_S]
+    def _begin(self, data: str, frame: MergedFrame) -> None:
+        if earlier := self._frames.get(data):
+            gateway, since_s = frame.first_gateway, frame.arrived - earlier.arrived
+            # A retransmission normally comes on another channel, and says nothing about latency.
+            mhz = earlier.copies[earlier.first_gateway].frequency_mhz
+            same_channel = frame.copies[gateway].frequency_mhz == mhz
+            if same_channel and gateway not in earlier.copies and since_s < _HISTORY_S:
+                self._measure(earlier, gateway, frame.arrived)
+            if since_s < MIN_RETRY_S:
+                self._drops["late_copy"] += 1
+                return
+            del self._frames[data]
+        self._frames[data] = frame
+        if len(self._tasks) < _MAX_BACKLOG:
+            self._schedule(frame.arrived + MERGE_S, partial(self._hand_on, data, frame))
+        else:
+            frame.is_open = False  # its other copies would make a fingerprint that lacks this gateway
+            self._drops["overloaded"] += 1
 
     def _merge(self, frame: MergedFrame, gateway: GatewayLink, copy: Copy, now: float) -> None:
         other = frame.copies.get(gateway)
@@ -177,7 +177,7 @@ class Merger:
                 return
             frame, deliver = self._waiting[0]
             timeout = max(frame.awaited.values(), default=-math.inf)
-            if timeout > self._clock.monotonic():
+            if timeout > self._forwarders.read_until:
                 if timeout != self._delivery_at:
                     self._delivery_at = timeout
                     self._schedule(timeout, self._deliver_complete)
@@ -185,7 +185,7 @@ class Merger:
             self._waiting.popleft()
             frame.is_open = False
             deliver()
-        self._schedule(self._clock.monotonic(), self._deliver_complete)
+        self._schedule(self._forwarders.read_until, self._deliver_complete)
 
     def _schedule(self, when: float, task: Callable[[], None]) -> None:
         """One timer serves all tasks, since a timer for each would dominate on a busy site."""
@@ -203,8 +203,9 @@ class Merger:
             return  # an earlier timer has replaced this one
         self._timer_at, step_s = -math.inf, TIMER_STEP_S
         try:
-            now = self._clock.monotonic()
-            self._catch_up()
+            self._forwarders.catch_up(timer_at)
+            now, links = self._forwarders.read_until, self._forwarders.gateways.values()
+            self._slow_gateways = [link for link in links if link.latency.wait_s > MERGE_S]
             for _ in range(_FRAMES_PER_TURN):
                 if not self._tasks or self._tasks[0][0] > now:
                     return

@@ -1,25 +1,20 @@
-"""The server's end of the protocol of Semtech's UDP packet forwarder (its PROTOCOL.TXT, versions 1 and 2)."""
+"""The server's end of the protocol of Semtech's UDP packet forwarder (its PROTOCOL.TXT, versions 1 and 2).
 
-import asyncio
-import logging
+The receiving process imports this, and must start within a receive window. So it needs no heavy library.
+"""
+
 import socket
 import struct
-import sys
-from collections import Counter
-from collections.abc import Callable
-from contextlib import suppress
+from collections import deque
+from collections.abc import Container
 from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import Any
 
 import orjson
 
-from chirpfix.core.errors import ChirpfixError
-from chirpfix.core.uplink import arrival_time, gateway_position
-from chirpfix.networks.builtin.latency import Latency
+from chirpfix.core.uplink import arrival_time, gateway_position, is_signal
 from chirpfix.networks.clock import Clock
-
-log = logging.getLogger(__name__)
 
 VERSION = 2
 PUSH_DATA, PUSH_ACK, PULL_DATA, PULL_RESP, PULL_ACK, TX_ACK = range(6)
@@ -31,193 +26,139 @@ MAX_DATAGRAM_BYTES = 32_768  # the forwarder's own are at most 4.6 kB
 # That is for an SX1302. An SX1301 needs 10 ms less.
 LEAD_US = 42_500
 
-_RECEIVE_BUFFER_BYTES = 4 << 20  # the default loses datagrams at 2,000 uplinks a second
-_TIMEOUT_S = 90  # a NAT has probably dropped its mapping by then
-_FIRST_KEEP_ALIVE_S = 12  # forwarders send one every 5 or 10 s
-_MAX_UNKNOWN_LOGGED = 20
-_DATAGRAMS_PER_TURN = 1000
+_DATAGRAMS_PER_BATCH = 1000  # all that a crash of the receiving process can lose
+MAX_QUEUED_BATCHES = 10  # about what the socket holds
 _PUSH_ACK, _PULL_ACK = bytes((PUSH_ACK,)), bytes((PULL_ACK,))
-_SO_MEMINFO = 55
-_MEMINFO = struct.Struct("9I")  # the last number counts dropped datagrams
+
+# The gateway's EUI, the frame in base64, when it was read by the date and by the monotonic clock, and the
+# fields of a `merging.Copy`.
+Packet = tuple[str, str, float, float, tuple[float, float, int, float, str, int | None]]
 
 
-@dataclass(eq=False, slots=True)
-class GatewayLink:
-    """What the server knows of one gateway's connection. Times are on the monotonic clock."""
+@dataclass(slots=True)
+class Batch:
+    """What some datagrams said, by their gateways' EUIs. It holds plain values, so it can travel as JSON."""
 
-    eui: str
-    admitted: float
-    last_seen: float | None = None
-    address: Any = None  # of its last PULL_DATA: uplinks come from another socket
-    last_pull: float = 0.0
-    version: int = VERSION
-    position: tuple[float, float] | tuple[None, None] = (None, None)
-    latency: Latency = field(default_factory=Latency)
+    read_until: float = 0.0  # all that came before this monotonic time is in this batch or an earlier one
+    is_full: bool = False  # whether more may be waiting in the socket
+    packets: list[Packet] = field(default_factory=list)
+    seen: dict[str, float] = field(default_factory=dict)  # monotonic
+    pulls: dict[str, tuple[Any, int]] = field(default_factory=dict)  # the address and the protocol's version
+    positions: dict[str, tuple[Any, Any]] = field(default_factory=dict)
+    refusals: list[tuple[str, int, str]] = field(default_factory=list)  # with a downlink's token, and why
+    unknown: dict[str, str] = field(default_factory=dict)  # the hosts of gateways that are not admitted
+    drops: dict[str, int] = field(default_factory=dict)
 
-    def is_alive(self, now: float) -> bool:
-        if self.last_seen is None:  # its first keep-alive may be on the way
-            return now - self.admitted < _FIRST_KEEP_ALIVE_S
-        return now - self.last_seen < _TIMEOUT_S
-
-    def takes_downlinks(self, now: float) -> bool:
-        return self.address is not None and now - self.last_pull < _TIMEOUT_S
+    def drop(self, kind: str) -> None:
+        self.drops[kind] = self.drops.get(kind, 0) + 1
 
 
-def signal_of(packet: Any) -> tuple[Any, Any]:
+def pull_response(version: int, token: int, packet: dict[str, Any]) -> bytes:
+    """The datagram that has a gateway send a downlink. Version 1 has no TX_ACK, and so no token."""
+    header = struct.pack(">BHB", version, 0 if version == 1 else token, PULL_RESP)
+    return header + orjson.dumps({"txpk": packet})
+
+
+class DatagramReader:
+    def __init__(self, udp: socket.socket, clock: Clock) -> None:
+        self._udp, self._clock = udp, clock
+        self._began = deque([0.0], MAX_QUEUED_BATCHES)  # when each of the latest batches did
+
+    def read(self, admitted: Container[str]) -> Batch:
+        """Read and acknowledge the datagrams of the gateways with these EUIs, and ignore all others."""
+        batch = Batch()
+        self._began.append(self._clock.monotonic())
+        for _ in range(_DATAGRAMS_PER_BATCH):
+            try:
+                datagram, address = self._udp.recvfrom(MAX_DATAGRAM_BYTES + 1)
+            except OSError:
+                batch.read_until = self._began[-1]
+                return batch
+            try:
+                self._read_datagram(batch, datagram, address, admitted)
+            except (ValueError, TypeError, KeyError, AttributeError):
+                batch.drop("malformed_datagram")
+        # Under overload the socket is never empty, and frames must be handed on all the same.
+        batch.read_until, batch.is_full = self._began[0], True
+        return batch
+
+    def _read_datagram(self, batch: Batch, datagram: bytes, address: Any, admitted: Container[str]) -> None:
+        if len(datagram) > MAX_DATAGRAM_BYTES:
+            batch.drop("oversized_datagram")
+            return
+        if len(datagram) < HEADER_BYTES or datagram[0] not in (1, VERSION):
+            raise ValueError
+        kind, eui = datagram[3], datagram[4:HEADER_BYTES].hex()
+        if kind not in (PUSH_DATA, PULL_DATA, TX_ACK):
+            raise ValueError
+        if eui not in admitted:
+            batch.drop("unknown_gateway")
+            batch.unknown[eui] = address[0]
+            return
+        batch.seen[eui] = self._clock.monotonic()
+        version_and_token, body = datagram[:3], datagram[HEADER_BYTES:]
+        if kind == PUSH_DATA:
+            self._acknowledge(batch, version_and_token + _PUSH_ACK, address)
+            self._read_push(batch, eui, orjson.loads(body))
+        elif kind == PULL_DATA:
+            batch.pulls[eui] = address, datagram[0]
+            self._acknowledge(batch, version_and_token + _PULL_ACK, address)
+        elif report := body.rstrip(b"\0"):
+            # Forwarders report success with no body, no error, "NONE", or (ChirpStack's) an empty error.
+            error = orjson.loads(report)["txpk_ack"].get("error")
+            if error and error != "NONE":
+                batch.refusals.append((eui, int.from_bytes(datagram[1:3]), str(error)))
+
+    def _acknowledge(self, batch: Batch, datagram: bytes, address: Any) -> None:
+        try:
+            self._udp.sendto(datagram, address)
+        except OSError:
+            batch.drop("unsent_datagram")
+
+    def _read_push(self, batch: Batch, eui: str, message: Any) -> None:
+        if isinstance(status := message.get("stat"), dict):
+            position = gateway_position(status.get("lati"), status.get("long"))
+            if position != (None, None):  # a GPS that has lost its fix has not moved
+                batch.positions[eui] = position
+        packets = message.get("rxpk") or []
+        if not isinstance(packets, list):
+            raise ValueError
+        for packet in packets:
+            try:
+                self._read_packet(batch, eui, packet)
+            except (KeyError, TypeError, ValueError):
+                batch.drop("malformed_packet")
+
+    def _read_packet(self, batch: Batch, eui: str, packet: Any) -> None:
+        if packet["stat"] != 1:
+            batch.drop("bad_crc")
+            return
+        if packet["modu"] != "LORA":
+            batch.drop("outside_channel_plan")
+            return
+        rssi, snr = _signal_of(packet)
+        counter_us, mhz, rate = packet["tmst"], packet["freq"], packet["datr"]
+        if snr is None or not is_signal(rssi, snr):
+            batch.drop("impossible_signal")
+            return
+        is_counter = type(counter_us) is int and 0 <= counter_us < COUNTER_WRAP
+        if not is_counter or type(mhz) not in (int, float) or type(rate) is not str:
+            raise ValueError
+        data = str.rstrip(packet["data"], "=")  # forwarders differ in whether they pad their base64
+        copy = rssi, snr, counter_us, mhz, rate, _arrival_of(packet)
+        batch.packets.append((eui, data, self._clock.now(), batch.seen[eui], copy))
+
+
+def _signal_of(packet: Any) -> tuple[Any, Any]:
     """An `rxpk`'s RSSI and SNR. Gateways with several antennas list them in `rsig`; the strongest counts."""
     if antennas := packet.get("rsig"):
         return max((antenna["rssic"], antenna["lsnr"]) for antenna in antennas)
     return packet["rssi"], packet["lsnr"]
 
 
-def arrival_of(packet: Any) -> int | None:
+def _arrival_of(packet: Any) -> int | None:
     """An `rxpk`'s fine timestamp: with several antennas, that of the strongest which has one."""
-    if stamped := [antenna for antenna in packet.get("rsig") or () if "ftime" in antenna]:
-        packet = max(stamped, key=itemgetter("rssic"))
+    if antennas := packet.get("rsig"):
+        stamped = (antenna for antenna in antennas if "ftime" in antenna)
+        packet = max(stamped, key=itemgetter("rssic"), default=packet)
     return arrival_time(packet["ftime"]) if "ftime" in packet else None
-
-
-class Forwarders:
-    """The UDP socket. It answers registered gateways and ignores all others.
-
-    `on_packet` takes each `rxpk`, and may raise KeyError, TypeError or ValueError if it is malformed.
-    `on_refusal` takes the token and the error of a downlink that a gateway will not send.
-    """
-
-    def __init__(
-        self,
-        clock: Clock,
-        drops: Counter[str],
-        on_packet: Callable[[GatewayLink, Any], None],
-        on_refusal: Callable[[GatewayLink, bytes, str], None],
-    ) -> None:
-        self._clock, self._drops, self._on_packet, self._on_refusal = clock, drops, on_packet, on_refusal
-        self.gateways: dict[bytes, GatewayLink] = {}
-        self._unknown_logged: set[bytes] = set()
-        self._gathering: asyncio.TimerHandle | None = None
-
-    def admit(self, euis: list[str]) -> None:
-        """Serve these gateways from now on, and no others."""
-        now = self._clock.monotonic()
-        known = {gateway.eui: gateway for gateway in self.gateways.values()}
-        self.gateways = {bytes.fromhex(eui): known.pop(eui, GatewayLink(eui, now)) for eui in euis}
-        for removed in known.values():
-            removed.address = None
-
-    def listen(self, host: str, port: int) -> tuple[str, int]:
-        self._socket = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, socket.SOCK_DGRAM)
-        try:
-            self._socket.bind((host, port))
-        except OSError as error:
-            self._socket.close()
-            raise ChirpfixError(
-                f"cannot listen for gateways on UDP {host}:{port}: {error.strerror}"
-            ) from None
-        self._socket.setblocking(False)
-        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _RECEIVE_BUFFER_BYTES)
-        self._watch()
-        return host, self._socket.getsockname()[1]
-
-    def close(self) -> None:
-        if self._gathering:
-            self._gathering.cancel()
-        asyncio.get_running_loop().remove_reader(self._socket)
-        self._socket.close()
-
-    def read(self, limit: int) -> bool:
-        """Handle up to `limit` datagrams, and return whether that emptied the socket."""
-        for _ in range(limit):
-            try:
-                datagram, address = self._socket.recvfrom(MAX_DATAGRAM_BYTES + 1)
-            except OSError:
-                return True
-            try:
-                self._handle(datagram, address)
-            except (ValueError, TypeError, KeyError, AttributeError):
-                self._drops["malformed_datagram"] += 1
-        return False
-
-    def transmit(self, gateway: GatewayLink, token: bytes, packet: dict[str, Any]) -> None:
-        if gateway.version == 1:
-            token = bytes(2)  # it has no TX_ACK, and so no token
-        header = struct.pack("B2sB", gateway.version, token, PULL_RESP)
-        self._send(header + orjson.dumps({"txpk": packet}), gateway.address)
-
-    def count_overflows(self) -> None:
-        """Ask the kernel how many datagrams it has dropped because we were too slow."""
-        if sys.platform == "linux":
-            with suppress(OSError, struct.error):
-                memory_info = self._socket.getsockopt(socket.SOL_SOCKET, _SO_MEMINFO, _MEMINFO.size)
-                *_, dropped = _MEMINFO.unpack(memory_info)
-                if dropped:
-                    if "socket_overflow" not in self._drops:
-                        log.warning(
-                            "Linux is dropping datagrams. Either net.core.rmem_max is below 4194304, "
-                            "or more uplinks arrive than this server can handle."
-                        )
-                    self._drops["socket_overflow"] = dropped
-
-    def _watch(self) -> None:
-        asyncio.get_running_loop().add_reader(self._socket, self._on_readable)
-
-    def _on_readable(self) -> None:
-        if self.read(_DATAGRAMS_PER_TURN) and self._clock.gathering_s:
-            loop = asyncio.get_running_loop()
-            loop.remove_reader(self._socket)
-            self._gathering = loop.call_later(self._clock.gathering_s, self._watch)
-
-    def _handle(self, datagram: bytes, address: Any) -> None:
-        if len(datagram) > MAX_DATAGRAM_BYTES:
-            self._drops["oversized_datagram"] += 1
-            return
-        if len(datagram) < HEADER_BYTES or datagram[0] not in (1, VERSION):
-            raise ValueError
-        kind, gateway = datagram[3], self.gateways.get(datagram[4:HEADER_BYTES])
-        if kind not in (PUSH_DATA, PULL_DATA, TX_ACK):
-            raise ValueError
-        if gateway is None:
-            self._ignore_unknown(datagram[4:HEADER_BYTES], address)
-            return
-        gateway.last_seen = self._clock.monotonic()
-        version_and_token, body = datagram[:3], datagram[HEADER_BYTES:]
-        if kind == PUSH_DATA:
-            self._send(version_and_token + _PUSH_ACK, address)
-            self._handle_push(gateway, orjson.loads(body))
-        elif kind == PULL_DATA:
-            gateway.address, gateway.last_pull, gateway.version = address, gateway.last_seen, datagram[0]
-            self._send(version_and_token + _PULL_ACK, address)
-        elif report := body.rstrip(b"\0"):
-            # Forwarders report success with no body, no error, "NONE", or (ChirpStack's) an empty error.
-            error = orjson.loads(report)["txpk_ack"].get("error")
-            if error and error != "NONE":
-                self._on_refusal(gateway, datagram[1:3], str(error))
-
-    def _handle_push(self, gateway: GatewayLink, message: Any) -> None:
-        if isinstance(status := message.get("stat"), dict):
-            position = gateway_position(status.get("lati"), status.get("long"))
-            if position != (None, None):  # a GPS that has lost its fix has not moved
-                gateway.position = position
-        packets = message.get("rxpk") or []
-        if not isinstance(packets, list):
-            raise ValueError
-        for packet in packets:
-            try:
-                self._on_packet(gateway, packet)
-            except (KeyError, TypeError, ValueError):
-                self._drops["malformed_packet"] += 1
-
-    def _ignore_unknown(self, eui: bytes, address: Any) -> None:
-        self._drops["unknown_gateway"] += 1
-        if eui not in self._unknown_logged and len(self._unknown_logged) < _MAX_UNKNOWN_LOGGED:
-            self._unknown_logged.add(eui)
-            log.warning(
-                "ignoring gateway %s at %s; `chirpfix gateway add --eui` would admit it",
-                eui.hex(),
-                address[0],
-            )
-
-    def _send(self, datagram: bytes, address: Any) -> None:
-        try:
-            self._socket.sendto(datagram, address)
-        except OSError:
-            self._drops["unsent_datagram"] += 1

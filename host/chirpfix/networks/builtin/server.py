@@ -4,15 +4,15 @@ import asyncio
 import binascii
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
-from chirpfix.core.uplink import Reception, Uplink, is_signal
+from chirpfix.core.uplink import Reception, Uplink
 from chirpfix.networks.builtin import join_frames
 from chirpfix.networks.builtin.devices import ADDRESS_BITS, DeviceSessions, LiveSession
 from chirpfix.networks.builtin.downlinks import HOUR_S, Scheduler
+from chirpfix.networks.builtin.forwarders import Forwarders, GatewayLink
 from chirpfix.networks.builtin.mac_commands import downlink_commands
-from chirpfix.networks.builtin.merging import MIN_RETRY_S, RX1_DELAY_S, Copy, MergedFrame, Merger, strength
-from chirpfix.networks.builtin.semtech import COUNTER_WRAP, Forwarders, GatewayLink, arrival_of, signal_of
+from chirpfix.networks.builtin.merging import MIN_RETRY_S, RX1_DELAY_S, MergedFrame, Merger, strength
+from chirpfix.networks.builtin.semtech import Packet
 from chirpfix.networks.clock import Clock
 from chirpfix.networks.ledger import Ledger
 from chirpfix.networks.source import Deliver, Source
@@ -53,7 +53,7 @@ class BuiltinSource(Source):
         self._rx2_rate = _EU_RX2_RATE if region.name == "EU868" else region.rx2_rate
         self._rates = {f"SF{sf}BW{khz}": rate for rate, (sf, khz, _) in region.uplink_rates.items()}
         self._airtime = Ledger(site.folder / "airtime.json", HOUR_S, clock)
-        self._forwarders = Forwarders(clock, self.drops, self._handle_packet, self._handle_tx_error)
+        self._forwarders = Forwarders(clock, self.drops, self._handle_packets, self._handle_tx_error)
         self._merger = Merger(clock, self.drops, self._forwarders, self._handle_frame)
         self._scheduler = Scheduler(region, clock, self.drops, self._airtime, self._forwarders.transmit)
         self._devices = DeviceSessions(site, self._forwarders.admit)
@@ -65,9 +65,11 @@ class BuiltinSource(Source):
 
     async def run(self) -> None:
         try:
-            while True:
-                await asyncio.sleep(SYNC_S)
-                await self.synchronise()
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._forwarders.run())
+                while True:
+                    await asyncio.sleep(SYNC_S)
+                    await self.synchronise()
         finally:
             self._merger.flush()
             self._forwarders.close()
@@ -75,6 +77,7 @@ class BuiltinSource(Source):
             await self._devices.close()
 
     async def synchronise(self) -> None:
+        self.fault = self._forwarders.fault
         self._forwarders.count_overflows()
         await asyncio.gather(self._airtime.save(), self._devices.synchronise())
 
@@ -95,36 +98,21 @@ class BuiltinSource(Source):
         links = self._forwarders.gateways.values()
         return {link.eui: link.last_seen + offset for link in links if link.last_seen is not None}
 
-    def _handle_tx_error(self, gateway: GatewayLink, token: bytes, error: str) -> None:
-        self._scheduler.refused(gateway, token, error)
+    def _handle_packets(self, packets: list[Packet]) -> None:
+        self._merger.add(packets)
 
-    def _handle_packet(self, gateway: GatewayLink, packet: Any) -> None:
-        if packet["stat"] != 1:
-            self.drops["bad_crc"] += 1
-            return
-        if packet["modu"] != "LORA":
-            self.drops["outside_channel_plan"] += 1
-            return
-        rssi, snr = signal_of(packet)
-        counter_us = packet["tmst"]
-        if snr is None or not is_signal(rssi, snr):
-            self.drops["impossible_signal"] += 1
-            return
-        if type(counter_us) is not int or not 0 <= counter_us < COUNTER_WRAP:
-            raise ValueError
-        copy = Copy(rssi, snr, counter_us, packet["freq"], packet["datr"], arrival_of(packet))
-        # Forwarders differ in whether they pad their base64.
-        self._merger.add(gateway, str.rstrip(packet["data"], "="), copy)
+    def _handle_tx_error(self, gateway: GatewayLink, token: int, error: str) -> None:
+        self._scheduler.refused(gateway, token, error)
 
     def _handle_frame(self, data: str, merged: MergedFrame) -> None:
         strongest = max(merged.copies.values(), key=strength)
         try:
             frame = binascii.a2b_base64(data + "==")
             merged.frequency_hz = round(strongest.frequency_mhz * 10_000) * 100
-            rate = self._rates.get(strongest.data_rate)
-        except (TypeError, ValueError, OverflowError):
+        except (ValueError, OverflowError):
             self.drops["malformed_packet"] += 1
             return
+        rate = self._rates.get(strongest.data_rate)
         if rate is None or not self._region.band_of(merged.frequency_hz):
             self.drops["outside_channel_plan"] += 1
             return

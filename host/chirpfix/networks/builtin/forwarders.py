@@ -143,10 +143,11 @@ class Forwarders:
                     self._drops["socket_overflow"] = dropped
 
     def _read_here(self) -> None:
-        for _ in range(semtech.MAX_QUEUED_BATCHES):
-            self._take(batch := self._reader.read(self.gateways))
-            if not batch.is_full:
-                return
+        batch = semtech.Batch()
+        for _ in range(semtech.MAX_QUEUED_TURNS):
+            if self._reader.read_into(batch, self.gateways):
+                break
+        self._take(batch)
 
     def _take(self, batch: semtech.Batch) -> None:
         """A gateway may have been removed since the batch was read."""

@@ -27,10 +27,12 @@ log = logging.getLogger(__name__)
 
 # After emptying the socket, let datagrams gather for this long. Waking for each costs more than reading it.
 _GATHERING_S = 0.005
+# The least time between two batches. The service needs less for each uplink when it takes many in a row.
+_BATCH_S = 0.025
 _RETRY_S = 1  # before starting a process again whose predecessor never got to work
 _STOP_TIMEOUT_S = 5  # it takes milliseconds, unless the process has been suspended
 _BUFFER_BYTES = 4 << 20  # two seconds of a busy site's batches, for while the service is held up
-_MAX_LINE_BYTES = 1 << 27  # more than a batch of the largest datagrams
+_MAX_LINE_BYTES = 1 << 28  # more than a batch of the largest datagrams
 
 
 class ReceivingProcess:
@@ -106,7 +108,7 @@ class ReceivingProcess:
 
 def _receive(udp: socket.socket, service: socket.socket) -> None:
     udp.setblocking(False)
-    reader, unread = DatagramReader(udp, Clock()), b""
+    reader, unread, sent_at = DatagramReader(udp, Clock()), b"", 0.0
     admitted: set[str] = set()
     selector = selectors.DefaultSelector()
     for each in udp, service:
@@ -121,10 +123,11 @@ def _receive(udp: socket.socket, service: socket.socket) -> None:
                     admitted = set(euis)
             if unread:
                 continue  # the rest of the line may admit the gateway whose datagram is next
-        batch = reader.read(admitted)
-        service.sendall(orjson.dumps(batch, option=orjson.OPT_APPEND_NEWLINE))
-        if not batch.is_full:
+        batch = Batch()
+        while reader.read_into(batch, admitted) and time.monotonic() < sent_at + _BATCH_S:
             time.sleep(_GATHERING_S)
+        service.sendall(orjson.dumps(batch, option=orjson.OPT_APPEND_NEWLINE))
+        sent_at = time.monotonic()
 
 
 if __name__ == "__main__":

@@ -26,8 +26,8 @@ MAX_DATAGRAM_BYTES = 32_768  # the forwarder's own are at most 4.6 kB
 # That is for an SX1302. An SX1301 needs 10 ms less.
 LEAD_US = 42_500
 
-_DATAGRAMS_PER_BATCH = 1000  # all that a crash of the receiving process can lose
-MAX_QUEUED_BATCHES = 10  # about what the socket holds
+_DATAGRAMS_PER_TURN = 1000
+MAX_QUEUED_TURNS = 10  # about what the socket holds
 _PUSH_ACK, _PULL_ACK = bytes((PUSH_ACK,)), bytes((PULL_ACK,))
 
 # The gateway's EUI, the frame in base64, when it was read by the date and by the monotonic clock, and the
@@ -40,7 +40,6 @@ class Batch:
     """What some datagrams said, by their gateways' EUIs. It holds plain values, so it can travel as JSON."""
 
     read_until: float = 0.0  # all that came before this monotonic time is in this batch or an earlier one
-    is_full: bool = False  # whether more may be waiting in the socket
     packets: list[Packet] = field(default_factory=list)
     seen: dict[str, float] = field(default_factory=dict)  # monotonic
     pulls: dict[str, tuple[Any, int]] = field(default_factory=dict)  # the address and the protocol's version
@@ -62,25 +61,27 @@ def pull_response(version: int, token: int, packet: dict[str, Any]) -> bytes:
 class DatagramReader:
     def __init__(self, udp: socket.socket, clock: Clock) -> None:
         self._udp, self._clock = udp, clock
-        self._began = deque([0.0], MAX_QUEUED_BATCHES)  # when each of the latest batches did
+        self._began = deque([0.0], MAX_QUEUED_TURNS)  # when each of the latest turns did
 
-    def read(self, admitted: Container[str]) -> Batch:
-        """Read and acknowledge the datagrams of the gateways with these EUIs, and ignore all others."""
-        batch = Batch()
+    def read_into(self, batch: Batch, admitted: Container[str]) -> bool:
+        """Take a turn at reading, and return whether that emptied the socket.
+
+        It acknowledges the datagrams of the gateways whose EUIs are `admitted`, and ignores all others.
+        """
         self._began.append(self._clock.monotonic())
-        for _ in range(_DATAGRAMS_PER_BATCH):
+        for _ in range(_DATAGRAMS_PER_TURN):
             try:
                 datagram, address = self._udp.recvfrom(MAX_DATAGRAM_BYTES + 1)
             except OSError:
                 batch.read_until = self._began[-1]
-                return batch
+                return True
             try:
                 self._read_datagram(batch, datagram, address, admitted)
             except (ValueError, TypeError, KeyError, AttributeError):
                 batch.drop("malformed_datagram")
         # Under overload the socket is never empty, and frames must be handed on all the same.
-        batch.read_until, batch.is_full = self._began[0], True
-        return batch
+        batch.read_until = self._began[0]
+        return False
 
     def _read_datagram(self, batch: Batch, datagram: bytes, address: Any, admitted: Container[str]) -> None:
         if len(datagram) > MAX_DATAGRAM_BYTES:

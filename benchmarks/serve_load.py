@@ -9,13 +9,14 @@ from collections import Counter
 from typing import Any
 
 import numpy as np
-from served import Server, add_zones, dev_eui, empty_database, serving, uplinks
+from served import Server, add_zones, cpu_seconds, dev_eui, empty_database, serving, uplinks
 
 from chirpfix.networks.clock import Clock
 from chirpfix.simulation.gateways import SimulatedGateway
 
 WATCHED_DEVICES = 100
 EDIT_EVERY_S = 5
+KILL_AFTER_S = 2  # of further load
 
 
 def percentiles_ms(seconds: list[float]) -> dict[str, int]:
@@ -24,12 +25,12 @@ def percentiles_ms(seconds: list[float]) -> dict[str, int]:
 
 
 def hold(server: Server, rate: int, seconds: int, devices: int) -> dict[str, Any]:
-    """Send at `rate`, then kill the server while it is still busy, and count what the database has.
+    """Send at `rate`, then kill each process while it is busy, and count what the database has.
 
     Zones are on, and every few seconds a device is renamed and a place is added.
     """
     add_zones(server.site)
-    traffic = uplinks(rate * (seconds + 3), devices)
+    traffic = uplinks(rate * (seconds + 3 * KILL_AFTER_S), devices)
     sent: list[float] = []
     latencies: dict[int, float] = {}
 
@@ -40,10 +41,10 @@ def hold(server: Server, rate: int, seconds: int, devices: int) -> dict[str, Any
                 if line.startswith("data:"):
                     position = json.loads(line[5:])
                     uplink = position["f_cnt"] * devices + watched[position["id"]]
+                    if uplink >= rate * seconds:
+                        return
                     if uplink not in latencies:  # a rename sends the same position again
                         latencies[uplink] = time.monotonic() - sent[uplink]
-                    if len(sent) > rate * seconds:
-                        return
 
     def edit_registers() -> None:
         for count in range(seconds // EDIT_EVERY_S):
@@ -60,29 +61,42 @@ def hold(server: Server, rate: int, seconds: int, devices: int) -> dict[str, Any
     threading.Thread(target=watch, daemon=True).start()
     time.sleep(2)
     threading.Thread(target=edit_registers, daemon=True).start()
-    cpu = server.cpu_seconds()
-    server.send(traffic[: rate * seconds], rate, note)
-    count, took = len(sent), sent[-1] - sent[0]
+    receiver, count, further = server.receiver(), rate * seconds, rate * KILL_AFTER_S
+    before = server.cpu_seconds(), cpu_seconds(receiver)
+    server.send(traffic[:count], rate, note)
+    took = sent[-1] - sent[0]
     server.wait_until_idle()
-    cpu, health = server.cpu_seconds() - cpu, server.health()
-    server.send(traffic[rate * seconds :], rate, note)
+    cpu = {"service": server.cpu_seconds() - before[0], "receiver": cpu_seconds(receiver) - before[1]}
+    health = server.health()
+    server.send(traffic[count:-further], rate, lambda i: receiver.kill() if i == further else None)
+    server.wait_until_idle()
+    after_receivers_kill = server.health()
+    server.send(traffic[-further:], rate)
     server.process.kill()
     kept = len(server.site.messages())
+    lost_to_kill = {
+        "service": further - (kept - after_receivers_kill["stored"]),
+        "receiver": 2 * further - (after_receivers_kill["stored"] - health["stored"]),
+    }
     return {
         "uplinks": count,
         "per_second": round(count / took),
         "lost": count - health["stored"],
         "drops": health["drops"],
         "events": server.site.events.last_id(),
-        "server_cpu_us_per_uplink": round(cpu / count * 1e6),
+        "cpu_us_per_uplink": {name: round(used_s / count * 1e6) for name, used_s in cpu.items()},
         "server_mb_every_10_s": memory,
         "latency_to_position_ms": percentiles_ms(list(latencies.values())),
-        "seconds_lost_to_kill": round((len(sent) - count - (kept - health["stored"])) / rate, 2),
+        "seconds_lost_to_kill": {name: round(lost / rate, 3) for name, lost in lost_to_kill.items()},
+        "drops_after_the_receivers_kill": after_receivers_kill["drops"],
     }
 
 
 def echo(server: Server, rate: int, seconds: int, devices: int, asking_one_in: int) -> dict[str, Any]:
-    """Ask for echoes. The gateways refuse a downlink that comes late, as real ones do."""
+    """Ask for echoes, and kill the receiving process halfway.
+
+    The gateways refuse a downlink that comes late, as real ones do.
+    """
     clock = Clock()
     gateways = {
         g.name: SimulatedGateway(g.eui or "", server.udp, "EU868", clock) for g in server.site.gateways.all()
@@ -98,6 +112,8 @@ def echo(server: Server, rate: int, seconds: int, devices: int, asking_one_in: i
     start = clock.now()
     for i, (frame, (mhz, heard)) in enumerate(traffic):
         wait_until(start + i / rate)
+        if i == len(traffic) // 2:
+            server.receiver().kill()
         for name, rssi, snr in heard:
             if i % (5 * rate) == 0:
                 gateways[name].pull()
@@ -130,7 +146,7 @@ def main() -> None:
         with serving(options.devices) as server:
             echoes[f"one_in_{one_in}_asks"] = echo(server, 50, options.seconds, options.devices, one_in)
     print(json.dumps({"load": load, "echoes": echoes}, indent=2))
-    if load["lost"] or load["seconds_lost_to_kill"] > 1:
+    if load["lost"] or max(load["seconds_lost_to_kill"].values()) > 1:
         sys.exit("uplinks were lost")
     for run in echoes.values():
         if run["echoes_on_time"] < run["echoes_sent"] or "downlink_too_late" in run["drops"]:

@@ -7,7 +7,6 @@ import base64
 import io
 import itertools
 import json
-import os
 import re
 import runpy
 import shutil
@@ -26,6 +25,7 @@ from typing import Any
 
 import httpx
 import numpy as np
+import psutil
 from PIL import Image
 
 import chirpfix
@@ -91,12 +91,22 @@ class Server:
                     link.send(headers[name] + PACKET % (counter, mhz, snr, rssi, data))
 
     def cpu_seconds(self) -> float:
-        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        """Of the service's own process."""
+        return cpu_seconds(psutil.Process(self.process.pid))
+
+    def receiver(self) -> psutil.Process:
+        """The process that reads the gateways' datagrams."""
+        (child,) = psutil.Process(self.process.pid).children()
+        return child
 
     def megabytes(self) -> int:
-        pages = int(Path(f"/proc/{self.process.pid}/statm").read_text().split()[1])
-        return pages * os.sysconf("SC_PAGE_SIZE") >> 20
+        service = psutil.Process(self.process.pid)
+        return sum(process.memory_info().rss for process in (service, *service.children())) >> 20
+
+
+def cpu_seconds(process: psutil.Process) -> float:
+    used = process.cpu_times()
+    return used.user + used.system
 
 
 def dev_eui(device: int) -> str:

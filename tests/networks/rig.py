@@ -51,18 +51,19 @@ async def running(site, clock=None):
     source = open_source(site, ("127.0.0.1", 0), clock)
     source.delivered, source.answered = [], []
 
-    def deliver(uplink):
-        source.delivered.append(uplink)
+    def deliver(*uplinks):
+        assert len({uplink.device for uplink in uplinks}) == len(uplinks)
+        source.delivered.extend(uplinks)
         source.delivered_at = source.clock.now()
-        if uplink.payload == b"crash":
+        answer(*(uplink for uplink in uplinks if not uplink.answered))
+        if any(uplink.payload == b"crash" for uplink in uplinks):
             raise RuntimeError("the service has a bug")
-        if not uplink.answered:
-            answer(uplink)
 
-    def answer(uplink):
-        if uplink.payload.startswith(b"?"):
-            source.answered.append(uplink)
-            source.answer(uplink, 9, uplink.payload[1:])
+    def answer(*uplinks):
+        for uplink in uplinks:
+            if uplink.payload.startswith(b"?"):
+                source.answered.append(uplink)
+                source.answer(uplink, 9, uplink.payload[1:])
 
     await source.start(deliver, answer)
     task = asyncio.create_task(source.run())

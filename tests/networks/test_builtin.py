@@ -105,6 +105,16 @@ async def test_a_burst_waits_in_order_and_past_the_limit_whole_uplinks_are_dropp
     assert network.drops["overloaded"] == 5
 
 
+async def test_a_burst_of_one_device_is_answered_in_the_order_of_its_counters(network, node):
+    frames = node.uplink(confirmed=True), node.uplink(b"?echo")
+    for frame, (name, rssi, snr) in zip(frames, HEARD, strict=False):
+        network.gateways[name].hear(frame, 868_100_000, 7, rssi, snr)
+        await network.gateways.settle()
+    acknowledgement, echo = await network.send(b"", [], pause=0)
+    assert (node.take(acknowledgement.frame).ack, node.take(echo.frame).payload) == (True, b"echo")
+    assert not network.drops
+
+
 async def test_wrong_keys_and_unknown_senders_get_nothing(site, network, node):
     frame = node.uplink(b"?x")
     impostor, unknown = Node(site.devices.get("trolley")), Node(site.devices.get("trolley"))

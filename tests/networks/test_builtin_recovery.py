@@ -1,9 +1,11 @@
 """Beacons carry on after a crash, an old backup and a locked database. `Node` checks every number."""
 
 import asyncio
+import socket
 import sqlite3
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
 
@@ -34,6 +36,13 @@ asyncio.run(serve())
 """
 
 
+def is_free(address):
+    with socket.socket(type=socket.SOCK_DGRAM) as successor, suppress(OSError):
+        successor.bind(address)
+        return True
+    return False
+
+
 async def test_kill_9(site):
     node = Node(site.devices.get("parcel"))
 
@@ -57,6 +66,7 @@ async def test_kill_9(site):
             gateway.close()
         finally:
             process.kill()
+    await until(lambda: is_free(address))  # the receiving process has ended too
     assert site.sessions.load()[node.eui].f_cnt_down == 0 < node.f_cnt_down
     async with built_in(site, VirtualClock(Clock().now())) as network:
         await network.ask(node)

@@ -1,12 +1,12 @@
 """Keeping an outside network's ghosts from the service. The built-in server merges them by their bytes."""
 
 from collections import Counter, OrderedDict
+from collections.abc import Callable
 from functools import partial
 
 from chirpfix.core.ghosts import Report, is_far_weaker, is_ghost
 from chirpfix.core.uplink import Uplink
 from chirpfix.networks.clock import Clock
-from chirpfix.networks.source import Deliver
 
 _WAIT_S = 0.25  # a server collects the copies of a ghost and of its original over the same 200 ms
 _MAX_DEVICES = 10_000  # more than send within a second
@@ -19,7 +19,7 @@ class GhostFilter:
     ghost may be delivered, and the original is then marked to take its place.
     """
 
-    def __init__(self, clock: Clock, drops: Counter[str], deliver: Deliver) -> None:
+    def __init__(self, clock: Clock, drops: Counter[str], deliver: Callable[[Uplink], None]) -> None:
         self._clock, self._drops, self._deliver = clock, drops, deliver
         self._latest: OrderedDict[str, Report] = OrderedDict()
         self._originals: OrderedDict[str, Report] = OrderedDict()  # of each device's latest ghost

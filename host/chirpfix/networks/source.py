@@ -3,7 +3,8 @@
 import logging
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
+from typing import Protocol
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.uplink import Uplink
@@ -15,7 +16,10 @@ log = logging.getLogger(__name__)
 # An uplink that a hundred gateways heard takes 60 kB.
 MAX_MESSAGE_BYTES = 1 << 20
 
-Deliver = Callable[[Uplink], None]
+
+class Deliver(Protocol):
+    def __call__(self, *uplinks: Uplink) -> None:
+        """Take uplinks of different devices. If some fail, handle the rest, then raise the errors."""
 
 
 class Source(ABC):
@@ -33,7 +37,7 @@ class Source(ABC):
 
     @abstractmethod
     async def start(self, deliver: Deliver, answer_early: Deliver | None = None) -> None:
-        """Begin to call `deliver`, once for each uplink. Raises ChirpfixError if a port is taken.
+        """Begin to give `deliver` each uplink once. Raises ChirpfixError if a port is taken.
 
         If a slow gateway's copy is still awaited when a downlink has to leave, `answer_early` is called with
         the receptions so far. The whole uplink then reaches `deliver` later, marked as `answered`.
@@ -87,10 +91,10 @@ class Source(ABC):
         for uplink in kept:
             yield uplink
 
-    def _hand_over(self, deliver: Deliver, uplink: Uplink) -> None:
+    def _hand_over(self, deliver: Deliver, *uplinks: Uplink) -> None:
         """An exception while handling one uplink must not stop the others."""
         try:
-            deliver(uplink)
-        except Exception:
-            self.drops["failed_to_handle"] += 1
-            log.exception("could not handle an uplink of %s", uplink.device)
+            deliver(*uplinks)
+        except* Exception as errors:
+            self.drops["failed_to_handle"] += len(errors.exceptions)
+            log.exception("could not handle an uplink")

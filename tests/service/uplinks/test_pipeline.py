@@ -161,6 +161,23 @@ async def test_a_silent_device_turns_stale_then_away_across_restarts(new_site, d
 
 
 @asynchronous
+async def test_an_uplink_that_fails_takes_none_of_those_that_came_with_it(site, monkeypatch, caplog):
+    beacons = [Beacon(site, name) for name in ("first", "cursed", "last")]
+    async with running(site) as rig:
+        update = rig.service.roster.update
+        monkeypatch.setattr(
+            rig.service.roster, "update", lambda state: 1 / 0 if state.name == "cursed" else update(state)
+        )
+        for beacon in beacons:
+            rig.gateways["tower"].hear(beacon.frame(), 868_100_000, 7, -80, 5)
+        await rig.gateways.exchange(b"", 0, 7, [])
+        health = await rig.get("health")
+    assert (health["uplinks"], health["drops"]) == (2, {"failed_to_handle": 1})
+    assert site.messages().table["device"].to_list() == ["first", "last"]
+    assert f"The uplink is from {beacons[1].eui}" in caplog.text
+
+
+@asynchronous
 async def test_a_site_is_served_only_once(site):
     async with running(site):
         with pytest.raises(chirpfix.ChirpfixError, match="already being served"):

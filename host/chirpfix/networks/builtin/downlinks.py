@@ -83,13 +83,14 @@ class Scheduler:
                 self._book(booking.others, "downlink_refused")
                 return
 
-    def transmitting(self, merged: MergedFrame, length_us: int) -> list[str]:
+    def transmitting(self, merged: MergedFrame, frame_bytes: int) -> list[str]:
         """The EUIs of the gateways that missed a frame of this length because they were transmitting."""
         self._prune(merged.arrived)
         if not self._bookings:
             return []
+        sf, khz, _ = self._region.uplink_rates[merged.rate]
         end = merged.ended
-        start = end - length_us / 1e6
+        start = end - airtime_us(frame_bytes, sf, khz) / 1e6
         busy = {
             booking.slot.gateway
             for booking in self._bookings

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from operator import attrgetter
+from typing import Generic, TypeVar
 
 from chirpfix.networks.builtin.forwarders import Forwarders, GatewayLink
 from chirpfix.networks.builtin.semtech import Packet
@@ -38,18 +39,24 @@ class Copy:
 
 
 strength: Callable[[Copy], tuple[float, float]] = attrgetter("rssi", "snr")
+_EUI = attrgetter("eui")
+
+T = TypeVar("T")
+# When a frame arrived, its first copy's frequency, and its gateways' EUIs. A busy site has tens of thousands,
+# and the garbage collector passes over a tuple of plain values.
+_ClosedFrame = tuple[float, float, *tuple[str, ...]]
 
 
 @dataclass(slots=True)
 class MergedFrame:
     """A frame and its copies. `time` and `arrived` are those of the first copy."""
 
+    data: str  # in base64
     time: float
     arrived: float  # monotonic
     copies: dict[GatewayLink, Copy]
     frequency_hz: int = 0
     rate: int = 0
-    is_open: bool = True  # whether further copies still count
     awaited: dict[GatewayLink, float] = field(default_factory=dict)  # slow gateways, and each one's timeout
 
     @property
@@ -66,10 +73,11 @@ class MergedFrame:
         return [link.eui for link in self.awaited if self.ended + link.latency.typical_s > now]
 
 
-class Merger:
-    """Calls `on_frame` with the base64 text and the copies of each frame, MERGE_S after its first copy.
+class Merger(Generic[T]):
+    """Calls `on_frame` with each frame MERGE_S after its first copy. It returns None to be done with it.
 
-    `on_frame` may call `wait_for_slow_gateways`. Otherwise the frame is closed when it returns.
+    What it returns otherwise goes to `deliver`, in order, once each slow gateway has reported or timed out.
+    If that takes so long that an answer would miss its receive window, it goes to `answer_early` first.
     Waits go by how far the socket has been read, since copies that came in time may still be in it.
     """
 
@@ -78,142 +86,159 @@ class Merger:
         clock: Clock,
         drops: Counter[str],
         forwarders: Forwarders,
-        on_frame: Callable[[str, MergedFrame], None],
+        on_frame: Callable[[MergedFrame], T | None],
+        answer_early: Callable[[T], None],
+        deliver: Callable[[list[T]], None],
     ) -> None:
+        self._answer_early, self._deliver = answer_early, deliver
         self._clock, self._drops, self._forwarders, self._on_frame = clock, drops, forwarders, on_frame
-        self._frames: OrderedDict[str, MergedFrame] = OrderedDict()
-        self._waiting: deque[tuple[MergedFrame, Callable[[], None]]] = deque()
-        self._delivery_at = 0.0
-        self._tasks: list[tuple[float, int, Callable[[], None]]] = []
+        self._open: dict[str, MergedFrame] = {}  # those whose further copies count, by their data
+        self._closed: OrderedDict[str, _ClosedFrame] = OrderedDict()
+        self._gathering: deque[MergedFrame] = deque()  # in their first MERGE_S
+        self._waiting: deque[tuple[MergedFrame, T]] = deque()  # after that
+        self._answers: list[tuple[float, int, MergedFrame, T]] = []  # a heap of their last chances
         self._order = itertools.count()
+        self._waits_until = -math.inf  # the latest timeout of any frame
         self._timer_at = math.inf
-        self._slow_gateways: list[GatewayLink] = []
 
     def add(self, packets: list[Packet]) -> None:
-        gateways, frames = self._forwarders.gateways, self._frames
+        gateways = self._forwarders.gateways
         for eui, data, time, now, fields in packets:
-            gateway, frame = gateways.get(eui), frames.get(data)
+            gateway, frame = gateways.get(eui), self._open.get(data)
             if gateway is None:  # it has just been removed
                 self._drops["unknown_gateway"] += 1
-            elif frame and frame.is_open:
-                self._merge(frame, gateway, Copy(*fields), now)
+            elif frame:
+                _merge(frame, gateway, Copy(*fields), now)
             else:
-                self._begin(data, MergedFrame(time, now, {gateway: Copy(*fields)}))
+                self._begin(MergedFrame(data, time, now, {gateway: Copy(*fields)}))
+        self._set_timer()
 
-    def wait_for_slow_gateways(
-        self, frame: MergedFrame, answer_early: Callable[[], None], deliver: Callable[[], None]
-    ) -> None:
-        """Call `deliver` once every gateway has reported or timed out. Frames keep their order.
+    def flush(self) -> None:
+        """Hand on everything that has arrived, without further waiting."""
+        while self._gathering or self._waiting:
+            self._take_turn(math.inf)
 
-        If that takes so long that an answer would miss its receive window, `answer_early` is called first.
-        """
-        now = self._forwarders.read_until
-        for link in self._slow_gateways:
+    def _begin(self, frame: MergedFrame) -> None:
+        if frame.data in self._closed and self._is_late_copy(frame):
+            self._drops["late_copy"] += 1
+        elif len(self._open) < _MAX_BACKLOG:
+            self._open[frame.data] = frame
+            self._gathering.append(frame)
+        else:
+            self._remember(frame)  # its other copies would make a fingerprint that lacks this gateway
+            self._drops["overloaded"] += 1
+
+    def _is_late_copy(self, frame: MergedFrame) -> bool:
+        """Otherwise the device has sent the frame again. A late copy still tells its gateway's latency."""
+        arrived, frequency_mhz, first, *others = self._closed[frame.data]
+        ((gateway, copy),), delay_s = frame.copies.items(), frame.arrived - arrived
+        # A retransmission normally comes on another channel, and says nothing about latency.
+        if (
+            copy.frequency_mhz == frequency_mhz
+            and gateway.eui not in (first, *others)
+            and delay_s < _HISTORY_S
+        ):
+            gateway.latency.add(delay_s)
+            if not others and first in self._forwarders.gateways:
+                self._forwarders.gateways[first].latency.add(0.0)
+        return delay_s < MIN_RETRY_S
+
+    def _close(self, frame: MergedFrame) -> None:
+        del self._open[frame.data]
+        self._remember(frame)
+
+    def _remember(self, frame: MergedFrame) -> None:
+        frequency_mhz = frame.copies[frame.first_gateway].frequency_mhz
+        self._closed[frame.data] = frame.arrived, frequency_mhz, *map(_EUI, frame.copies)
+        self._closed.move_to_end(frame.data)
+
+    def _take_turn(self, now: float) -> None:
+        """Each step takes all its frames before the next begins, which keeps its code in the cache."""
+        slow = [link for link in self._forwarders.gateways.values() if link.latency.wait_s > MERGE_S]
+        for _ in range(_FRAMES_PER_TURN):
+            if not self._gathering or self._gathering[0].arrived + MERGE_S > now:
+                break
+            self._hand_on(self._gathering.popleft(), slow, now)
+        complete: list[T] = []
+        while self._waiting and _timeout(self._waiting[0][0]) <= now and len(complete) < _FRAMES_PER_TURN:
+            frame, content = self._waiting.popleft()
+            self._close(frame)
+            complete.append(content)
+        if complete:
+            self._deliver(complete)
+        for _ in range(_FRAMES_PER_TURN):
+            if not self._answers or self._answers[0][0] > now:
+                break
+            *_, frame, content = heapq.heappop(self._answers)
+            if self._open.get(frame.data) is frame:
+                self._answer_early(content)
+        while self._closed and next(iter(self._closed.values()))[0] < now - _HISTORY_S:
+            self._closed.popitem(last=False)
+
+    def _hand_on(self, frame: MergedFrame, slow: list[GatewayLink], now: float) -> None:
+        content = self._on_frame(frame)
+        if content is None:
+            self._close(frame)
+            return
+        for link in slow:
             timeout = frame.arrived + link.latency.wait_s
             if timeout > now and link not in frame.copies and link.is_alive(now):
                 frame.awaited[link] = timeout
                 link.latency.note_wait(now)
-        if not frame.awaited and not self._waiting:
-            deliver()
-            return
-        frame.is_open = True
-        self._waiting.append((frame, deliver))
-        self._schedule(_answer_deadline(frame), lambda: answer_early() if frame.is_open else None)
-        self._deliver_complete()
+        if frame.awaited:
+            self._waits_until = max(self._waits_until, _timeout(frame))
+        if self._waits_until > now:  # it may have to wait for an earlier frame too
+            heapq.heappush(self._answers, (_answer_deadline(frame), next(self._order), frame, content))
+        self._waiting.append((frame, content))
 
-    def flush(self) -> None:
-        """Hand on everything that has arrived, without further waiting."""
-        while self._tasks:
-            for frame, _ in self._waiting:
-                frame.awaited.clear()
-            heapq.heappop(self._tasks)[2]()
+    def _next_due(self) -> float:
+        return min(
+            self._gathering[0].arrived + MERGE_S if self._gathering else math.inf,
+            _timeout(self._waiting[0][0]) if self._waiting else math.inf,
+            self._answers[0][0] if self._answers else math.inf,
+        )
 
-    def _begin(self, data: str, frame: MergedFrame) -> None:
-        if earlier := self._frames.get(data):
-            gateway, since_s = frame.first_gateway, frame.arrived - earlier.arrived
-            # A retransmission normally comes on another channel, and says nothing about latency.
-            mhz = earlier.copies[earlier.first_gateway].frequency_mhz
-            same_channel = frame.copies[gateway].frequency_mhz == mhz
-            if same_channel and gateway not in earlier.copies and since_s < _HISTORY_S:
-                self._measure(earlier, gateway, frame.arrived)
-            if since_s < MIN_RETRY_S:
-                self._drops["late_copy"] += 1
-                return
-            del self._frames[data]
-        self._frames[data] = frame
-        if len(self._tasks) < _MAX_BACKLOG:
-            self._schedule(frame.arrived + MERGE_S, partial(self._hand_on, data, frame))
-        else:
-            frame.is_open = False  # its other copies would make a fingerprint that lacks this gateway
-            self._drops["overloaded"] += 1
-
-    def _merge(self, frame: MergedFrame, gateway: GatewayLink, copy: Copy, now: float) -> None:
-        other = frame.copies.get(gateway)
-        if other is None:
-            self._measure(frame, gateway, now)
-        # A gateway near a beacon hears it on other channels too, more weakly.
-        if other is None or strength(copy) > strength(other):
-            frame.copies[gateway] = copy
-        # Only one of its antennas or demodulators may give a stamp.
-        if other and other.frequency_mhz == copy.frequency_mhz and frame.copies[gateway].arrival_ns is None:
-            frame.copies[gateway].arrival_ns = other.arrival_ns or copy.arrival_ns
-        if frame.awaited.pop(gateway, None):
-            self._schedule(now, self._deliver_complete)
-
-    def _measure(self, frame: MergedFrame, gateway: GatewayLink, now: float) -> None:
-        gateway.latency.add(now - frame.arrived)
-        if len(frame.copies) == 1:
-            frame.first_gateway.latency.add(0.0)
-
-    def _hand_on(self, data: str, frame: MergedFrame) -> None:
-        while self._frames and next(iter(self._frames.values())).arrived < frame.arrived - _HISTORY_S:
-            self._frames.popitem(last=False)
-        frame.is_open = False
-        self._on_frame(data, frame)
-
-    def _deliver_complete(self) -> None:
-        for _ in range(_FRAMES_PER_TURN):
-            if not self._waiting:
-                return
-            frame, deliver = self._waiting[0]
-            timeout = max(frame.awaited.values(), default=-math.inf)
-            if timeout > self._forwarders.read_until:
-                if timeout != self._delivery_at:
-                    self._delivery_at = timeout
-                    self._schedule(timeout, self._deliver_complete)
-                return
-            self._waiting.popleft()
-            frame.is_open = False
-            deliver()
-        self._schedule(self._forwarders.read_until, self._deliver_complete)
-
-    def _schedule(self, when: float, task: Callable[[], None]) -> None:
-        """One timer serves all tasks, since a timer for each would dominate on a busy site."""
-        heapq.heappush(self._tasks, (when, next(self._order), task))
-        self._set_timer()
-
-    def _set_timer(self, step_s: float = TIMER_STEP_S) -> None:
-        if self._tasks and (when := self._tasks[0][0]) < self._timer_at:
+    def _set_timer(self) -> None:
+        """One timer serves all frames, since a timer for each would dominate on a busy site."""
+        if (when := self._next_due()) < self._timer_at:
             self._timer_at = when
-            delay = max(when - self._clock.monotonic(), 0) + step_s
-            self._clock.call_later(delay, partial(self._run_due, when))
+            is_behind = when <= self._forwarders.read_until
+            delay_s = 0 if is_behind else max(when - self._clock.monotonic(), 0) + TIMER_STEP_S
+            self._clock.call_later(delay_s, partial(self._run_due, when))
 
     def _run_due(self, timer_at: float) -> None:
         if timer_at != self._timer_at:
             return  # an earlier timer has replaced this one
-        self._timer_at, step_s = -math.inf, TIMER_STEP_S
+        self._timer_at = -math.inf
         try:
             self._forwarders.catch_up(timer_at)
-            now, links = self._forwarders.read_until, self._forwarders.gateways.values()
-            self._slow_gateways = [link for link in links if link.latency.wait_s > MERGE_S]
-            for _ in range(_FRAMES_PER_TURN):
-                if not self._tasks or self._tasks[0][0] > now:
-                    return
-                heapq.heappop(self._tasks)[2]()
-            step_s = 0  # more may be due
+            self._take_turn(self._forwarders.read_until)
         finally:
             self._timer_at = math.inf
-            self._set_timer(step_s)
+            self._set_timer()
+
+
+def _merge(frame: MergedFrame, gateway: GatewayLink, copy: Copy, now: float) -> None:
+    copies = frame.copies
+    other = copies.get(gateway)
+    if other is None:
+        gateway.latency.add(now - frame.arrived)
+        if len(copies) == 1:
+            frame.first_gateway.latency.add(0.0)
+        copies[gateway] = copy
+        frame.awaited.pop(gateway, None)
+        return
+    # A gateway near a beacon hears it on other channels too, more weakly.
+    if strength(copy) > strength(other):
+        copies[gateway] = copy
+    # Only one of its antennas or demodulators may give a stamp.
+    if other.frequency_mhz == copy.frequency_mhz and copies[gateway].arrival_ns is None:
+        copies[gateway].arrival_ns = other.arrival_ns or copy.arrival_ns
+
+
+def _timeout(frame: MergedFrame) -> float:
+    """Until when the frame waits for slow gateways."""
+    return max(frame.awaited.values()) if frame.awaited else frame.arrived
 
 
 def _answer_deadline(frame: MergedFrame) -> float:

@@ -2,8 +2,8 @@
 
 import asyncio
 import binascii
+from collections.abc import Collection
 from dataclasses import dataclass
-from functools import partial
 
 from chirpfix.core.uplink import Reception, Uplink
 from chirpfix.networks.builtin import join_frames
@@ -18,7 +18,6 @@ from chirpfix.networks.ledger import Ledger
 from chirpfix.networks.source import Deliver, Source
 from chirpfix.site import Site
 from chirpfix_core.lorawan import frames
-from chirpfix_core.lorawan.airtime import airtime_us
 from chirpfix_core.lorawan.regions import JOIN_DELAY_S, REGIONS
 
 SYNC_S = 1.0
@@ -37,8 +36,17 @@ class _Reply:
     session: LiveSession
     merged: MergedFrame
     data: frames.Data
-    offered: bool = False  # whether the service has had its chance to fill it
     sent: bool = False
+
+
+@dataclass(slots=True)
+class _Received:
+    """An authentic data frame."""
+
+    frame: bytes
+    data: frames.Data
+    reply: _Reply
+    answered: bool = False  # whether the service has had its chance to fill the reply
 
 
 class BuiltinSource(Source):
@@ -54,7 +62,9 @@ class BuiltinSource(Source):
         self._rates = {f"SF{sf}BW{khz}": rate for rate, (sf, khz, _) in region.uplink_rates.items()}
         self._airtime = Ledger(site.folder / "airtime.json", HOUR_S, clock)
         self._forwarders = Forwarders(clock, self.drops, self._handle_packets, self._handle_tx_error)
-        self._merger = Merger(clock, self.drops, self._forwarders, self._handle_frame)
+        self._merger = Merger(
+            clock, self.drops, self._forwarders, self._handle_frame, self._offer_early, self._offer_complete
+        )
         self._scheduler = Scheduler(region, clock, self.drops, self._airtime, self._forwarders.transmit)
         self._devices = DeviceSessions(site, self._forwarders.admit)
 
@@ -104,29 +114,30 @@ class BuiltinSource(Source):
     def _handle_tx_error(self, gateway: GatewayLink, token: int, error: str) -> None:
         self._scheduler.refused(gateway, token, error)
 
-    def _handle_frame(self, data: str, merged: MergedFrame) -> None:
+    def _handle_frame(self, merged: MergedFrame) -> _Received | None:
         strongest = max(merged.copies.values(), key=strength)
         try:
-            frame = binascii.a2b_base64(data + "==")
+            frame = binascii.a2b_base64(merged.data + "==")
             merged.frequency_hz = round(strongest.frequency_mhz * 10_000) * 100
         except (ValueError, OverflowError):
             self.drops["malformed_packet"] += 1
-            return
+            return None
         rate = self._rates.get(strongest.data_rate)
         if rate is None or not self._region.band_of(merged.frequency_hz):
             self.drops["outside_channel_plan"] += 1
-            return
+            return None
         merged.rate = rate
         kind = frames.frame_type(frame)
         try:
             if kind == frames.JOIN_REQUEST:
                 self._handle_join(frame, merged)
             elif kind in (frames.UNCONFIRMED_UP, frames.CONFIRMED_UP):
-                self._handle_data(frame, merged)
+                return self._handle_data(frame, merged)
             else:
                 self.drops["not_an_uplink"] += 1
         except frames.FrameError:
             self.drops["malformed_frame"] += 1
+        return None
 
     def _handle_join(self, frame: bytes, merged: MergedFrame) -> None:
         eui = join_frames.parse_join_request(frame).dev_eui.hex()
@@ -152,7 +163,7 @@ class BuiltinSource(Source):
 
         self.clock.call_after(saving, send)
 
-    def _handle_data(self, frame: bytes, merged: MergedFrame) -> None:
+    def _handle_data(self, frame: bytes, merged: MergedFrame) -> _Received | None:
         address = frames.address_of(frame)
         session = self._devices.by_address.get(address)
         if session is None:
@@ -161,59 +172,67 @@ class BuiltinSource(Source):
                 self.refusals.add(
                     f"{address:08x}", None, "this address has no session, so it must join again"
                 )
-            return
+            return None
         if frame == session.last_frame:
             self._handle_repeat(session, merged, frames.frame_type(frame) == frames.CONFIRMED_UP)
-            return
+            return None
         eui = session.saved.dev_eui
         try:
             data = session.open(frame)
         except frames.MicError:
             self._refuse(eui, "bad_mic", "its session key is not the server's, so it must join again")
-            return
+            return None
         except frames.ReplayError:
             self._refuse(eui, "replay", "it reused a frame counter; if it was reset, it must join again")
-            return
+            return None
         self.refusals.clear(eui)
         self._devices.note_uplink(session, data.f_cnt)
         session.last_frame, session.last_heard, session.repeats = frame, merged.arrived, 0
-        reply = _Reply(session, merged, frames.Data(data.f_cnt, ack=data.confirmed))
-        offer = partial(self._offer, frame, data, reply)
-        self._merger.wait_for_slow_gateways(
-            merged, partial(offer, self._answer_early), partial(offer, self._deliver)
-        )
+        return _Received(frame, data, _Reply(session, merged, frames.Data(data.f_cnt, ack=data.confirmed)))
 
-    def _offer(self, frame: bytes, data: frames.Data, reply: _Reply, consumer: Deliver | None) -> None:
-        """Show the service the uplink as merged so far. The first time, also send what the MAC owes."""
-        answered, reply.offered = reply.offered, True
-        if not answered:
+    def _offer_early(self, received: _Received) -> None:
+        self._offer(self._answer_early, [received])
+
+    def _offer_complete(self, complete: list[_Received]) -> None:
+        """A device's uplink waits until its previous one is answered, so that the counters rise in order."""
+        by_device: dict[str, _Received] = {}
+        for received in complete:
+            device = received.reply.session.saved.dev_eui
+            if device in by_device:
+                self._offer(self._deliver, by_device.values())
+                by_device = {}
+            by_device[device] = received
+        self._offer(self._deliver, by_device.values())
+
+    def _offer(self, consumer: Deliver | None, some: Collection[_Received]) -> None:
+        """Show the service the uplinks as merged so far. The first time, also send what the MAC owes."""
+        unanswered = [received for received in some if not received.answered]
+        for received in unanswered:
+            reply, data = received.reply, received.data
             reply.data.f_cnt = max(data.f_cnt, reply.session.saved.f_cnt_down)
             reply.data.options = downlink_commands(self._region, reply.session, data, reply.merged)
         if consumer:
-            self._hand_over(consumer, self._uplink(len(frame), data, reply, answered))
-        down = reply.data
-        counter_gap = down.f_cnt - reply.session.saved.f_cnt_down
-        owed = down.options or down.ack or frame[5] & _ADR_ACK_REQUEST or counter_gap >= _MAX_COUNTER_GAP
-        if owed and not answered and not reply.sent:
-            down.port, down.payload = None, b""  # there may be room where there was none for an answer
-            self._send(reply)
+            self._hand_over(consumer, *map(self._uplink, some))
+        for received in unanswered:
+            received.answered, reply, down = True, received.reply, received.reply.data
+            counter_gap = down.f_cnt - reply.session.saved.f_cnt_down
+            is_asked = down.options or down.ack or received.frame[5] & _ADR_ACK_REQUEST
+            if (is_asked or counter_gap >= _MAX_COUNTER_GAP) and not reply.sent:
+                down.port, down.payload = None, b""  # there may be room where there was none for an answer
+                self._send(reply)
 
-    def _uplink(self, frame_bytes: int, data: frames.Data, reply: _Reply, answered: bool) -> Uplink:
+    def _uplink(self, received: _Received) -> Uplink:
+        data, reply = received.data, received.reply
         merged = reply.merged
-        sf, khz, _ = self._region.uplink_rates[merged.rate]
-        transmitting = self._scheduler.transmitting(merged, airtime_us(frame_bytes, sf, khz))
+        sf = self._region.uplink_rates[merged.rate][0]
+        down = self._scheduler.transmitting(merged, len(received.frame))
+        if merged.awaited:
+            down += merged.still_to_come(self.clock.monotonic())
         return Uplink(
             device=reply.session.saved.dev_eui,
             time=merged.time,
             receptions=[
-                Reception(
-                    gateway.eui,
-                    copy.rssi,
-                    copy.snr,
-                    gateway.position[0],
-                    gateway.position[1],
-                    copy.arrival_ns,
-                )
+                Reception._make((gateway.eui, copy.rssi, copy.snr, *gateway.position, copy.arrival_ns))
                 for gateway, copy in merged.copies.items()
             ],
             f_cnt=data.f_cnt,
@@ -221,9 +240,9 @@ class BuiltinSource(Source):
             frequency_hz=merged.frequency_hz,
             port=data.port or 0,
             payload=data.payload if data.port else b"",
-            down=tuple(sorted({*transmitting, *merged.still_to_come(self.clock.monotonic())})),
+            down=tuple(sorted(set(down))) if down else (),
             route=reply,
-            answered=answered,
+            answered=received.answered,
         )
 
     def _handle_repeat(self, session: LiveSession, merged: MergedFrame, confirmed: bool) -> None:

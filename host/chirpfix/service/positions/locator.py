@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from itertools import starmap
 from operator import itemgetter
 
 from chirpfix.core.errors import ChirpfixError
@@ -30,7 +29,8 @@ NO_MODEL = StoredPosition("no_model")
 WARM_UP_MESSAGES = 8
 
 # Gateways report few distinct levels, and looking one up is quicker than rounding it.
-_reading = lru_cache(maxsize=1 << 16)(reading)
+_whole_rssi = lru_cache(maxsize=4096)(lambda rssi: reading(0, rssi, None)[1])
+_whole_snr = lru_cache(maxsize=4096)(lambda snr: reading(0, 0, snr)[2])
 _RSSI = itemgetter(1)
 
 
@@ -147,4 +147,7 @@ class SiteLocator:
 
 def strongest_first(signals: Iterable[Signal]) -> list[tuple[int, int, int]]:
     """Equally strong readings are in the order of their gateways' numbers."""
-    return sorted(sorted(starmap(_reading, signals)), key=_RSSI, reverse=True)
+    readings = [(gateway, _whole_rssi(rssi), _whole_snr(snr)) for gateway, rssi, snr in signals]
+    readings.sort()
+    readings.sort(key=_RSSI, reverse=True)
+    return readings

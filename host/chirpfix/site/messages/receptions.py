@@ -45,8 +45,10 @@ def unpack_arrivals(packed: bytes | None) -> Sequence[Arrival]:
 
 
 def pack_scan(scan: Scan) -> bytes | None:
+    if not scan:
+        return None
     entries = sorted((access_point_key(kind, address), rssi) for kind, address, rssi in scan)
-    return b"".join([_ONE_SCANNED.pack(*entry) for entry in entries]) or None
+    return b"".join([_ONE_SCANNED.pack(*entry) for entry in entries])
 
 
 def unpack_scan(packed: bytes | None) -> Scan:
@@ -65,7 +67,7 @@ def name_of_key(number: int) -> str:
 
 
 def pack_down(numbers: tuple[int, ...]) -> bytes | None:
-    return struct.pack(f"<{len(numbers)}H", *numbers) or None
+    return struct.pack(f"<{len(numbers)}H", *numbers) if numbers else None
 
 
 def digest(packed: bytes) -> int:

@@ -205,3 +205,13 @@ async def test_a_replaced_access_point_is_reported_and_lowers_the_confidence(war
         await until(lambda: rig.service.warnings())
         warning = (await rig.get("health"))["warnings"]["access_points"]
     assert f"wifi:{address_of('west').hex(':')} is no longer heard" in warning
+
+
+@pytest.mark.parametrize(("radio", "x", "y"), [("west", 3, 14), ("below-south", 2, 15)])
+def test_a_moved_access_point_is_named_and_no_other_is_blamed(trained, radio, x, y):
+    changed = Floor(scanned=7)
+    changed.gateways = FLOOR.gateways
+    changed.access_points[radio] = changed.access_points[radio]._replace(x=x, y=y)
+    (finding,) = find_drift(chirpfix.load(trained / "model.cfx"), changed.walk(24, 10)).findings
+    assert finding.advice.startswith(f"Access point wifi:{address_of(radio).hex(':')} no longer fits")
+    assert finding.change == "moved"

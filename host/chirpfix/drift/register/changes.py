@@ -39,7 +39,9 @@ def _by_own_gateways(device: Integers, levels: csr_array) -> Iterator[Floats]:
     links = pl.DataFrame({"device": device[heard.row], "gateway": heard.col})
     rank = links.select(pl.col("gateway").rank("dense").over("device")).to_series().to_numpy()
     for each in range(1, rank.max(initial=0) + 1):
-        yield np.bincount(heard.row[rank == each], heard.data[rank == each], len(device))
+        values = np.zeros(len(device))
+        values[heard.row[rank == each]] = heard.data[rank == each]
+        yield values
 
 
 def _ranks(device: Integers, fixes: Points) -> Points:

@@ -120,4 +120,5 @@ def _covering(away_m: NDArray[np.float64], chances: NDArray[Any]) -> NDArray[np.
     order = np.argsort(away_m, axis=1)
     is_enough = np.take_along_axis(chances, order, 1).cumsum(axis=1) >= _COVERAGE
     rows = np.arange(len(order))
-    return away_m[rows, order[rows, is_enough.argmax(axis=1)]]
+    covering: NDArray[np.float64] = away_m[rows, order[rows, is_enough.argmax(axis=1)]]
+    return covering

@@ -2,6 +2,7 @@
 
 import { get } from "../api.js";
 import { state } from "../state.js";
+import { WORLD } from "./floors.js";
 import { colour, ground, label } from "./ground.js";
 import { scatter, stack } from "./spread.js";
 
@@ -60,7 +61,8 @@ const labelGoesLeft = (point) => point[1] > ground.map.getCenter().lng;
  * @returns {L.LatLngExpression[]}
  */
 function spreadOut(points, names) {
-  if (points.length > MAX_SPREAD) return points;
+  // Over a town, a dot that makes way for others would land streets away, with no line to say so.
+  if (points.length > MAX_SPREAD || (!names && ground.floor === WORLD)) return points;
   const pixels = points.map((point) => ground.map.project(point));
   const labels = names?.map((name, i) => {
     const { x, y } = pixels[i];

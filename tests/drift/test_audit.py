@@ -35,6 +35,18 @@ def test_no_device_is_judged_by_its_own_position():
     assert [row["verdict"][0] for row in found] == ["ok", "ok", "ok", "misplaced"]
 
 
+@pytest.mark.parametrize("right", [0, 10])
+def test_devices_at_a_placeholder_do_not_vouch_for_each_other(right):
+    is_right = pl.col("device").is_in([f"meter-1-{number}" for number in range(right)])
+    messages = CITY.meters(CITY.scatter(100, 1), 3, 1).with_columns(
+        latitude=pl.when(is_right).then("latitude").otherwise(50.9),
+        longitude=pl.when(is_right).then("longitude").otherwise(4.42),
+    )
+    rows = audit(messages, GATEWAYS)
+    assert (rows.filter(~is_right)["verdict"] == "misplaced").mean() > 0.9
+    assert (rows.filter(is_right)["verdict"] == "ok").sum() == right
+
+
 @pytest.mark.parametrize("has_rssi", [True, False])
 def test_a_move_is_dated(has_rssi):
     homes = CITY.scatter(60, 1)

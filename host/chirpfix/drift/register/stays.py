@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from chirpfix.core.geometry import Plane, Points, coordinates
+from chirpfix.core.geometry import Plane, Points, axes, coordinates
 from chirpfix.core.messages import Messages
 from chirpfix.drift.register.changes import messages_before_change
 from chirpfix.drift.register.level_map import (
@@ -32,6 +32,7 @@ from chirpfix.model.model import Model
 
 _FOLDS = 8  # of devices: each is located by what the others show
 _MAX_REFERENCES = 10_000  # spots on a map of levels; each stay is compared with all of them
+_MAX_AT_ONE_POSITION = 1 / 3  # of the devices; the medians that we learn by withstand less than half
 _REWEIGHTINGS = 3
 _REGISTER_ERROR_M = 50  # an address stands for a whole plot
 
@@ -62,7 +63,7 @@ class StayLocator:
         shape = len(messages), len(messages.gateways)
         self._levels = csr_array((levels_above_floor(messages), messages.gateway, messages.starts), shape)
         self._stamps = Stamps.of(messages, list(gateways))
-        self._gateways = gateways
+        self._gateways, self._teaches = gateways, ~_at_a_placeholder(messages.table, plane.geographic)
         folds = _FOLDS if len(self._stamps.rows) else 1  # without stamps, labels teach no timing
         self._timings = [self._timing_without(fold) for fold in range(folds)] if gateways else []
 
@@ -82,6 +83,7 @@ class StayLocator:
         by_arrivals, by_gateways = self._by_arrivals(stays), self._by_gateways(stays)
 
         def locate(known: Integers) -> Found:
+            known = known[self._teaches[known[:, 0]]]
             by_levels = self._by_levels(stays, levels, claimed, known[:: len(known) // _MAX_REFERENCES + 1])
             return _judged(claimed, by_levels, by_gateways, by_arrivals)
 
@@ -89,7 +91,7 @@ class StayLocator:
 
     def _timing_without(self, fold: int) -> Timing:
         """As it is learnt without the labels of one fold of the devices."""
-        labels = pl.when(pl.Series(self._device % _FOLDS != fold)).then(
+        labels = pl.when(pl.Series(self._teaches & (self._device % _FOLDS != fold))).then(
             pl.col("latitude", "longitude", "x", "y")
         )
         others = replace(self._messages, table=self._messages.table.with_columns(labels))
@@ -157,6 +159,13 @@ class StayLocator:
         located = Model(b"", card).locate(heard)
         found[:, :2], found[:, 2] = self._plane.metres(located), located["radius_m"].to_numpy()
         return found
+
+
+def _at_a_placeholder(table: pl.DataFrame, geographic: bool) -> NDArray[np.bool_]:
+    """The messages whose label much of the register shares. Those devices would vouch for each other."""
+    devices = pl.col("device").n_unique()
+    is_crowded = devices.over(axes(geographic)) > (_MAX_AT_ONE_POSITION * devices).clip(1)
+    return table.select(is_crowded).to_series().to_numpy()
 
 
 def _members(stays: Integers) -> Integers:

@@ -16,6 +16,7 @@ from chirpfix.evaluation.report.positions import errors_section
 from chirpfix.evaluation.report.signals import spreading_factor_section
 from chirpfix.evaluation.report.verdict import judge, survey_advice
 from chirpfix.evaluation.report.what_if import gateways_section, still_improves, survey_size_section
+from chirpfix.evaluation.trials import train_uncalibrated
 from chirpfix.simulation.floor import Floor
 from chirpfix.training.recipe import load_recipe
 from chirpfix.training.scoring.scores import score
@@ -179,6 +180,18 @@ def test_a_survey_of_anchors_gets_advice_on_anchors(evaluation):
     assert "Add an anchor near" in " ".join(
         survey_advice(evaluation, replace(survey, gateways=("anchor:a",)))
     )
+
+
+def test_a_survey_with_scans_is_tried_as_training_takes_it(evaluation):
+    floor = Floor(scanned=7)
+    floor.gateways = {"west-stairs": floor.gateways["west-stairs"]}
+    survey, walk = floor.survey(3), floor.walk(24, 2)
+    model = train_uncalibrated(survey, QUICK)
+    assert model.lookup.has_access_points
+    assert len(model.card.gateways) == 10 < survey.access_points.sum()  # nine radios, and no passing phone
+    section = gateways_section(replace(evaluation, model=model, trained_on=survey, held_out=walk))
+    assert section.title == "Losing a gateway or an access point"
+    assert section.advice[0].startswith("Look after the access point wifi:")
 
 
 def test_the_spreading_factor_with_scrambled_signals_loses():

@@ -8,10 +8,12 @@ import numpy as np
 import polars as pl
 
 from chirpfix.core.messages import Messages
+from chirpfix.core.scans import is_access_point
 from chirpfix.evaluation.holdout import Evaluation
 from chirpfix.evaluation.report import charts
 from chirpfix.evaluation.report.section import Chart, Section, Sources
 from chirpfix.evaluation.trials import train_uncalibrated, with_max_steps
+from chirpfix.model.scans import under_known_names
 from chirpfix.training.labels import MIN_MESSAGES
 from chirpfix.training.recipe import Recipe
 from chirpfix.training.scoring.assessment import guess_where_unheard
@@ -124,7 +126,7 @@ def gateways_section(evaluation: Evaluation) -> Section | None:
     names = list(model.card.gateways)
     if len(names) < 2:
         return None
-    hears = (~np.isnan(held_out.rssi_matrix(names))).mean(axis=0)
+    hears = (~np.isnan(under_known_names(held_out, model.card.gateways).rssi_matrix(names))).mean(axis=0)
 
     def without(*down: str) -> Brief:
         located = model.locate(held_out, down=down)
@@ -141,9 +143,10 @@ def gateways_section(evaluation: Evaluation) -> Section | None:
     table = [["Without", "Share of messages", *heading, "Unheard"]]
     table += [[r["name"], r["hears"], *c, f"{r['unheard']:.1%}"] for r, c in zip(rows, cells, strict=True)]
     worst, sources = losses[0], Sources.of(survey)
-    advice = (
-        f"Look after the {sources.one} {worst['name']}: losing it takes {_change(whole, worst, by_place)}."
-    )
+    noun = "access point" if is_access_point(worst["name"]) else sources.one
+    advice = f"Look after the {noun} {worst['name']}: losing it takes {_change(whole, worst, by_place)}."
+    if model.lookup.has_access_points:
+        sources = Sources("source", "a gateway or an access point")
     return Section(
         f"Losing {sources.some}",
         f"The same model, told that one {sources.one} is down. The costliest loss comes first."

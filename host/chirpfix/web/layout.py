@@ -20,6 +20,10 @@ from chirpfix.web.responses import Json
 from chirpfix.web.schemas import Number, StrictInput
 
 
+class SiteParameters(Parameters):
+    max_devices: int | None = Field(None, ge=0, description="If the site has more, `devices` is null.")
+
+
 class Coordinates(StrictInput):
     latitude: float | None = None
     longitude: float | None = None
@@ -66,12 +70,20 @@ def layout_routes(service: Service, screens: list[str]) -> APIRouter:
     router = APIRouter(tags=["page"])
     site = service.site
 
-    @router.get("/site")
-    def registers() -> Response:
-        """The site's plans, places, gateways and devices, without any key."""
+    def devices_to_survey_with() -> list[dict[str, Any]]:
         # Listening beacons and anchors are surveyed and given their model over USB, not on the page.
         listen_mode = {number for number, role in roles_of(site).items() if role.role != "echo"}
-        devices = site.devices.in_brief()
+        return [
+            {"number": number, "name": name, "flashed": chip_id is not None, "model": model}
+            for number, name, chip_id, model in site.devices.in_brief()
+            if number not in listen_mode
+        ]
+
+    @router.get("/site")
+    def registers(query: Annotated[SiteParameters, Query()]) -> Response:
+        """The site's plans, places, gateways and devices, without any key."""
+        counts = site.devices.count_by_type()
+        is_too_large = query.max_devices is not None and sum(counts.values()) > query.max_devices
         return Json(
             {
                 "name": site.folder.resolve().name,
@@ -85,12 +97,8 @@ def layout_routes(service: Service, screens: list[str]) -> APIRouter:
                     {field: getattr(gateway, field) for field in ("name", *Coordinates.model_fields)}
                     for gateway in site.gateways.all()
                 ],
-                "devices": [
-                    {"number": number, "name": name, "flashed": chip_id is not None, "model": model}
-                    for number, name, chip_id, model, _ in devices
-                    if number not in listen_mode
-                ],
-                "types": sorted({kind for _, _, _, _, kind in devices if kind}),
+                "devices": None if is_too_large else devices_to_survey_with(),
+                "types": sorted(filter(None, counts)),
                 "screens": screens,
                 "limits": {"image_bytes": MAX_IMAGE_BYTES, "target": MAX_TARGET},
                 "default_target": DEFAULT_TARGET,

@@ -34,3 +34,13 @@ async def test_the_server_pages_and_filters_the_devices(site):
         await phone.page.get_by_role("combobox", name="Type").select_option("")
         await phone.page.get_by_label("Find a device").fill("METER-2000")
         await lists(phone, "meter-2000")
+
+        whole, brief = await rig.get("site"), await rig.get("site", max_devices=DEVICES - 1)
+        assert (len(whole["devices"]), brief) == (DEVICES, whole | {"devices": None})
+        fetched = await phone.page.evaluate(
+            "performance.getEntriesByType('resource').map((each) => each.name)"
+        )
+        assert {"max_devices" in address for address in fetched if "/api/site" in address} == {True}
+        await phone.go("History")
+        await phone.page.locator("input[list=devices]").fill("R-209")
+        await phone.sees("meter-2099", ".list")

@@ -46,7 +46,7 @@ async def test_a_rule_is_added_tested_edited_and_removed(site, receiver, size): 
         await rule.get_by_role("button", name="Edit").click()
         await tab.answer("Save", Name="Porters")
         await tab.sees("Porters", ".rule")
-        await tab.sees("Battery is low · pump · Ward", ".rule")
+        await tab.sees("Is no longer heard · pump · Ward", ".rule")
         await tab.press("Test")
         await tab.sees("accepted the test", ".rule")
         assert receiver.sentences()[-1] == 'This is a test of the rule "Porters".'

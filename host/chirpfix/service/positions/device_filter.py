@@ -26,6 +26,8 @@ def device_filter(
         raise ChirpfixError(f"the site has no place at or below {place!r}")
     zone_number = geofences.named(zone).number if zone else None
     of_type = registry.type_named(device_type)
+    if not (wanted or place or zone or state or of_type):
+        return lambda _: True  # the page's first question, which must be quick on a large site
 
     def fits(device: DeviceState) -> bool:
         last = device.last_located

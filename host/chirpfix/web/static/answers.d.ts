@@ -45,7 +45,8 @@ interface Site {
   /** The path of the room of each place, removed ones too. */
   rooms: Record<string, string>;
   gateways: Gateway[];
-  devices: { number: number; name: string; flashed: boolean }[];
+  /** Null on a large site: see `registeredDevices`. */
+  devices: { number: number; name: string; flashed: boolean }[] | null;
   types: string[];
   screens: string[];
   limits: { image_bytes: number; target: number };

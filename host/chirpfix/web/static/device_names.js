@@ -1,6 +1,6 @@
 // Which device a user means by a part of its name, in any letter case and without accents.
 
-import { state } from "./state.js";
+import { registeredDevices } from "./state.js";
 import { searchable } from "./words.js";
 
 /**
@@ -10,7 +10,7 @@ import { searchable } from "./words.js";
  */
 export function devicesFitting(text) {
   const wanted = searchable(text);
-  const names = state.site.devices
+  const names = (registeredDevices() ?? [])
     .map((each) => each.name)
     .filter((name) => searchable(name).includes(wanted));
   if (!text || !names.length || names.includes(text)) return { names, name: text };

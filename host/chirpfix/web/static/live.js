@@ -13,8 +13,6 @@ import { byName, count, searchable } from "./words.js";
 import { zoneOutlines } from "./zones.js";
 
 const MAX_LISTED = 50;
-// A stream of more devices than this would keep a phone busy, so the server then filters them, and is polled.
-const MAX_STREAMED = 2000;
 const MAX_POLLED = 1000;
 const POLL_MS = 3000;
 const REDRAW_MS = 500;
@@ -94,7 +92,8 @@ export function live() {
     };
   }
 
-  const isLarge = () => state.site.devices.length > MAX_STREAMED;
+  /** The server then filters the devices, and is polled. */
+  const isLarge = () => !state.site.devices;
   const filterQuery = () => ({
     search: search.value,
     type: type.select.value,

@@ -4,7 +4,7 @@ import { get, request } from "./api.js";
 import { devicesFitting } from "./device_names.js";
 import { typeFilter } from "./device_types.js";
 import { ask, button, field, fill, h, item } from "./dom.js";
-import { fetched, state } from "./state.js";
+import { fetched, registeredDevices, state } from "./state.js";
 
 /** @type {Record<string, string>} */
 const KINDS = {
@@ -20,7 +20,7 @@ const KINDS = {
 /** @type {Pick<Rule, "name" | "kinds" | "device" | "zone">} */
 const NEW_RULE = {
   name: "",
-  kinds: ["zone_entered", "zone_left", "battery_low", "gateway_down"],
+  kinds: ["zone_entered", "zone_left", "battery_low", "away", "gateway_down"],
   device: "",
   zone: null,
 };
@@ -60,6 +60,7 @@ export function rules() {
       autocapitalize: "none",
       spellcheck: false,
     });
+    registeredDevices(); // so that a large site's names are here when the rule is saved
     const device = h("input", {
       value: rule.device ?? "",
       placeholder: "Any device",

@@ -6,6 +6,8 @@ import { currentToken, includesRole } from "./token.js";
 
 const POLL_MS = 1000;
 const UNANSWERED_MS = 3000;
+// More would keep a phone busy. Their list is then fetched only by the views that need it, and Live polls for a part.
+const MAX_DEVICES = 2000;
 
 let turn = Promise.resolve();
 /** @type {number | null} */
@@ -47,7 +49,8 @@ async function load() {
     const arrived = performance.now();
     const token = currentToken();
     if (token !== accessToken || state.fault) [state.access, accessToken] = [await get("access"), token];
-    if (pulse.edits[0] !== state.pulse?.edits[0] || state.fault) state.site = await get("site");
+    if (pulse.edits[0] !== state.pulse?.edits[0] || state.fault)
+      state.site = await get("site", { max_devices: MAX_DEVICES });
     const version = JSON.stringify([
       pulse.edits,
       pulse.model?.id,
@@ -110,4 +113,13 @@ export function fetched(fetch, value) {
     },
   };
   return kept;
+}
+
+const allDevices = fetched(async () => (await get("site")).devices, null);
+
+/** On a large site the first call starts to fetch them, and they are null until they have come. */
+export function registeredDevices() {
+  if (state.site.devices) return state.site.devices;
+  allDevices.follow(state.pulse.edits[0]);
+  return allDevices.value;
 }

@@ -28,10 +28,14 @@ class Devices:
         rows = self._database.rows(DEVICES.order_by(devices.c.number))
         return [Device(*row) for row in rows if removed or not row.removed]
 
-    def in_brief(self) -> Sequence[tuple[int, str, str | None, str | None, str | None]]:
-        """Each one's number, name, chip, model and type. `all` is slow on a large site."""
-        query = sa.select(*devices.c["number", "name", "chip_id", "model", "type"]).filter_by(removed=False)
+    def in_brief(self) -> Sequence[tuple[int, str, str | None, str | None]]:
+        """Each one's number, name, chip and model. `all` is slow on a large site."""
+        query = sa.select(*devices.c["number", "name", "chip_id", "model"]).filter_by(removed=False)
         return self._database.rows(query.order_by(devices.c.number))
+
+    def count_by_type(self) -> dict[str | None, int]:
+        query = sa.select(devices.c.type, sa.func.count()).filter_by(removed=False).group_by(devices.c.type)
+        return {row[0]: row[1] for row in self._database.rows(query)}
 
     def changed_since(self, edits: int) -> list[Device]:
         """Those that were added, changed or removed after `database.edits("registry")` gave `edits`."""

@@ -3,7 +3,7 @@
 import { get } from "../api.js";
 import { button, field, fill, h, item, options } from "../dom.js";
 import { ground } from "../map/ground.js";
-import { change, fetched, state } from "../state.js";
+import { change, fetched, registeredDevices, state } from "../state.js";
 import { byName, count } from "../words.js";
 import { joinPlace } from "./join.js";
 import { nextPlace, placeAt, placeNumbered, setNextPlace, wantsVisit } from "./survey_place.js";
@@ -13,7 +13,7 @@ const MAX_LISTED = 100;
 /** @type {Record<Need, (place: PlaceProgress) => string>} */
 const NEEDS = {
   unvisited: () => "Not visited yet",
-  one_visit: () => "Only one visit: come again with another beacon",
+  one_visit: () => "Only one visit: come again, with another beacon if you can",
   few_messages: () => "Too few messages",
   confused: (place) =>
     `The model takes it for ${place.confused_with.join(" or ")}: check its visits, make another, or join them`,
@@ -31,7 +31,9 @@ const toneOf = ({ needs }) => (!needs.length ? "good" : needs[0] === "unvisited"
  * @returns {NamedVisit}
  */
 function withNames(visit) {
-  const device = state.site.devices.find((each) => each.number === visit.device)?.name ?? "A removed device";
+  const devices = registeredDevices();
+  const device =
+    devices?.find((each) => each.number === visit.device)?.name ?? (devices ? "A removed device" : "…");
   return {
     ...visit,
     device,
@@ -105,7 +107,7 @@ export function survey() {
   }
 
   function updateBeacons() {
-    const { devices } = state.site;
+    const devices = registeredDevices() ?? [];
     const flashedFirst = () =>
       devices.toSorted((a, b) => Number(b.flashed) - Number(a.flashed) || byName(a.name, b.name));
     const chosen = beacon.value || localStorage.getItem("beacon");
@@ -119,7 +121,7 @@ export function survey() {
 
   /** @param {Place} [next] */
   function updateForm(next) {
-    const { devices, places } = state.site;
+    const [devices, places] = [registeredDevices() ?? [], state.site.places];
     const paths = places.map((each) => each.path);
     fill(place, paths, () => options(paths.toSorted(byName)));
     if (place.value !== next?.path) place.value = next?.path ?? "";
@@ -157,7 +159,7 @@ export function survey() {
     wasRunning = isRunning;
     running.show(isRunning ? mine : undefined);
 
-    const [hasBeacons, hasPlaces] = [state.site.devices.length > 0, state.site.places.length > 0];
+    const [hasBeacons, hasPlaces] = [registeredDevices()?.length !== 0, state.site.places.length > 0];
     fill(notes, [hasBeacons, hasPlaces, mine?.outcome && mine], () => [
       !hasBeacons &&
         h("p.note", "The site has no beacon yet. Plug one into the server and run “chirpfix flash”."),

@@ -129,7 +129,7 @@ async def on_air(site, network, folder, **options):
 
 @pytest.mark.parametrize("late", [False, True])
 async def test_a_model_and_settings_on_chirpstack(site, mosquitto, tmp_path, monkeypatch, late):
-    monkeypatch.setattr("chirpfix.networks.background._MAX_ALLOWANCE_US", 1_000_000)  # two fragments an hour
+    monkeypatch.setattr("chirpfix.networks.airtime._MAX_BACKGROUND_US", 1_000_000)  # two fragments an hour
     with closing(ChirpStackMock(mosquitto, VirtualClock(START))) as network:
         async with on_air(site, network, tmp_path / "parcel", late=late, loss=0.1) as air:
             table = retrain(site)

@@ -10,9 +10,10 @@ from typing import NamedTuple
 import orjson
 
 from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.times import DAY_S
 from chirpfix.core.uplink import Uplink
 from chirpfix.formats.logs.uplink_json import Event
-from chirpfix.networks.background import AirtimeEstimate
+from chirpfix.networks.airtime import AirtimeEstimate
 from chirpfix.networks.broker import Broker
 from chirpfix.networks.clock import Clock
 from chirpfix.networks.external import ECHO_LIFETIME_S, Downlink, ExternalSource
@@ -20,7 +21,7 @@ from chirpfix.networks.options import SECRET, UUID, NetworkOptions, options_of
 from chirpfix.site import Site
 from chirpfix_core.lorawan.regions import REGIONS
 
-_BACKGROUND_LIFETIME_S = 2 * 86_400  # a tracker's next uplink may be a day away
+_BACKGROUND_LIFETIME_S = 2 * DAY_S  # a tracker's next uplink may be a day away
 _CATCHING_UP_S = 60  # after connecting, the broker hands over what it has kept for us
 
 

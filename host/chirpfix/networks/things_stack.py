@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from chirpfix.core.errors import ChirpfixError
+from chirpfix.core.times import DAY_S
 from chirpfix.core.uplink import Uplink
 from chirpfix.formats.logs.uplink_json import Event
 from chirpfix.networks.broker import KEEPALIVE_S, Broker
@@ -23,7 +24,6 @@ from chirpfix.networks.things_api import Refused, ThingsApi
 
 DOWNLINKS_A_DAY = 10  # for each device, under The Things Network's fair use policy
 STORAGE_LAG_S = 60  # it is written in batches, so the end of a gap is fetched a second time
-_DAY_S = 86_400
 _UNNOTICED_S = 4 * KEEPALIVE_S  # how long a connection may have been dead before we notice
 
 
@@ -60,7 +60,7 @@ class ThingsStackSource(ExternalSource):
         self._apis = {api.application: api for api in apis}
         brokers = [] if options.webhook_only else [things_broker(options, *login) for login in keys.items()]
         super().__init__(brokers, clock)
-        self._sent = Ledger(folder / "downlinks.json", _DAY_S, clock)
+        self._sent = Ledger(folder / "downlinks.json", DAY_S, clock)
         self._last_uplink_time = math.inf  # by the server's clock
         self._lost_at = dict.fromkeys(brokers, clock.now())  # since when uplinks may have been missed
         self._gaps: asyncio.Queue[float] = asyncio.Queue()  # the times since which to ask the storage

@@ -7,7 +7,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from chirpfix.networks.background import background_allowance_us
+from chirpfix.networks.airtime import account, allowance_us
 from chirpfix.networks.builtin.forwarders import GatewayLink
 from chirpfix.networks.builtin.latency import MAX_WAIT_S
 from chirpfix.networks.builtin.merging import MergedFrame, strength
@@ -20,7 +20,6 @@ from chirpfix_core.lorawan.regions import Region
 
 log = logging.getLogger(__name__)
 
-HOUR_S = 3600
 _TRAVEL_S = 0.05  # to a gateway on a fast link and back
 _HISTORY_S = 5  # longer than any uplink that a gateway may have missed while transmitting
 
@@ -122,11 +121,11 @@ class Scheduler:
                 "size": len(frame),
                 "data": binascii.b2a_base64(frame, newline=False).decode(),
             }
-            allowance_us = background_allowance_us(band) if background else HOUR_S * 1_000_000 // band.one_in
+            allowed_us = allowance_us(band, background=background)
             for gateway, copy in strongest:
                 counter_us = (copy.counter_us + delay * 1_000_000) % COUNTER_WRAP
-                account, start = f"{gateway.eui} {band.low_hz}", merged.ended + delay
-                yield _Slot(gateway, counter_us, start, length_us, account, allowance_us, packet)
+                charged, start = account(gateway.eui, band), merged.ended + delay
+                yield _Slot(gateway, counter_us, start, length_us, charged, allowed_us, packet)
 
     def _book(self, slots: Iterator[_Slot], failure: str, background: bool = False) -> bool:
         now = self._clock.monotonic()

@@ -9,7 +9,6 @@ from chirpfix.networks.builtin.merging import MergedFrame
 from chirpfix_core.lorawan import commands, frames
 from chirpfix_core.lorawan.regions import Region
 
-_MAX_OPTION_BYTES = 15
 _GPS_EPOCH = datetime(1980, 1, 6, tzinfo=UTC).timestamp()
 _LEAP_SECONDS = 18  # by which GPS time has been ahead of UTC since 2017
 
@@ -27,7 +26,7 @@ def downlink_commands(
         answers += _device_time_answer(merged)
     if commands.LINK_ADR in received:
         session.link.note_answer(received[commands.LINK_ADR][0])
-    room = _MAX_OPTION_BYTES - len(answers)
+    room = frames.MAX_OPTIONS_BYTES - len(answers)
     return answers + session.link.requests(region, merged.rate, snr, adr=uplink.adr, room=room)
 
 

@@ -44,7 +44,7 @@ _EUI = attrgetter("eui")
 T = TypeVar("T")
 # When a frame arrived, its first copy's frequency, and its gateways' EUIs. A busy site has tens of thousands,
 # and the garbage collector passes over a tuple of plain values.
-_ClosedFrame = tuple[float, float, *tuple[str, ...]]
+_ClosedFrame = tuple[float, float, tuple[str, ...]]
 
 
 @dataclass(slots=True)
@@ -130,7 +130,7 @@ class Merger(Generic[T]):
 
     def _is_late_copy(self, frame: MergedFrame) -> bool:
         """Otherwise the device has sent the frame again. A late copy still tells its gateway's latency."""
-        arrived, frequency_mhz, first, *others = self._closed[frame.data]
+        arrived, frequency_mhz, (first, *others) = self._closed[frame.data]
         ((gateway, copy),), delay_s = frame.copies.items(), frame.arrived - arrived
         # A retransmission normally comes on another channel, and says nothing about latency.
         if (
@@ -149,7 +149,7 @@ class Merger(Generic[T]):
 
     def _remember(self, frame: MergedFrame) -> None:
         frequency_mhz = frame.copies[frame.first_gateway].frequency_mhz
-        self._closed[frame.data] = frame.arrived, frequency_mhz, *map(_EUI, frame.copies)
+        self._closed[frame.data] = frame.arrived, frequency_mhz, tuple(map(_EUI, frame.copies))
         self._closed.move_to_end(frame.data)
 
     def _take_turn(self, now: float) -> None:

@@ -6,15 +6,15 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from chirpfix.core.uplink import Reception, Uplink
+from chirpfix.networks.airtime import airtime_ledger
 from chirpfix.networks.builtin import join_frames
 from chirpfix.networks.builtin.devices import ADDRESS_BITS, DeviceSessions, LiveSession
-from chirpfix.networks.builtin.downlinks import HOUR_S, Scheduler
+from chirpfix.networks.builtin.downlinks import Scheduler
 from chirpfix.networks.builtin.forwarders import Forwarders, GatewayLink
 from chirpfix.networks.builtin.mac_commands import downlink_commands
 from chirpfix.networks.builtin.merging import MIN_RETRY_S, RX1_DELAY_S, MergedFrame, Merger, strength
 from chirpfix.networks.builtin.semtech import Packet
 from chirpfix.networks.clock import Clock
-from chirpfix.networks.ledger import Ledger
 from chirpfix.networks.source import Deliver, Source
 from chirpfix.site import Site
 from chirpfix_core.lorawan import frames
@@ -60,7 +60,7 @@ class BuiltinSource(Source):
         self._region = region = REGIONS[site.settings.region]
         self._rx2_rate = _EU_RX2_RATE if region.name == "EU868" else region.rx2_rate
         self._rates = {f"SF{sf}BW{khz}": rate for rate, (sf, khz, _) in region.uplink_rates.items()}
-        self._airtime = Ledger(site.folder / "airtime.json", HOUR_S, clock)
+        self._airtime = airtime_ledger(site.folder, clock)
         self._forwarders = Forwarders(clock, self.drops, self._handle_packets, self._handle_tx_error)
         self._merger = Merger(
             clock, self.drops, self._forwarders, self._handle_frame, self._offer_early, self._offer_complete

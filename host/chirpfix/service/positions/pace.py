@@ -2,6 +2,7 @@
 
 from statistics import median_low
 
+from chirpfix.core.times import DAY_S
 from chirpfix.service.positions.device_state import DeviceState
 from chirpfix.service.registry import Registry
 from chirpfix.site.settings import Settings
@@ -12,7 +13,7 @@ _INTERVALS_UNTIL_STALE = 2.5
 _INTERVALS_UNTIL_AWAY = 3.5
 _FIRST_SILENCE_S = 26 * 3600  # a device that has been heard once may be one that sends daily
 _GAPS_TO_SKIP_LONGEST = 3
-_MAX_LONE_GAP_S = 8 * 86400  # few devices send less than weekly, so a longer gap must come twice
+_MAX_LONE_GAP_S = 8 * DAY_S  # few devices send less than weekly, so a longer gap must come twice
 
 
 class Pace:

@@ -1,4 +1,4 @@
-"""How much airtime background downlinks, such as the fragments of a model, may take from a gateway."""
+"""How much airtime a gateway may take, and how much it has taken."""
 
 from pathlib import Path
 
@@ -11,15 +11,25 @@ from chirpfix_core.lorawan.regions import Band, Region
 
 _HOUR_S = 3600
 # A gateway hears nothing while it transmits, so there is a limit even where the law sets none.
-_MAX_ALLOWANCE_US = 72_000_000
+_MAX_BACKGROUND_US = 72_000_000
 
 
-def background_allowance_us(band: Band) -> int:
-    """A background downlink is sent only while a gateway's airtime in the last hour stays within this.
+def airtime_ledger(folder: Path, clock: Clock) -> Ledger:
+    """The microseconds that each `account` has spent in the last hour."""
+    return Ledger(folder / "airtime.json", _HOUR_S, clock)
 
-    The other half of the band's duty cycle is left for echoes and joins.
+
+def account(gateway: str, band: Band) -> str:
+    return f"{gateway} {band.low_hz}"
+
+
+def allowance_us(band: Band, *, background: bool) -> int:
+    """A downlink is sent only while its account stays within this.
+
+    A `background` one, such as a fragment of a model, leaves half of the duty cycle for echoes and joins.
     """
-    return min(_HOUR_S * 1_000_000 // band.one_in // 2, _MAX_ALLOWANCE_US)
+    lawful_us = _HOUR_S * 1_000_000 // band.one_in
+    return min(lawful_us // 2, _MAX_BACKGROUND_US) if background else lawful_us
 
 
 class AirtimeEstimate:
@@ -30,7 +40,7 @@ class AirtimeEstimate:
     """
 
     def __init__(self, folder: Path, region: Region, clock: Clock) -> None:
-        self._ledger = Ledger(folder / "airtime.json", _HOUR_S, clock)
+        self._ledger = airtime_ledger(folder, clock)
         self._region = region
         self._unconfirmed: dict[str, tuple[list[str], int]] = {}  # by device: who was charged, and how much
 
@@ -41,14 +51,14 @@ class AirtimeEstimate:
             return False
         band, length_us = window
         spent_us = max(map(self._ledger.spent, _accounts(uplink, band)), default=0)
-        return spent_us + length_us <= background_allowance_us(band)
+        return spent_us + length_us <= allowance_us(band, background=True)
 
     def spend(self, uplink: Uplink, payload_bytes: int) -> None:
         if window := self._rx1(uplink, payload_bytes):
             band, length_us = window
             accounts = _accounts(uplink, band)
-            for account in accounts:
-                self._ledger.spend(account, length_us)
+            for each in accounts:
+                self._ledger.spend(each, length_us)
             self._unconfirmed[uplink.device] = accounts, length_us
 
     def note_sent(self, device: str, gateway: str, frequency_hz: int) -> None:
@@ -56,9 +66,9 @@ class AirtimeEstimate:
         band = self._region.band_of(frequency_hz)
         if band and device in self._unconfirmed:
             accounts, length_us = self._unconfirmed.pop(device)
-            for account in accounts:
-                self._ledger.refund(account, length_us)
-            self._ledger.spend(_account(gateway, band), length_us)
+            for each in accounts:
+                self._ledger.refund(each, length_us)
+            self._ledger.spend(account(gateway, band), length_us)
 
     async def save(self) -> None:
         await self._ledger.save()
@@ -78,8 +88,4 @@ class AirtimeEstimate:
 
 
 def _accounts(uplink: Uplink, band: Band) -> list[str]:
-    return [_account(reception.gateway, band) for reception in uplink.receptions]
-
-
-def _account(gateway: str, band: Band) -> str:
-    return f"{gateway} {band.low_hz}"
+    return [account(reception.gateway, band) for reception in uplink.receptions]

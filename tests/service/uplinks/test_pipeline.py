@@ -145,6 +145,21 @@ async def test_new_devices_and_gateways_are_registered_and_removed_ones_ignored(
 
 
 @asynchronous
+async def test_a_removed_device_is_listed_as_refused_until_it_is_added_again_and_heard(hooked):
+    async with running(hooked) as rig:
+        eui = hooked.devices.add("tracker", dev_eui="00000000000000aa").dev_eui
+        hooked.devices.remove("tracker")
+        await rig.service.settle()
+        await rig.post(chirpstack_event(STRONG, START, 1))
+        assert [each["id"] for each in (await rig.get("health"))["refused_devices"]] == [eui]
+        hooked.devices.add("tracker", dev_eui=eui)
+        await rig.service.settle()
+        await rig.post(chirpstack_event(STRONG, START + 1, 2))
+        health = await rig.get("health")
+        assert (health["stored"], health["refused_devices"]) == (1, [])
+
+
+@asynchronous
 async def test_a_silent_device_turns_stale_then_away_across_restarts(new_site, database_url):
     site = new_site(database_url)
     install_model(site)

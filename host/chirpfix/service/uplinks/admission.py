@@ -25,7 +25,10 @@ class Admission:
         if device and device.removed:
             self._source.refusals.add(device.id, device.name, "it was removed from the site")
             self._drop(message, "removed_device")
-        elif state := self._states.get(device.id if device else uplink.device):
+            return
+        if device:
+            self._source.refusals.clear(device.id)  # it may have been added again
+        if state := self._states.get(device.id if device else uplink.device):
             message.state = state
             message.is_late = _is_late(uplink, state, now) and not uplink.replaces_ghosts
             message.seconds_since_last = max(heard - state.heard, 0)

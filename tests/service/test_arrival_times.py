@@ -1,6 +1,7 @@
 """Arrival times in a site: stored, exported, backed up, and used live."""
 
 import io
+import threading
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,8 @@ import pytest
 import chirpfix
 from chirpfix.core.geometry import distance_m
 from chirpfix.model.tracks import latest_positions
+from chirpfix.networks.clock import VirtualClock
+from chirpfix.service.positions import arrival_solver
 from chirpfix.simulation.city import START, City
 from chirpfix.site import Site
 from chirpfix.site.backup import back_up, restore
@@ -103,6 +106,34 @@ async def test_a_site_without_survey_or_model_locates_by_arrival_times(city):
         .sort(pl.all())
         .equals(receptions(sent).drop("time", "device").sort(pl.all()))
     )
+
+
+@asynchronous
+async def test_no_uplink_waits_for_the_solver_and_its_position_is_mended_afterwards(tmp_path, monkeypatch):
+    compiled, solve = threading.Event(), arrival_solver._solve_an_example
+    monkeypatch.setattr(arrival_solver, "_solve_an_example", lambda: compiled.wait(60) and solve())
+    monkeypatch.setattr("chirpfix.service.watches.timing._SOLVER_WAIT_S", 0)
+    monkeypatch.setattr(VirtualClock, "is_real", True)
+    with Site.create(tmp_path / "city", "EU868") as city:
+        city.configure(network="chirpstack", network_options={"server": "127.0.0.1", "webhook_only": True})
+        for name, latitude, longitude in CITY.gateways().rows():
+            city.gateways.add(name)
+            city.gateways.place(name, latitude=latitude, longitude=longitude)
+
+        async def sources():
+            return [position["source"] for position in await rig.get("devices/tracker/history")]
+
+        async with running(city, NOW + 10) as rig:
+            for event in events(CITY.meters(np.array([[2500.0, 3300.0]]), 2, 1), CITY.gateways()):
+                await rig.post(event)
+            await rig.service.settle()
+            assert await sources() == ["gateways", "gateways"]
+            compiled.set()
+            await rig.service._live.solver.wait()
+            await rig.service.settle()
+            await rig.service.relocation.finish()
+            assert await sources() == ["tdoa", "tdoa"]
+            assert (await rig.get("devices/tracker"))["source"] == "tdoa"
 
 
 @asynchronous

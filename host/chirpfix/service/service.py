@@ -9,6 +9,7 @@ from contextlib import AsyncExitStack, suppress
 from typing import Any, Self
 
 from chirpfix.core.errors import ChirpfixError, DatabaseUnavailable
+from chirpfix.core.times import micros
 from chirpfix.core.uplink import Uplink
 from chirpfix.model.model import Model
 from chirpfix.networks.clock import Clock
@@ -50,7 +51,7 @@ class Service:
         self.site = site
         self.clock = clock or Clock()
         self.source = open_source(site, udp, self.clock)
-        self._live = live = LiveSite(site, self.clock)
+        self._live = live = LiveSite(site, self.clock, has_deadlines=self.clock.is_real)
         self.history = History(live)
         self.pipeline = Pipeline(live, self.source, self.history.monitor)
         self.outages = self.pipeline.fingerprinter.outages
@@ -73,13 +74,15 @@ class Service:
         """The model that is in use."""
         return self._live.locator.model
 
-    def locate(self, uplink: Uplink) -> dict[str, Any] | None:
+    async def locate(self, uplink: Uplink) -> dict[str, Any] | None:
         """Locate one uplink by itself, and store nothing. None if there is nothing to locate with."""
         locator = self._live.locator
         if not locator.can_locate:
             return None
-        heard = self.pipeline.fingerprinter.preview(uplink), self.registry.arrivals(uplink.receptions)
-        return self.registry.places.describe(locator.locate(*heard))
+        if arrivals := self.registry.arrivals(uplink.receptions):
+            await self._live.solver.wait()
+        fingerprint = self.pipeline.fingerprinter.preview(uplink)
+        return self.registry.places.describe(locator.locate(fingerprint, arrivals))
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
@@ -168,12 +171,21 @@ class Service:
             self._watches.check()
             receiving = not self.source.fault and not self._watches.gateways.all_down
             self.history.monitor.check_silence(receiving)
+            is_solver_ready = self._live.solver.is_ready  # if so, the gateways' timing is learnt next
             await self._changes.take_over()  # first, so that no visit of an erased device is saved again
+            if is_solver_ready:
+                self._locate_missed_arrivals()
             await self.relocation.look_for_imports()
             await self.visits.save()
             await self.updates.synchronise()
             with suppress(DatabaseUnavailable):  # the recorder reports it
                 await asyncio.to_thread(self._lock.renew)
+
+    def _locate_missed_arrivals(self) -> None:
+        """Locate again what came before the solver was ready. A new device waits until it has a number."""
+        missed, devices = self._live.solver.missed, self.registry.device_by_id
+        if not self.relocation.progress.running and (known := missed.keys() & devices.keys()):
+            self.relocation.start({devices[each].number: micros(missed.pop(each)) for each in known})
 
     async def _backfill(self, since: float) -> None:
         try:

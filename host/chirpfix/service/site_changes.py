@@ -23,7 +23,7 @@ _LAST_MODEL_KEY = "served_model"
 class SiteChanges:
     def __init__(self, live: LiveSite, reports: NetworkReports, visits: LiveVisits) -> None:
         self.model_fault: str | None = None
-        self.timing = TimingWatch(live.site, live.registry)
+        self.timing = TimingWatch(live)
         self._live = live
         self._reports = reports
         self._visits = visits
@@ -116,7 +116,9 @@ class SiteChanges:
         with suppress(DatabaseUnavailable):  # the devices are then located by their next uplinks
             await asyncio.shield(self._live.recorder.flush())
             is_new = model not in (None, await asyncio.to_thread(site.state.load, _LAST_MODEL_KEY))
-            await replay_latest(site, self._live.roster, self._live.locator, states, is_new)
+            await replay_latest(
+                site, self._live.roster, self._live.locator, self._live.solver, states, is_new
+            )
             if is_new:
                 await asyncio.to_thread(site.state.save, _LAST_MODEL_KEY, model)
 

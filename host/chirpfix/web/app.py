@@ -123,7 +123,7 @@ def _service_routes(service: Service) -> APIRouter:
             scan=as_scan(scanned),
             down=tuple(map(gateway_key, message.down)),
         )
-        if (position := service.locate(uplink)) is None:
+        if (position := await service.locate(uplink)) is None:
             raise HTTPException(
                 409, "the site has no model, and no gateway has coordinates: run `chirpfix train`"
             )

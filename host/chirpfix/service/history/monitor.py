@@ -42,9 +42,13 @@ class Monitor:
     def observe(self, message: LiveMessage) -> None:
         """Locate a message, and move its device's state on to it. A late one is located by itself."""
         locator, state, contents = self._live.locator, message.state, message.contents
+        is_early = bool(message.arrivals) and not self._live.solver.is_ready
+        arrivals = () if is_early else message.arrivals
+        if is_early:
+            self._live.solver.note_missed(state.id, message.uplink.time)
         if message.is_late:
             message.position = contents.reported or prefer_gps(
-                locator.locate(message.fingerprint, message.arrivals), contents.label
+                locator.locate(message.fingerprint, arrivals), contents.label
             )
             return
         sighting = sight(
@@ -53,9 +57,11 @@ class Monitor:
             message.heard,
             message.seconds_since_last,
             message.fingerprint,
-            message.arrivals,
+            arrivals,
             contents,
         )
+        if is_early and sighting.position.source == "gateways":
+            sighting = Sighting(sighting.time, sighting.position, 0)  # too rough to raise events
         message.position = sighting.position
         if contents.fix and sighting.position.source != "gps":  # a doubted fix must not teach the model
             message.contents = contents._replace(label=None)

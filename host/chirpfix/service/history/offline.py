@@ -90,7 +90,7 @@ async def _locate(site: Site) -> None:
         except ChirpfixError as error:
             log.warning("The imported messages have no positions yet: %s", error)
             return
-    await TimingWatch(site, live.registry).check(live.locator.model)
+    await TimingWatch(live).check(live.locator.model)
     history = History(live)
     history.monitor.resume()
     await history.relocation.look_for_imports()

@@ -49,11 +49,17 @@ class Relocation:
         self._unfinished: dict[int, int] = {}  # what the last run has not stored, as `_run` takes it
         self._retry_at = 0.0
 
-    def start(self) -> None:
-        """Locate all stored messages again with the model in use, and find their stays anew."""
+    def start(self, since: Mapping[int, int] | None = None) -> None:
+        """Locate stored messages again with the model in use, and find their stays anew.
+
+        It takes all, or those of the devices that `since` numbers, each from its time on.
+        """
         if self.progress.running:
             raise ChirpfixError("the past is being located already; wait until that ends")
-        self._start({state.number: 0 for state in self._live.roster.states.values() if state.number})
+        if since is None:
+            self._start({state.number: 0 for state in self._live.roster.states.values() if state.number})
+        else:
+            self._start({**since, **self._unfinished})
 
     async def look_for_imports(self) -> None:
         """Start on the imported messages that can be given a position, and on what a failed run has left."""

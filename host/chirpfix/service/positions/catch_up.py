@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Sequence
 from typing import TypeVar
 
 from chirpfix.core.times import micros
+from chirpfix.service.positions.arrival_solver import ArrivalSolver
 from chirpfix.service.positions.device_state import DeviceHistory, DeviceState
 from chirpfix.service.positions.locator import WARM_UP_MESSAGES, SiteLocator
 from chirpfix.service.positions.presence import HeardDevices
@@ -84,7 +85,12 @@ def _rescale(state: DeviceState, registry: Registry, rescalings: list[Rescaling]
 
 
 async def replay_latest(
-    site: Site, roster: HeardDevices, locator: SiteLocator, states: list[DeviceState], is_new_model: bool
+    site: Site,
+    roster: HeardDevices,
+    locator: SiteLocator,
+    solver: ArrivalSolver,
+    states: list[DeviceState],
+    is_new_model: bool,
 ) -> None:
     """Run these devices' latest messages through new trackers.
 
@@ -104,7 +110,10 @@ async def replay_latest(
 
     for first in range(0, len(states), _REPLAYED_DEVICES_PER_TURN):
         some, changed = states[first : first + _REPLAYED_DEVICES_PER_TURN], {}
-        for state, messages in zip(some, await asyncio.to_thread(read, some), strict=True):
+        latest = await asyncio.to_thread(read, some)
+        if any(message.arrivals for messages in latest for message in messages):
+            await solver.wait()
+        for state, messages in zip(some, latest, strict=True):
             if not messages or locator.is_tracking(state.id) or state.presence == "removed":
                 continue
             position = _track(locator, state.id, messages)

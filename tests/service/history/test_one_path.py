@@ -24,6 +24,7 @@ from chirpfix.site import schema
 from chirpfix.site.history.events import Moved
 from chirpfix.site.messages.imports import import_messages, undo_labels
 from chirpfix.site.messages.live import StoredPosition
+from chirpfix.site.messages.past import PastMessages
 from chirpfix.survey.surveys import with_registered_gateways
 from tests.service.rig import FLOOR, START, Beacon, asynchronous, install_model, room, running
 
@@ -379,3 +380,23 @@ async def test_naming_gateways_after_the_training_changes_no_path_and_shows_no_d
         await DriftWatch(site).check(rig.service.model)
         assert "mast" not in caplog.text
         assert "mast 1" in with_registered_gateways(site, rig.service.model).card.gateways
+
+
+def test_no_position_of_an_erased_device_lands_on_the_messages_that_take_its_ids(
+    make_site, walk, monkeypatch
+):
+    site, set_positions = make_site(), PastMessages.set_positions
+    import_messages(site, as_log(walk([HERE] * 3, START - 30 * DAY_S)))
+
+    def erase_first(past, positions):
+        site.erasures.erase(site.devices.get("tag").number)
+        import_messages(site, as_log(walk([THERE] * 3, START - 20 * DAY_S), device="other"))
+        set_positions(past, positions)
+
+    monkeypatch.setattr(PastMessages, "set_positions", erase_first)
+    locate_imported(site)
+    assert [(message.id, message.position) for message in site.past.recent(9)] == [
+        (1, None),
+        (2, None),
+        (3, None),
+    ]

@@ -17,7 +17,8 @@ from chirpfix.service.live_site import LiveSite
 from chirpfix.service.positions.catch_up import saved_states
 from chirpfix.service.positions.device_state import DeviceState
 from chirpfix.site.history.device_states import Change
-from chirpfix.site.messages.live import MAX_CLOCK_SKEW_MICROS, StoredPosition
+from chirpfix.site.messages.live import MAX_CLOCK_SKEW_MICROS
+from chirpfix.site.messages.past import NewPositions
 from chirpfix.site.registers.devices import Device
 from chirpfix.site.registers.roles import listening_devices
 
@@ -111,7 +112,7 @@ class Relocation:
     async def _run(self, since: Mapping[int, int]) -> None:
         """`since` says for each device from which time on its messages are located."""
         live = self._live
-        unsaved: dict[int, StoredPosition] = {}
+        unsaved: NewPositions = {}
         stored_devices = 0
         try:
             listening = await asyncio.to_thread(listening_devices, live.site)
@@ -133,7 +134,7 @@ class Relocation:
         finally:
             self.progress.running = False
 
-    async def _relocate(self, device: Device, since: int, listens: bool) -> dict[int, StoredPosition]:
+    async def _relocate(self, device: Device, since: int, listens: bool) -> NewPositions:
         """Replay the device's messages until none has come meanwhile. Returns the positions left to store."""
         live = self._live
         replay = Replay(live.site, live.locator, device, since, listens)
@@ -179,7 +180,7 @@ class Relocation:
         live.events.add(state, changes)
         self._monitor.watch(state)
 
-    async def _store(self, positions: dict[int, StoredPosition]) -> None:
+    async def _store(self, positions: NewPositions) -> None:
         await self._flush(self._live.events.flush())
         await asyncio.to_thread(self._live.site.past.set_positions, positions)
         positions.clear()

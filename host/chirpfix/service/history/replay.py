@@ -17,8 +17,8 @@ from chirpfix.site import Site
 from chirpfix.site.history.device_states import Change
 from chirpfix.site.history.events import Event
 from chirpfix.site.history.stays import Rewind, Stay, StayChange
-from chirpfix.site.messages.live import MAX_CLOCK_SKEW_MICROS, StoredPosition
-from chirpfix.site.messages.past import PastMessage
+from chirpfix.site.messages.live import MAX_CLOCK_SKEW_MICROS
+from chirpfix.site.messages.past import NewPositions, PastMessage
 from chirpfix.site.registers.devices import Device
 
 MESSAGES_PER_BATCH = 2000
@@ -37,7 +37,7 @@ class Replay:
         history = DeviceHistory(heard_live=False)
         self.state = DeviceState(device.id, device.number, device.name, 0, 0, None, NO_MODEL, history)
         self.changes: list[StayChange] = []
-        self.unsaved: dict[int, StoredPosition] = {}
+        self.unsaved: NewPositions = {}
         self.last: PastMessage | None = None
         self._site = site
         self._locator = locator.without_tracks()
@@ -76,7 +76,7 @@ class Replay:
         # A doubted fix does not wait, or its device would be taken up again after each edit of the site.
         waits_for_model = not (message.position or message.fix or self._locator.can_locate)
         if message.time >= self._since and position != message.position and not waits_for_model:
-            self.unsaved[message.id] = position
+            self.unsaved[message.id, message.time] = position
 
     def _sight(self, message: PastMessage, seconds_since_last: float | None) -> Sighting:
         locator = self._locator

@@ -121,7 +121,7 @@ async def replay_latest(
                 state.history.last_known = None if position.status == "located" else state.last_located
                 state.position = position
                 if messages[-1].position:  # an imported one gets its own together with its stay
-                    changed[messages[-1].id] = position
+                    changed[messages[-1].id, messages[-1].time] = position
                 roster.update(state)
         await asyncio.to_thread(site.past.set_positions, changed)
 

@@ -1,6 +1,6 @@
 """Stored messages as they were received, in batches, for locating them again. Times are microseconds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -11,6 +11,9 @@ from chirpfix.site.labels.store import FROM_TRACK, IS_FIX
 from chirpfix.site.messages.live import Label, Signal, StoredPosition, comes_after
 from chirpfix.site.messages.receptions import Arrival, unpack, unpack_arrivals, unpack_down, unpack_scan
 from chirpfix.site.schema import NO_TIME, devices, labels, messages
+
+# By a message's id and time. The id alone will not do, since SQLite gives those of erased messages out again.
+NewPositions = dict[tuple[int, int], StoredPosition]
 
 
 class PastMessage(NamedTuple):
@@ -84,12 +87,16 @@ class PastMessages:
         rows = self._database.rows(query.order_by(messages.c.time.desc()).limit(1))
         return int(rows[0].time) if rows else 0
 
-    def set_positions(self, positions: Mapping[int, StoredPosition]) -> None:
-        """Replace the positions of the messages with these ids. Their receptions stay as they are."""
+    def set_positions(self, positions: NewPositions) -> None:
+        """Replace the positions of these messages, if they still exist. Their receptions stay as they are."""
         if positions:
-            rows = [{"message": message, **position._asdict()} for message, position in positions.items()]
+            rows = [
+                {"message": number, "sent": time, **new._asdict()}
+                for (number, time), new in positions.items()
+            ]
+            same = messages.c.id == sa.bindparam("message"), messages.c.time == sa.bindparam("sent")
             with self._database.writing() as connection:
-                connection.execute(messages.update().where(messages.c.id == sa.bindparam("message")), rows)
+                connection.execute(messages.update().where(*same), rows)
 
     def follow_labels(self, ids: Sequence[int]) -> None:
         """These messages' labels have changed. Imported ones that had or have a fix are located anew."""

@@ -27,6 +27,7 @@ from chirpfix.training.ground.gateway_positions import GatewayTable, gateway_pos
 from chirpfix.training.labels import MIN_MESSAGES, usable
 from chirpfix.training.lookup.budget import MAX_KB
 from chirpfix.training.recipe import DEFAULT_KB, Recipe, load_recipe, own_settings
+from chirpfix.training.register import with_logged_register
 from chirpfix.training.scans import with_fixed_access_points
 from chirpfix.training.scoring.assessment import assess
 from chirpfix.training.scoring.splits import default_split
@@ -100,7 +101,7 @@ class Options(TypedDict, total=False):
 def run_training(messages: Messages, *, scored: bool = True, **options: Unpack[Options]) -> Training:
     """As `train`. The scores are those of `evaluate`, which fits the same model on the same split."""
     if isinstance(messages, Messages):
-        messages = messages.at_registered_positions()
+        messages = with_logged_register(messages, options.get("gateways"))
     if isinstance(messages, Messages) and is_too_few_for_a_lookup(messages):
         positions = gateway_positions(messages, options.get("gateways"))
         if len(positions):

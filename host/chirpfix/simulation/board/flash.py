@@ -7,7 +7,7 @@ from collections import Counter
 from pathlib import Path
 
 BLOCK_BYTES = 4096
-BLOCKS = 320  # of the 512 in the file system of a 4 MB board; unix-port/partitions.py divides them
+BLOCKS = 512  # as in the file system of a 4 MB board; unix-port/partitions.py divides them
 _ERASE_S = 0.045
 _PROGRAM_S = 0.0007  # for each page
 _PAGE_BYTES = 256

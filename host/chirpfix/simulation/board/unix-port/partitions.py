@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 BLOCK_BYTES = 4096
-STATE, ROOT = (0, 128), (128, 192)  # the first block, and how many; flash.py has their sum
+STATE, ROOT = (0, 128), (128, 384)  # the first block, and how many; flash.py has their sum
 _BLOCK_COUNT, _BLOCK_SIZE, _ERASE = 4, 5, 6
 _READ_AND_WRITE, _SHARED = 3, 1
 

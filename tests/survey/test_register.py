@@ -2,7 +2,9 @@
 
 import io
 import json
+from dataclasses import replace
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -15,6 +17,8 @@ from chirpfix.site.labels.register import import_devices
 from chirpfix.site.labels.sources import label_sources, set_sensor, training_messages
 from chirpfix.site.messages.imports import import_messages
 from chirpfix.survey.audits import audit_site
+from chirpfix.survey.surveys import site_survey
+from chirpfix.training.register import with_logged_register
 from tests.service.rig import asynchronous, running
 
 CITY = City(6000, 3)
@@ -34,6 +38,10 @@ def register(site, text):
 
 def positions(site):
     return {source.device: (source.latitude, source.longitude) for source in label_sources(site)}
+
+
+def devices_of(messages):
+    return set(messages.table["device"])
 
 
 def uplink(latitude, minute=0, **locations):
@@ -69,8 +77,28 @@ def test_the_commands_find_a_wrong_position_and_take_its_correction(city, cli, t
     rows = pl.read_csv(io.StringIO(cli("audit", "--site", city.folder).stdout))
     assert rows["device", "verdict"][[0, -1]].rows() == [("meter-1-7", "misplaced"), ("silent", "unheard")]
     assert rows["distance_m"][0] == pytest.approx(2224, abs=rows["radius_m"][0])
+    assert devices_of(site_survey(city, listen=False)[0]) == set(table["name"]) - {"meter-1-7"}
     register(city, table.write_csv())
     assert set(audit_site(city)["verdict"]) == {"ok", "unheard"}
+
+
+def test_a_logs_registry_teaches_only_what_was_sent_from_the_registered_positions():
+    homes = CITY.scatter(30, 1)
+    now = homes.copy()
+    now[:2] = (homes[:2] + 3000) % 6000
+    names = [f"meter-{number}" for number in range(30)]
+    log = CITY.record(np.vstack([homes] * 4 + [now] * 4), names * 8, 600 * np.arange(240), 1)
+    registered = CITY.degrees(np.vstack([homes[0], now[1], (homes[2] + 3000) % 6000, homes[3:]]))
+    log = replace(
+        log.with_columns(latitude=None, longitude=None),
+        device_positions=dict(zip(names, registered[:, ::-1].tolist(), strict=True)),
+    )
+    taught = with_logged_register(log, CITY.gateways()).table
+    rounds = taught.group_by("device").agg((pl.col("message").cast(int) - 1) // 30)
+    assert dict(rounds.rows()) == {name: [*range(8)] for name in names[3:]} | {
+        "meter-0": [0, 1, 2, 3],  # it was moved away
+        "meter-1": [4, 5, 6, 7],  # it was moved, and its position was corrected
+    }
 
 
 def test_a_table_with_keys_may_be_imported_again(city):

@@ -15,6 +15,7 @@ from chirpfix.training.ground.gateway_positions import GatewayTable
 from chirpfix.training.labels import usable
 from chirpfix.training.pipeline import run_training
 from chirpfix.training.recipe import DEFAULT_KB, Recipe
+from chirpfix.training.register import with_logged_register
 from chirpfix.training.scoring.assessment import assess
 from chirpfix.training.scoring.splits import covers_ground, default_split, split_by
 
@@ -73,7 +74,7 @@ def evaluate(
     Example:
         >>> chirpfix.evaluate(chirpfix.read("survey.csv"), split="block")[0].scores["mean_m"]
     """
-    parts = divide(messages, test, split, seed)
+    parts = divide(messages, test, split, seed, gateways)
     evaluations: list[Evaluation] = []
 
     def report(share: float) -> None:
@@ -104,14 +105,18 @@ def evaluate(
 
 
 def divide(
-    messages: Messages, test: Messages | None, split: str | None, seed: int
+    messages: Messages,
+    test: Messages | None,
+    split: str | None,
+    seed: int,
+    gateways: GatewayTable | None = None,
 ) -> list[tuple[str, str, Messages, Messages]]:
     """For each split: its name, words for it, the messages that train and those held out."""
     if test is not None and split:
         raise ChirpfixError("Give either test messages or a split, not both.")
     if not isinstance(messages, Messages) or not isinstance(test, Messages | None):
         raise ChirpfixError("Give messages, as from `chirpfix.read(path)`, and a split as `split=`.")
-    messages = usable(messages.at_registered_positions())
+    messages = usable(with_logged_register(messages, gateways))
     if test is not None:
         test = usable(test.at_registered_positions())
         _check_comparable(messages, test)

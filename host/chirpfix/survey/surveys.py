@@ -15,11 +15,13 @@ from chirpfix.formats.tables.gateways import GATEWAY_SCHEMA
 from chirpfix.model.card import Card
 from chirpfix.model.model import Model
 from chirpfix.site import Site
+from chirpfix.site.labels.register import registered_devices
 from chirpfix.site.labels.sources import is_left_out, training_messages
 from chirpfix.site.messages.fingerprints import has_fingerprints, read_fingerprints
 from chirpfix.site.registers.roles import anchor_numbers
 from chirpfix.survey.names import with_present_names
 from chirpfix.training.ground.gateway_positions import gateway_points
+from chirpfix.training.register import without_misplaced
 
 log = logging.getLogger(__name__)
 
@@ -75,9 +77,10 @@ def site_survey(
         return survey, options | {"gateway_numbers": anchor_numbers(site)}
     numbers = site.gateway_numbers()
     times = site.timeline.last_heard(_RECENT_MESSAGES)
-    return survey, options | {
+    gateways = _gateway_coordinates(site, survey)
+    return without_misplaced(survey, gateways, registered_devices(site)), options | {
         "gateway_numbers": numbers,
-        "gateways": _gateway_coordinates(site, survey),
+        "gateways": gateways,
         "last_heard": {
             name: from_micros(times[number]) for name, number in numbers.items() if number in times
         },

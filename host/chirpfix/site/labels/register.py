@@ -3,13 +3,15 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
+import sqlalchemy as sa
+
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.site.database import count_edit, put_rows
 from chirpfix.site.folder import Site
 from chirpfix.site.registers.devices import Device, checked_type, number_devices
 from chirpfix.site.registers.devices.reported import Report
 from chirpfix.site.registers.names import as_eui, checked_name
-from chirpfix.site.schema import sensors
+from chirpfix.site.schema import devices, sensors
 
 Register = Literal["file", "network"]
 Degrees = tuple[float, float]  # latitude and longitude
@@ -75,6 +77,12 @@ def register_positions(site: Site, positions: Mapping[int, Degrees], register: R
         if rows:
             put_rows(connection, sensors, rows)
             count_edit(connection, "labels")
+
+
+def registered_devices(site: Site) -> list[str]:
+    """The names of the sensors whose position a file or the network gave, and not the user."""
+    query = sa.select(devices.c.name).join(sensors).where(sensors.c.register.is_not(None))
+    return [row.name for row in site.database.rows(query)]
 
 
 def has_sensors(site: Site) -> bool:

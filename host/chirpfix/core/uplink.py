@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from chirpfix.core.coordinates import is_position
@@ -55,9 +56,12 @@ class Uplink:
 def gateway_position(latitude: Any, longitude: Any) -> tuple[float, float] | tuple[None, None]:
     """Check coordinates from a network's JSON. Networks report a gateway that has none as 0, 0."""
     are_numbers = type(latitude) in (int, float) and type(longitude) in (int, float)
-    if are_numbers and is_position(latitude, longitude):
-        return float(latitude), float(longitude)
-    return None, None
+    return _checked_position(latitude, longitude) if are_numbers else (None, None)
+
+
+@lru_cache(maxsize=4096)  # a gateway repeats its coordinates with every reception
+def _checked_position(latitude: float, longitude: float) -> tuple[float, float] | tuple[None, None]:
+    return (float(latitude), float(longitude)) if is_position(latitude, longitude) else (None, None)
 
 
 def arrival_time(stamp: Any) -> int | None:
@@ -85,7 +89,9 @@ def strength(reception: Reception) -> tuple[float, float]:
 def merged_copies(one: Reception, other: Reception) -> Reception:
     """The stronger of a gateway's two copies, with the other's arrival time if it has none."""
     stronger, weaker = (other, one) if strength(other) > strength(one) else (one, other)
-    return stronger._replace(arrival_ns=weaker.arrival_ns) if stronger.arrival_ns is None else stronger
+    if stronger.arrival_ns is None and weaker.arrival_ns is not None:
+        return stronger._replace(arrival_ns=weaker.arrival_ns)
+    return stronger
 
 
 def is_signal(rssi: Any, snr: Any) -> bool:

@@ -185,7 +185,9 @@ class Log:
             self._device_names[uplink.device] = uplink.device_name
         if uplink.registered:
             self._device_positions[uplink.device] = uplink.registered
-        receptions = uplink.receptions + [Reception(heard.name, heard.rssi, None) for heard in uplink.scan]
+        receptions = uplink.receptions
+        if uplink.scan:
+            receptions = receptions + [Reception(heard.name, heard.rssi, None) for heard in uplink.scan]
         for gateway, rssi, snr, latitude, longitude, arrival_ns in receptions:
             if arrival_ns is not None:
                 self._stamped.append(len(self._rssi))

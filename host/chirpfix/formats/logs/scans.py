@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -18,6 +18,7 @@ from chirpfix.formats.logs.scan_frames import Found, scans_in_frames
 MAX_ENTRIES = 100  # the strongest of a longer scan are kept; an uplink has room for 34
 
 _MAX_DEPTH = 8
+_CONTAINERS = (dict, list)
 _MIN_RSSI = -127
 _PADDING = (bytes(6), b"\xff" * 6)
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
@@ -80,15 +81,15 @@ def _scans_in(value: Any, around: tuple[Fields, ...], path: str, received: float
         return
     if isinstance(value, list):
         entries = [entry for entry in map(_entry, value) if entry]
-        inner = [] if entries else [("", item) for item in value]
+        inner: Iterable[tuple[str, Any]] = () if entries else (("", item) for item in value)
     else:
         around = (value, *around)
-        entries, inner = _flat_entries(value), list(value.items())
+        entries, inner = _flat_entries(value), value.items()
     if entries:
         kind = _kind(path, around)
         yield Found([Heard(kind, *entry) for entry in entries], _time(around, received))
     for name, item in inner:
-        if isinstance(item, dict | list) and not NOT_OF_THE_UPLINK.search(name):
+        if isinstance(item, _CONTAINERS) and not NOT_OF_THE_UPLINK.search(name):
             yield from _scans_in(item, around, f"{path}.{name}", received)
 
 

@@ -17,8 +17,6 @@ from chirpfix.core.uplink import Reception, Uplink, arrival_time, gateway_positi
 
 MAX_NAME = 200
 MAX_RECEPTIONS = 1000
-# Anything outside these years comes from a clock that was never set.
-
 
 _MARKS_OF_SERVERS = (
     {"name", "identifiers"},
@@ -90,7 +88,7 @@ class Parser:
                 rx.get("rssi", rx.get("channel_rssi")),
                 rx.get("snr", 0 if lora else None),
                 rx.get("fine_timestamp"),
-                *_location(rx),
+                _position(rx.get("location")),
             )
             for rx in _records(message.get("rx_metadata"))
         ]
@@ -134,7 +132,7 @@ class Parser:
                 rx.get("rssi"),
                 rx.get("snr", 0 if lora else None),
                 rx.get("fineTimeSinceGpsEpoch"),
-                *_location(rx),
+                _position(rx.get("location")),
             )
             for rx in records
         ]
@@ -161,11 +159,11 @@ class Parser:
         rate = _whole_number(radio.get("dr", event.get("dr")), "dr", 16)
         heard = [
             (
-                _gateway(_hex(rx.get("gatewayID") or "")),
+                _encoded_gateway(rx.get("gatewayID") or ""),
                 rx.get("rssi"),
                 rx.get("loRaSNR"),
-                (rx.get("plainFineTimestamp") or {}).get("time"),
-                *_location(rx),
+                stamp.get("time") if (stamp := rx.get("plainFineTimestamp")) else None,
+                _position(rx.get("location")),
             )
             for rx in records
         ]
@@ -190,8 +188,12 @@ class Parser:
         """The receptions in rows of gateway, RSSI, SNR, stamp, latitude and longitude, from any JSON."""
         try:
             named = [
-                (_gateway("" if name in (None, "packetbroker") else str(name)), *rest)
-                for name, *rest in heard
+                (
+                    _gateway("" if name in (None, "packetbroker") else str(name)),
+                    *signals,
+                    gateway_position(latitude, longitude),
+                )
+                for name, *signals, latitude, longitude in heard
             ]
         except ValueError as error:
             raise MalformedUplink(str(error)) from None
@@ -200,7 +202,7 @@ class Parser:
     def _receptions(self, heard: list[Any]) -> list[Reception]:
         """The strongest copy from each gateway. There is one per antenna, and more for a close sender."""
         strongest: dict[str, Reception] = {}
-        for gateway, rssi, snr, stamp, latitude, longitude in heard:
+        for gateway, rssi, snr, stamp, (latitude, longitude) in heard:
             if not gateway:
                 self.drops["unnamed_gateway"] += 1
                 continue
@@ -215,7 +217,6 @@ class Parser:
                 elif not is_signal(rssi, snr):
                     self.drops["impossible_snr"] += 1
                     snr = None
-            latitude, longitude = gateway_position(latitude, longitude)
             copy = Reception(gateway, rssi, snr, latitude, longitude, arrival_ns)
             strongest[gateway] = merged_copies(strongest[gateway], copy) if gateway in strongest else copy
         return list(strongest.values())
@@ -223,8 +224,8 @@ class Parser:
 
 def _unwrapped(event: Any) -> Any:
     """The Storage Integration wraps a message in `result`, and the console wraps it in `data`."""
-    for wrapper in ("result", "data"):
-        if isinstance(event, dict) and isinstance(event.get(wrapper), dict):
+    for wrapper in ("result", "data") if isinstance(event, dict) else ():
+        if wrapper in event and isinstance(event[wrapper], dict):
             event = event[wrapper]
     return event
 
@@ -236,19 +237,18 @@ def _records(value: Any) -> list[Event]:
     return records
 
 
-def _location(rx: Event) -> tuple[Any, Any]:
+def _position(location: Any) -> tuple[float, float] | tuple[None, None]:
     """Protobuf's JSON omits a coordinate that is zero."""
-    location = rx.get("location")
-    return (
-        (location.get("latitude", 0), location.get("longitude", 0)) if isinstance(location, dict) else (0, 0)
-    )
+    if isinstance(location, dict):
+        return gateway_position(location.get("latitude", 0), location.get("longitude", 0))
+    return None, None
 
 
 def _registered(locations: Any) -> tuple[float, float] | None:
     """Where a user has put the device. The Things Stack lists positions that solvers found beside it."""
     for location in locations.values() if isinstance(locations, dict) else ():
         if isinstance(location, dict) and location.get("source") == "SOURCE_REGISTRY":
-            latitude, longitude = gateway_position(location.get("latitude", 0), location.get("longitude", 0))
+            latitude, longitude = _position(location)
             if latitude is not None and longitude is not None:
                 return latitude, longitude
     return None
@@ -265,6 +265,12 @@ def _gateway(text: str) -> str:
     return text and gateway_key(_name(text))
 
 
+@lru_cache(maxsize=4096)
+def _encoded_gateway(eui: str) -> str:
+    return _gateway(_hex(eui))
+
+
+@lru_cache(maxsize=4096)
 def _eui(text: str) -> str:
     with suppress(ValueError):
         if len(eui := bytes.fromhex(text)) == 8:

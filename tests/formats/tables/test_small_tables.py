@@ -83,6 +83,9 @@ def test_a_bad_table_of_gateways_is_refused(saved, content, cause):
         ("floor,place", "Ground,ground/Kitchen", "ground/Kitchen"),
         ("floor,place", "1,1", "1/1"),
         ("floor,room,point", ",Yard,", "Yard"),
+        ("floor,room,point", "1,Kitchen,sink", "1/Kitchen/Point sink"),
+        ("place,point", "Kitchen,117", "Kitchen/Point 117"),
+        ("room,point", "Kitchen,point sink", "Kitchen/point sink"),
     ],
 )
 def test_a_visits_place_joins_its_levels(saved, headings, cells, place):

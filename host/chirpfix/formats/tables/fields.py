@@ -1,7 +1,7 @@
 """Turning a table's columns of text into the typed columns of the canonical table."""
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import polars as pl
@@ -11,6 +11,7 @@ from chirpfix.core.threads import in_threads
 from chirpfix.formats.options import PLACE_LEVELS
 from chirpfix.formats.times import parse_times
 from chirpfix.formats.values import NO_TEXT, Cells, parse_numbers
+from chirpfix_core.paths import room_and_point
 
 _SPREADING_FACTOR = r"(?i)^\s*SF ?(\d+)\s*(BW ?\d+\s*)?(4/\d\s*)?$"
 _NO_PLACE = ["?", "??", "???", "-", "--", "\u2013", "\u2014"]
@@ -37,7 +38,7 @@ def typed_fields(
         cells["time"] = replace(cells["time"], text=cells.pop("date").text + " " + cells["time"].text)
     fields = {}
     if levels := _place_levels(cells, chosen):
-        fields["place"] = place_paths([cells.pop(role) for role in levels])
+        fields["place"] = place_paths({role: cells.pop(role) for role in levels})
     roles = [role for role in _PARSERS if role in cells]
     fields.update(
         zip(roles, in_threads(lambda role: cells[role].by_runs(_PARSERS[role]), roles), strict=True)
@@ -60,13 +61,22 @@ def _place_levels(cells: dict[str, Cells], chosen: Collection[str]) -> list[str]
     return ["place"]
 
 
-def place_paths(levels: Sequence[Cells]) -> pl.Series:
-    """Join columns into paths such as `Ground/Kitchen/1`. Empty cells are left out."""
-    names = [cells.by_runs(_place_names) for cells in levels]
-    path = pl.select(pl.concat_str(names, separator="/", ignore_nulls=True)).to_series()
+def place_paths(levels: Mapping[str, Cells]) -> pl.Series:
+    """Join columns, by role, into paths such as `Ground/Kitchen/1`. Empty cells are left out."""
+    names = {role: cells.by_runs(_place_names) for role, cells in levels.items()}
+    if "point" in names and (room := names.get("place", names.get("room"))) is not None:
+        points = names["point"].drop_nulls().unique()
+        marked = names["point"].replace(points, pl.Series(map(_as_point, points), dtype=pl.String))
+        names["point"] = marked.zip_with(room.is_not_null(), names["point"])
+    path = pl.select(pl.concat_str(names.values(), separator="/", ignore_nulls=True)).to_series()
     distinct = path.unique()
     tidy = distinct.str.replace_all(r"\s*/[\s/]*", "/").str.replace_all(r"\s+", " ").str.strip_chars("/")
     return path.replace(distinct, tidy.set(tidy == "", None))
+
+
+def _as_point(name: str) -> str:
+    """A path that ends in a longer name would make a room of it."""
+    return name if room_and_point(f"room/{name}")[1] else f"Point {name}"
 
 
 def _place_names(cells: Cells) -> pl.Series:
@@ -79,7 +89,11 @@ def _place_names(cells: Cells) -> pl.Series:
 
 
 def _spreading_factors(cells: Cells) -> pl.Series:
-    factors = replace(cells, text=cells.text.str.replace(_SPREADING_FACTOR, "$1")).counts()
+    spellings = cells.text.unique()
+    plain = spellings.str.replace(_SPREADING_FACTOR, "$1")
+    factors = (
+        cells if plain.equals(spellings) else replace(cells, text=cells.text.replace(spellings, plain))
+    ).counts()
     factors = factors.set(factors == 0, None)
     cells.check(~factors.is_between(5, 12), "is not a spreading factor from 5 to 12")
     return factors
@@ -97,7 +111,7 @@ def _megahertz(cells: Cells) -> pl.Series:
 def _degrees(cells: Cells) -> pl.Series:
     degrees, unreadable = parse_numbers(cells.text)
     if unreadable.any():
-        text = cells.text.str.replace(r"^\s*([\d.,]+)\s*°?\s*[SW]\s*$", "-$1")
+        text = cells.text.cast(pl.String).str.replace(r"^\s*([\d.,]+)\s*°?\s*[SW]\s*$", "-$1")
         degrees = replace(cells, text=text.str.replace(r"(\d|°)\s*[NE]\s*$", "$1")).numbers()
     beyond = degrees.abs() > 180
     # A few such values are false fixes, which training sets aside.

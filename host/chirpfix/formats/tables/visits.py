@@ -86,7 +86,7 @@ def _places(cells: dict[str, Cells]) -> pl.Series:
     """The levels joined from coarse to fine. A level that the place's own path holds already is left out."""
     levels = {role: cells[role] for role in _LEVELS if role in cells}
     if "place" in levels:
-        path = "/" + place_paths([levels["place"]]).str.to_lowercase()
+        path = "/" + place_paths({"place": levels["place"]}).str.to_lowercase()
         for role in levels.keys() & {"building", "floor", "sector", "room"}:
             own = path + "/" if role == "room" else path
             level = "/" + levels[role].names().str.to_lowercase() + "/"
@@ -94,8 +94,8 @@ def _places(cells: dict[str, Cells]) -> pl.Series:
             levels[role] = replace(levels[role], text=levels[role].text.set(repeated.fill_null(False), ""))
     # A floor alone is not a place, so the column that names the place must be filled.
     required = cells.get("place") or cells.get("room") or next(iter(levels.values()))
-    required.check(place_paths([required]).is_null(), "is empty")
-    return place_paths(list(levels.values()))
+    required.check(place_paths({"place": required}).is_null(), "is empty")
+    return place_paths(levels)
 
 
 def _times(cells: Cells, zone: str | None, *, in_utc: bool) -> tuple[pl.Series, pl.Series]:

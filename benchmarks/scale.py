@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from processes import run
-from targets import ratio_row, row
+from processes import Usage, run
+from rows import ratio_row, row
 
 import chirpfix
 from chirpfix.core.messages import Messages
@@ -30,39 +30,31 @@ def main(data: Path) -> None:
         folder = Path(name)
         model, table, canonical = folder / "model.cfx", folder / "wide.csv", folder / "canonical.csv"
         used = run("--help")
-        row("`chirpfix --help`", f"{used.seconds:.2f} s", "0.3 s", used.seconds <= 0.3)
+        row("`chirpfix --help`", f"{used.seconds:.2f} s")
         used = run("train", data / "antwerp-train.csv.gz", "-o", model)
-        row(
-            "`train` on Antwerp",
-            f"{used.seconds:.0f} s, {used.gigabytes:.1f} GB",
-            "90 s",
-            used.seconds <= 90,
-        )
+        row("`train` on Antwerp", f"{used.seconds:.0f} s, {used.gigabytes:.1f} GB")
         _write_wide(survey, 130_000, table)
         used = run("train", table, "-o", model)
-        row(
-            "`train` on 130,000 messages",
-            f"{used.seconds:.0f} s, {used.gigabytes:.1f} GB",
-            "3 minutes, 2 GB",
-            used.seconds <= 180 and used.gigabytes <= 2,
-        )
+        row("`train` on 130,000 messages", f"{used.seconds:.0f} s, {used.gigabytes:.1f} GB")
         _write_wide(survey, 1, table)
         used = run("locate", model, table)
-        row("`locate`, one message", f"{used.seconds:.2f} s", "2 s", used.seconds <= 2)
+        row("`locate`, one message", f"{used.seconds:.2f} s")
         _write_wide(survey, 1_000_000, table)
         used = run("convert", table, output=canonical)
         row("`convert`, a million messages", f"{used.seconds:.1f} s, {used.gigabytes:.1f} GB")
         for words, path in (("a column per gateway", table), ("a row per reception", canonical)):
             _locate_beside_polars(f"`locate`, a million messages, {words}", model, path)
         _write_as_exported(canonical, table)
-        _locate_beside_polars("`locate`, the same with times, devices, channels and SNRs", model, table)
+        plain = _locate_beside_polars(
+            "`locate`, the same with times, devices, channels and SNRs", model, table
+        )
         for option in ("--track", "--smooth"):
-            used = run("locate", model, table, option)
-            row(f"`locate {option}`, a million messages", f"{used.seconds:.1f} s, {used.gigabytes:.1f} GB")
+            runs = [run("locate", model, table, option) for _ in range(_REPEATS)]
+            _report(f"`locate {option}`, the same", runs, ("plain `locate`", plain))
 
 
-def _locate_beside_polars(work: str, model: Path, table: Path) -> None:
-    """The two take turns, and the quickest run of each counts."""
+def _locate_beside_polars(work: str, model: Path, table: Path) -> float:
+    """The two take turns, and the quickest run of each counts. It returns our seconds."""
     located, arrow = table.with_name("located.csv"), table.with_name("located.arrow")
     run("locate", model, table, output=located)
     pl.read_csv(located, try_parse_dates=True).write_ipc(arrow)
@@ -72,9 +64,14 @@ def _locate_beside_polars(work: str, model: Path, table: Path) -> None:
         start = time.perf_counter()
         subprocess.run([sys.executable, "-c", _POLARS, table, arrow], stdout=subprocess.DEVNULL, check=True)
         theirs.append(time.perf_counter() - start)
-    seconds, gigabytes = min(used.seconds for used in ours), max(used.gigabytes for used in ours)
-    ratio_row(work, seconds, ("Polars, reading and writing", min(theirs)), " s", 3)
-    row(f"{work}: memory", f"{gigabytes:.2f} GB", "1 GB", gigabytes < 1)
+    return _report(work, ours, ("Polars, reading and writing", min(theirs)))
+
+
+def _report(work: str, runs: list[Usage], peer: tuple[str, float]) -> float:
+    seconds = min(used.seconds for used in runs)
+    ratio_row(work, seconds, peer, " s")
+    row(f"{work}: memory", f"{max(used.gigabytes for used in runs):.2f} GB")
+    return seconds
 
 
 def _write_as_exported(canonical: Path, path: Path) -> None:

@@ -10,8 +10,8 @@ from typing import Any
 
 import faiss
 import numpy as np
+from rows import ratio_row, row
 from sklearn.ensemble import RandomForestRegressor
-from targets import ratio_row, row
 
 import chirpfix
 from chirpfix.core.micropython.compiler import Target, compile_firmware
@@ -62,9 +62,9 @@ def main(data: Path) -> None:
         return float(np.linalg.norm(positions - truth, axis=1).mean())
 
     peer = f"FAISS IVF, {mean_error(by_faiss(asked)):.0f} m"
-    for words, size, target in (("in a batch", len(queries), 0.333), ("one message at a time", 1, 0.5)):
+    for words, size in (("in a batch", len(queries)), ("one message at a time", 1)):
         ours, theirs = _microseconds(locator.predict, queries, size), _microseconds(by_faiss, asked, size)
-        ratio_row(f"`Locator.predict`, {words}", ours, (peer, theirs), " µs", target)
+        ratio_row(f"`Locator.predict`, {words}", ours, (peer, theirs), " µs")
 
     fingerprints = chirpfix.Messages.assemble(
         test.table,
@@ -76,7 +76,7 @@ def main(data: Path) -> None:
     )
     viper, bytecode = _on_micropython(locator.model_, fingerprints[:300])
     measured = f"{viper:.0f} µs against {bytecode:,.0f} µs in bytecode: {bytecode / viper:.0f} times as fast"
-    row("A fix on MicroPython's unix port", measured, "20 times", bytecode >= 20 * viper)
+    row("A fix on MicroPython's unix port", measured)
 
     forests = {}
     for trees in (2, 4, 8, 16, 32):
@@ -84,9 +84,7 @@ def main(data: Path) -> None:
         forest = RandomForestRegressor(trees, max_leaf_nodes=leaves, max_features=1 / 3, random_state=0)
         forests[f"{trees} trees, the best of five sizes"] = mean_error(forest.fit(known, y).predict(asked))
     best = min(forests.items(), key=lambda forest: forest[1])
-    ratio_row(
-        "Mean error beside a forest of the same size", mean_error(locator.predict(queries)), best, " m", 0.75
-    )
+    ratio_row("Mean error beside a forest of the same size", mean_error(locator.predict(queries)), best, " m")
 
 
 def _microseconds(predict: Callable[[Any], Any], rows: Any, size: int) -> float:

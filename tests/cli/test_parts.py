@@ -19,7 +19,7 @@ def as_csv(table):
 
 @pytest.mark.parametrize("command", ["convert", "locate", "locate --track"])
 def test_the_parts_make_up_the_whole_table(tmp_path, monkeypatch, command):
-    monkeypatch.setattr(commands, "_MESSAGES_PER_PART", 50)
+    monkeypatch.setattr("chirpfix.core.messages.MESSAGES_PER_PART", 50)
     monkeypatch.setattr(commands, "_LARGE_BYTES", 1000)
     (path := tmp_path / "survey.csv").write_bytes(as_csv(FLOOR.survey(10, days=[1]).receptions()))
     messages = chirpfix.read(path)

@@ -97,3 +97,14 @@ def test_a_table_reads_the_same_wherever_its_blocks_end(read, monkeypatch, chara
     ]
     with pytest.raises(ChirpfixError, match="line 303, column 'rssi'"):
         read("message,gateway,rssi\n" + "1,a,-90\n\n" * 150 + "2,a,-80\n3,a,loud\n")
+
+
+def test_coordinates_may_be_plain_numbers_in_one_batch_and_text_in_the_next(read, monkeypatch):
+    monkeypatch.setattr(sheet, "_CHARACTERS_PER_BATCH", 4000)
+    plain = "message,gateway,rssi,lat,lon\n" + "".join(
+        f"{i},roof,-90,51.21180220106904,4.5\n" for i in range(500)
+    )
+    latitudes = read(plain + "last,roof,-90,33.5 S,4.5\n").table["latitude"]
+    assert latitudes.to_list() == [51.21180220106904] * 500 + [-33.5]
+    with pytest.raises(ChirpfixError, match="line 502, column 'lat': 'inf' is not a number"):
+        read(plain + "last,roof,-90,inf,4.5\n")

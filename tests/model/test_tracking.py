@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 import chirpfix
-from chirpfix.model import smoothing
+from chirpfix.model import smoothing, tracks
 from chirpfix.simulation.floor import Floor
 from chirpfix.training.scoring.scores import at_level, errors_m
 
@@ -83,6 +83,15 @@ def test_smoothing_keeps_devices_apart_and_hides_its_blocks(model, walk):
     assert len(others) < smoothing._BLOCK < len(others) + len(walk)
     among_others = model.locate(chirpfix.Messages.concat([others, walk]), smooth=True)[len(others) :]
     assert among_others.drop("message").equals(model.locate(walk, smooth=True).drop("message"))
+
+
+@pytest.mark.parametrize("how", ["track", "smooth"])
+def test_the_parts_that_threads_follow_do_not_show(model, resting, monkeypatch, how):
+    twice = chirpfix.Messages.concat([resting, resting.with_columns(device="other " + pl.col("device"))])
+    shuffled = twice[np.random.default_rng(0).permutation(len(twice))]
+    whole = model.locate(shuffled, **{how: True})
+    monkeypatch.setattr(tracks, "MESSAGES_PER_PART", 500)
+    assert model.locate(shuffled, **{how: True}).equals(whole)
 
 
 def test_a_beacon_cannot_smooth(model, walk):

@@ -7,6 +7,7 @@ A new command also needs its place in SECTIONS. Commands import their job inside
 import atexit
 import gc
 import logging
+import os
 import pkgutil
 import sys
 from importlib import import_module
@@ -73,6 +74,8 @@ def main() -> None:
     # The libraries make many objects and little garbage, so searching them slows both start and exit.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    # NumPy's and SciPy's idle threads otherwise spin for 2**26 cycles each, from the moment of their import.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     logging.basicConfig(format="%(message)s")
     logging.getLogger("chirpfix").setLevel(logging.INFO)
     try:

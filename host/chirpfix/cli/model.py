@@ -24,8 +24,6 @@ log = logging.getLogger(__name__)
 
 # Importing Numba takes as long as plain Python needs to go through this many bytes of lookup.
 _WORTH_COMPILING_BYTES = 2_000_000
-# Working in parts keeps the memory small, and the arrays within the processor's cache.
-_MESSAGES_PER_PART = 50_000
 # Files of this size take long enough to read for the compiled kernel to load meanwhile.
 _LARGE_BYTES = 20_000_000
 
@@ -51,7 +49,7 @@ def convert(
     from chirpfix.formats.reader import read_files
 
     messages = read_files(files, read_options(column, header, place_from_name))
-    for number, part in enumerate(messages.parts(_MESSAGES_PER_PART)):
+    for number, part in enumerate(messages.parts()):
         write_csv(part.receptions(), sys.stdout.buffer, header=number == 0)
 
 
@@ -100,7 +98,7 @@ def locate(
     if track or smooth or latest or engine != "host":
         parts: Iterable[DataFrame] = [locate_part(messages)]
     else:
-        parts = in_threads(locate_part, messages.parts(_MESSAGES_PER_PART))
+        parts = in_threads(locate_part, messages.parts())
     unheard = 0
 
     def shown() -> "Iterator[DataFrame]":

@@ -45,6 +45,9 @@ MESSAGE_SCHEMA = pl.Schema(
     | {"down": pl.List(pl.String)}
 )
 
+# Working in parts keeps the memory small, and the arrays within the processor's cache.
+MESSAGES_PER_PART = 50_000
+
 _EUI = re.compile(r"(?:eui-)?((?:[0-9a-f]{2}[-:]?){7}[0-9a-f]{2})")
 
 
@@ -91,6 +94,14 @@ def number_messages(ids: pl.Series) -> pl.Series:
         return runs
     first = pl.col("index").min().over("id")
     return heads.to_frame("id").with_row_index().select(first.rank("dense") - 1).to_series().gather(runs)
+
+
+def spanned(starts: NDArray[np.int64], rows: NDArray[Any]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Where row i owns the items `starts[i]` to `starts[i + 1]`: the same for some rows, and their items."""
+    firsts = starts[rows]
+    counts = starts[1:][rows] - firsts
+    new_starts = np.append(0, counts.cumsum())
+    return new_starts, np.repeat(firsts - new_starts[:-1], counts) + np.arange(new_starts[-1])
 
 
 def _first_of_each(numbers: pl.Series) -> pl.Series:
@@ -182,8 +193,11 @@ class Messages:
                 arrival_ns = arrival_ns[_order_without_repeats(owner, gateway, strength, snr)]
             if len(order) < len(owner):  # it is only counted, so its order does not matter
                 owner = owner[order]
-            gateway, rssi, snr = gateway[order], rssi[order], snr[order]
-        starts = np.concatenate([[0], np.bincount(owner, minlength=len(table)).cumsum()])
+            columns: list[Any] = [gateway, rssi, snr]
+            gateway, rssi, snr = in_threads(lambda column: column.take(order), columns)
+        starts = np.zeros(len(table) + 1, np.int64)
+        np.add.at(starts[1:], owner, 1)  # bincount would first copy `owner` to 64 bits
+        starts.cumsum(out=starts)
         gateways = tuple(spelling[key] for key in index)
         return cls(conform(table, MESSAGE_SCHEMA), gateways, starts, gateway, rssi, snr, arrival_ns)
 
@@ -222,13 +236,11 @@ class Messages:
     def __getitem__(self, rows: slice | Sequence[int] | NDArray[Any]) -> Messages:
         """The messages picked by a slice, indices or a mask."""
         picked = np.arange(len(self))[rows]
-        counts = np.diff(self.starts)[picked]
-        starts = np.concatenate([[0], counts.cumsum()])
-        heard = np.repeat(self.starts[picked] - starts[:-1], counts) + np.arange(starts[-1])
-        return self._with(self.table[picked], starts, heard)
+        return self._with(self.table[picked], *spanned(self.starts, picked))
 
-    def parts(self, size: int) -> Iterator[Messages]:
+    def parts(self, size: int | None = None) -> Iterator[Messages]:
         """The messages in order, `size` at a time. The parts share their memory with these."""
+        size = size or MESSAGES_PER_PART
         for first in range(0, max(len(self), 1), size):
             starts = self.starts[first : first + size + 1]
             yield self._with(self.table.slice(first, size), starts - starts[0], slice(starts[0], starts[-1]))

@@ -16,8 +16,9 @@ def write_csv(frame: pl.DataFrame, stream: IO[bytes], *, header: bool = True) ->
     guarded = (
         pl.when(text.str.contains(_NEGATIVE_NUMBER)).then(text).otherwise(text.str.replace(_FORMULA, "'$1"))
     )
+    in_utc = pl.col(pl.Datetime("us", "UTC")).dt.replace_time_zone(None)  # which is quicker to write
     for start in range(0, max(len(frame), 1), _ROWS_PER_WRITE):
-        rows = frame.slice(start, _ROWS_PER_WRITE).with_columns(guarded)
+        rows = frame.slice(start, _ROWS_PER_WRITE).with_columns(guarded, in_utc)
         csv = rows.write_csv(include_header=header and start == 0, datetime_format="%Y-%m-%dT%H:%M:%S%.fZ")
         stream.write(csv.encode())
 

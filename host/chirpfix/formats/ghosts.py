@@ -44,6 +44,7 @@ def _suspects(messages: Messages) -> pl.DataFrame:
         .with_row_index("row")
         .drop_nulls(["time", "frequency_mhz"])
         .with_columns(sender=pl.struct("device", "f_cnt").hash(), time=pl.col("time").dt.epoch() / 1e6)
+        .filter(pl.col("sender").is_in(pl.col("sender").filter("is_strong").implode()))
         .sort("sender", "time")
     )
     max_seconds = (

@@ -32,7 +32,7 @@ def parse_times(cells: Cells) -> pl.Series:
         text = text.str.replace(_DIGITS_OF_A_DATE, "$1 $2").str.strip_chars()
     elif not parse_numbers(text.drop_nulls().head(1))[1].any():
         return _from_numbers(cells)
-    times = text.str.to_datetime("%+", time_unit="us", time_zone="UTC", strict=False)
+    times = text.str.to_datetime("%+", time_unit="us", time_zone="UTC", strict=False, cache=False)
     if times.null_count() > text.null_count():
         text = _year_first(cells, _tidy(text))
     while (pending := times.is_null() & text.is_not_null()).any():

@@ -4,7 +4,7 @@ import logging
 import os
 import threading
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,18 +15,22 @@ from numpy.typing import NDArray
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import Messages, Position, gateway_key
 from chirpfix.core.phrases import listed
+from chirpfix.core.threads import in_threads
 from chirpfix.model.card import Card
 from chirpfix.model.geolocation.gateway_map import GatewayMap
 from chirpfix.model.geolocation.positions import with_gateway_positions
 from chirpfix.model.model_file import read_model, write_model
 from chirpfix.model.scans import readings_for
 from chirpfix.model.tracker import DeviceTracker
-from chirpfix.model.tracks import track_order
+from chirpfix.model.tracks import Tracks
 from chirpfix_core import kernel, layout
 from chirpfix_core.fingerprint import Fingerprint
 from chirpfix_core.lookup import Fix, Lookup
 
 STATUSES = {kernel.LOCATED: "located", kernel.UNKNOWN: "unknown", kernel.UNHEARD: "unheard"}
+_STATUS_NAMES = pl.Series([STATUSES[status] for status in range(len(STATUSES))])
+_SOURCES = pl.Series([None if name == "unheard" else "survey" for name in _STATUS_NAMES])
+_SHOWN_WORDS = [kernel.STATUS, kernel.PLACE, kernel.CONFIDENCE, kernel.X, kernel.Y, kernel.RADIUS]
 _NUMBERS = ("latitude", "longitude", "x", "y", "radius_m")
 
 Engine = Literal["host", "python", "micropython"]
@@ -121,35 +125,37 @@ class Model:
             unheard = np.zeros((len(messages), kernel.FIX_WORDS), np.int32)
             unheard[:, [kernel.STATUS, kernel.X]] = kernel.UNHEARD, kernel.NOWHERE
             return unheard
-        readings = readings_for(self.card.gateways, messages, down)
         if not track:
-            return self._run(readings.words(), len(messages), on, smooth=False)
-        heard = np.bincount(readings.owner[~np.isnan(readings.rssi)], minlength=len(messages)) > 0
-        order, seconds = track_order(messages.table, heard)
-        elapsed_ms = (1000 * seconds + 0.5).astype(np.int32).clip(1)
-        words = readings_for(self.card.gateways, messages[order], down).words(elapsed_ms)
-        return self._run(words, len(messages), on, smooth)[np.argsort(order)]
+            words = readings_for(self.card.gateways, messages, down).words()
+            return self._run(words, len(messages), on, smooth=False)
+        tracks = Tracks.of(messages, lambda part: readings_for(self.card.gateways, part, down))
+        fixes = np.empty((len(messages), kernel.FIX_WORDS), np.int32)
+
+        def follow(part: slice) -> NDArray[np.int32]:
+            return self._run(tracks.words(part), part.stop - part.start, on, smooth, part.start)
+
+        for part, found in zip(tracks.parts, in_threads(follow, tracks.parts), strict=True):
+            fixes[tracks.order[part]] = found
+        return fixes
 
     def as_table(self, fixes: NDArray[np.int32], messages: Messages) -> pl.DataFrame:
         """The rows of `locate` for the kernel's words."""
-        status = pl.Series(fixes[:, kernel.STATUS])
-        place = pl.Series(fixes[:, kernel.PLACE]).replace_strict(
-            self._paths, default=None, return_dtype=pl.String
-        )
-        x, y, radius = (fixes[:, word].astype(np.int64) for word in (kernel.X, kernel.Y, kernel.RADIUS))
+        status, place, confidence, x, y, radius = fixes[:, _SHOWN_WORDS].T.astype(np.int64, order="C")
         numbers = {
             name: pl.Series(np.where(x == kernel.NOWHERE, np.nan, values), nan_to_null=True)
             for name, values in (self._in_users_units(x, y, radius) if self.table else {}).items()
         }
-        return messages.table.select(
-            "message",
-            "time",
-            "device",
-            status=status.replace_strict(STATUSES, return_dtype=pl.String),
-            place=place,
-            confidence=pl.when(place.is_not_null()).then(pl.Series(fixes[:, kernel.CONFIDENCE] / 1000)),
-            **{name: numbers.get(name, pl.lit(None, pl.Float64)) for name in _NUMBERS},
-            source=pl.when(status != kernel.UNHEARD).then(pl.lit("survey")),
+        nothing = pl.repeat(None, len(fixes), dtype=pl.Float64, eager=True)
+        return messages.table.select("message", "time", "device").hstack(
+            pl.DataFrame(
+                {
+                    "status": _STATUS_NAMES.gather(status),
+                    "place": self._paths_by_number.gather(place),
+                    "confidence": pl.Series(np.where(place, confidence / 1000, np.nan), nan_to_null=True),
+                    **{name: numbers.get(name, nothing) for name in _NUMBERS},
+                    "source": _SOURCES.gather(status),
+                }
+            )
         )
 
     def place_probabilities(self, messages: Messages) -> NDArray[np.float64]:
@@ -215,6 +221,12 @@ class Model:
         return np.array([self.lookup.cell(i)[0] for i in range(self.lookup.cells)])
 
     @cached_property
+    def _paths_by_number(self) -> pl.Series:
+        return pl.Series(
+            [self._paths.get(n) for n in range(max(self._paths, default=0) + 1)], dtype=pl.String
+        )
+
+    @cached_property
     def _has_coordinates(self) -> bool:
         return bool(self.table) and any(self.lookup.cell(i)[1] >= 0 for i in range(self.lookup.cells))
 
@@ -244,7 +256,9 @@ class Model:
             return {"latitude": first / 1e6, "longitude": second / 1e6, "radius_m": radius_m}
         return {"x": first / 1e3, "y": second / 1e3, "radius_m": radius_m}
 
-    def _run(self, words: NDArray[np.int32], count: int, on: str, smooth: bool) -> NDArray[np.int32]:
+    def _run(
+        self, words: NDArray[np.int32], count: int, on: str, smooth: bool, before: int = 0
+    ) -> NDArray[np.int32]:
         if on not in ("host", "python", "micropython"):
             raise ChirpfixError(f"Cannot locate on {on!r}: the choices are host, python and micropython.")
         if smooth and on != "host":
@@ -259,7 +273,7 @@ class Model:
         if on == "host":
             from chirpfix.model import compiled, smoothing
 
-            run = smoothing.smooth if smooth else compiled.locate
+            run = partial(smoothing.smooth, before=before) if smooth else compiled.locate
         fixes = np.empty((count, kernel.FIX_WORDS), np.int32)
         if count:
             run(self.table, self.work(), words, count, fixes, np.array(layout.new_track(self.lookup.cells)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -30,12 +31,14 @@ class Readings:
         messages = messages.with_rssi()
         rows = {gateway_key(name): row for row, name in enumerate(gateways)}
         always_down = sorted({rows[key] for key in map(gateway_key, down) if key in rows})
-        row = messages.gateway_indices(gateways)[messages.gateway]
-        kept = (row >= 0) & ~np.isin(row, always_down)
-        owner, row, rssi, snr = messages.owner[kept], row[kept], messages.rssi[kept], messages.snr[kept]
+        row_of = messages.gateway_indices(gateways)
+        row_of[np.isin(row_of, always_down)] = -1
+        owner, row, rssi, snr = messages.owner, row_of.take(messages.gateway), messages.rssi, messages.snr
+        if not (kept := row >= 0).all():
+            owner, row, rssi, snr = owner[kept], row[kept], rssi[kept], snr[kept]
 
-        outages = messages.table.select("down").with_row_index("owner").explode("down").drop_nulls()
-        if always_down or len(outages):
+        if always_down or messages.table["down"].list.len().sum():
+            outages = messages.table.select("down").with_row_index("owner").explode("down").drop_nulls()
             names = {name: rows.get(gateway_key(name)) for name in outages["down"].unique()}
             down_row = (
                 pl.col("down").replace_strict(names, default=None, return_dtype=pl.Int64).cast(pl.Int64)
@@ -51,12 +54,17 @@ class Readings:
             heard: Any = (owner, row, rssi, snr)
             owner, row, rssi, snr = (np.append(*pair)[order] for pair in zip(heard, added, strict=True))
 
-        hertz = (messages.table["frequency_mhz"].fill_null(0) * 1e6).round().cast(pl.Int64)
-        channel: Any = channel_of(hertz.to_numpy())  # type: ignore[arg-type]
+        hertz = np.rint(messages.table["frequency_mhz"].fill_null(0).to_numpy() * 1e6).astype(np.int64)
+        channel: Any = channel_of(hertz)
         return cls(owner, row, rssi, snr, channel, messages.table["sf"].fill_null(0).to_numpy())
 
     def __len__(self) -> int:
         return len(self.channel)
+
+    @cached_property
+    def counts(self) -> NDArray[np.int64]:
+        """How many readings each message has."""
+        return np.bincount(self.owner, minlength=len(self))
 
     def take(self, messages: NDArray[Any]) -> "Readings":
         """Those of some messages, given by rising indices."""
@@ -83,7 +91,7 @@ class Readings:
         )
 
     def words(self, elapsed_ms: NDArray[Any] | int = kernel.UNTRACKED) -> NDArray[np.int32]:
-        counts = np.bincount(self.owner, minlength=len(self))
+        counts = self.counts
         heads = np.arange(len(self)) * kernel.MESSAGE_WORDS + counts.cumsum() - counts
         words = np.empty(len(self) * kernel.MESSAGE_WORDS + len(self.owner), np.int32)
         words[heads + kernel.READINGS] = counts

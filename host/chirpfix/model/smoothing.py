@@ -39,8 +39,10 @@ def _join(forward: Words, backward: Words, joined: Words, cells: int) -> None:
 
 
 def _entry_point(kernel_digest: int) -> Callable[..., int]:
-    def smooth(table: bytes, work: Words, messages: Words, count: int, fixes: Words, track: Words) -> int:
-        """As `kernel.locate`, for tracked messages."""
+    def smooth(
+        table: bytes, work: Words, messages: Words, count: int, fixes: Words, track: Words, before: int
+    ) -> int:
+        """As `kernel.locate`, for whole tracks. The blocks count from `before` messages earlier."""
         assert kernel_digest
         lookup, plan, words, cells = ptr8(table), ptr32(work), ptr32(messages), work[kernel.CELLS]
         starts = np.zeros(count + 1, np.int64)
@@ -48,15 +50,15 @@ def _entry_point(kernel_digest: int) -> Callable[..., int]:
             starts[i + 1] = starts[i] + kernel.MESSAGE_WORDS + messages[starts[i] + kernel.READINGS]
         backwards = np.zeros((min(count, _BLOCK + _LOOKAHEAD), len(track)), np.int32)
         backward, joined = np.zeros_like(track), np.zeros_like(track)
-        for first in range(0, count, _BLOCK):
-            elapsed_ms = kernel.FIRST
-            for i in range(min(first + len(backwards), count) - 1, first - 1, -1):
+        for block in range(-(before % _BLOCK), count, _BLOCK):
+            first, elapsed_ms = max(block, 0), kernel.FIRST
+            for i in range(min(block + _BLOCK + _LOOKAHEAD, count) - 1, first - 1, -1):
                 if kernel.score(lookup, plan, words, starts[i]):
                     kernel.follow(lookup, plan, ptr32(backward), elapsed_ms)
                     for word in range(len(track)):
                         backwards[i - first, word] = backward[word]
                 elapsed_ms = messages[starts[i] + kernel.ELAPSED_MS]
-            for i in range(first, min(first + _BLOCK, count)):
+            for i in range(first, min(block + _BLOCK, count)):
                 if kernel.score(lookup, plan, words, starts[i]):
                     elapsed_ms = messages[starts[i] + kernel.ELAPSED_MS]
                     kernel.follow(lookup, plan, ptr32(track), elapsed_ms)

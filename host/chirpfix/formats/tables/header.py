@@ -149,13 +149,13 @@ def _report_titles(rows: list[str], source: str, below: str) -> None:
 
 
 def _quote_of(row: str) -> str:
-    return "'" if re.search(r"(^|[,;\t|])'[^']*'([,;\t|]|$)", row) else '"'
+    return "'" if "'" in row and re.search(r"(^|[,;\t|])'[^']*'([,;\t|]|$)", row) else '"'
 
 
 def _split(row: str, separator: str) -> list[str]:
     line = row.strip("\n ").replace("\n", " ")
     reader = csv.reader([line], delimiter=separator, quotechar=_quote_of(row), skipinitialspace=True)
-    return [cell.strip() for cell in next(reader)]
+    return list(map(str.strip, next(reader)))
 
 
 def _cells(rows: list[str], separator: str) -> list[list[str]]:

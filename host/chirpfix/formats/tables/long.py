@@ -14,6 +14,8 @@ from chirpfix.formats.tables.groups import with_message_ids
 from chirpfix.formats.tables.sheet import LINE, Sheet
 from chirpfix.formats.values import Cells, without
 
+_LONG_NUMBERS = ("frequency_mhz", "latitude", "longitude")  # quicker to parse than to keep as text
+
 log = logging.getLogger(__name__)
 
 
@@ -73,13 +75,16 @@ def _load(sheet: Sheet, columns: Columns, described: dict[str, int]) -> tuple[pl
     runs: list[pl.DataFrame] = []
     receptions = []
     gateway = columns.roles["gateway"]
-    types: dict[int, pl.DataType] = {
-        columns.roles[role]: pl.Float64() for role in ("rssi", "snr") if role in columns.roles
-    }
-    # A column that the user has given two roles stays text.
     arrival = columns.roles.get("arrival_ns")
-    is_fast = types.keys().isdisjoint({gateway, arrival, *described.values()})
-    for batch in sheet.batches([types] if is_fast else []):
+    # A column that the user has given two roles stays text.
+    positions = list(columns.roles.values())
+    types: dict[int, pl.DataType] = {
+        position: pl.Float64()
+        for role, position in columns.roles.items()
+        if positions.count(position) == 1
+        and (role in ("rssi", "snr") or (role in _LONG_NUMBERS and sheet.has_plain_numbers(position)))
+    }
+    for batch in sheet.batches([types] if types else []):
         filled = [name for name in kept if batch[name].count()]  # an empty column would take memory too
         changes = (pl.col(name).ne_missing(pl.col(name).shift()) for name in filled)
         starts_run = batch.select(pl.any_horizontal(pl.int_range(pl.len()) == 0, *changes)).to_series()
@@ -94,7 +99,8 @@ def _load(sheet: Sheet, columns: Columns, described: dict[str, int]) -> tuple[pl
             )
         )
         # Adding nothing copies the text. A filter alone would keep that of all the batch's rows in memory.
-        runs.append(batch.select(LINE, *filled).filter(starts_run).with_columns(pl.col(pl.String) + ""))
+        first_rows = batch.select(LINE, *filled).filter(starts_run)
+        runs.append(pl.DataFrame([cells + "" if cells.dtype == pl.String else cells for cells in first_rows]))
     joined = sheet.concat(receptions).rechunk()  # in one piece, NumPy can use a column without a copy
     receptions.clear()
     return sheet.concat(runs).rechunk(), joined.with_columns(run=joined["starts_run"].cum_sum() - 1)

@@ -23,7 +23,9 @@ MAX_CELLS = 2_000_000_000  # including empty ones; as many as the largest file c
 _LEADING_CELLS = 16
 _CELLS_PER_BATCH = 4_000_000
 _CHARACTERS_PER_BATCH = 16 * 1024**2
+_CACHED_CHARACTERS = 400_000
 _MAX_UNCLOSED_CHARACTERS = 64 * 1024**2
+_PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+)?")
 _PROSE = r"^[^\d-].*\s|^```"
 _COMMENT_OR_TOTAL = r"(?i)^\s*(#(\s|$)|(total|sum)\s*$)"
 
@@ -80,6 +82,12 @@ class Sheet:
         """The filled cells of a column in the first rows."""
         return [row[position] for row in self.sample if position < len(row) and row[position]]
 
+    def has_plain_numbers(self, position: int) -> bool:
+        """Whether the first rows suggest that `batches` can be asked for this column as numbers."""
+        if _PLAIN_NUMBER.fullmatch(self.header[position]):
+            return False  # a repeated header would pass for values
+        return all(map(_PLAIN_NUMBER.fullmatch, set(self.sample_values(position))))
+
     def column(self, rows: pl.DataFrame, position: int) -> Cells:
         return Cells(self.source, self.header[position], rows[LINE], rows[str(position)])
 
@@ -87,7 +95,7 @@ class Sheet:
         """Join what was kept of each batch, and refuse a table without rows."""
         if not any(map(len, parts)):
             raise NoMessages(f"{self.source}: there are no rows below the header on line {self.header_line}.")
-        return pl.concat(parts, how="diagonal")
+        return pl.concat(parts, how="diagonal_relaxed")
 
     def _batch(
         self, block: str, line: int, schemas: list[dict[str, pl.DataType]]
@@ -209,5 +217,6 @@ class Sheet:
 
 
 def _line_breaks(text: str) -> int:
-    """This is twice as quick as `str.count`, and lets the threads that parse go on."""
-    return int(np.count_nonzero(np.frombuffer(text.encode(), np.uint8) == ord("\n")))
+    """This is several times as quick as `str.count`, in pieces that stay in the processor's cache."""
+    pieces = (text[at : at + _CACHED_CHARACTERS].encode() for at in range(0, len(text), _CACHED_CHARACTERS))
+    return sum(int(np.count_nonzero(np.frombuffer(piece, np.uint8) == ord("\n"))) for piece in pieces)

@@ -23,7 +23,6 @@ from chirpfix.formats.values import Cells, parse_numbers
 _FILLERS = (*NOT_HEARD, -9999, -1000, -999, -255, -1, 1, 99, 127, 200, 255, 999)
 _FILLER_WORDS = ("x", "X", "-inf", "-Inf", "NaN", "nan", "NA")
 _FILLER_TEXTS = [*_FILLER_WORDS, *(f"{mark}{decimals}" for mark in _FILLERS for decimals in ("", ".0"))]
-_PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+)?")
 _SIGNS_CHECKED = 100_000
 ONLY_GATEWAY = "gateway"
 _MAY_NAME_A_GATEWAY = re.compile(r"(?i)id\b|name|eui|mac|addr|sensor|station|source|gateway|gw|rx")
@@ -92,7 +91,9 @@ def _load(sheet: Sheet, columns: Columns) -> tuple[pl.DataFrame, pl.DataFrame, p
     )
     kept = {*columns.roles.values(), *beside}
     numeric = [
-        column.rssi for column in columns.gateways if column.rssi not in kept and _has_numbers(sheet, column)
+        column.rssi
+        for column in columns.gateways
+        if column.rssi not in kept and sheet.has_plain_numbers(column.rssi)
     ]
     rows, readings = [], []
     wrong: list[pl.DataFrame] = []
@@ -106,12 +107,6 @@ def _load(sheet: Sheet, columns: Columns) -> tuple[pl.DataFrame, pl.DataFrame, p
             readings.append(pl.concat(filled for filled, _ in parts).sort(LINE, maintain_order=True))
             wrong.extend(cells for _, cells in parts)
     return sheet.concat(rows), pl.concat(readings), pl.concat(wrong)
-
-
-def _has_numbers(sheet: Sheet, column: GatewayColumn) -> bool:
-    if _PLAIN_NUMBER.fullmatch(sheet.header[column.rssi]):
-        return False  # a repeated header would pass for readings
-    return all(map(_PLAIN_NUMBER.fullmatch, sheet.sample_values(column.rssi)))
 
 
 def _filled_cells(

@@ -232,6 +232,9 @@ async def test_malformed_datagrams_are_counted_and_harm_nothing(network, node):
     bodies = [b"", b"{", b"[]", b'{"rxpk":7}', b'{"rxpk":"abc"}', b"\xff\xfe", b"[" * 5000]
     datagrams = [b"", b"\x02", b"\x03" + header[1:], header[:3] + b"\x09" + header[4:]]
     datagrams += [header + body for body in bodies] + [header[:3] + b"\x05" + header[4:] + b"{}"]
+    datagrams.append(
+        header[:3] + b"\x05" + header[4:] + b'{"txpk_ack":{"error":%b}}' % (b"[" * 1020 + b"]" * 1020)
+    )
     with socket.socket(type=socket.SOCK_DGRAM) as sender:
         for datagram in [*datagrams, header + b" " * 60_000 + b"{}", header + b'{"stat":{"rxnb":0}}']:
             sender.sendto(datagram, network.source.address)

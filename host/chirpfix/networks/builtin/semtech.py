@@ -77,7 +77,7 @@ class DatagramReader:
                 return True
             try:
                 self._read_datagram(batch, datagram, address, admitted)
-            except (ValueError, TypeError, KeyError, AttributeError):
+            except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
                 batch.drop("malformed_datagram")
         # Under overload the socket is never empty, and frames must be handed on all the same.
         batch.read_until = self._began[0]

@@ -26,7 +26,7 @@ from chirpfix.site.serve_lock import ServeLock
 
 log = logging.getLogger(__name__)
 
-FLUSH_INTERVAL_S = 0.25
+FLUSH_INTERVAL_S = 0.2  # a crash loses this at most, besides the frames whose copies are awaited
 REFRESH_INTERVAL_S = 1
 
 

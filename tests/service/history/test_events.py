@@ -72,6 +72,21 @@ async def test_doubtful_strays_raise_nothing_and_a_new_zone_is_not_entered(site,
 
 
 @asynchronous
+async def test_old_doubts_do_not_keep_a_zone_from_following_a_stay(site, parcel, monkeypatch):
+    monkeypatch.setattr("chirpfix.service.history.sightings._CLEAR_NATS", 100)
+    site.zones.add_place("Store", room(HERE))
+    async with running(site) as rig:
+        await rig.rest(parcel, THERE)
+        for strays in (1, 2, 3):
+            await rig.rest(parcel, HERE, strays, seconds=300)
+            await rig.rest(parcel, THERE, 3, seconds=300)
+        for place in ("A/A503/2", HERE, THERE):
+            await rig.rest(parcel, place, 4, seconds=300)
+        kinds = [event["kind"] for event in await rig.get("events")]
+    assert kinds == ["moved", "moved", "zone_entered", "moved", "zone_left"]
+
+
+@asynchronous
 async def test_a_gps_fix_is_published_and_crosses_a_polygon_but_not_at_its_edge(site, parcel):
     square = [[4.40, 51.20], [4.41, 51.20], [4.41, 51.21], [4.40, 51.21], [4.40, 51.20]]
     site.zones.add_polygon("Yard", json.dumps({"type": "Polygon", "coordinates": [square]}))

@@ -11,6 +11,7 @@ from chirpfix.service.history.evidence import CERTAIN, Contradiction, Sighting
 from chirpfix.service.history.stay_finder import when_and_where
 from chirpfix.site.history.device_states import Change
 from chirpfix.site.history.events import Crossing, DeviceEvent, Moved, ZoneEntered, ZoneLeft
+from chirpfix.site.history.stays import Arrival
 from chirpfix.site.messages.live import StoredPosition
 from chirpfix.site.registers.place_index import PlaceIndex
 from chirpfix.site.registers.zones import Zone, zone_named
@@ -180,6 +181,12 @@ class ZoneTracker:
             self.against[zone].agree(sighting.time)
         self.crossing = left | entered
         return self._weigh([*sorted(left), *sorted(entered)], sighting, geofences)
+
+    def forget_doubts_on_arrival(self, changes: Iterable[Change]) -> None:
+        """Once a stay in a room is believed, doubts from earlier must not keep its zones from following."""
+        if self.against and any(isinstance(change, Arrival) and change.place for change in changes):
+            for against in self.against.values():
+                against.doubt, against.contested = 0, set()
 
     def leave(self, time: float, outside: StoredPosition, geofences: Geofences) -> list[Change]:
         """The device has left the survey. Its position is too rough to say that it has entered anything."""

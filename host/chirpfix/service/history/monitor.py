@@ -100,6 +100,7 @@ class Monitor:
         last_known = history.last_known
         changed |= outside != history.outside
         changes += state.advance(sighting, seconds_since_last, rooms)
+        history.zones.forget_doubts_on_arrival(changes)
         if weight:
             changes += history.zones.update(sighting, geofences)
         changed |= last_known is not history.last_known or self._pace.is_worth_saving(state)

@@ -105,7 +105,7 @@ def test_the_parcel_job_sets_up_its_gateways_its_beacon_and_its_zone(follow, run
     with Site.open(Path()) as site:
         site.places.add("Store")  # as on the page
     follow(alerting)
-    assert len(list(Path("gateways").glob("*/gateway.py"))) == 3
+    assert len(list(Path("gateways").glob("*/gateway.py"))) == 4
     assert "Store" in run("zone", "list") and "waiting" in run("beacon", "updates", "parcel")
 
 

@@ -13,6 +13,8 @@ from collections.abc import Callable
 from playwright.sync_api import Page, sync_playwright
 from served import Server, fill, new_site, serve, serving, uplinks
 
+RESTING_SHARE = 0.05  # of a core, which the service's checks of each second stay below
+
 # Notes how long the page could not have answered a tap.
 WATCH_STALLS = """
 window.stalls = [0];
@@ -70,6 +72,13 @@ def measure_both_sizes(server: Server, devices: int, only_live: bool = False) ->
             page.close()
 
 
+def wait_until_resting(server: Server) -> None:
+    before_s = 0.0
+    while server.cpu_seconds() - before_s > RESTING_SHARE:
+        before_s = server.cpu_seconds()
+        time.sleep(1)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--devices", type=int, default=1000)
@@ -81,6 +90,10 @@ def main() -> None:
         with new_site(options.devices) as site:
             fill(site, options.devices, options.devices, visits=0)
             with serve(site) as server:
+                print("While the service locates every device with a model that is new to it:")
+                measure_both_sizes(server, options.devices, only_live=True)
+                wait_until_resting(server)
+                print("After that:")
                 measure_both_sizes(server, options.devices, only_live=True)
         return
     traffic = uplinks(options.rate * 600, options.devices)

@@ -1,3 +1,5 @@
+from unittest import mock
+
 import polars as pl
 from hypothesis import given
 from hypothesis import strategies as st
@@ -16,10 +18,13 @@ RECEPTIONS = st.lists(
 COLUMNS = ["message", "gateway", "rssi", "snr"]
 
 
-@given(RECEPTIONS, st.integers(1, 5))
-def test_each_message_keeps_each_gateways_strongest_reception(receptions, part_size):
-    messages = Messages.from_receptions(pl.DataFrame(receptions, COLUMNS, orient="row"))
+@given(RECEPTIONS, st.integers(1, 5), st.booleans())
+def test_each_message_keeps_each_gateways_strongest_reception(receptions, part_size, is_in_order):
+    receptions = sorted(receptions, key=lambda row: row[0]) if is_in_order else receptions
+    with mock.patch("chirpfix.core.messages.MESSAGES_PER_PART", part_size):
+        messages = Messages.from_receptions(pl.DataFrame(receptions, COLUMNS, orient="row"))
+        parts = list(messages.parts())
     assert messages.table["message"].to_list() == list(dict.fromkeys(row[0] for row in receptions))
     strongest = {row[:2]: row for row in sorted(receptions)}
     assert sorted(messages.receptions()[COLUMNS].rows()) == list(strongest.values())
-    assert pl.concat(part.receptions() for part in messages.parts(part_size)).equals(messages.receptions())
+    assert pl.concat(part.receptions() for part in parts).equals(messages.receptions())

@@ -16,29 +16,22 @@ def heard(messages):
     return messages.receptions().select("gateway", "rssi", "arrival_ns").rows()
 
 
-def read(tmp_path, text, **options):
-    (tmp_path / "file").write_text(text)
-    return chirpfix.read(tmp_path / "file", **options)
-
-
 @pytest.mark.parametrize(
     "spelling", ["{}", "{}.0", '"{:,}"', f"{GPS_SECOND}{{:09}}", f"{GPS_SECOND}.{{:09}}s", " {} "]
 )
-def test_a_table_gives_every_nanosecond(tmp_path, spelling):
+def test_a_table_gives_every_nanosecond(read, spelling):
     rows = [f"1,{gateway},-90,{spelling.format(stamp)}" for gateway, stamp in STAMPS.items()]
-    messages = read(
-        tmp_path, "\n".join(["message,gateway,rssi,Fine timestamp", *rows, "1,c,-91,", "1,d,-92,-1\n"])
-    )
+    messages = read("\n".join(["message,gateway,rssi,Fine timestamp", *rows, "1,c,-91,", "1,d,-92,-1\n"]))
     assert heard(messages) == [("a", -90, STAMPS["a"]), ("b", -90, 7000), ("c", -91, None), ("d", -92, None)]
 
 
-def test_a_stamp_that_a_spreadsheet_rounded_is_refused(tmp_path):
+def test_a_stamp_that_a_spreadsheet_rounded_is_refused(read):
     with pytest.raises(ChirpfixError, match=r"line 2.*lost digits"):
-        read(tmp_path, "message,gateway,arrival_ns\n1,a,7.61E+08\n")
+        read("message,gateway,arrival_ns\n1,a,7.61E+08\n")
 
 
-def test_a_reception_needs_no_rssi_beside_its_time(tmp_path):
-    messages = read(tmp_path, "message,gateway,arrival_ns\n1,a,5\n1,b,6\n1,c,\n2,b,7\n")
+def test_a_reception_needs_no_rssi_beside_its_time(read):
+    messages = read("message,gateway,arrival_ns\n1,a,5\n1,b,6\n1,c,\n2,b,7\n")
     assert heard(messages) == [("a", None, 5), ("b", None, 6), ("b", None, 7)]
     assert heard(chirpfix.read(messages.receptions())) == heard(messages)
     assert heard(messages[[1]]) == [("b", None, 7)]
@@ -46,8 +39,8 @@ def test_a_reception_needs_no_rssi_beside_its_time(tmp_path):
     assert not len(messages.with_rssi().rssi)
 
 
-def test_a_table_with_a_column_per_gateway(tmp_path):
-    messages = read(tmp_path, "rssi_a,arrival_ns_a,rssi_b,b fine timestamp\n-90,11,-91,12\n-92,,-93,14\n")
+def test_a_table_with_a_column_per_gateway(read):
+    messages = read("rssi_a,arrival_ns_a,rssi_b,b fine timestamp\n-90,11,-91,12\n-92,,-93,14\n")
     assert heard(messages) == [("a", -90, 11), ("b", -91, 12), ("a", -92, None), ("b", -93, 14)]
 
 
@@ -56,10 +49,10 @@ def test_a_gateway_listed_twice_keeps_its_stamp_and_its_strongest_rssi():
     assert heard(chirpfix.Messages.from_receptions(pl.DataFrame(rows))) == [("a", -80, 9)]
 
 
-def test_files_without_stamps_have_no_such_column(tmp_path):
-    plain = read(tmp_path, "message,gateway,rssi,arrival_ns\n1,a,-90,\n")
+def test_files_without_stamps_have_no_such_column(read):
+    plain = read("message,gateway,rssi,arrival_ns\n1,a,-90,\n")
     assert "arrival_ns" not in plain.receptions().columns
-    stamped = read(tmp_path, "message,gateway,arrival_ns\n2,a,3\n")
+    stamped = read("message,gateway,arrival_ns\n2,a,3\n")
     assert heard(chirpfix.Messages.concat([plain, stamped])) == [("a", -90, None), ("a", None, 3)]
 
 
@@ -91,10 +84,10 @@ def chirpstack_3(gateway, stamp):
         ),
     ],
 )
-def test_logs(tmp_path, reception, event):
+def test_logs(read, reception, event):
     receptions = [reception("a", STAMPS["a"]) | {"rssi": -90}, reception("b", STAMPS["b"])]
     receptions.append(reception("a", None if reception is things_stack else STAMPS["a"]) | {"rssi": -80})
-    assert heard(read(tmp_path, json.dumps(event(receptions)))) == [
+    assert heard(read(json.dumps(event(receptions)))) == [
         ("a", -80, STAMPS["a"]),
         ("b", None, 7000),
     ]

@@ -80,14 +80,14 @@ def test_a_file_reads_the_same_wherever_its_chunks_end(read, monkeypatch, ending
             read(content)
 
 
-@pytest.mark.parametrize("characters", [1, 7, 40])
-def test_a_table_reads_the_same_wherever_its_blocks_end(read, monkeypatch, characters):
+@pytest.mark.parametrize("size", [1, 7, 40])
+def test_a_table_reads_the_same_wherever_its_blocks_end(read, monkeypatch, size):
     table = (
         "message,gateway,rssi,place,remark\n"
         '1,a,-90,"Hall, east","two\nlines"\n1,b,-80,"Hall, east","a 5"" pipe"\n\n# lunch\n'
         '2,a,-70,Store,"\n\n""\n"\n2,b,-60,Store,\n1,c,-99,"Hall, east",\n'
     )
-    monkeypatch.setattr(sheet, "_CHARACTERS_PER_BATCH", characters)
+    monkeypatch.setattr(sheet, "_BYTES_PER_BATCH", size)
     assert read(table).receptions().select("message", "gateway", "rssi", "place").rows() == [
         ("1", "a", -90, "Hall, east"),
         ("1", "b", -80, "Hall, east"),
@@ -100,7 +100,7 @@ def test_a_table_reads_the_same_wherever_its_blocks_end(read, monkeypatch, chara
 
 
 def test_coordinates_may_be_plain_numbers_in_one_batch_and_text_in_the_next(read, monkeypatch):
-    monkeypatch.setattr(sheet, "_CHARACTERS_PER_BATCH", 4000)
+    monkeypatch.setattr(sheet, "_BYTES_PER_BATCH", 4000)
     plain = "message,gateway,rssi,lat,lon\n" + "".join(
         f"{i},roof,-90,51.21180220106904,4.5\n" for i in range(500)
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import compress
+from itertools import compress, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -183,7 +183,8 @@ class Messages:
         keys = [gateway_key(name) for name in names]
         spelling = dict(zip(reversed(keys), reversed(names), strict=True))
         index = {key: i for i, key in enumerate(dict.fromkeys(keys))}
-        gateway = np.array([index[key] for key in keys], np.int32)[gateway]
+        if len(index) < len(keys):
+            gateway = np.array([index[key] for key in keys])[gateway]
         order = _order_without_repeats(owner, gateway, rssi, snr)
         if arrival_ns is not None and np.isnan(arrival_ns).all():
             arrival_ns = None
@@ -198,7 +199,7 @@ class Messages:
         starts = np.zeros(len(table) + 1, np.int64)
         np.add.at(starts[1:], owner, 1)  # bincount would first copy `owner` to 64 bits
         starts.cumsum(out=starts)
-        gateways = tuple(spelling[key] for key in index)
+        gateways, gateway = tuple(spelling[key] for key in index), gateway.astype(np.int32, copy=False)
         return cls(conform(table, MESSAGE_SCHEMA), gateways, starts, gateway, rssi, snr, arrival_ns)
 
     @classmethod
@@ -211,6 +212,7 @@ class Messages:
             tables = [t.with_columns(message=f"{i}:" + pl.col("message")) for i, t in enumerate(tables, 1)]
         first_message = np.cumsum([0] + [len(part) for part in parts])
         first_gateway = np.cumsum([0] + [len(part.gateways) for part in parts])
+        are_stamped = any(part.arrival_ns is not None for part in parts)
         joined = cls.assemble(
             pl.concat(tables),
             [name for part in parts for name in part.gateways],
@@ -218,7 +220,7 @@ class Messages:
             np.concatenate([part.gateway + first_gateway[i] for i, part in enumerate(parts)]),
             np.concatenate([part.rssi for part in parts]),
             np.concatenate([part.snr for part in parts]),
-            np.concatenate([part.arrivals for part in parts]),
+            np.concatenate([part.arrivals for part in parts]) if are_stamped else None,
         )
         return replace(
             joined,
@@ -238,12 +240,12 @@ class Messages:
         picked = np.arange(len(self))[rows]
         return self._with(self.table[picked], *spanned(self.starts, picked))
 
-    def parts(self, size: int | None = None) -> Iterator[Messages]:
-        """The messages in order, `size` at a time. The parts share their memory with these."""
-        size = size or MESSAGES_PER_PART
-        for first in range(0, max(len(self), 1), size):
-            starts = self.starts[first : first + size + 1]
-            yield self._with(self.table.slice(first, size), starts - starts[0], slice(starts[0], starts[-1]))
+    def parts(self) -> Iterator[Messages]:
+        """The messages in order, MESSAGES_PER_PART at a time. The parts share their memory with these."""
+        for first in range(0, max(len(self), 1), MESSAGES_PER_PART):
+            starts = self.starts[first : first + MESSAGES_PER_PART + 1]
+            table = self.table.slice(first, MESSAGES_PER_PART)
+            yield self._with(table, starts - starts[0], slice(starts[0], starts[-1]))
 
     def keeping(self, receptions: NDArray[np.bool_]) -> Messages:
         """The same messages with only some of their receptions."""
@@ -344,6 +346,26 @@ def _order_without_repeats(
     owner: NDArray[Any], gateway: NDArray[Any], rssi: NDArray[np.float64], snr: NDArray[np.float64]
 ) -> NDArray[np.intp] | None:
     """The strongest reception of each owner and gateway, sorted by these. None if they are so already."""
+    if not len(owner) or (owner[1:] < owner[:-1]).any():
+        return _order_of_part(owner, gateway, rssi, snr)
+    ends = owner.searchsorted(np.arange(0, owner[-1] + 1, MESSAGES_PER_PART, dtype=owner.dtype)).tolist()
+    parts = [slice(*part) for part in pairwise([*ends, len(owner)])]
+    orders = list(
+        in_threads(lambda part: _order_of_part(owner[part], gateway[part], rssi[part], snr[part]), parts)
+    )
+    if all(order is None for order in orders):
+        return None
+    return np.concatenate(
+        [
+            np.arange(part.start, part.stop) if order is None else order + part.start
+            for part, order in zip(parts, orders, strict=True)
+        ]
+    )
+
+
+def _order_of_part(
+    owner: NDArray[Any], gateway: NDArray[Any], rssi: NDArray[np.float64], snr: NDArray[np.float64]
+) -> NDArray[np.intp] | None:
     gateways = int(gateway.max(initial=0)) + 1
     is_small = (int(owner.max(initial=0)) + 1) * gateways < 2**31
     link: NDArray[Any] = owner.astype(np.int32 if is_small else np.int64)

@@ -128,14 +128,14 @@ class _Reader:
                 self._add_workbook(path, place)
                 return
             blocks = read_blocks(path)
-            text = next(blocks)
+            text = next(blocks).decode()
             if "<gpx" in text[:2000]:
                 raise NoMessages(
                     f"{path}: this is a GPX track, which holds no messages. Store them in a site with "
                     f"`chirpfix import`, then run `chirpfix label {path} --device NAME`."
                 )
             if is_json(text):
-                self._add_json(chain([text], blocks), str(path), place)
+                self._add_json(chain([text], map(bytes.decode, blocks)), str(path), place)
             else:
                 sheet = Sheet.parse(text, str(path), self._options.header, blocks)
                 self._add_table(str(path), self._table(sheet), place)

@@ -24,39 +24,37 @@ def bare_name(path: Path) -> str:
 
 def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
     """The file's text, with every line ending turned into a line feed."""
-    return _decoded(b"".join(_measured_chunks(path, max_bytes)), path)
+    return _as_utf_8(b"".join(_measured_chunks(path, max_bytes)), path).decode()
 
 
-def read_blocks(path: Path) -> Iterator[str]:
-    """The same text in pieces of whole lines, so that a large table is never in memory all at once."""
+def read_blocks(path: Path) -> Iterator[bytes]:
+    """The same as UTF-8 in pieces of whole lines, so that a large table is never in memory all at once."""
     chunks = _measured_chunks(path, MAX_BYTES)
     first = next(chunks, b"")
     if first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # in which a byte is not a character
-        yield _decoded(b"".join([first, *chunks]), path)
+        yield _as_utf_8(b"".join([first, *chunks]), path)
         return
     unfinished: list[bytes | memoryview] = []
     chunk = first
     for following in chunks:
         # A carriage return at the very end may be the first half of a line ending.
         if end := chunk.rfind(b"\n") + 1 or chunk.rfind(b"\r", 0, -1) + 1:
-            yield _decoded(b"".join([*unfinished, memoryview(chunk)[:end]]), path)
+            yield _as_utf_8(b"".join([*unfinished, memoryview(chunk)[:end]]), path)
             unfinished = []
         unfinished.append(chunk[end:])
         chunk = following
-    yield _decoded(b"".join([*unfinished, chunk]), path)
+    yield _as_utf_8(b"".join([*unfinished, chunk]), path)
 
 
-def _decoded(content: bytes, path: Path) -> str:
-    if content.isascii():  # as most tables are, which need not wait for the library's import
-        text = content.decode()
-    else:
+def _as_utf_8(content: bytes, path: Path) -> bytes:
+    if not content.isascii():  # most tables are, and need not wait for the library's import
         from bs4.dammit import UnicodeDammit
 
         # With its byte order marks, this covers what spreadsheets and shells write.
-        text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
-    if "\0" in text:
+        content = (UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or "").encode()
+    if b"\0" in content:
         raise NoMessages(f"{path}: this is not a text file. Save it as UTF-8 text, a table as CSV.")
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    return content.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in content else content
 
 
 def _measured_chunks(path: Path, max_bytes: int) -> Iterator[bytes]:

@@ -22,9 +22,9 @@ MAX_CELLS = 2_000_000_000  # including empty ones; as many as the largest file c
 
 _LEADING_CELLS = 16
 _CELLS_PER_BATCH = 4_000_000
-_CHARACTERS_PER_BATCH = 16 * 1024**2
-_CACHED_CHARACTERS = 400_000
-_MAX_UNCLOSED_CHARACTERS = 64 * 1024**2
+_BYTES_PER_BATCH = 16 * 1024**2
+_CACHED_BYTES = 400_000
+_MAX_UNCLOSED_BYTES = 64 * 1024**2
 _PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+)?")
 _PROSE = r"^[^\d-].*\s|^```"
 _COMMENT_OR_TOTAL = r"(?i)^\s*(#(\s|$)|(total|sum)\s*$)"
@@ -41,20 +41,20 @@ class Sheet:
     header_line: int
     separator: str
     quote: str
-    body: Iterator[str]  # in pieces of whole lines; it can be read once
+    body: Iterator[bytes]  # UTF-8 in pieces of whole lines; it can be read once
     sample: list[list[str]]  # the cells of the first rows
     keep_lone_cells: bool = False  # otherwise a row with only a few words in its first cell is a note
 
     @classmethod
-    def parse(cls, text: str, source: str, names: Sequence[str] = (), rest: Iterable[str] = ()) -> "Sheet":
+    def parse(cls, text: str, source: str, names: Sequence[str] = (), rest: Iterable[bytes] = ()) -> "Sheet":
         """The table that begins in `text` and goes on in `rest`. `names` are the user's for its columns."""
         header = given_header(text, source, names) if names else find_header(text, source)
         return cls.below(header, text, source, rest)
 
     @classmethod
-    def below(cls, header: Header, text: str, source: str, rest: Iterable[str] = ()) -> "Sheet":
+    def below(cls, header: Header, text: str, source: str, rest: Iterable[bytes] = ()) -> "Sheet":
         header_line = text.count("\n", 0, header.size - 1) + 1 if header.size else 0
-        body = chain([text[header.size :]], rest)
+        body = chain([text[header.size :].encode()], rest)
         return cls(source, header.names, header_line, header.separator, header.quote, body, header.sample)
 
     def batches(self, types: Sequence[Mapping[int, pl.DataType]] = ()) -> Iterator[pl.DataFrame]:
@@ -98,7 +98,7 @@ class Sheet:
         return pl.concat(parts, how="diagonal_relaxed")
 
     def _batch(
-        self, block: str, line: int, schemas: list[dict[str, pl.DataType]]
+        self, block: bytes, line: int, schemas: list[dict[str, pl.DataType]]
     ) -> tuple[pl.DataFrame, pl.Series]:
         """The block's rows that hold data, and the line numbers of its notes."""
         batch, cells = self._parsed(block, line, schemas), list(schemas[0])
@@ -134,11 +134,11 @@ class Sheet:
             is_note |= pl.all_horizontal(pl.col(cell).str.strip_chars() == heading for cell, heading in named)
         return empty, pl.concat([notes, batch.select(pl.col(LINE).filter(is_note))[LINE]]).unique().sort()
 
-    def _parsed(self, block: str, line: int, schemas: list[dict[str, pl.DataType]]) -> pl.DataFrame:
+    def _parsed(self, block: bytes, line: int, schemas: list[dict[str, pl.DataType]]) -> pl.DataFrame:
         """Parse with the first of `schemas` that fits. The last one is all text."""
         quote = self.quote if self._has_quoted_cells(block) else None
-        tidy = re.sub(r"(?m)^ +| +$| +(?= )", "", block) if self.separator == " " else block
-        content = f"{self.separator.join(schemas[0])}\n".encode() + tidy.encode()
+        tidy = re.sub(rb"(?m)^ +| +$| +(?= )", b"", block) if self.separator == " " else block
+        content = f"{self.separator.join(schemas[0])}\n".encode() + tidy
         for schema in schemas:
             with suppress(pl.exceptions.PolarsError):
                 rows = pl.read_csv(
@@ -151,23 +151,23 @@ class Sheet:
                 return rows.with_row_index(LINE, line)
         raise self._unclosed_quote(block, line)
 
-    def _blocks(self) -> Iterator[tuple[str, int]]:
+    def _blocks(self) -> Iterator[tuple[bytes, int]]:
         """The body in pieces that never end within a quoted cell, each with the number of its first line."""
-        line, unclosed = self.header_line + 1, ""
+        line, unclosed = self.header_line + 1, b""
         for piece in self.body:
             for part, rows in self._parts(piece, line):
                 block = unclosed + part
-                if self._has_quoted_cells(block) and block.count(self.quote) % 2:
-                    if len(unclosed) > _MAX_UNCLOSED_CHARACTERS:
+                if self._has_quoted_cells(block) and block.count(self.quote.encode()) % 2:
+                    if len(unclosed) > _MAX_UNCLOSED_BYTES:
                         raise self._unclosed_quote(block, line)
                     unclosed = block
                     continue
                 yield self._without_cut_line(block, line), line
-                line, unclosed = line + rows + unclosed.count("\n"), ""
+                line, unclosed = line + rows + unclosed.count(b"\n"), b""
         if unclosed:
             yield self._without_cut_line(unclosed, line), line
 
-    def _parts(self, text: str, line: int) -> Iterator[tuple[str, int]]:
+    def _parts(self, text: bytes, line: int) -> Iterator[tuple[bytes, int]]:
         """Halve `text` at line ends, because a parsed cell takes many times the memory of its text."""
         rows = _line_breaks(text)
         rows_so_far = line - self.header_line - 1 + rows
@@ -176,34 +176,34 @@ class Sheet:
                 f"{self.source}: at least {rows_so_far:,} rows of {len(self.header):,} "
                 f"columns, and the limit is {MAX_CELLS:,} cells. Remove the empty rows, or split the file."
             )
-        if rows > 1 and (rows * len(self.header) > _CELLS_PER_BATCH or len(text) > _CHARACTERS_PER_BATCH):
-            middle = text.rfind("\n", 0, len(text) // 2) + 1 or text.find("\n") + 1
+        if rows > 1 and (rows * len(self.header) > _CELLS_PER_BATCH or len(text) > _BYTES_PER_BATCH):
+            middle = text.rfind(b"\n", 0, len(text) // 2) + 1 or text.find(b"\n") + 1
             yield from self._parts(text[:middle], line)
             yield from self._parts(text[middle:], line)
         elif text:
             yield text, rows
 
-    def _has_quoted_cells(self, text: str) -> bool:
+    def _has_quoted_cells(self, text: bytes) -> bool:
         """Whether any cell begins with a quote. If not, quotes are ordinary text, such as inch marks."""
         opening = f"(?:^|[\n{re.escape(self.separator)}]) *{self.quote}"
-        return self.quote in text and bool(re.search(opening, text))
+        return self.quote.encode() in text and bool(re.search(opening.encode(), text))
 
-    def _without_cut_line(self, block: str, line: int) -> str:
+    def _without_cut_line(self, block: bytes, line: int) -> bytes:
         """Drop a last line that lacks its line break and some cells: it may end within a number."""
-        start = block.rfind("\n") + 1
-        last = block[start:].strip(" ")
+        start = block.rfind(b"\n") + 1
+        last = block[start:].decode().strip(" ")
         cells = len(last.split()) if self.separator == " " else last.count(self.separator) + 1
         is_only_row = not start and line == self.header_line + 1
         if not last.strip() or cells >= len(self.header) or is_only_row or self.keep_lone_cells:
             return block
         rows_are_full = all(len(row) >= len(self.header) for row in self.sample[:-1])
-        if not rows_are_full or block.count(self.quote, 0, start) % 2:
+        if not rows_are_full or block.count(self.quote.encode(), 0, start) % 2:
             return block
         log.warning("%s: skipped the last line, which is cut short: %.60r", self.source, last[:240])
         return block[:start]
 
-    def _unclosed_quote(self, block: str, line: int) -> ChirpfixError:
-        lines = (found[0] for found in TEXT_LINE.finditer(block))
+    def _unclosed_quote(self, block: bytes, line: int) -> ChirpfixError:
+        lines = (found[0] for found in TEXT_LINE.finditer(block.decode()))
         reader = csv.reader(lines, delimiter=self.separator, quotechar=self.quote, strict=True)
         good_lines = 0
         with suppress(csv.Error):
@@ -216,7 +216,7 @@ class Sheet:
         )
 
 
-def _line_breaks(text: str) -> int:
-    """This is several times as quick as `str.count`, in pieces that stay in the processor's cache."""
-    pieces = (text[at : at + _CACHED_CHARACTERS].encode() for at in range(0, len(text), _CACHED_CHARACTERS))
-    return sum(int(np.count_nonzero(np.frombuffer(piece, np.uint8) == ord("\n"))) for piece in pieces)
+def _line_breaks(text: bytes) -> int:
+    """This is several times as quick as `bytes.count`, in pieces that stay in the processor's cache."""
+    pieces = np.array_split(np.frombuffer(text, np.uint8), len(text) // _CACHED_BYTES + 1)
+    return sum(int(np.count_nonzero(piece == ord("\n"))) for piece in pieces)

@@ -225,8 +225,9 @@ def _from_gateway_columns(
     row_of_line[table[LINE].to_numpy()] = np.arange(len(table))
     owner = row_of_line[readings[LINE].to_numpy()]
     gateway = readings["column"].to_numpy()
-    snr = np.full(len(readings), np.nan)
-    arrival_ns = snr.copy() if any(column.arrival is not None for column in gateways) else None
+    unknown = np.broadcast_to(np.nan, len(readings))  # this takes no memory
+    snr = unknown.copy() if any(column.snr is not None for column in gateways) else unknown
+    arrival_ns = unknown.copy() if any(column.arrival is not None for column in gateways) else None
     for i, column in enumerate(gateways):
         if arrival_ns is not None and column.arrival is not None:
             own = np.flatnonzero(gateway == i)

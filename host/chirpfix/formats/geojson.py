@@ -3,6 +3,7 @@
 import json
 import logging
 from collections import defaultdict
+from typing import Any
 
 import numpy as np
 import shapely
@@ -19,7 +20,8 @@ log = logging.getLogger(__name__)
 
 def read_area(geojson: str, *, geographic: bool) -> BaseGeometry:
     """All its polygons as one area."""
-    geometry = _parse(geojson)
+    parts = [_geometry(feature) for feature in _features(geojson)]
+    geometry = parts[0] if len(parts) == 1 else shapely.GeometryCollection(parts)
     if shapely.get_num_coordinates(geometry) > MAX_CORNERS:
         raise ChirpfixError(f"a zone can have at most {MAX_CORNERS:,} corners; simplify the polygon")
     if not (polygons := _polygons(geometry)):
@@ -40,15 +42,15 @@ def read_area(geojson: str, *, geographic: bool) -> BaseGeometry:
 
 def by_name(geojson: str) -> dict[str, str]:
     """The features that have polygons, as GeoJSON under their names. Those of one name are kept together."""
-    _parse(geojson)
-    document = json.loads(geojson)
     named = defaultdict(list)
-    for number, feature in enumerate(document.get("features", [document]), 1):
-        if not _polygons(_parse(json.dumps(feature))):
+    for number, feature in enumerate(_features(geojson), 1):
+        if not _polygons(_geometry(feature)):
             log.warning("Skipped feature %d, which holds no polygon.", number)
             continue
-        properties = feature.get("properties")
-        names = [value for key, value in (properties or {}).items() if key.casefold() == "name" and value]
+        properties = feature["properties"] if isinstance(feature.get("properties"), dict) else {}
+        names = [
+            name for key, name in properties.items() if key.casefold() == "name" and name not in (None, "")
+        ]
         if not names:
             raise ChirpfixError(f"feature {number} has no name. Give a name to make one zone of the file")
         named[str(names[0])].append(feature)
@@ -76,11 +78,30 @@ def _unwrapped(polygon: BaseGeometry) -> BaseGeometry:
     return shapely.transform(polygon, lambda points: np.column_stack([points[:, 0] % 360, points[:, 1]]))
 
 
-def _parse(geojson: str) -> BaseGeometry:
+def _features(geojson: str) -> list[Any]:
+    """Those of a collection, or else the whole document as the only one."""
     try:
-        return shapely.force_2d(shapely.from_geojson(geojson))
+        document = json.loads(geojson)
+    except (ValueError, RecursionError) as error:
+        raise _invalid(error) from None
+    match document:
+        case {"type": "FeatureCollection", "features": list(features)}:
+            return features
+    return [document]
+
+
+def _geometry(feature: Any) -> BaseGeometry:
+    match feature:
+        case {"type": "Feature", "geometry": None}:  # RFC 7946 allows this, and Shapely does not
+            return shapely.GeometryCollection()
+    try:
+        return shapely.force_2d(shapely.from_geojson(json.dumps(feature)))
     except ShapelyError as error:
-        raise ChirpfixError(f"this is not valid GeoJSON ({str(error).strip()[:200]})") from None
+        raise _invalid(error) from None
+
+
+def _invalid(error: Exception) -> ChirpfixError:
+    return ChirpfixError(f"this is not valid GeoJSON ({str(error).strip()[:200]})")
 
 
 def _polygons(geometry: BaseGeometry) -> list[BaseGeometry]:

@@ -78,11 +78,13 @@ def test_later_messages_improve_a_walk(model):
     assert smoothed < 0.95 * tracked < 0.95 * single
 
 
-def test_smoothing_keeps_devices_apart_and_hides_its_blocks(model, walk):
+def test_smoothing_keeps_devices_apart(model, walk):
+    resting = FLOOR.record(FLOOR.anywhere(1), smoothing._BLOCK + 2000, 9, "parcel", seconds_apart=300)
     others = chirpfix.Messages.concat([walk.with_columns(device=pl.lit(f"a{i}")) for i in range(5)])
     assert len(others) < smoothing._BLOCK < len(others) + len(walk)
-    among_others = model.locate(chirpfix.Messages.concat([others, walk]), smooth=True)[len(others) :]
-    assert among_others.drop("message").equals(model.locate(walk, smooth=True).drop("message"))
+    for own in walk, resting:
+        among_others = model.locate(chirpfix.Messages.concat([others, own]), smooth=True)[len(others) :]
+        assert among_others.drop("message").equals(model.locate(own, smooth=True).drop("message"))
 
 
 @pytest.mark.parametrize("how", ["track", "smooth"])

@@ -4,7 +4,7 @@ import logging
 import os
 import threading
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -132,7 +132,7 @@ class Model:
         fixes = np.empty((len(messages), kernel.FIX_WORDS), np.int32)
 
         def follow(part: slice) -> NDArray[np.int32]:
-            return self._run(tracks.words(part), part.stop - part.start, on, smooth, part.start)
+            return self._run(tracks.words(part), part.stop - part.start, on, smooth)
 
         for part, found in zip(tracks.parts, in_threads(follow, tracks.parts), strict=True):
             fixes[tracks.order[part]] = found
@@ -256,9 +256,7 @@ class Model:
             return {"latitude": first / 1e6, "longitude": second / 1e6, "radius_m": radius_m}
         return {"x": first / 1e3, "y": second / 1e3, "radius_m": radius_m}
 
-    def _run(
-        self, words: NDArray[np.int32], count: int, on: str, smooth: bool, before: int = 0
-    ) -> NDArray[np.int32]:
+    def _run(self, words: NDArray[np.int32], count: int, on: str, smooth: bool) -> NDArray[np.int32]:
         if on not in ("host", "python", "micropython"):
             raise ChirpfixError(f"Cannot locate on {on!r}: the choices are host, python and micropython.")
         if smooth and on != "host":
@@ -273,7 +271,7 @@ class Model:
         if on == "host":
             from chirpfix.model import compiled, smoothing
 
-            run = partial(smoothing.smooth, before=before) if smooth else compiled.locate
+            run = smoothing.smooth if smooth else compiled.locate
         fixes = np.empty((count, kernel.FIX_WORDS), np.int32)
         if count:
             run(self.table, self.work(), words, count, fixes, np.array(layout.new_track(self.lookup.cells)))

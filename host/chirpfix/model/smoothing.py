@@ -14,7 +14,8 @@ from chirpfix.model.compiled import KERNEL_DIGEST, Words
 from chirpfix_core import kernel
 from chirpfix_core.viper import ptr8, ptr16, ptr32
 
-# A block of messages is smoothed at a time, so that memory does not grow with the file.
+# A long track is smoothed a block at a time, so that memory does not grow with it. Each track begins a block,
+# or its positions would depend on the other devices in the file.
 _BLOCK = 4096
 _LOOKAHEAD = 512
 
@@ -39,10 +40,8 @@ def _join(forward: Words, backward: Words, joined: Words, cells: int) -> None:
 
 
 def _entry_point(kernel_digest: int) -> Callable[..., int]:
-    def smooth(
-        table: bytes, work: Words, messages: Words, count: int, fixes: Words, track: Words, before: int
-    ) -> int:
-        """As `kernel.locate`, for whole tracks. The blocks count from `before` messages earlier."""
+    def smooth(table: bytes, work: Words, messages: Words, count: int, fixes: Words, track: Words) -> int:
+        """As `kernel.locate`, for whole tracks."""
         assert kernel_digest
         lookup, plan, words, cells = ptr8(table), ptr32(work), ptr32(messages), work[kernel.CELLS]
         starts = np.zeros(count + 1, np.int64)
@@ -50,21 +49,27 @@ def _entry_point(kernel_digest: int) -> Callable[..., int]:
             starts[i + 1] = starts[i] + kernel.MESSAGE_WORDS + messages[starts[i] + kernel.READINGS]
         backwards = np.zeros((min(count, _BLOCK + _LOOKAHEAD), len(track)), np.int32)
         backward, joined = np.zeros_like(track), np.zeros_like(track)
-        for block in range(-(before % _BLOCK), count, _BLOCK):
-            first, elapsed_ms = max(block, 0), kernel.FIRST
-            for i in range(min(block + _BLOCK + _LOOKAHEAD, count) - 1, first - 1, -1):
+        first = 0
+        while first < count:
+            end, elapsed_ms = first + 1, kernel.FIRST
+            last = min(first + _BLOCK + _LOOKAHEAD, count)
+            while end < last and messages[starts[end] + kernel.ELAPSED_MS] < kernel.FIRST:
+                end += 1
+            for i in range(end - 1, first - 1, -1):
                 if kernel.score(lookup, plan, words, starts[i]):
                     kernel.follow(lookup, plan, ptr32(backward), elapsed_ms)
                     for word in range(len(track)):
                         backwards[i - first, word] = backward[word]
                 elapsed_ms = messages[starts[i] + kernel.ELAPSED_MS]
-            for i in range(first, min(block + _BLOCK, count)):
+            end = min(first + _BLOCK, end)
+            for i in range(first, end):
                 if kernel.score(lookup, plan, words, starts[i]):
                     elapsed_ms = messages[starts[i] + kernel.ELAPSED_MS]
                     kernel.follow(lookup, plan, ptr32(track), elapsed_ms)
                     _join(track, backwards[i - first], joined, cells)
                 fix = i * kernel.FIX_WORDS
                 kernel.decode(lookup, plan, words, starts[i], ptr32(fixes), fix, ptr32(joined))
+            first = end
         return int(starts[count])
 
     return njit(cache=True, nogil=True)(smooth)

@@ -46,6 +46,11 @@ class StateStore:
             self._database, sa.select(changes.c.edits).filter_by(topic=_FORWARDED).scalar_subquery(), limit
         )
 
+    def live_message(self, message_id: int) -> LocatedMessage | None:
+        """None if it has been erased or pruned."""
+        found = stored_after(self._database, message_id - 1, 1)
+        return found[0] if found and found[0].id == message_id else None
+
     def mark_forwarded(self, handled: Sequence[LocatedMessage]) -> None:
         """Go on after the last of these that is still stored. An erased one's id may be a new message's."""
         identities = {(message.id, message.device, message.time) for message in handled}

@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from chirpfix.service.outputs import traccar
+from chirpfix.service.outputs import postponed, traccar
 from tests.service.receiver import Receiver
 from tests.service.rig import START, Beacon, asynchronous, chirpstack_event, running, until
 
@@ -66,6 +66,28 @@ async def test_traccar_gets_no_more_of_an_erased_device_and_all_of_the_others(ho
             server.may_answer.set()
             await until(lambda: "lon=4.005" in "".join(server.accepted))
     assert [dict(parse_qsl(body))["lon"] for body in server.accepted] == ["4.001", "4.004", "4.005"]
+
+
+@asynchronous
+async def test_a_position_that_traccar_refuses_holds_up_no_other_and_is_sent_again(hooked, monkeypatch):
+    def longitudes():
+        return [dict(parse_qsl(body))["lon"] for body in server.accepted]
+
+    with closing(Receiver()) as server:
+        server.status = lambda body: 500 if "lon=4.001" in body or "lon=4.002" in body else 200
+        server.start()
+        hooked.configure(traccar={"url": f"http://127.0.0.1:{server.port}"})
+        async with running(hooked, START + 10) as rig:
+            for second in (1, 2, 3):
+                await rig.post(fix(second))
+            await until(lambda: server.accepted and hooked.state.unforwarded(1) == [])
+            assert "refused 2 positions" in rig.service.warnings()["traccar"]
+        monkeypatch.setattr(postponed, "FIRST_PAUSE_S", 0)
+        server.status = lambda body: 500 if "lon=4.001" in body else 200
+        async with running(hooked, START + 10) as rig:
+            await until(lambda: "traccar" not in rig.service.warnings())
+            assert (await rig.get("health"))["drops"] == {"traccar_refused": 1}
+    assert longitudes() == ["4.003", "4.002"]
 
 
 @asynchronous

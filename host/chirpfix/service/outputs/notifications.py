@@ -227,7 +227,7 @@ class Notifier:
 
     def start(self) -> None:
         for rule in self._store.all():
-            self._start(rule, Postponed(self._live.site, rule.number))
+            self._start(rule, self._load_postponed(rule))
 
     async def stop(self) -> None:
         async with self._editing:
@@ -254,7 +254,7 @@ class Notifier:
             rule = await asyncio.to_thread(
                 self._store.add, replace(rule, last_event=self._live.events.last_id)
             )
-            postponed = await asyncio.to_thread(Postponed, self._live.site, rule.number)
+            postponed = await asyncio.to_thread(self._load_postponed, rule)
             return self._start(rule, postponed, receiver)
 
     async def update(self, number: int, edited: Rule) -> Sender:
@@ -278,6 +278,9 @@ class Notifier:
             await asyncio.to_thread(self._store.remove, number)
             del self.senders[number]
             await sender.stop()
+
+    def _load_postponed(self, rule: Rule) -> Postponed:
+        return Postponed(self._live.site, f"alerts of rule {rule.number}")
 
     def _start(self, rule: Rule, postponed: Postponed, receiver: Receiver | None = None) -> Sender:
         sender = self.senders[rule.number] = Sender(rule, self._live, postponed)

@@ -6,14 +6,13 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from chirpfix.core.errors import ChirpfixError
+from chirpfix.service.outputs.postponed import CLOSED_TO_ALL
 
 # Apprise's own 4 s are too few for many receivers. With connecting, it is less than the page waits for Test.
 ANSWER_TIMEOUT_S = 15.0
 _CONNECT_TIMEOUT_S = 5
 # A message that is sent again may have arrived before. A longer wait spares a slow receiver more copies.
 PATIENT_TIMEOUT_S = 60.0
-# With these statuses a receiver takes no message at all: for its login, its address, its load or its state.
-_CLOSED_TO_ALL = ("401", "403", "404", "408", "429", "502", "503", "504")
 
 # These libraries quote URLs and tokens in their messages.
 for _library in ("apprise", "urllib3"):
@@ -66,7 +65,7 @@ class Receiver:
             return Failure(f"it did not answer within {answer_s:g} s", is_down=False)
         complaints = " ".join(entry.message for entry in entries if entry.level in ("WARNING", "ERROR"))
         if status := re.search(r"error=(\d{3})\b", complaints):
-            return Failure(f"it answered with the HTTP status {status[1]}", status[1] in _CLOSED_TO_ALL)
+            return Failure(f"it answered with the HTTP status {status[1]}", int(status[1]) in CLOSED_TO_ALL)
         if re.search(r"(?i)connect", complaints):
             return Failure("it cannot be reached, or it refused the login", is_down=True)
         return Failure("it did not accept the message", is_down=False)

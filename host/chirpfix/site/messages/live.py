@@ -263,7 +263,7 @@ def _between(device: int, after: int | None, before: int | None) -> sa.Select[*t
     return query if before is None else query.where(messages.c.time < before)
 
 
-def stored_after(database: Database, message: sa.ScalarSelect[int], limit: int) -> list[LocatedMessage]:
+def stored_after(database: Database, message: int | sa.ScalarSelect[int], limit: int) -> list[LocatedMessage]:
     """The first `limit` live messages with an id above that of `message`."""
     return _located(
         database, _LOCATED.where(messages.c.id > message, ~_IS_IMPORTED).order_by(messages.c.id).limit(limit)

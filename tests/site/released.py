@@ -53,7 +53,9 @@ def move_to_postgresql(folder, url, old_tables, revision):
 @pytest.fixture(params=["folder", "backup"])
 def opened(request, database_url, tmp_path, old_tables):
     if request.param == "backup":
-        restore(request.module.FILES / "depot.backup", tmp_path / "depot", database_url).close()
+        restore(
+            request.module.FILES / "depot.backup", tmp_path / "depot", database_url, with_tokens=True
+        ).close()
     else:
         unpacked(request.module.FILES, tmp_path / "depot")
         if database_url:

@@ -30,7 +30,7 @@ def fill(site):
 def everything(site):
     rows = {table.name: sorted(site.database.rows(table.select())) for table in schema.metadata.sorted_tables}
     settings = site.settings.model_dump(exclude={"database"})
-    return rows, settings, site.token, site.secret("mqtt_password"), site.model_path.read_bytes()
+    return rows, settings, site.secret("mqtt_password"), site.model_path.read_bytes()
 
 
 @pytest.fixture

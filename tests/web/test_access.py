@@ -14,7 +14,7 @@ import pytest
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.site.backup import back_up, restore
-from tests.service.rig import Beacon, asynchronous, bearer, running
+from tests.service.rig import START, Beacon, asynchronous, bearer, chirpstack_event, running
 
 SURVEY_ROUTES = {
     "POST /api/survey/start",
@@ -117,8 +117,26 @@ def test_a_token_is_stored_hashed_under_one_name_and_restored_only_on_request(si
     back_up(site, tmp_path / "site.backup")
     with restore(tmp_path / "site.backup", tmp_path / "moved", with_tokens=True) as moved:
         assert moved.tokens.all() == site.tokens.all() != []
+        assert (moved.token, moved.secret("webhook_token")) == (site.token, None)
     with restore(tmp_path / "site.backup", tmp_path / "restored") as restored:
         assert restored.tokens.all() == [] and "Maria (survey)" in caplog.text
+
+
+@asynchronous
+async def test_after_a_restore_the_old_shared_tokens_open_only_the_webhook(hooked, tmp_path):
+    old_tokens = hooked.token, hooked.read_token
+    event = chirpstack_event([("roof", -90, 5)], START, 1, "tag", "00000000000000aa")
+    back_up(hooked, tmp_path / "site.backup")
+    with restore(tmp_path / "site.backup", tmp_path / "restored") as restored:
+        async with running(restored) as rig:
+            answers = [
+                (await rig.http.request(method, path, json=event, headers=bearer(token))).is_success
+                for token in old_tokens
+                for method, path in (("POST", "/api/webhook?event=up"), ("GET", "/api/devices"))
+            ]
+            assert answers == [True, False, False, False]
+            await rig.service.settle()
+            assert [each["device"] for each in await rig.get("devices")] == ["tag"]
 
 
 def test_serve_and_token_add_print_links_that_open(site, cli):

@@ -127,7 +127,7 @@ def restore(
     folder: SiteOption = Path(),
     database: DatabaseOption = None,
     with_tokens: Annotated[
-        bool, typer.Option("--with-tokens", help="Restore people's tokens too, even those removed since.")
+        bool, typer.Option("--with-tokens", help="Restore all tokens too, even those removed since.")
     ] = False,
 ) -> None:
     """Make a site from a backup, in a folder that holds none."""

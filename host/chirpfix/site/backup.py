@@ -115,7 +115,7 @@ def _write_backup(site: Site, path: Path) -> None:
 def restore(path: Path, folder: Path, database: str | None = None, *, with_tokens: bool = False) -> Site:
     """Make a new site in `folder` from a backup. `database` is as for `Site.create`.
 
-    People's tokens come back only `with_tokens`, since a backup cannot know which were removed after it.
+    Tokens come back only `with_tokens`, since a backup cannot know which were removed after it.
     """
     if (found := _format_of(path)) != _FORMAT:
         cause = "written by a newer chirpfix" if found else "not a chirpfix backup, or cut short"
@@ -128,6 +128,7 @@ def restore(path: Path, folder: Path, database: str | None = None, *, with_token
         secrets.pop("database_password", None)
         if not with_tokens:
             _leave_out_tokens(Tokens(scratch / TOKENS_FILE))
+            _retire_shared_tokens(secrets, has_webhooks=settings["network"] != "builtin")
         with closing(Database(sqlite_url(scratch / DATABASE_FILE))) as saved:
             saved.migrate(places_of_models(scratch))
             with initialising(folder, settings, secrets, database) as connection:
@@ -145,6 +146,14 @@ def _leave_out_tokens(tokens: Tokens) -> None:
             listed([f"{holder.name} ({holder.role})" for holder in holders], _MAX_NAMED_HOLDERS),
         )
         tokens.path.unlink()
+
+
+def _retire_shared_tokens(secrets: dict[str, str], *, has_webhooks: bool) -> None:
+    """The site makes new ones. A network's webhook still sends the old one, and must lose no uplink."""
+    secrets.pop("read_token", None)
+    if (token := secrets.pop("http_token", None)) and has_webhooks:
+        secrets.setdefault("webhook_token", token)
+    log.warning("The shared tokens are new, so earlier links no longer open the page. `serve` prints a link.")
 
 
 def _format_of(path: Path) -> bytes | None:

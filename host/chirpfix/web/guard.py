@@ -82,11 +82,12 @@ class Guard:
             await self._app(scope, replay, send_with_headers)
 
     def _check_token(self, request: Request) -> Holder:
-        holder = self._holders.of(_token_of(request))
+        path, token = request.scope["path"], _token_of(request)
+        holder = self._holders.of_webhook(token) if path == WEBHOOK_PATH else self._holders.of(token)
         if holder is None:
             advice = "send `Authorization: Bearer TOKEN`, with the http_token in the site's secrets.toml"
             raise _Refusal(401, "unauthorised_request", f"{advice} or one from `chirpfix token add`")
-        needed = role_needed(request.method, request.scope["path"])
+        needed = role_needed(request.method, path)
         if not includes(holder.role, needed):
             detail = f"this needs the role {needed}, and your token has the role {holder.role}"
             raise _Refusal(403, "read_only_request", detail)

@@ -1,4 +1,4 @@
-"""The Live view of a site with too many devices for the stream."""
+"""The page of a site with too many devices for the stream."""
 
 from chirpfix.core.times import micros
 from chirpfix.site.messages.live import Record, StoredPosition
@@ -44,3 +44,10 @@ async def test_the_server_pages_and_filters_the_devices(site):
         await phone.go("History")
         await phone.page.locator("input[list=devices]").fill("R-209")
         await phone.sees("meter-2099", ".list")
+
+        await phone.go("Survey")
+        beacons = phone.page.get_by_role("combobox", name="Beacon")
+        await phone.page.get_by_label("Find a device").fill("r-0007")
+        await beacons.select_option("meter-0007")
+        await phone.page.get_by_label("Find a device").fill("")
+        assert (await beacons.input_value(), await beacons.locator("option").count()) == ("meter-0007", 102)

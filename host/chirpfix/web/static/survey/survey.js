@@ -1,6 +1,7 @@
 // The Survey view: starting visits, and where to go next.
 
 import { get } from "../api.js";
+import { devicesFitting } from "../device_names.js";
 import { button, field, fill, h, item, options } from "../dom.js";
 import { ground } from "../map/ground.js";
 import { change, fetched, registeredDevices, state } from "../state.js";
@@ -46,6 +47,8 @@ function withNames(visit) {
 export function survey() {
   const progress = fetched(() => get("survey/progress"), null);
   const beacon = h("select", { onchange: chooseBeacon });
+  const search = h("input", { type: "search", oninput: () => update() });
+  const searchField = field("Find a device", search);
   const place = h("select", { onchange: () => pick(placeAt(place.value)) });
   const target = h("input", { type: "number", min: 1, max: state.site.limits.target });
   target.placeholder = `${state.site.default_target}, or fewer for a slow tracker`;
@@ -66,7 +69,16 @@ export function survey() {
     h(".stack", field("Uplinks in a visit", target), steps),
   );
   const placeField = field("Place", place);
-  const form = h("form.card", { onsubmit }, field("Beacon", beacon), placeField, advice, start, help);
+  const form = h(
+    "form.card",
+    { onsubmit },
+    searchField,
+    field("Beacon", beacon),
+    placeField,
+    advice,
+    start,
+    help,
+  );
   const running = visitCard();
   const panel = h(".stack", notes, running.card, form, others, summary, list);
   let [wasRunning, isStarting] = [false, false];
@@ -108,15 +120,23 @@ export function survey() {
 
   function updateBeacons() {
     const devices = registeredDevices() ?? [];
-    const flashedFirst = () =>
-      devices.toSorted((a, b) => Number(b.flashed) - Number(a.flashed) || byName(a.name, b.name));
-    const chosen = beacon.value || localStorage.getItem("beacon");
-    fill(beacon, devices, () => [
-      h("option", { value: "" }, "Choose…"),
-      options(flashedFirst().map((each) => each.name)),
+    const wanted = devices.length === 1 ? devices[0].name : beacon.value || localStorage.getItem("beacon");
+    // A phone cannot open a list of all the devices of a large site.
+    searchField.hidden = devices.length <= MAX_LISTED;
+    const fitting = search.value ? new Set(devicesFitting(search.value).names) : null;
+    const found = devices.filter((each) => fitting?.has(each.name) ?? true);
+    const offered = new Set([
+      ...[...found.filter((each) => each.flashed), ...found.filter((each) => !each.flashed)].slice(
+        0,
+        MAX_LISTED,
+      ),
+      ...devices.filter((each) => each.name === wanted),
     ]);
-    const wanted = devices.length === 1 ? devices[0].name : chosen;
-    if (wanted && !beacon.value && devices.some((each) => each.name === wanted)) beacon.value = wanted;
+    const names = [...offered]
+      .sort((a, b) => Number(b.flashed) - Number(a.flashed) || byName(a.name, b.name))
+      .map((each) => each.name);
+    fill(beacon, names, () => [h("option", { value: "" }, "Choose…"), options(names)]);
+    if (wanted && !beacon.value && names.includes(wanted)) beacon.value = wanted;
   }
 
   /** @param {Place} [next] */

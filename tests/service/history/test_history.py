@@ -2,10 +2,12 @@ import csv
 import io
 import os
 
+import polars as pl
 import pytest
 
 from chirpfix.cli.options import parse_time
 from chirpfix.core.errors import ChirpfixError
+from chirpfix.site.messages.export import export_csv
 from tests.service.rig import (
     FLOOR,
     START,
@@ -135,6 +137,28 @@ async def test_positions_history_and_zones_follow_a_rename_and_a_change_of_scale
         await rig.rest(parcel, THERE)
         await check(rig)
     assert zones.get("Office").place == "B/Study"
+
+
+@asynchronous
+async def test_positions_and_stays_from_the_gateways_follow_a_change_of_scale(hooked):
+    plan = hooked.plans.add("Fifth floor", plan_png(5), width_m=26, x=0, y=0)
+    for name, x, y in (("one", 2, 2), ("two", 20, 2), ("three", 11, 14)):
+        hooked.gateways.add(name)
+        hooked.gateways.place(name, x=x, y=y, plan=plan.number)
+    heard = [("one", -70, 9), ("two", -75, 9), ("three", -80, 9)]
+
+    async def eastings():
+        past, stays = await rig.get("devices/tag/history"), await rig.get("devices/tag/stays")
+        export_csv(hooked, exported := io.BytesIO(), positions=True)
+        in_file = pl.read_csv(exported.getvalue())["located_x"][0]
+        return [(await rig.get("devices/tag"))["x"], past[0]["x"], in_file, *(stay["x"] for stay in stays)]
+
+    async with running(hooked, START + 3600) as rig:
+        for count in range(12):
+            await rig.post(chirpstack_event(heard, START + 300 * count, count, "tag", "a" * 16))
+        before = await eastings()
+        hooked.plans.scale(plan.number, 52)
+        assert len(before) == 4 and await eastings() == pytest.approx([2 * x for x in before], abs=0.01)
 
 
 @asynchronous

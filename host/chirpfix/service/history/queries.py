@@ -14,8 +14,9 @@ from chirpfix.site.history.stays import Stay
 from chirpfix.site.messages.live import LocatedMessage
 from chirpfix.site.registers.devices import Device
 from chirpfix.site.registers.place_index import PlaceIndex
+from chirpfix.site.registers.plans import FROM_GATEWAYS
 from chirpfix.site.registers.roles import listening_devices
-from chirpfix.survey.names import with_present_names
+from chirpfix.survey.surveys import with_registered_gateways
 
 MAX_OCCUPANTS = 100_000
 _POSITIONS_PER_BATCH = 20_000
@@ -138,18 +139,13 @@ def _smoothed(
     found: dict[int, Position] = {}
     if model and messages and messages[0].device not in listening_devices(site):
         raw = site.located.messages_between(messages[0].device, messages[0].time, messages[-1].time)
-        located = with_present_names(site, model.model).locate(raw, smooth=True)
+        located = (with_registered_gateways(site, model.model) or model.model).locate(raw, smooth=True)
         rows = located.select("message", *Position._fields).rows()
         found = {int(message): Position(*fields) for message, *fields in rows}
     result = []
     for message in messages:
         new, source = found.get(message.id), message.position.source
-        if (
-            model
-            and new
-            and source != "gps"
-            and (source not in ("gateways", "tdoa") or new.status == "located")
-        ):
+        if model and new and source != "gps" and (source not in FROM_GATEWAYS or new.status == "located"):
             position = model.stored(new, places)
         else:
             position = places.at_current_scale(message.position, message.id)

@@ -20,6 +20,7 @@ from chirpfix.site.history.stays import Rewind, Stay, StayChange
 from chirpfix.site.messages.live import MAX_CLOCK_SKEW_MICROS
 from chirpfix.site.messages.past import NewPositions, PastMessage
 from chirpfix.site.registers.devices import Device
+from chirpfix.site.registers.plans import FROM_GATEWAYS
 
 MESSAGES_PER_BATCH = 2000
 
@@ -86,7 +87,7 @@ class Replay:
             return sighting
         # The model or the gateways that once located it may be gone.
         is_lost = sighting.position.status != "located" and (
-            stored.source in ("gateways", "tdoa") or not locator.model
+            stored.source in FROM_GATEWAYS or not locator.model
         )
         if is_lost or self._listens or stored.source == "gps":
             kept = locator.registry.places.at_current_scale(stored, message.id)

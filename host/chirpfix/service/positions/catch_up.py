@@ -79,6 +79,8 @@ async def apply_update(
 
 def _rescale(state: DeviceState, registry: Registry, rescalings: list[Rescaling]) -> None:
     state.position = registry.places.rescaled(state.position, rescalings)
+    if (stay := state.history.stay).at:
+        stay.at = registry.places.rescaled(stay.at, rescalings)
     if state.history.last_known:
         time, position = state.history.last_known
         state.history.last_known = time, registry.places.rescaled(position, rescalings)

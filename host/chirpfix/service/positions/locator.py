@@ -20,6 +20,7 @@ from chirpfix.site import Site
 from chirpfix.site.messages.live import Signal, StoredPosition
 from chirpfix.site.messages.past import PastMessage
 from chirpfix.site.registers.place_index import PlaceIndex
+from chirpfix.site.registers.plans import FROM_GATEWAYS
 from chirpfix.site.trainings import check_model_belongs
 from chirpfix_core.access_points import scan_readings
 from chirpfix_core.fingerprint import MAX_HEARD, Fingerprint, channel_of, reading, whole_db
@@ -49,7 +50,7 @@ class SiteModel:
 
     def stored(self, position: Position, places: PlaceIndex) -> StoredPosition:
         numbered = StoredPosition.of(position, self.model.card.places)
-        if not places.rescalings:
+        if not places.rescalings or position.source in FROM_GATEWAYS:  # whose coordinates are today's
             return numbered
         since_training = (each for each in places.rescalings if each.label_edits > self._label_edits)
         return places.rescaled(numbered, since_training)

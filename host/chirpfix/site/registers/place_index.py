@@ -10,13 +10,9 @@ from numpy.typing import NDArray
 
 from chirpfix.site.database import Database
 from chirpfix.site.messages.live import StoredPosition
-from chirpfix.site.registers.gateways import Gateways
 from chirpfix.site.registers.places import Places, tidy_path
-from chirpfix.site.registers.plans import Rescaling, all_rescalings
+from chirpfix.site.registers.plans import FROM_GATEWAYS, Rescaling, all_rescalings, gateways_plan
 from chirpfix_core.paths import room_and_point
-
-# No plan has this number. Gateways on several floors do not tell on which of them a device is.
-UNKNOWN_FLOOR = 0
 
 
 class PlaceIndex:
@@ -25,7 +21,8 @@ class PlaceIndex:
         known, paths = register.all(removed=True), register.present_paths()
         self.by_number = {place.number: replace(place, path=paths[place.number]) for place in known}
         self.rescalings = all_rescalings(database)
-        self._gateways_plan = _gateways_plan(database)
+        with database.reading() as connection:
+            self._gateways_plan = gateways_plan(connection)
         self.paths: dict[int | None, str] = {number: place.path for number, place in self.by_number.items()}
         self.room_paths = {number: room_path(path) for number, path in self.paths.items()}
         # A room has no number of its own, so the first of its places stands for it.
@@ -49,12 +46,11 @@ class PlaceIndex:
             if (place.path.casefold() + "/").startswith(prefix)
         }
 
-    def plan_of(self, place: int | None) -> int | None:
-        return self.by_number[place].plan if place in self.by_number else None
-
     def floor_of(self, place: int | None) -> int | None:
         """The plan on which a position lies. One without a place is on that of the gateways."""
-        return self._gateways_plan if place is None else self.plan_of(place)
+        if place is None:
+            return self._gateways_plan
+        return self.by_number[place].plan if place in self.by_number else None
 
     def describe(self, position: StoredPosition) -> dict[str, Any]:
         """A position's fields, with the path that its place has now."""
@@ -64,8 +60,10 @@ class PlaceIndex:
 
     def rescaled(self, position: StoredPosition, rescalings: Iterable[Rescaling]) -> StoredPosition:
         """Where a position lies after these changes of scale."""
+        if position.place is None and position.source not in FROM_GATEWAYS:
+            return position  # the survey's own metres do not change with a plan
         for change in rescalings:
-            if position.x is None or position.y is None or self.plan_of(position.place) != change.plan:
+            if position.x is None or position.y is None or self.floor_of(position.place) != change.plan:
                 continue
             position = position._replace(
                 x=round(change.x + (position.x - change.x) * change.factor, 3),
@@ -88,8 +86,9 @@ class PlaceIndex:
     ) -> pl.DataFrame:
         """Turn `place` from a number into a path, and rescale the rows that each change `applies` to."""
         for change in self.rescalings:
-            on_plan = [number for number in self.by_number if self.plan_of(number) == change.plan]
-            affected = applies(change) & pl.col("place").is_in(on_plan)
+            on_plan = [number for number in self.by_number if self.floor_of(number) == change.plan]
+            by_gateways = pl.col("source").is_in(FROM_GATEWAYS) & (self._gateways_plan == change.plan)
+            affected = applies(change) & pl.col("place").is_in(on_plan).fill_null(by_gateways)
             rescaled = {
                 "x": (change.x + (pl.col("x") - change.x) * change.factor).round(3),
                 "y": (change.y + (pl.col("y") - change.y) * change.factor).round(3),
@@ -101,11 +100,6 @@ class PlaceIndex:
         return positions.with_columns(
             pl.col("place").replace_strict(self.paths, default=None, return_dtype=pl.String)
         )
-
-
-def _gateways_plan(database: Database) -> int | None:
-    plans = {each.plan for each in Gateways(database).all() if each.x is not None}
-    return UNKNOWN_FLOOR if len(plans) > 1 else next(iter(plans), None)
 
 
 def room_path(path: str) -> str:

@@ -14,10 +14,14 @@ from shapely import affinity
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.site.database import Database, count_edit, last_message_id, next_number
 from chirpfix.site.registers.names import checked_name
-from chirpfix.site.schema import changes, gateways, places, plans, rescalings, zones
+from chirpfix.site.schema import changes, gateways, messages, places, plans, rescalings, stays, zones
 
 MAX_IMAGE_BYTES = 25 * 1024**2
 MAX_PIXELS = 80_000_000
+# No plan has this number. Gateways on several floors do not tell on which of them a device is.
+UNKNOWN_FLOOR = 0
+FROM_GATEWAYS = ("gateways", "tdoa")  # the sources whose positions come from the gateways' coordinates
+
 _MAX_SIDE = 4096  # what a phone draws without stalling
 _DESCRIBED = sa.select(*plans.c["number", "name", "digest", "aspect", "width_m", "x", "y"]).where(
     ~plans.c.removed
@@ -145,7 +149,7 @@ class Plans:
 
 
 def _note_rescaling(connection: sa.Connection, plan: int, factor: float) -> None:
-    """Record a change of scale, and resize the plan's zones. Call it after counting the labels' edit."""
+    """Record a change of scale, and resize the plan's zones and stays. Count the labels' edit first."""
     edits = connection.scalar(sa.select(changes.c.edits).filter_by(topic="labels"))
     row = {"label_edits": edits, "plan": plan, "factor": factor, "last_message": last_message_id(connection)}
     connection.execute(rescalings.insert(), row)
@@ -154,6 +158,22 @@ def _note_rescaling(connection: sa.Connection, plan: int, factor: float) -> None
         polygon = affinity.scale(shapely.from_geojson(zone.polygon), factor, factor, origin=(x, y))
         resized = zones.update().filter_by(number=zone.number).values(polygon=shapely.to_geojson(polygon))
         connection.execute(resized)
+    if gateways_plan(connection) == plan:
+        began = messages.c.device == stays.c.device, messages.c.time == stays.c.start
+        by_gateways = sa.exists().where(*began, messages.c.source.in_(FROM_GATEWAYS))
+        moved = {"x": x + (stays.c.x - x) * factor, "y": y + (stays.c.y - y) * factor}
+        connection.execute(
+            stays.update()
+            .where(stays.c.x.is_not(None), by_gateways)
+            .values(**moved, radius_m=stays.c.radius_m * factor)
+        )
+
+
+def gateways_plan(connection: sa.Connection) -> int | None:
+    """The plan of the gateways that have coordinates in metres."""
+    placed = sa.select(gateways.c.plan).where(gateways.c.x.is_not(None), ~gateways.c.removed)
+    found = set(connection.scalars(placed))
+    return UNKNOWN_FLOOR if len(found) > 1 else next(iter(found), None)
 
 
 def all_rescalings(database: Database) -> list[Rescaling]:

@@ -215,3 +215,19 @@ def test_a_moved_access_point_is_named_and_no_other_is_blamed(trained, radio, x,
     (finding,) = find_drift(chirpfix.load(trained / "model.cfx"), changed.walk(24, 10)).findings
     assert finding.advice.startswith(f"Access point wifi:{address_of(radio).hex(':')} no longer fits")
     assert finding.change == "moved"
+
+
+@asynchronous
+async def test_a_split_scan_is_joined_live_as_in_a_log(empty, tmp_path):
+    parts = [[{"group": 3, "mac": f"3c:9a:07:51:0e:{part}0", "rssi": -60}] for part in range(3)]
+    sent = [
+        chirpstack_event([("roof", -90, 5)], NOW + 10 * i, i) | {"fPort": 1, "object": {"wifi": part}}
+        for i, part in enumerate(parts)
+    ]
+    sent.insert(2, sent[1])  # a repeat must not end the scan
+    async with running(empty, NOW + 60) as rig:
+        for event in sent:
+            await rig.post(event)
+    (tmp_path / "log.json").write_text(json.dumps(sent))
+    for messages in empty.messages(), chirpfix.read(tmp_path / "log.json"):
+        assert messages.starts.tolist() == [0, 2, 5, 9]  # each has the gateway too

@@ -44,6 +44,7 @@ class Uplink:
     payload: bytes = b""
     decoded: Mapping[str, Any] | None = None  # by the network's payload formatter
     scan: Scan = ()  # taken from the payload by `formats.logs.scans.with_scans`
+    scan_group: int | None = None  # what the parts share of a scan that is split over several uplinks
     down: tuple[str, ...] = ()
     device_name: str | None = None  # on the network server
     registered: tuple[float, float] | None = None  # its latitude and longitude in that server's registry

@@ -7,7 +7,7 @@ import pytest
 
 import chirpfix
 from chirpfix.core.uplink import Reception, Uplink
-from chirpfix.formats.logs.scans import with_scans
+from chirpfix.formats.logs.scans import SplitScans, with_scans
 
 NOW = 1_773_134_100  # 2026-03-10 09:15:00 UTC
 A, B = "3c:9a:07:51:0e:10", "d7:20:9b:04:e1:36"
@@ -95,6 +95,33 @@ def test_raw_frames_are_read_where_no_decoder_gives_a_scan():
         for foreign in (payload[:-1], payload + b"\0", payload[:1], b""):
             assert read(None, port, foreign) == [(0, True, {})]
         assert read(None, port + 1, payload) == [(0, True, {})]
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        lambda group, i: {"port": 85, "payload": b"\x06\xd9%c%b\2" % (group, ENTRIES[7 * i :][:7])},
+        lambda group, i: {"decoded": {"wifi": [LISTED[i] | {"group": group}]}},
+        lambda group, i: {
+            "decoded": {"extendedHeader": {"groupId": group}, "position": {"wifi": [LISTED[i]]}}
+        },
+    ],
+)
+def test_the_parts_of_a_scan_are_joined_and_other_scans_are_not(part):
+    split, sizes = SplitScans(), []
+    sent = [
+        ("a", 0, 7, 0),
+        ("b", 5, 7, 1),
+        ("a", 10, 7, 1),
+        ("a", 20, 7, 0),
+        ("a", 30, 8, 1),
+        ("a", 999, 8, 0),
+    ]
+    for device, second, group, entry in sent:
+        (uplink,) = with_scans(Uplink(device, NOW + second, [GATEWAY], **part(group, entry)))
+        split.complete(uplink)
+        sizes.append(len(uplink.scan))
+    assert sizes == [1, 1, 2, 1, 1, 1]
 
 
 def test_a_record_may_list_its_gateways_and_a_scan(tmp_path):

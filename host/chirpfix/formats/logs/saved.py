@@ -18,7 +18,7 @@ from chirpfix.formats.errors import NoMessages
 from chirpfix.formats.headings import report_reading
 from chirpfix.formats.logs.gps import describes_fix, find_fix, report_refusals
 from chirpfix.formats.logs.records import Fields, Keys, RecordReader
-from chirpfix.formats.logs.scans import with_scans
+from chirpfix.formats.logs.scans import SplitScans, with_scans
 from chirpfix.formats.logs.uplink_json import MalformedUplink, Parser, is_server_event, is_server_uplink
 from chirpfix.formats.options import ReadOptions
 from chirpfix.formats.tables.fields import typed_fields
@@ -71,6 +71,7 @@ class Log:
         self._device_names: dict[str, str] = {}
         self._device_positions: dict[str, tuple[float, float]] = {}
         self._gateways: dict[str, int] = {}
+        self._split_scans = SplitScans()
         self._gateway_positions: dict[str, tuple[float, float]] = {}
         # As Python objects, the receptions would take more memory than the file.
         self._counts, self._gateway, self._rssi, self._snr = array("i"), array("i"), array("d"), array("d")
@@ -187,6 +188,8 @@ class Log:
             self._device_positions[uplink.device] = uplink.registered
         receptions = uplink.receptions
         if uplink.scan:
+            if uplink.device:
+                self._split_scans.complete(uplink)
             receptions = receptions + [Reception(heard.name, heard.rssi, None) for heard in uplink.scan]
         for gateway, rssi, snr, latitude, longitude, arrival_ns in receptions:
             if arrival_ns is not None:

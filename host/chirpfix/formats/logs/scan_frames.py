@@ -62,6 +62,7 @@ class Found(NamedTuple):
 
     entries: list[Heard]
     time: float = math.nan
+    group: int | None = None  # as `Uplink.scan_group`
 
 
 def scans_in_frames(port: int, payload: bytes) -> list[Found]:
@@ -95,7 +96,7 @@ def _t1000_e(payload: bytes) -> list[Found]:
 
 
 def _at101(payload: bytes) -> list[Found]:
-    entries = []
+    entries, group = [], None
     while payload:
         record, payload = int.from_bytes(payload[:2]), payload[2:]
         size = _AT101_BYTES.get(record, 0)
@@ -103,8 +104,9 @@ def _at101(payload: bytes) -> list[Found]:
             return []
         if record == _AT101_SCAN:
             entries += _entries(WIFI, payload[1 : 1 + _ENTRY.size])
+            group = payload[0]
         payload = payload[size:]
-    return [Found(entries)] if entries else []
+    return [Found(entries, group=group)] if entries else []
 
 
 def _entries(kind: str, listed: bytes) -> list[Heard]:

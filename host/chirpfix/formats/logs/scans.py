@@ -33,6 +33,8 @@ _SIGNAL_KEY = re.compile(r"(?i)rss|signal|strength|dbm|level")
 _SIGNAL = re.compile(r"(?i)\s*(-\d{1,3}(?:\.\d{1,9})?)\s*(?:dbm?)?\s*")
 _NUMBERED_ADDRESS = re.compile(r"(?i)(?:mac|bssid|addr)\D*(\d{1,3})")
 _TIME_KEYS = ("storage_time", "scan_time", "scanTime", "timestamp", "time")
+_GROUP_KEYS = ("group", "groupId", "collectionIdentifier")  # of Milesight's and Abeeway's decoders
+_MAX_PAUSE_S = 600  # between the parts of a scan. At SF12 the duty cycle asks for five minutes.
 _AGE = re.compile(r"(\d{1,9}) ?s?")
 _MOKO_TIME = re.compile(r"(\S+ \S+) +TZ:([-+]?\d\d?)")
 
@@ -50,7 +52,7 @@ def with_scans(uplink: Uplink) -> list[Uplink]:
         return [uplink]
     fresh: list[Heard] = []
     stored: dict[float, list[Heard]] = {}
-    for entries, time in found:
+    for entries, time, _ in found:
         is_stored = is_date(time) and uplink.time - time > MAX_FIX_AGE_S
         (stored.setdefault(time, []) if is_stored else fresh).extend(entries)
     earlier = [
@@ -58,7 +60,24 @@ def with_scans(uplink: Uplink) -> list[Uplink]:
         for time in sorted(stored)
         if (scan := as_scan(stored[time]))
     ]
-    return [*earlier, replace(uplink, scan=as_scan(fresh))]
+    return [*earlier, replace(uplink, scan=as_scan(fresh), scan_group=found[-1].group if fresh else None)]
+
+
+class SplitScans:
+    """Gives each part of a scan the entries of the parts before it. A model expects whole scans."""
+
+    def __init__(self) -> None:
+        self._latest: dict[str, tuple[int, float, Scan]] = {}  # by device: the group, and its last part
+
+    def complete(self, uplink: Uplink) -> None:
+        if uplink.scan_group is None:
+            return
+        group, time, earlier = self._latest.get(uplink.device, (None, 0, ()))
+        # An address that comes again shows a new scan, whatever its group says.
+        is_new = not {heard.address for heard in earlier}.isdisjoint(heard.address for heard in uplink.scan)
+        if group == uplink.scan_group and abs(uplink.time - time) <= _MAX_PAUSE_S and not is_new:
+            uplink.scan = as_scan([*earlier, *uplink.scan])
+        self._latest[uplink.device] = uplink.scan_group, uplink.time, uplink.scan
 
 
 def as_scan(entries: list[Heard]) -> Scan:
@@ -87,7 +106,8 @@ def _scans_in(value: Any, around: tuple[Fields, ...], path: str, received: float
         entries, inner = _flat_entries(value), value.items()
     if entries:
         kind = _kind(path, around)
-        yield Found([Heard(kind, *entry) for entry in entries], _time(around, received))
+        group = _group((value[0], *around) if isinstance(value, list) else around)
+        yield Found([Heard(kind, *entry) for entry in entries], _time(around, received), group)
     for name, item in inner:
         if isinstance(item, _CONTAINERS) and not NOT_OF_THE_UPLINK.search(name):
             yield from _scans_in(item, around, f"{path}.{name}", received)
@@ -135,6 +155,14 @@ def _kind(path: str, around: tuple[Fields, ...]) -> str:
         hints += [BLE for name, code in _BLE_CODES.items() if str(fields.get(name)) == code]
         hints += [text for name, text in fields.items() if type(text) is str and _words(name) & _TECHNOLOGY]
     return next((kind for hint in hints for kind, words in _KINDS.items() if words & _words(hint)), WIFI)
+
+
+def _group(around: tuple[Any, ...]) -> int | None:
+    """By the scan's first entry, the nearest object that says so, or that object's header."""
+    objects = [fields for fields in around if isinstance(fields, dict)]
+    objects += [header for fields in objects if isinstance(header := fields.get("extendedHeader"), dict)]
+    groups = (fields.get(name) for fields in objects for name in _GROUP_KEYS)
+    return next((group for group in groups if type(group) is int), None)
 
 
 def _words(text: str) -> set[str]:

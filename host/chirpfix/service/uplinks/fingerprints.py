@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from chirpfix.core.uplink import Uplink
+from chirpfix.formats.logs.scans import SplitScans
 from chirpfix.service.live_site import LiveSite
 from chirpfix.service.positions.locator import strongest_first
 from chirpfix.service.uplinks.message import LiveMessage
@@ -20,6 +21,7 @@ class Fingerprinter:
         self.outages = Outages(live.clock.now())
         self._live = live
         self._registry = live.registry
+        self._split_scans = SplitScans()
 
     def resume_outages(self) -> None:
         """Learn from the last run's messages how each gateway hears, and which were down."""
@@ -32,6 +34,7 @@ class Fingerprinter:
 
     def read(self, message: LiveMessage) -> None:
         uplink = message.uplink
+        self._split_scans.complete(uplink)
         message.signals, message.unregistered, ignored = self._registry.numbered(uplink.receptions)
         message.arrivals = self._registry.arrivals(uplink.receptions)
         if ignored:

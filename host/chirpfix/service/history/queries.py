@@ -16,6 +16,7 @@ from chirpfix.site.registers.devices import Device
 from chirpfix.site.registers.place_index import PlaceIndex
 from chirpfix.site.registers.plans import FROM_GATEWAYS
 from chirpfix.site.registers.roles import listening_devices
+from chirpfix.survey.names import with_present_names
 from chirpfix.survey.surveys import with_registered_gateways
 
 MAX_OCCUPANTS = 100_000
@@ -139,7 +140,9 @@ def _smoothed(
     found: dict[int, Position] = {}
     if model and messages and messages[0].device not in listening_devices(site):
         raw = site.located.messages_between(messages[0].device, messages[0].time, messages[-1].time)
-        located = (with_registered_gateways(site, model.model) or model.model).locate(raw, smooth=True)
+        # A model without the gateways' coordinates lacks their timing too, so the live positions are better.
+        present = with_registered_gateways(site, model.model) if model.model.card.gateway_positions else None
+        located = (present or with_present_names(site, model.model)).locate(raw, smooth=True)
         rows = located.select("message", *Position._fields).rows()
         found = {int(message): Position(*fields) for message, *fields in rows}
     result = []

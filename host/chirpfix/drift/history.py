@@ -9,10 +9,10 @@ import polars as pl
 from chirpfix.core.geometry import Points
 from chirpfix.core.messages import Messages
 from chirpfix.core.signal import snr_loss_db
+from chirpfix.core.times import DAY_S
 from chirpfix.drift.levels import MIN_GATEWAYS, Array, median
 
 _PAUSE_S = 3600
-_DAY_S = 86_400
 _MAX_PERIODS = 32
 _MAX_SPOTS = 1000
 _SQUARE_M = 50
@@ -207,7 +207,7 @@ def _spots(table: pl.DataFrame, points: Points) -> Array:
 def _period_bounds(seconds: Array) -> list[int]:
     """Periods end at pauses and at midnight. Of too many, the longest pauses and an even spread are kept."""
     pauses = np.diff(seconds)
-    cuts = np.flatnonzero((pauses >= _PAUSE_S) | (np.diff(seconds // _DAY_S) > 0))
+    cuts = np.flatnonzero((pauses >= _PAUSE_S) | (np.diff(seconds // DAY_S) > 0))
     if len(cuts) >= _MAX_PERIODS:
         half = _MAX_PERIODS // 2
         spread = cuts[np.linspace(0, len(cuts) - 1, half).astype(int)]

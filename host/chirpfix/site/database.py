@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import polars as pl
 import sqlalchemy as sa
@@ -17,9 +17,17 @@ LOCK_WAIT_S = 10
 # Long jobs commit this often, so that they never keep the live service waiting.
 ROWS_PER_TRANSACTION = 20_000
 _ROWS_PER_STATEMENT = 512
+_VALUES_PER_STATEMENT = 5000  # SQLite takes 32,766, and a statement may use a list several times
 _CHECKPOINT_WAIT_MS = 100
 
 Topic = Literal["registry", "labels"]
+T = TypeVar("T")
+
+
+def chunks(values: Sequence[T]) -> Iterator[Sequence[T]]:
+    """Slices that are short enough for one SQL `IN`."""
+    for start in range(0, len(values), _VALUES_PER_STATEMENT):
+        yield values[start : start + _VALUES_PER_STATEMENT]
 
 
 def sqlite_url(path: Path) -> sa.URL:

@@ -36,9 +36,8 @@ _MAX_AT_ONE_POSITION = 1 / 3  # of the devices; the medians that we learn by wit
 _REWEIGHTINGS = 3
 _REGISTER_ERROR_M = 50  # an address stands for a whole plot
 
-Estimates = NDArray[
-    np.float64
-]  # rows of east, north, radius, and how many radii off the label is; NaN for none
+# Rows of east, north, radius, and how many radii off the label is. NaN stands for none.
+Estimates = NDArray[np.float64]
 
 
 class Found(NamedTuple):
@@ -76,10 +75,8 @@ class StayLocator:
 
     def locating(self, stays: Integers) -> Callable[[Integers], Found]:
         """A function that locates `stays` and judges their labels, given labelled stays to go by."""
-        claimed, levels = (
-            self._plane.metres(self._messages.table[stays[:, 0]]),
-            self._means(stays, self._levels),
-        )
+        claimed = self._plane.metres(self._messages.table[stays[:, 0]])
+        levels = self._means(stays, self._levels)
         by_arrivals, by_gateways = self._by_arrivals(stays), self._by_gateways(stays)
 
         def locate(known: Integers) -> Found:

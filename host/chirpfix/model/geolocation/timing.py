@@ -5,9 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 METRES_PER_NS = 0.299_702  # in air
-MAX_APART_M = (
-    150_000.0  # gateways that seem further apart have not heard one message where they are said to be
-)
+# Gateways that seem further apart have not heard one message where they are said to be.
+MAX_APART_M = 150_000.0
 MIN_SPREAD_M = 300.0  # gateways on one roof still hear things further away
 MAX_LINKS = 12  # the nearest gateways, which have the fewest reflections; further ones add little but time
 WINDOW = 64  # messages of a resting device that are averaged

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from chirpfix.core.times import DAY_S
 from chirpfix.site.messages.live import StoredPosition
 
 # Far more than the odds alone would ask for, since messages from one spot share the model's error there.
@@ -11,7 +12,7 @@ EVIDENCE_NEEDED = 16
 # A run that breaks off raises what the next one needs by this many times its own evidence.
 _DOUBT_PER_EVIDENCE = 3
 _MAX_DOUBT = 3 * EVIDENCE_NEEDED
-_DOUBT_HALF_LIFE_S = 2 * 86400  # the signals at a spot change from day to day
+_DOUBT_HALF_LIFE_S = 2 * DAY_S  # the signals at a spot change from day to day
 CERTAIN = EVIDENCE_NEEDED + _MAX_DOUBT
 
 

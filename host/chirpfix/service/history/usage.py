@@ -13,7 +13,7 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from chirpfix.core.times import from_micros, micros
+from chirpfix.core.times import DAY_S, from_micros, micros
 from chirpfix.service.history.queries import period_in_micros
 from chirpfix.service.history.stay_finder import same_spot
 from chirpfix.service.live_site import LiveSite
@@ -68,7 +68,7 @@ class Usage:
         start, end = period_in_micros(after, before)
         stays = dict(self._site.stays.by_device(start, end))
         days = self._site.settings.retention_days
-        first_heard = self._site.stays.first_heard(self._now - micros(days * 86400) if days else 0)
+        first_heard = self._site.stays.first_heard(self._now - micros(days * DAY_S) if days else 0)
         periods, searches = {}, {}
         for number in self._devices.keys() & (self._states.keys() | stays.keys()):
             first, own = first_heard[number], stays.setdefault(number, [])

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.core.messages import Messages
-from chirpfix.core.times import from_micros, to_micros
+from chirpfix.core.times import DAY_S, from_micros, micros, to_micros
 from chirpfix.site.database import put_rows, read_frame
 from chirpfix.site.folder import Site
 from chirpfix.site.messages.queries import AT_A_PLACE, LABELLED, read_messages
@@ -126,7 +126,7 @@ def training_messages(
     counted back from the message that was stored last. Surveyed places are always kept. A message's own label
     comes before its sensor's position, unless `overrule_labels`.
     """
-    start = site.timeline.time_of_last_stored() - round(window_days * 86400e6) if window_days else NO_TIME
+    start = site.timeline.time_of_last_stored() - micros(window_days * DAY_S) if window_days else NO_TIME
     with site.database.reading() as connection:
         pruned = sa.exists().where(labels.c.message == messages.c.id, labels.c.origin == PRUNED_TRAIL)
         recent = (messages.c.time >= start) | ((messages.c.time == NO_TIME) & ~pruned)

@@ -10,7 +10,7 @@ import polars as pl
 import sqlalchemy as sa
 from numpy.typing import NDArray
 
-from chirpfix.site.database import ROWS_PER_TRANSACTION, Database, count_edit, insert_rows, read_frame
+from chirpfix.site.database import ROWS_PER_TRANSACTION, Database, chunks, count_edit, insert_rows, read_frame
 from chirpfix.site.labels.visits import MessageIndex, read_visits
 from chirpfix.site.registers.places import number_places, present_places
 from chirpfix.site.schema import COORDINATES, labels, places
@@ -19,7 +19,6 @@ LABEL_COLUMNS = ("place", *COORDINATES)
 # Degrees without a place are a GPS fix.
 IS_FIX = labels.c.place.is_(None) & labels.c.latitude.is_not(None)
 FROM_TRACK = "gpx"  # the origin of a fix that a phone has recorded, and not the device itself
-_IDS_PER_STATEMENT = 10_000
 _COORDINATE_TYPES = dict.fromkeys(COORDINATES, pl.Float64)
 _NO_VISIT = 0
 _LABEL_UNDONE = -1
@@ -65,8 +64,8 @@ class Labels:
         cleared = 0
         empty = [labels.c[name].is_(None) for name in LABEL_COLUMNS]
         values = dict.fromkeys([*columns, "edited_place"] if "place" in columns else columns)
-        for start in range(0, len(messages), _IDS_PER_STATEMENT):
-            own = labels.c.message.in_(messages[start : start + _IDS_PER_STATEMENT].to_list())
+        for some in chunks(messages.to_list()):
+            own = labels.c.message.in_(some)
             with self._database.writing("labels") as connection:
                 update = labels.update().where(own, labels.c.origin == origin).values(values)
                 cleared += connection.execute(update).rowcount

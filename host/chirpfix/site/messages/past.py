@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from chirpfix.core.scans import Scan
-from chirpfix.site.database import Database
+from chirpfix.site.database import Database, chunks
 from chirpfix.site.labels.store import FROM_TRACK, IS_FIX
 from chirpfix.site.messages.live import Label, Signal, StoredPosition, comes_after
 from chirpfix.site.messages.receptions import Arrival, unpack, unpack_arrivals, unpack_down, unpack_scan
@@ -41,7 +41,6 @@ _MESSAGES = sa.select(
     *_RECEIVED, *messages.c[*StoredPosition._fields], *labels.c["latitude", "longitude"]
 ).outerjoin_from(messages, labels, _ITS_FIX)
 _HAS_FIX = sa.exists().where(_ITS_FIX)
-_IDS_PER_STATEMENT = 10_000
 _HAS_TIME = messages.c.time > NO_TIME
 
 
@@ -105,12 +104,10 @@ class PastMessages:
             messages.c.status.is_not(None),
             (messages.c.source == "gps") | _HAS_FIX,
         )
-        for start in range(0, len(ids), _IDS_PER_STATEMENT):
-            some = messages.update().where(
-                messages.c.id.in_(ids[start : start + _IDS_PER_STATEMENT]), *affected
-            )
+        for some in chunks(ids):
+            update = messages.update().where(messages.c.id.in_(some), *affected)
             with self._database.writing("registry") as connection:  # the edit tells a running service to look
-                connection.execute(some.values(dict.fromkeys(StoredPosition._fields)))
+                connection.execute(update.values(dict.fromkeys(StoredPosition._fields)))
 
     def _read(self, query: sa.Select[*tuple[Any, ...]]) -> list[PastMessage]:
         found = []

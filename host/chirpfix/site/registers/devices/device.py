@@ -1,18 +1,14 @@
 """One device, and finding it by its name or DevEUI."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
-from typing import TypeVar
 
 import sqlalchemy as sa
 
 from chirpfix.core.errors import ChirpfixError
+from chirpfix.site.database import chunks
 from chirpfix.site.registers.names import as_eui, checked_name
 from chirpfix.site.schema import devices
-
-_MAX_VALUES_PER_QUERY = 5000
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -53,12 +49,6 @@ DEVICES = sa.select(*devices.c[*(each.name for each in fields(Device))])
 def checked_type(text: str | None) -> str | None:
     """An empty text is no type."""
     return checked_name(text, "type") if text and text.strip() else None
-
-
-def chunks(values: Sequence[T]) -> Iterator[Sequence[T]]:
-    """Slices that are short enough for one SQL `IN`."""
-    for start in range(0, len(values), _MAX_VALUES_PER_QUERY):
-        yield values[start : start + _MAX_VALUES_PER_QUERY]
 
 
 def devices_called(connection: sa.Connection, texts: Sequence[str]) -> list[Device]:

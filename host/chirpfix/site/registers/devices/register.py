@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 
 from chirpfix.core.errors import ChirpfixError
-from chirpfix.site.database import Database
+from chirpfix.site.database import Database, chunks
 from chirpfix.site.history.stays import close_at_last_message
-from chirpfix.site.registers.devices.device import DEVICES, Device, checked_type, chunks, get_device
+from chirpfix.site.registers.devices.device import DEVICES, Device, checked_type, get_device
 from chirpfix.site.registers.devices.naming import Names
 from chirpfix.site.registers.devices.registration import Registration, checked_device, made_up_key
 from chirpfix.site.registers.names import as_eui, checked_name

@@ -63,6 +63,7 @@ async def test_the_map_follows_searches_suggestions_and_typed_places(site, monke
         await shows(tab, "Upper", {"x": 300, "y": -200, "plan": upper.number})
 
         await tab.go("History")
+        await expect(page.locator(".item")).to_have_text(["Bed", "Bedside table", "Pompe à Søren"])
         await page.get_by_label("Device").fill("be")
         await expect(page.locator(".item")).to_have_text(["Bed", "Bedside table"])
         await page.get_by_label("Device").fill("BED")

@@ -78,3 +78,15 @@ async def test_a_type_is_given_and_a_reader_sees_and_downloads_its_usage(site, r
             await tab.press("Hours")
             assert (await bar(tab, "Unheard"))[1] > 2 * unheard_width
             await tab.picture("usage-hours")
+
+
+@asynchronous
+async def test_the_first_minutes_of_a_site_do_not_read_as_no_time(site):
+    install_model(site)
+    pump = Beacon(site, "pump")
+    site.zones.add_place("Ward", "B")
+    async with running(site) as rig:
+        await rig.rest(pump, "B/B503/4", count=7, seconds=20)
+        await rig.service.settle()
+        async with browsing(rig, PHONE | IN_UTC, fragment="#usage") as (tab,):
+            assert (await bar(tab, "Ward"))[0] == "2 min"

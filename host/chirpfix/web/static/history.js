@@ -216,7 +216,8 @@ function deviceDay() {
     found.follow(JSON.stringify([meant, date.value, ...freshness()]));
     const shown = meant ? found.value : null;
     const minute = Math.floor(state.now() / 60);
-    const choices = wanted.device && !meant ? names.slice(0, MAX_CHOICES).sort(byName) : null;
+    const isWorthListing = !meant && names.length > 0 && (wanted.device || names.length <= MAX_CHOICES);
+    const choices = isWorthListing ? names.slice(0, MAX_CHOICES).sort(byName) : null;
     const prompt = meant && date.value ? "Loading…" : "Choose a device and a day to see where it was.";
     fill(result, [shown && { ...shown, path: shown.path.length }, minute, prompt, choices], () => {
       if (choices)

@@ -29,7 +29,10 @@ const NO_TYPE = "Without a type";
  */
 
 /** @param {number} hours */
-const inHours = (hours) => `${hours.toLocaleString("en", { maximumFractionDigits: hours < 100 ? 1 : 0 })} h`;
+function inHours(hours) {
+  if (hours < 1) return duration(hours * 3600);
+  return `${hours.toLocaleString("en", { maximumFractionDigits: hours < 100 ? 1 : 0 })} h`;
+}
 
 /**
  * A bar for each row, under a heading for each kind. The longest fills the width.

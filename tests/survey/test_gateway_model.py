@@ -16,7 +16,7 @@ from tests.site.messages.test_messages import heard
 def test_the_model_has_the_coordinates_of_a_table_and_of_the_register(site, tmp_path):
     messages = heard({"gateway": "tower"}, {"gateway": "library"})
     import_messages(site, messages)
-    with pytest.raises(ChirpfixError, match="No message has a label"):
+    with pytest.raises(ChirpfixError, match=r"No message has a label.*--gateways"):
         train_site(site)
     site.gateways.place("tower", latitude=50, longitude=3)
     site.gateways.place("library", latitude=52, longitude=5)

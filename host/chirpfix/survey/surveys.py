@@ -60,7 +60,7 @@ def site_survey(
             "No fingerprints have been pulled yet. Survey in listen mode, and run `chirpfix beacon pull`."
             if listen
             else "No message has a label yet. Survey some places, or use `chirpfix import` or `label`. "
-            "Until then, gateways with coordinates give rough positions without any training."
+            "Until then, the gateways' coordinates give rough positions. `train --gateways FILE` takes them."
         )
     left_out = is_left_out(site, survey.table)
     if left_out.all():

@@ -8,7 +8,7 @@ from hypothesis import settings
 from typer.testing import CliRunner
 
 from chirpfix.cli import build_app
-from tests.servers import database_url, mosquitto, postgres  # noqa: F401
+from tests.servers import database_url, mosquitto, postgres, postgres_server  # noqa: F401
 
 # Each core has a test to run already. Idle threads of OpenBLAS would spin for 0.2 s in every new process.
 os.environ.setdefault("OMP_NUM_THREADS", "1")

@@ -82,7 +82,7 @@ class Postgres:
         self.folder = folder
         self.port = free_port()
         self.user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root
-        self.numbers = itertools.count()
+        self.numbers, self.databases = itertools.count(), []
         (folder / "password").write_text(self.password)
         if self.user:
             shutil.chown(folder, self.user)
@@ -102,13 +102,21 @@ class Postgres:
     def url(self, name):
         return f"postgresql://chirpfix:{self.password}@127.0.0.1:{self.port}/{name}"
 
-    def new_database(self):
+    def _execute(self, statement):
         import psycopg
 
-        name = f"site{next(self.numbers)}"
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(statement)
+
+    def new_database(self):
+        """The URL of an empty database, which lasts until the test ends."""
+        self.databases.append(name := f"site{next(self.numbers)}")
+        self._execute(f"CREATE DATABASE {name}")
         return self.url(name)
+
+    def drop_databases(self):
+        while self.databases:
+            self._execute(f"DROP DATABASE {self.databases.pop()} WITH (FORCE)")
 
 
 @pytest.fixture
@@ -120,13 +128,19 @@ def mosquitto(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def postgres():
+def postgres_server():
     pytest.importorskip("psycopg")
     with tempfile.TemporaryDirectory() as folder:  # pytest's own folders are closed to other users
         server = Postgres(Path(folder))
         server.start()
         yield server
         server.stop()
+
+
+@pytest.fixture
+def postgres(postgres_server):
+    yield postgres_server
+    postgres_server.drop_databases()  # much cheaper now than once they have reached the disk
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

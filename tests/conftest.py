@@ -1,6 +1,8 @@
 import os
+import shutil
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -24,6 +26,24 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("the public data sets are not in ../shared/data")
     return folder
+
+
+@pytest.fixture(scope="session")
+def create_site(tmp_path_factory):
+    """`Site.create`, but with SQLite it copies an empty site, which spares the migrations."""
+    from chirpfix.site import Site  # loads NumPy, which must find OMP_NUM_THREADS set
+
+    @cache
+    def empty(name, region):  # by name, so that the sites of one test have different tokens
+        with Site.create(tmp_path_factory.mktemp("empty") / name, region) as site:
+            return site.folder
+
+    def create(folder, region="EU868", database=None):
+        if database:
+            return Site.create(folder, region, database)
+        return Site.open(shutil.copytree(empty(folder.name, region), folder))
+
+    return create
 
 
 @pytest.fixture(scope="session")

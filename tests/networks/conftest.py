@@ -7,10 +7,8 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from chirpfix.networks.clock import VirtualClock
-from chirpfix.site import Site
 from tests.networks.rig import EUIS, START
 from tests.networks.things_mock import ThingsStackMock
-from tests.servers import mosquitto  # noqa: F401
 
 
 @pytest.fixture
@@ -35,8 +33,8 @@ def region():
 
 
 @pytest.fixture
-def site(tmp_path, region):
-    with Site.create(tmp_path / "site", region) as site:
+def site(create_site, tmp_path, region):
+    with create_site(tmp_path / "site", region) as site:
         for name, eui in EUIS.items():
             site.gateways.add(name, eui)
         for name in ("parcel", "trolley", "badge"):
@@ -63,7 +61,7 @@ def certificate(tmp_path_factory):
 
 
 @pytest.fixture
-def things(mosquitto, clock, certificate):  # noqa: F811
+def things(mosquitto, clock, certificate):
     mock = ThingsStackMock(mosquitto, clock=clock, tls=certificate)
     yield mock
     mock.close()

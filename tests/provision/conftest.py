@@ -1,9 +1,7 @@
 import pytest
 
-from chirpfix.site import Site
-
 
 @pytest.fixture
-def site(tmp_path):
-    with Site.create(tmp_path / "site", "EU868") as made:
+def site(create_site, tmp_path):
+    with create_site(tmp_path / "site") as made:
         yield made

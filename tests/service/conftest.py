@@ -1,7 +1,6 @@
 import pytest
 
 import chirpfix
-from chirpfix.site import Site
 from tests.service.rig import DEMO_MODEL
 
 
@@ -11,12 +10,12 @@ def model():
 
 
 @pytest.fixture
-def new_site(tmp_path, model):
+def new_site(create_site, tmp_path, model):
     """Makes a site with the demo model's gateways and places, but without the model."""
     sites = []
 
     def make(database=None, name="site"):
-        sites.append(site := Site.create(tmp_path / name, "EU868", database))
+        sites.append(site := create_site(tmp_path / name, database=database))
         for name in sorted(model.card.gateways, key=model.card.gateways.get):
             site.gateways.add(name)
         for path in sorted(model.card.places, key=model.card.places.get):

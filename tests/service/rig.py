@@ -5,6 +5,7 @@ import base64
 import functools
 import re
 import shutil
+import ssl
 import subprocess
 import sys
 import zlib
@@ -30,6 +31,8 @@ DEMO_MODEL = MODELS / "demo.cfx"
 ANY_PORT = ("127.0.0.1", 0)
 START = FIRST_DAY.timestamp()
 APPLICATION = "17c82e96-be03-4f38-aef3-f83d48582d97"
+# Plain HTTP needs no certificates, and httpx would load them all for each client.
+CLIENT = {"timeout": 60, "trust_env": False, "verify": ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)}
 
 
 def asynchronous(test):
@@ -127,9 +130,7 @@ async def running(site, now=START):
     async with (
         Service(site, ANY_PORT, clock) as service,
         serving_http(service, ANY_PORT) as (host, port),
-        httpx.AsyncClient(
-            base_url=f"http://{host}:{port}", headers=bearer(site.token), timeout=60, trust_env=False
-        ) as http,
+        httpx.AsyncClient(base_url=f"http://{host}:{port}", headers=bearer(site.token), **CLIENT) as http,
     ):
         builtin = site.settings.network == "builtin"
         euis = {gateway.name: gateway.eui for gateway in site.gateways.all() if builtin}
@@ -167,9 +168,7 @@ class Served:
         assert self.process.poll() is None, text
         if gateways := re.search(r"udp://.*:(\d+)", text):
             self.udp = "127.0.0.1", int(gateways[1])
-        self.http = httpx.Client(
-            base_url=re.search(r"http://\S+", text)[0], headers=self.headers, timeout=60, trust_env=False
-        )
+        self.http = httpx.Client(base_url=re.search(r"http://\S+", text)[0], headers=self.headers, **CLIENT)
         return self
 
     def __exit__(self, *_):

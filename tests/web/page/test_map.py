@@ -23,6 +23,19 @@ LOOK_AWAY = """async () => {
     ground.map.setView([-50, -50], 6, { animate: false });
 }"""
 
+FAR_OUT = """async () => {
+    const { ground } = await import("./static/map/ground.js");
+    return ground.others.map((each) => each.x).filter((x) => x < -100);
+}"""
+BEFORE_THE_STAY_X, DURING_THE_STAY_X = -200, -300
+
+
+async def add_rough_positions(route):
+    path = await (await route.fetch()).json()
+    rough = path[-1] | {"source": "gateways", "place": None, "y": 0}
+    early = rough | {"time": "2000-01-01T00:00:00Z", "x": BEFORE_THE_STAY_X}
+    await route.fulfill(json=[early, *path, rough | {"x": DURING_THE_STAY_X}])
+
 
 async def shows(tab, floor, spot=None, margin_m=0):
     await expect(tab.page.locator("#floor option:checked")).to_have_text(floor)
@@ -66,8 +79,10 @@ async def test_the_map_follows_searches_suggestions_and_typed_places(site, monke
         await expect(page.locator(".item")).to_have_text(["Bed", "Bedside table", "Pompe à Søren"])
         await page.get_by_label("Device").fill("be")
         await expect(page.locator(".item")).to_have_text(["Bed", "Bedside table"])
+        await page.route(re.compile(r"/history\?"), add_rough_positions)
         await page.get_by_label("Device").fill("BED")
         await tab.sees("1. B/B503")
+        assert await page.evaluate(FAR_OUT) == [BEFORE_THE_STAY_X]
         await shows(tab, "Lower")
         await page.get_by_label("Device").fill("soren")
         await tab.sees("1. A/A501")

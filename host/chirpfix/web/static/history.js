@@ -103,6 +103,18 @@ function timeline(stays, day) {
 }
 
 /**
+ * Whether it is only the gateways' rough guess, for a time at which the device is known to have stayed in a room.
+ * @param {Position} position
+ * @param {Stay[]} stays
+ */
+function isStray({ source, time }, stays) {
+  const at = Date.parse(time);
+  /** @param {Stay} stay */
+  const holds = ({ place, start, end }) => place && Date.parse(start) <= at && (!end || at < Date.parse(end));
+  return source === "gateways" && stays.some(holds);
+}
+
+/**
  * The path is broken where the device was on another floor. Each spot is labelled with its stays' numbers.
  * @param {Pick<Day, "stays" | "path">} day
  */
@@ -178,10 +190,11 @@ function deviceDay() {
     const [after, before] = dayBounds(day).map((time) => new Date(time).toISOString());
     const [id, query] = [encodeURIComponent(name), { after, before, limit: MAX_ROWS }];
     try {
-      const [stays, path] = await Promise.all([
+      const [stays, positions] = await Promise.all([
         get(`devices/${id}/stays`, query),
         get(`devices/${id}/history`, { ...query, smooth: true }),
       ]);
+      const path = positions.filter((position) => !isStray(position, stays));
       ground.others = [...stays, ...path.map(whereIs)];
       return { name, day, stays, path };
     } catch (fault) {

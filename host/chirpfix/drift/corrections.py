@@ -9,7 +9,7 @@ import polars as pl
 
 from chirpfix.core.geometry import Plane
 from chirpfix.core.messages import Messages
-from chirpfix.core.signal import SATURATED_SNR, snr_loss_db
+from chirpfix.core.signal import SATURATED_SNR, margin_db, snr_loss_db
 from chirpfix.drift.history import Era, History
 from chirpfix.drift.levels import Array
 from chirpfix.model.readings import Readings
@@ -119,7 +119,7 @@ def shifted(messages: Messages, gateway: int, db: float | Array, rows: Array) ->
     snr[at] = np.minimum(moved, np.maximum(snr[at], SATURATED_SNR + 2))
     rssi[at] = signal + np.nan_to_num(snr_loss_db(snr[at]))
     sf = messages.table["sf"].fill_null(12).to_numpy()[messages.owner]
-    lost = at & (snr < messages.snr) & (snr < 10 - 2.5 * sf)  # LoRa's demodulation floor
+    lost = at & (snr < messages.snr) & (margin_db(snr, sf) < 0)
     return replace(messages, rssi=rssi, snr=snr).keeping(~lost)
 
 

@@ -109,10 +109,6 @@ class _Tracks:
         self.labels = in_space(coordinates(table, geographic), geographic)
 
 
-def _owners(ranges: Any) -> Integers:
-    return np.repeat(np.arange(len(ranges.starts) - 1), np.diff(ranges.starts))
-
-
 def _starting_noise(tracks: _Tracks, gateways: GatewayMap) -> dict[str, float]:
     noise_m = round(_message_noise_m(tracks, gateways) or gateways.timing.message_noise_m, 1)
     return {"message_noise_m": noise_m, "link_noise_m": max(noise_m, gateways.timing.link_noise_m)}
@@ -122,7 +118,7 @@ def _message_noise_m(tracks: _Tracks, gateways: GatewayMap) -> float | None:
     """From how a resting device's ranges differ between messages. None if devices do not rest."""
     ranges = tracks.stamps.ranges(gateways)
     size = len(gateways.numbers)
-    links = _owners(ranges) * size + ranges.gateway
+    links = ranges.owners() * size + ranges.gateway
     metres, links = ranges.metres[np.argsort(links)], np.sort(links)
     message = links // size
 
@@ -146,7 +142,7 @@ def _broken_clock(tracks: _Tracks, gateways: GatewayMap) -> int | None:
     """The gateway whose recent stamps were most often impossible, if most of them were."""
     stamps, ranges = tracks.stamps, tracks.stamps.ranges(gateways)
     size = max(gateways.points) + 1
-    possible = _owners(ranges) * size + gateways.numbers[ranges.gateway]
+    possible = ranges.owners() * size + gateways.numbers[ranges.gateway]
     clashed = ~np.isin(stamps.owner * size + stamps.gateway, possible)
     judged = (
         pl.DataFrame({"message": stamps.owner, "gateway": stamps.gateway, "clashed": clashed})

@@ -11,6 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from chirpfix.core.signal import margin_db
 from chirpfix.simulation.board import Packet, SimulatedBoard
 from chirpfix.simulation.floor import Floor
 
@@ -106,6 +107,6 @@ class Air:
         ):
             signal = rssi - 10 * math.log10(1 + 10 ** (-snr / 10)) + ping.power_dbm - 14
             snr = min(snr, signal - _NOISE_AT_125_KHZ_DBM - 10 * math.log10(ping.bandwidth_khz / 125))
-            if snr > 10 - 2.5 * ping.sf:
+            if margin_db(snr, ping.sf) > 0:
                 return replace(ping, rssi=round(signal), snr=snr)
         return None

@@ -15,6 +15,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from chirpfix.core.messages import Messages
+from chirpfix.core.signal import margin_db
 from chirpfix.simulation import access_points as wifi
 from chirpfix_core.scans import strongest
 
@@ -93,7 +94,7 @@ class Floor:
                 -loss_db, _PACKET_DB
             )
             snr = signal - _NOISE_DBM + rng.normal(0, 0.5)
-            if rng.random() > _LOST and snr > 10 - 2.5 * sf:
+            if rng.random() > _LOST and margin_db(snr, sf) > 0:
                 # A concentrator reports signal plus noise, and its SNR levels off near 10 dB.
                 rssi = 10 * np.log10(10 ** (signal / 10) + 10 ** (_NOISE_DBM / 10))
                 heard.append((name, float(round(rssi)), round(min(snr, rng.normal(9.5, 0.8)) * 4) / 4))

@@ -31,8 +31,6 @@ from chirpfix.training.scoring.score_text import describe, unbeaten_baseline
 
 log = logging.getLogger(__name__)
 
-_UNLABELLED = 30_000  # the latest messages, from which a site without labels learns its gateways' timing
-
 
 @dataclass(frozen=True)
 class Summary:
@@ -57,6 +55,7 @@ def train_site(site: Site, listen: bool = False, **options: Any) -> Model:
     For uplinks, the model that it replaces is kept as the previous one, and a site without labels gets
     a model of its gateways alone.
     """
+    from chirpfix.drift.timing import MAX_MESSAGES
     from chirpfix.survey.confusions import confusions
     from chirpfix.training.gateway_model import gateway_model
     from chirpfix.training.pipeline import run_training
@@ -75,7 +74,7 @@ def train_site(site: Site, listen: bool = False, **options: Any) -> Model:
             positions = registered_coordinates(site)
             if not positions["latitude"].count() + positions["x"].count():
                 raise
-            model = gateway_model(site.latest_messages(_UNLABELLED), positions, site.gateway_numbers())
+            model = gateway_model(site.latest_messages(MAX_MESSAGES), positions, site.gateway_numbers())
             model.save(site.model_path)
             return model
         if not listen and "max_kb" not in options:

@@ -189,10 +189,7 @@ def _judged(claimed: Points, by_levels: Estimates, by_gateways: Estimates, by_ar
 
 def _worse_fit(means: Any, gateways: GatewayMap, solved: Points, claimed: Points) -> NDArray[np.float64]:
     """How much less likely each stay's mean ranges are at its claimed point, as a logarithm."""
-    owner, table = (
-        np.repeat(np.arange(len(solved)), np.diff(means.starts)),
-        gateways.timing_table[means.gateway],
-    )
+    owner, table = means.owners(), gateways.timing_table[means.gateway]
     variances = (
         table[:, LINK_NOISE] ** 2 + gateways.timing.message_noise_m**2 / means.counts + _REGISTER_ERROR_M**2
     )

@@ -39,6 +39,10 @@ class Ranges(NamedTuple):
     metres: Floats
     counts: Floats
 
+    def owners(self) -> Integers:
+        """The message of each range."""
+        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+
 
 @_compiled
 def possible_ranges(

@@ -30,9 +30,9 @@ _WORTH_COMPILING = 5000  # messages
 Arrivals = Sequence[tuple[int, int]]  # gateways' numbers, each with its `arrival_ns`
 
 
-def _is_doubtful(located: Any, radius_m: Any, gateways: GatewayMap) -> Any:
+def _is_doubtful(has_no_answer: Any, radius_m: Any, gateways: GatewayMap) -> Any:
     """Whether the centroid might do better than the survey. It takes NumPy arrays too."""
-    return located <= (radius_m >= gateways.min_spacing_m)
+    return has_no_answer | (radius_m >= gateways.min_spacing_m)
 
 
 class GatewayTrack:
@@ -62,7 +62,7 @@ class GatewayTrack:
         if seconds < 0 or gateways is not self._map:
             self._centroid, self._map = None, gateways
         by_gateways = NO_ESTIMATE
-        is_doubtful = _is_doubtful(surveyed.status == "located", surveyed.radius_m or 0, gateways)
+        is_doubtful = _is_doubtful(surveyed.status != "located", surveyed.radius_m or 0, gateways)
         if is_doubtful and (new := gateways.estimate(readings, known)):
             by_gateways = follow(self._centroid, new, self._since_centroid_s) if self._centroid else new
             self._centroid, self._since_centroid_s = by_gateways, 0
@@ -115,7 +115,7 @@ def with_gateway_positions(
         (located["status"] == "located").to_numpy(),
         located["radius_m"].fill_null(0).to_numpy(),
     )
-    is_doubtful = _is_doubtful(is_located, radius_m, gateways)
+    is_doubtful = _is_doubtful(~is_located, radius_m, gateways)
     count = len(located)
     if not is_doubtful.any() and messages.arrival_ns is None:
         return located

@@ -6,6 +6,7 @@ A fingerprint depends on the transmit power, so that is never changed.
 import struct
 from collections import deque
 
+from chirpfix.core.signal import margin_db
 from chirpfix_core.lorawan import commands
 from chirpfix_core.lorawan.regions import SUB_BAND, Region
 
@@ -20,11 +21,6 @@ _MAX_DWELL_SF = 10  # at a slower rate no frame fits into 400 ms
 _DEFAULT_POWER = 0  # which a device has after a join, unless its maker chose another
 _KEEP_POWER = 15  # known since LoRaWAN 1.0.4
 _POWER_ACCEPTED = 0b100  # in a LinkADRAns
-
-
-def margin_db(snr: float, sf: int) -> float:
-    """How far a signal is above the weakest that can be demodulated at this spreading factor."""
-    return snr - (-7.5 - 2.5 * (sf - 7))
 
 
 class LinkControl:

@@ -3,7 +3,7 @@
 import struct
 from datetime import UTC, datetime
 
-from chirpfix.networks.builtin.adr import margin_db
+from chirpfix.core.signal import margin_db
 from chirpfix.networks.builtin.devices import LiveSession
 from chirpfix.networks.builtin.merging import MergedFrame
 from chirpfix_core.lorawan import commands, frames

@@ -85,7 +85,7 @@ DOUBT = const(6)  # this and the rest are what calibration turns into confidence
 SPREAD = const(7)
 MISFIT = const(8)
 RESTING = const(9)  # from 0 to UNIT, as a tracked device settles at rest
-RIM = const(10)  # the factor on the radius near the edge of the survey, in 1/UNIT
+RIM = const(10)  # the factor on the radius of a fix that may be from beyond the survey, in 1/UNIT
 FIX_WORDS = const(11)
 LOCATED = const(0)
 UNKNOWN = const(1)
@@ -94,8 +94,10 @@ UNHEARD = const(2)
 # it: the cap is 1000 at about 60% of the misfit's limit, and falls to that of an unknown fix at the limit.
 _MAX_UNKNOWN_CONFIDENCE = const(500)
 _CONFIDENCE_PER_LIMIT = const(1300)
-# A device beyond the survey's edge is located on its rim: where less than this share of cells is further out.
-_RIM_PERCENT = const(15)
+# A device beyond the survey's edge is located on its rim, and often sounds unlike the survey.
+_RIM_PERCENT = const(15)  # the rim is where less than this share of the cells is further out
+_MAX_RIM = const(1024)  # 4 UNITs: what either sign can do to a radius, enough for four in five such fixes
+_DOUBLING_MISFIT = const(24)  # 1.5 MISFIT_UNITs above the usual, with which errors double
 
 # A cost is -16 ln(probability) plus any constant. The table's odds turn a cost into a weight of ONE or less.
 PER_NAT = const(16)
@@ -135,8 +137,7 @@ _MAX_COUNT = const(128 * ONE_MESSAGE)
 _WALKING_COUNT = const(5 * ONE_MESSAGE)  # the best average of a walk that is heard twice a second
 _MS_PER_COUNT = const(2000 // ONE_MESSAGE)  # slower messages are averaged for longer: one more for each 2 s
 _RESTING_COUNT = const(32 * ONE_MESSAGE)  # from here on, a device is at rest
-_SOFTENING = const(280)  # 1.1 in UNITs: the average of quick messages lags behind a walk, so it is less sure
-_SHARPENING = const(6)  # 1.5 in UNITs to the FINE: independent messages from one spot are worth 1.4 together
+_SHARPENING = const(100)  # 0.4 in UNITs: independent messages from one spot are worth 1.4 together
 _MAX_BELIEVED_COST = const(24 * PER_NAT)  # so that one clear message outweighs any rest
 _SWITCH = const(7 * FINE_NAT)  # a move to another cell has odds of about 1 in 1,000
 _REST_MS = const(1563)  # a FINE_NAT for each 100 s of rest, with the count in ONE_MESSAGEs
@@ -206,14 +207,14 @@ def decode(
     if words[at + ELAPSED_MS] != UNTRACKED:
         settled = UNIT - ONE_MESSAGE * UNIT // state[COUNT]
         resting = settled * int(clip(state[COUNT], 0, _RESTING_COUNT)) // _RESTING_COUNT
-        walking = (settled - resting) * (FINE - state[WEIGHT]) >> 6
+        walking = (settled - resting) * int(clip(2 * (FINE - state[WEIGHT]), 0, FINE)) >> 6
         out[fix + RESTING] = resting
         believed = 0
         if plan[PLACED_CELLS]:
             recall(work, track, BELIEF, UNIT)
             believed = int(choose_place(table, work, int(shortlist(table, work)), fixes, fix))
             believed_doubt = out[fix + DOUBT]
-        recall(work, track, AVERAGE, UNIT + (settled * (_SHARPENING * state[WEIGHT] - _SOFTENING) >> 8))
+        recall(work, track, AVERAGE, UNIT + (settled * _SHARPENING * state[WEIGHT] >> 14))
         if out[fix + PLACE] and plan[plan[SUMS_AT] + believed] >= COSTS:
             plan[plan[SUMS_AT] + believed] = COSTS - 1
     listed = int(shortlist(table, work))
@@ -222,20 +223,20 @@ def decode(
         if believed_doubt >= 0:  # the place filter is too sure of itself, and the average not enough
             out[fix + DOUBT] = believed_doubt + ((out[fix + DOUBT] - believed_doubt) * state[WEIGHT] >> 7)
         out[fix + CONFIDENCE] = int(interpolate(table, plan[CONFIDENCE_AT], out[fix + DOUBT]))
-    if table_u16[plan[CELL_X_AT] + best] != NOWHERE:
-        point = int(find_position(table, work, listed))
-        out[fix + X], out[fix + Y] = point >> 15, point & GRID
-        out[fix + SPREAD] = int(measure_spread(table, work, point >> 15, point & GRID))
-        out[fix + RIM] = int(measure_rim(table, work, point >> 15, point & GRID))
-        factor = (plan[TRACK_RADII] >> 8) * walking + (plan[TRACK_RADII] & 255) * resting
-        factor = (UNIT - walking - resting + (factor >> 6)) * out[fix + RIM] >> 8
-        out[fix + RADIUS] = int(interpolate(table, plan[RADIUS_AT], out[fix + SPREAD])) * factor >> 8
+    point = int(find_position(table, work, listed))  # before the misfit, which overwrites the shares
     misfit = int(measure_misfit(table, work, best, messages, at))
     if words[at + ELAPSED_MS] != UNTRACKED:
         if words[at + ELAPSED_MS] < FIRST:
             misfit += (state[_LAST_MISFIT] - misfit) * (2 * UNIT + settled) >> 10
         state[_LAST_MISFIT] = misfit
     out[fix + MISFIT] = misfit
+    if table_u16[plan[CELL_X_AT] + best] != NOWHERE:
+        out[fix + X], out[fix + Y] = point >> 15, point & GRID
+        out[fix + SPREAD] = int(measure_spread(table, work, point >> 15, point & GRID))
+        out[fix + RIM] = int(measure_rim(table, work, point >> 15, point & GRID, misfit))
+        factor = (plan[TRACK_RADII] >> 8) * walking + (plan[TRACK_RADII] & 255) * resting
+        factor = (UNIT - walking - resting + (factor >> 6)) * out[fix + RIM] >> 8
+        out[fix + RADIUS] = int(interpolate(table, plan[RADIUS_AT], out[fix + SPREAD])) * factor >> 8
     limit = plan[MISFIT_LIMIT] - (plan[MISFIT_LIMIT] * settled >> 10)  # an average strays less
     above_unknown = _CONFIDENCE_PER_LIMIT - _CONFIDENCE_PER_LIMIT * misfit // (limit + 1)
     if misfit > limit or out[fix + STATUS] == UNKNOWN:
@@ -647,7 +648,7 @@ def find_position(table: object, work: object, listed: int) -> int:
         x += share * table_u16[cell_x + cell]
         y += share * table_u16[cell_y + cell]
         total += share
-    if total == 0:  # only an edited table can give its best cell no share
+    if total == 0:  # none of the cells has coordinates
         total = 1
     x, y = x // total, y // total
     for _ in range(_MEDIAN_STEPS):
@@ -688,8 +689,8 @@ def measure_spread(table: object, work: object, x: int, y: int) -> int:
 
 
 @micropython.viper
-def measure_rim(table: object, work: object, x: int, y: int) -> int:
-    """The factor on the radius at x, y, from 1 to 3 across the rim. Beyond named places all is unknown."""
+def measure_rim(table: object, work: object, x: int, y: int, misfit: int) -> int:
+    """The factor on the radius of a fix that may be from beyond the survey. Beyond places, all is unknown."""
     table_u16, plan = ptr16(table), ptr32(work)
     if plan[PLACED_CELLS]:
         return UNIT
@@ -698,7 +699,9 @@ def measure_rim(table: object, work: object, x: int, y: int) -> int:
     beyond = 0
     for j in range(cells):
         beyond += int((table_u16[cell_x + j] - x) * across + (table_u16[cell_y + j] - y) * up >= 0)
-    return int(clip(3 * UNIT - 2 * UNIT * 100 * beyond // (_RIM_PERCENT * cells), UNIT, 3 * UNIT))
+    rim = _MAX_RIM - (_MAX_RIM - UNIT) * 100 * beyond // (_RIM_PERCENT * cells)
+    unlike = UNIT + (misfit - MISFIT_UNIT) * UNIT // _DOUBLING_MISFIT
+    return int(clip(rim, UNIT, _MAX_RIM)) * int(clip(unlike, UNIT, _MAX_RIM)) >> 8
 
 
 @micropython.viper

@@ -133,7 +133,7 @@ def largest_value(table: "bytes | bytearray", plan: "array[int]") -> int:
         MAX_CELLS * 128 * (kernel.GRID * 11 // 8 >> 4),  # measure_spread
         kernel.ONE * MAX_CELLS + 1,  # the total of shortlist
         MAX_CELLS * (kernel.ONE >> 6) ** 2 + 1,  # measure_change
-        0xFFFF * 15 * kernel.UNIT,  # decode
+        0xFFFF * 5 * 16 * kernel.UNIT,  # decode: a radius, times the factors for a track and for the rim
         2 * 0xFFFF * (1 << 14),  # measure_rim
         0xFFFF * 0x7FFF,  # interpolate
     ]

@@ -83,9 +83,9 @@ def test_a_wing_that_came_with_its_own_gateway_does_not_draw_the_old_one_to_it()
 def test_training_learns_a_moved_gateway(caplog):
     floor = ChangedFloor(1, moves={"west-stairs": (10, -15)})
     both, later = Messages.concat([SURVEY, floor.resurvey(8, 20, 15)]), floor.walk(48, 10, day=30)
-    recipe = load_recipe("default").model_copy(update={"steps": (250, 250)})
+    recipe = load_recipe("default").model_copy(update={"steps": (1000, 1000)})
     plain, mended = (chirpfix.train(both, recipe=recipe, mend=on) for on in (False, True))
     right = [(model.locate(later)["place"] == later.table["place"]).mean() for model in (plain, mended)]
-    assert right[1] > right[0] + 0.03
+    assert right[1] > right[0] + 0.05
     assert "as if moved" in mended.card.mended[0]
     assert mended.card.mended[0] in caplog.text

@@ -1,3 +1,5 @@
+from datetime import UTC, datetime, timedelta
+
 import numpy as np
 import polars as pl
 import pytest
@@ -6,6 +8,7 @@ import chirpfix
 from chirpfix.model import smoothing, tracks
 from chirpfix.simulation.floor import Floor
 from chirpfix.training.scoring.scores import at_level, errors_m
+from chirpfix_core import kernel
 
 FLOOR = Floor()
 
@@ -24,6 +27,12 @@ def each_its_own_device(stops, count, **options):
 def resting():
     """Twelve things anywhere in their rooms, for a day."""
     return each_its_own_device(FLOOR.anywhere(12), 288, seconds_apart=300)
+
+
+@pytest.fixture(scope="module")
+def town(real_data, quick):
+    survey, test = (chirpfix.read(real_data / f"antwerp-{part}.csv.gz") for part in ("train", "test"))
+    return chirpfix.train(survey, recipe=quick), test
 
 
 def test_things_at_rest_stop_changing_rooms(model, resting):
@@ -129,3 +138,21 @@ def test_one_clear_message_ends_a_long_rest(model):
     stops = [(place, *FLOOR.points[place]) for place in ("A/A501/1", "B/B503/4")]
     moved = FLOOR.record(stops, 100, 9, "parcel", seconds_apart=300)
     assert rooms(model.locate(moved, track=True))[99:101].to_list() == ["a/a501", "b/b503"]
+
+
+def test_quick_messages_do_not_draw_a_thing_to_the_middle_of_a_large_map(town):
+    model, test = town
+    things = test[:300].with_columns(device=pl.col("message"))
+    times = [datetime(2026, 1, 1, tzinfo=UTC) + timedelta(seconds=i / 20) for i in range(20)]
+    burst = chirpfix.Messages.concat([things.with_columns(time=pl.lit(time)) for time in times])
+    single = errors_m(model.locate(things), things.table).mean()
+    tracked = errors_m(model.locate(burst, track=True), burst.table)[-len(things) :].mean()
+    assert tracked < 1.05 * single
+
+
+def test_the_radius_widens_for_a_message_that_is_unlike_the_survey(town):
+    model, test = town
+    fixes = model.fixes(test)
+    factor, misfit = fixes[:, kernel.RIM] / kernel.UNIT, fixes[:, kernel.MISFIT] / kernel.MISFIT_UNIT
+    assert factor[misfit <= 1].min() == 1
+    assert factor[misfit >= 2.5].min() >= 2

@@ -19,7 +19,7 @@ from chirpfix.training.labels import usable
 from chirpfix.training.lookup.table import sizes
 from chirpfix.training.recipe import load_recipe
 from chirpfix.training.scoring.scores import errors_m, places_right
-from chirpfix.training.scoring.splits import split_by
+from chirpfix.training.scoring.splits import default_split, split_by
 from chirpfix_core import layout
 from chirpfix_core.fingerprint import NO_SNR
 
@@ -112,6 +112,21 @@ def test_a_depot_is_never_the_block_that_is_held_out():
     for seed in range(20):
         held_out = split_by("block", survey, seed).held_out
         assert (held_out[:300].sum(), held_out.sum()) == (0, 200)
+
+
+@pytest.mark.parametrize(("metres_a_day", "split"), [(0, "device"), (5, "time")])
+def test_a_register_is_scored_on_devices_that_the_model_has_not_met(metres_a_day, split):
+    number = pl.int_range(200)
+    rows = pl.select(
+        message=number.cast(str),
+        device=(number % 20).cast(str),
+        time=datetime(2026, 1, 1, tzinfo=UTC) + pl.duration(days=number // 20),
+        x=100.0 * (number % 20),
+        y=1.0 * metres_a_day * (number // 20),
+        gateway=pl.lit("roof"),
+        rssi=-100.0,
+    )
+    assert default_split(chirpfix.Messages.from_receptions(rows)).name == split
 
 
 def test_the_indoor_papers_network_fits_a_beacon(survey, walk):

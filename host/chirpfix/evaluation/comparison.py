@@ -27,7 +27,7 @@ from chirpfix.model.model import Model
 from chirpfix.peers.base import Peer
 from chirpfix.peers.forest import all_measures
 from chirpfix.training.estimator import RssiEstimator
-from chirpfix.training.pipeline import Trainer
+from chirpfix.training.pipeline import run_training
 from chirpfix.training.recipe import load_recipe
 from chirpfix.training.scoring.assessment import guess_where_unheard
 from chirpfix.training.scoring.scores import in_brief, score
@@ -120,7 +120,11 @@ def compare(
             partial(_run_model, INDOOR_NETWORK, partial(train_uncalibrated, recipe=recipe, seed=seed))
         )
     if keras or model:
-        runs.append(partial(_run_model, OURS, lambda survey: model or Trainer(survey, seed=seed).fit().model))
+        runs.append(
+            partial(
+                _run_model, OURS, lambda survey: model or run_training(survey, seed=seed, scored=False).model
+            )
+        )
     results = []
     for run in runs:
         results.append(run(trained_on, held_out))

@@ -58,8 +58,8 @@ def evaluate(
     Args:
         messages: The survey, as from `chirpfix.read`.
         test: Messages to score on. The whole survey then trains.
-        split: "visit", "time", "device", "block" or "random". The default is whole visits, else later
-            times, else random rows and then blocks of ground.
+        split: "visit", "time", "device", "block" or "random". The default is whole visits or a
+            register's devices, else later times, else random rows and then blocks of ground.
         recipe: As in `chirpfix.train`.
         max_kb: The largest lookup, in units of 1,024 bytes.
         seed: Of the split and of training.

@@ -13,7 +13,7 @@ from chirpfix.evaluation.comparison import OURS
 from chirpfix.evaluation.trials import train_uncalibrated
 from chirpfix.model.model import Model
 from chirpfix.training.labels import MIN_MESSAGES, usable
-from chirpfix.training.pipeline import Trainer
+from chirpfix.training.pipeline import run_training
 from chirpfix.training.recipe import load_recipe
 from chirpfix.training.scoring import score_text
 from chirpfix.training.scoring.assessment import guess_where_unheard
@@ -75,7 +75,7 @@ def indoor_paper(
             for name, part in (("validation", validation), ("test", test))
         }
 
-    ours = scores(Trainer(training, seed=seed).fit().model)
+    ours = scores(run_training(training, seed=seed, scored=False).model)
     grid: list[dict[str, Any]] = []
     for rate, count in product(learning_rates, epochs):
         settings = {"learning_rate": rate, "epochs": count}

@@ -74,8 +74,7 @@ class Augmenter:
         kept &= readings.row[source] != down[owner]
         source, owner, change = source[kept], owner[kept], change[kept]
 
-        noise_db = np.hypot(amounts.noise * inputs.deviation_db, self._blur_db[messages])
-        change += noise_db[owner] * rng.standard_normal(len(source), np.float32)
+        change += self._blur_db[messages][owner] * rng.standard_normal(len(source), np.float32)
         change += amounts.offset * inputs.deviation_db * rng.standard_normal(count, np.float32)[owner]
         rssi, snr = self._level[source] + change, self._snr[source]
         known_snr, known_channel, known_sf = rng.random((3, count)) >= amounts.forgotten
@@ -147,7 +146,7 @@ class Partners:
 
 
 def _blur_db(readings: Readings, level: NDArray[Any], place: NDArray[np.int64]) -> NDArray[Any]:
-    """Extra noise for each real message, at places that have fewer messages than others and no coordinates.
+    """Noise for each real message, at places that have fewer messages than others and no coordinates.
 
     Such messages are drawn often and no radio map adds to them, so they would be learnt by heart.
     The most that they get is the bandwidth of a kernel density estimate, by Scott's rule in two dimensions.

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -16,12 +17,14 @@ from chirpfix.training.scoring.scores import errors_m, places_right, spot_weight
 from chirpfix_core import kernel
 
 _COVERAGE = 0.93  # of the spots of old and new ground together, so that new ground gets about 90%
-# The shapes of the radius's curve that are tried. The offsets are in typical errors.
-_POWERS = (0.75, 1, 1.5)
-_OFFSETS = np.geomspace(0.01, 10, 7)
+# The shapes of the radius's curve that are tried on open ground: an offset in typical errors, and a power.
+_SHAPES = list(product(np.geomspace(0.01, 10, 7), (0.75, 1, 1.5)))
+# However sure a model is of a named point, the thing may lie anywhere around that point.
+_NAMED_POINT_SHAPES = [(1, 1)]
 _KNOWN = 0.98  # the share of held-out messages that must not be "unknown"
 _MIN_MISFIT_LIMIT = 2 * kernel.MISFIT_UNIT  # twice the usual misfit
 _RESTING_RADII = (1, 3)  # the range of that factor; a few resting devices cannot justify a narrower radius
+_WALKING_RADIUS = 0.42  # on open ground, where the errors of a walk's quick messages partly average out
 _KNOTS = np.append(0, 2.0 ** np.arange(kernel.CURVE_KNOTS - 1))
 
 
@@ -33,6 +36,7 @@ class Calibration:
     offset_m: float = 0
     power: float = 1
     resting_radius: float = 1  # the factor on the radius of a device at rest
+    walking_radius: float = 1  # and of one that sends twice a second or faster
     confidence: NDArray[Any] = field(default_factory=lambda: (1000 - 1000 * _KNOTS / kernel.ONE).clip(0))
     misfit_limit: int = 0xFFFF
 
@@ -73,13 +77,16 @@ def observe(model: Model, held_out: Messages, survey: Messages, weight: float = 
     return pl.concat(parts)
 
 
-def calibrate(samples: Sequence[pl.DataFrame]) -> Calibration:
+def calibrate(samples: Sequence[pl.DataFrame], open_ground: bool) -> Calibration:
     """The samples come from `observe`."""
     if not (samples := [sample for sample in samples if len(sample)]):
         return Calibration()
     fixes, calibration = pl.concat(samples), Calibration()
     if len(measured := fixes.drop_nulls("error_m")):
-        calibration = _radius_curve(measured.filter(~pl.col("tracked")))
+        shapes = _SHAPES if open_ground else _NAMED_POINT_SHAPES
+        calibration = _radius_curve(measured.filter(~pl.col("tracked")), shapes)
+        if open_ground:
+            calibration = replace(calibration, walking_radius=_WALKING_RADIUS)
         if len(resting := measured.filter(2 * pl.col("resting") > 1)):
             calibration = replace(calibration, resting_radius=_resting_radius(resting, calibration))
     if len(placed := fixes.drop_nulls("right")):
@@ -94,12 +101,12 @@ def _covering(needed: NDArray[Any], fixes: pl.DataFrame) -> float:
     return float(np.quantile(needed, _COVERAGE, weights=fixes["weight"].to_numpy(), method="inverted_cdf"))
 
 
-def _radius_curve(fixes: pl.DataFrame) -> Calibration:
+def _radius_curve(fixes: pl.DataFrame, shapes: Sequence[tuple[float, float]]) -> Calibration:
     """The scale gives the coverage, and the shape is the one whose radii are smallest, in ratios."""
     spreads = fixes["spread_m"].to_numpy()
     typical_m = float(max(spreads.mean(), fixes["error_m"].to_numpy().mean())) or 1
-    shapes = [Calibration(1, offset * typical_m, power) for offset in _OFFSETS for power in _POWERS]
-    curves = [replace(shape, scale=_covering(_shortfall(fixes, shape), fixes)) for shape in shapes]
+    curves = [Calibration(1, offset * typical_m, power) for offset, power in shapes]
+    curves = [replace(curve, scale=_covering(_shortfall(fixes, curve), fixes)) for curve in curves]
     return min(curves, key=lambda curve: float(np.log1p(curve.radius_m(spreads) / typical_m).mean()))
 
 

@@ -19,8 +19,6 @@ from chirpfix.training.lookup.inputs import Inputs
 from chirpfix.training.recipe import Ground
 from chirpfix.training.scoring.splits import VISIT_GAP_MINUTES
 
-_MIN_WEIGHT = 0.1  # of a synthetic message on a surveyed spot, against one a whole spacing away
-
 
 @dataclass(frozen=True)
 class Examples:
@@ -61,7 +59,7 @@ class Examples:
         spot_place[spots.of_message] = self.place[located]
         place = np.where(targets.outside, OUTSIDE, spot_place[targets.spot])[used]
         # Close to a spot, its real messages say it better.
-        weight = counts * (targets.away_m[used] / np.median(spots.spacing_m)).clip(_MIN_WEIGHT, 1)
+        weight = counts * (targets.away_m[used] / np.median(spots.spacing_m)).clip(max=1)
         share = float(np.interp(novelty, (0, 1), ground.shares))
         weight *= len(located) * share / (1 - share) / weight.sum()
         return Examples(
@@ -89,15 +87,14 @@ class Examples:
 
 
 def _novelty(table: pl.DataFrame, spots: Spots) -> float:
-    """The root of the chance that the next visit is to new ground, since errors there are the larger ones.
+    """The chance that the next visit is to new ground.
 
-    By Good and Turing, that chance is the share of visits that are the only one to their spot. Without
-    times, each distinct position counts as a visit.
+    By Good and Turing, that is the share of visits that are the only one to their spot. A device's return to
+    the very same coordinates does not count: it is fixed or at a mark, and other things go elsewhere.
     """
     rows = table.with_columns(spot=spots.of_message).sort("spot", "device", "time")
-    paused = pl.col("time").diff().dt.total_minutes() >= VISIT_GAP_MINUTES
-    timeless = pl.when(pl.col("time").is_null()).then(pl.struct("latitude", "longitude", "x", "y"))
-    visit = pl.struct("device", pauses=paused.fill_null(False).cum_sum(), position=timeless)
-    counts = rows.with_columns(visit=visit).group_by("spot").agg(pl.col("visit").n_unique())["visit"]
-    visits = counts.to_numpy()
-    return float(np.sqrt((visits == 1).sum() / visits.sum()))
+    paused = (pl.col("time").diff().dt.total_minutes() >= VISIT_GAP_MINUTES).fill_null(True)
+    stays = pl.struct("device", paused.cum_sum()).n_unique()
+    positions = pl.struct("device", "latitude", "longitude", "x", "y").n_unique()
+    visits = rows.group_by("spot").agg(visits=pl.min_horizontal(stays, positions))["visits"].to_numpy()
+    return float((visits == 1).sum() / visits.sum())

@@ -39,7 +39,9 @@ from chirpfix_core.layout import BEACON_BYTES, make_work
 
 _HOST_MAX_HEARD = 32  # for a lookup too large for a beacon, which no echo limits
 _SAMPLE = 4096  # messages that show quantisation how large the activations get
-_FULLY_TRAINED_WEIGHTS = 32 * 1024  # a larger network gets fewer steps
+# A network with more weights than this is slower and overfits sooner, so it gets fewer steps.
+_USUAL_WEIGHTS = 32 * 1024
+_HEAT_POWER = 1 / 8  # of the excess: 16 times the weights take 1.4 times the temperature
 _MARGIN = 0.25  # of the survey's width: the ground around it on which cells may lie
 _MIN_MAP_POSITIONS = 4  # fewer cannot show how a level falls with distance
 
@@ -167,12 +169,16 @@ class Fit:
             return encoded, target_cells.take(labels, axis=0), target_shares.take(labels, axis=0)
 
         scales = inputs.per_input([term.scale for term in inputs.terms], 1)
-        steps = max(round(effort * self._steps(widths)), 1)
+        weights = np.dot([inputs.width, *widths[:-1]], widths)
+        excess = max(weights / _USUAL_WEIGHTS, 1) if recipe.shrink_to_fit else 1
+        min_steps, max_steps = recipe.steps
+        steps = min(recipe.epochs * len(self._readings) / recipe.batch, max_steps / excess**0.5)
+        steps = max(round(effort * max(steps, min_steps)), 1)
         layers, curves = fit_network(draw, scales, widths, steps, recipe, self._job.seed, progress)
-        if not all(np.isfinite(weights).all() for weights, _ in layers):
+        if not all(np.isfinite(matrix).all() for matrix, _ in layers):
             raise ChirpfixError(f"Training diverged. Lower the learning rate of the recipe {recipe.name!r}.")
         coldest, hottest = recipe.temperatures[0], recipe.temperatures[-1]
-        temperature = coldest * (hottest / coldest) ** examples.novelty
+        temperature = coldest * (hottest / coldest) ** examples.novelty * excess**_HEAT_POWER
         network = quantise(layers, inputs, draw(_SAMPLE)[0], temperature)
         card = Card(
             self.gateways, self.places, recipe.name, self._job.seed, len(self._messages), inputs=inputs.names
@@ -188,11 +194,3 @@ class Fit:
             else {}
         )
         return np.array([known.get(name, (np.nan, np.nan)) for name in self.gateways])
-
-    def _steps(self, widths: list[int]) -> int:
-        recipe = self._job.recipe
-        min_steps, max_steps = recipe.steps
-        if recipe.shrink_to_fit:  # a network that a large budget has let grow is slower, and overfits sooner
-            weights = np.dot([self.shape.inputs.width, *widths[:-1]], widths)
-            max_steps = max(min_steps, int(max_steps * min(_FULLY_TRAINED_WEIGHTS / weights, 1) ** 0.5))
-        return int(np.clip(recipe.epochs * len(self._readings) / recipe.batch, min_steps, max_steps))

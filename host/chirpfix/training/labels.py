@@ -19,10 +19,14 @@ _RANGE_M = 100_000
 log = logging.getLogger(__name__)
 
 
-def usable(messages: Messages) -> Messages:
-    """The messages with a label and a gateway. False fixes are removed, and each place has one spelling."""
+def check_are_messages(messages: object) -> None:
     if not isinstance(messages, Messages):
         raise ChirpfixError("Give messages, as from `chirpfix.read(path)`.")
+
+
+def usable(messages: Messages) -> Messages:
+    """The messages with a label and a gateway. False fixes are removed, and each place has one spelling."""
+    check_are_messages(messages)
     geographic = _goes_by_degrees(messages.table)
     points = coordinates(messages.table, geographic)
     false = _false_fixes(messages, points, geographic)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from chirpfix.core.messages import Messages
 from chirpfix.model import compiled
 from chirpfix.training.estimator import RssiEstimator
-from chirpfix.training.pipeline import Trainer
+from chirpfix.training.pipeline import run_training
 from chirpfix_core import kernel
 
 
@@ -42,10 +42,8 @@ class Locator(RssiEstimator):
             place_numbers = {str(i): i + 1 for i in range(len(self.classes_))}
             self._answers = self.classes_[[np.bincount(labels).argmax(), *range(len(self.classes_))]]
         messages = _messages(rssi, table)
-        trainer = Trainer(
-            messages, recipe=self.recipe, max_kb=self.max_kb, seed=self.seed, place_numbers=place_numbers
-        )
-        self.model_ = trainer.fit().model
+        training = run_training(messages, **self.get_params(), place_numbers=place_numbers, scored=False)
+        self.model_ = training.model
         self._columns = np.array([int(name) for name in self.model_.card.gateways], np.uint32)
         self._work = self.model_.work()
         if place_numbers is None:

@@ -45,7 +45,7 @@ def fit_network(
     if recipe.cosine_decay:
         step = np.arange(len(rates))
         rates *= np.minimum((step + 1) / _WARM_UP_STEPS, (1 + np.cos(np.pi * step / len(rates))) / 2)
-    trainer, curves = _trainer(len(scales), tuple(widths), recipe.epsilon, recipe.weight_decay), []
+    trainer, curves = _trainer(len(scales), tuple(widths), recipe.weight_decay), []
     with trainer.lock:
         trainer.reset(seed)
         for call, some_rates in enumerate(rates.reshape(calls, at_once), 1):
@@ -61,15 +61,16 @@ def fit_network(
 class _Trainer:
     """A network and its optimiser. Compiling their steps takes seconds, so fits of one shape share them."""
 
-    def __init__(self, inputs: int, widths: tuple[int, ...], epsilon: float, weight_decay: float) -> None:
+    def __init__(self, inputs: int, widths: tuple[int, ...], weight_decay: float) -> None:
         self.lock = threading.Lock()
         hidden = [keras.layers.Dense(width, "relu") for width in widths[:-1]]
         self.network = keras.Sequential([keras.Input((inputs,)), *hidden, keras.layers.Dense(widths[-1])])
-        self._optimizer = keras.optimizers.Adam(epsilon=epsilon, weight_decay=weight_decay or None)
+        self._optimizer = keras.optimizers.Adam(weight_decay=weight_decay or None)
         self._optimizer.exclude_from_weight_decay(var_names=["bias"])
         self._optimizer.build(self.network.trainable_variables)
         # Keras' own loop spends longer between steps of this size than in them, so XLA gets many at once.
-        self.take_steps = tf.function(self._take_steps, jit_compile=True)
+        # AutoGraph would leave the code that it generates in the temporary folder.
+        self.take_steps = tf.function(self._take_steps, jit_compile=True, autograph=False)
 
     def reset(self, seed: int) -> None:
         for number, layer in enumerate(self.network.layers):
@@ -80,9 +81,10 @@ class _Trainer:
 
     def _take_steps(self, inputs: Any, cells: Any, shares: Any, scales: Any, rates: Any) -> Any:
         (steps, batch, _), outputs = inputs.shape, self.network.output_shape[1]
-        variables, totals = self.network.trainable_variables, tf.zeros(2)
+        variables = self.network.trainable_variables
         first_cell = tf.range(batch)[:, None] * outputs
-        for step in tf.range(steps):
+
+        def take_step(step: Any, totals: Any) -> tuple[Any, Any]:
             at = tf.reshape(cells[step] + first_cell, [-1, 1])
             targets = tf.scatter_nd(at, tf.reshape(shares[step], [-1]), [batch * outputs])
             with tf.GradientTape() as tape:
@@ -93,7 +95,9 @@ class _Trainer:
             self._optimizer.learning_rate.assign(rates[step])
             self._optimizer.apply(tape.gradient(loss, variables), variables)
             right = tf.gather(logits, cells[step, :, 0], batch_dims=1) >= tf.reduce_max(logits, axis=1)
-            totals += [loss, tf.reduce_mean(tf.cast(right, tf.float32))]
+            return step + 1, totals + tf.stack([loss, tf.reduce_mean(tf.cast(right, tf.float32))])
+
+        _, totals = tf.while_loop(lambda step, _: step < steps, take_step, (0, tf.zeros(2)))
         return totals / steps
 
 

@@ -2,10 +2,10 @@
 
 import hashlib
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any, TypedDict, Unpack
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -24,13 +24,13 @@ from chirpfix.training.gateway_model import (
     without_faulty,
 )
 from chirpfix.training.ground.gateway_positions import GatewayTable, gateway_positions
-from chirpfix.training.labels import MIN_MESSAGES, usable
+from chirpfix.training.labels import MIN_MESSAGES, check_are_messages, usable
 from chirpfix.training.lookup.budget import MAX_KB
 from chirpfix.training.recipe import DEFAULT_KB, Recipe, load_recipe, own_settings
 from chirpfix.training.register import with_logged_register
 from chirpfix.training.scans import with_fixed_access_points
 from chirpfix.training.scoring.assessment import assess
-from chirpfix.training.scoring.splits import default_split
+from chirpfix.training.scoring.splits import covers_ground, default_split
 from chirpfix.training.validation import Validation, as_on_another_day, validate
 
 _OFTEN_HEARD = 0.1
@@ -84,104 +84,96 @@ def train(
     ).model
 
 
-class Options(TypedDict, total=False):
-    """The keyword arguments of a Trainer."""
-
-    recipe: str | Recipe
-    max_kb: float
-    seed: int
-    gateways: GatewayTable | None
-    mend: bool
-    progress: Progress | None
-    gateway_numbers: Mapping[str, int] | None
-    place_numbers: Mapping[str, int] | None
-    last_heard: Mapping[str, datetime] | None
-
-
-def run_training(messages: Messages, *, scored: bool = True, **options: Unpack[Options]) -> Training:
-    """As `train`. The scores are those of `evaluate`, which fits the same model on the same split."""
-    if isinstance(messages, Messages):
-        messages = with_logged_register(messages, options.get("gateways"))
-    if isinstance(messages, Messages) and is_too_few_for_a_lookup(messages):
-        positions = gateway_positions(messages, options.get("gateways"))
-        if len(positions):
-            seed = options.get("seed", 0) if scored else None
-            return Training(gateway_model(messages, positions, options.get("gateway_numbers"), seed))
-        if len(messages.rssi) and np.isnan(messages.rssi).all():
-            raise ChirpfixError("Arrival times need the gateways' coordinates. Give them with --gateways.")
-    trainer = Trainer(messages, **options)
-    return trainer.score_and_fit() if scored else trainer.fit()
-
-
-class Trainer:
-    """One run of training, with the options of `train`.
+def run_training(
+    messages: Messages,
+    *,
+    recipe: str | Recipe = "default",
+    max_kb: float = DEFAULT_KB,
+    seed: int = 0,
+    gateways: GatewayTable | None = None,
+    mend: bool = True,
+    progress: Progress | None = None,
+    gateway_numbers: Mapping[str, int] | None = None,
+    place_numbers: Mapping[str, int] | None = None,
+    last_heard: Mapping[str, datetime] | None = None,
+    scored: bool = True,
+) -> Training:
+    """As `train`. The scores are those of `evaluate`, which fits the same model on the same split.
 
     A site also passes its own `gateway_numbers` and `place_numbers`, and when each gateway was `last_heard`.
     """
+    if not 0 < max_kb <= MAX_KB:
+        raise ChirpfixError(
+            f"A budget of {max_kb:g} kB is too small or too large: 1 to {MAX_KB} are allowed."
+        )
+    if not 0 <= seed < 2**30:
+        raise ChirpfixError(f"The seed must be from 0 to {2**30 - 1}.")
+    check_are_messages(messages)
+    messages = with_logged_register(messages, gateways)
+    if is_too_few_for_a_lookup(messages):
+        if len(positions := gateway_positions(messages, gateways)):
+            return Training(gateway_model(messages, positions, gateway_numbers, seed if scored else None))
+        if len(messages.rssi) and np.isnan(messages.rssi).all():
+            raise ChirpfixError("Arrival times need the gateways' coordinates. Give them with --gateways.")
+    recipe = load_recipe(recipe) if isinstance(recipe, str) else recipe
+    survey, access_points = _survey_of(messages, place_numbers or {})
+    if access_points:
+        gateway_numbers = {**(gateway_numbers or numbered(survey.without_scans().gateways)), **access_points}
+    positions = gateway_positions(survey, gateways)
+    fields = gateway_fields(messages, positions)
+    job = Job(
+        recipe, int(max_kb * 1024), seed, gateway_numbers, place_numbers, without_faulty(positions, fields)
+    )
+    run = _Run(survey, job, fields, mend, last_heard or {}, progress or (lambda _: None))
+    return run.score_and_fit() if scored else run.fit()
 
-    def __init__(
-        self,
-        messages: Messages,
-        *,
-        recipe: str | Recipe = "default",
-        max_kb: float = DEFAULT_KB,
-        seed: int = 0,
-        gateways: GatewayTable | None = None,
-        mend: bool = True,
-        progress: Progress | None = None,
-        gateway_numbers: Mapping[str, int] | None = None,
-        place_numbers: Mapping[str, int] | None = None,
-        last_heard: Mapping[str, datetime] | None = None,
-    ) -> None:
-        if not 0 < max_kb <= MAX_KB:
-            raise ChirpfixError(
-                f"A budget of {max_kb:g} kB is too small or too large: 1 to {MAX_KB} are allowed."
-            )
-        if not 0 <= seed < 2**30:
-            raise ChirpfixError(f"The seed must be from 0 to {2**30 - 1}.")
-        recipe = load_recipe(recipe) if isinstance(recipe, str) else recipe
-        survey = usable(messages).with_rssi()
-        survey, access_points = with_fixed_access_points(survey[np.diff(survey.starts) > 0])
-        if access_points:
-            gateway_numbers = {
-                **(gateway_numbers or numbered(survey.without_scans().gateways)),
-                **access_points,
-            }
-        if len(survey) < MIN_MESSAGES:
-            raise ChirpfixError(
-                f"Training needs at least {MIN_MESSAGES} labelled messages, and there are {len(survey)}."
-            )
-        if place_numbers:
-            spelling = {path.casefold(): path for path in place_numbers}
-            paths = {path: spelling[path.casefold()] for path in survey.table["place"].drop_nulls().unique()}
-            survey = survey.with_columns(place=pl.col("place").replace(paths))
-        self._survey, self._mend, self._last_heard, self._progress = survey, mend, last_heard or {}, progress
-        positions = gateway_positions(survey, gateways)
-        self._gateway_fields = gateway_fields(messages, positions)
-        positions = without_faulty(positions, self._gateway_fields)
-        self._job = Job(recipe, int(max_kb * 1024), seed, gateway_numbers, place_numbers, positions)
+
+def _survey_of(messages: Messages, places: Iterable[str]) -> tuple[Messages, Mapping[str, int]]:
+    """The messages that can teach a lookup, spelt as `places` are, and the access points' numbers."""
+    survey = usable(messages).with_rssi()
+    survey, access_points = with_fixed_access_points(survey[np.diff(survey.starts) > 0])
+    if len(survey) < MIN_MESSAGES:
+        raise ChirpfixError(
+            f"Training needs at least {MIN_MESSAGES} labelled messages, and there are {len(survey)}."
+        )
+    if spelling := {path.casefold(): path for path in places}:
+        paths = {path: spelling[path.casefold()] for path in survey.table["place"].drop_nulls().unique()}
+        survey = survey.with_columns(place=pl.col("place").replace(paths))
+    return survey, access_points
+
+
+@dataclass(frozen=True)
+class _Run:
+    """The fits that one survey needs."""
+
+    survey: Messages
+    job: Job
+    gateway_fields: dict[str, Any]
+    mend: bool
+    last_heard: Mapping[str, datetime]
+    progress: Progress
 
     def fit(self) -> Training:
         """A calibrated model of the whole survey, without scores."""
-        survey, mended = self._mended(self._survey)
-        final = Fit(survey, self._job)
-        validation = validate(survey, self._job, self._between(0, 0.3))
+        survey, mended = self._mended(self.survey)
+        final = Fit(survey, self.job)
+        validation = validate(survey, self.job, self._between(0, 0.3))
         fitted = final.run(self._between(0.3, 1))
         return Training(
             self._finish(fitted, validation, survey, mended), fitted.curves, validation.ground_scores
         )
 
     def score_and_fit(self) -> Training:
-        survey, mended = self._mended(self._survey)
-        final = Fit(survey, self._job)  # first, so that a budget that is too small is refused at once
-        split = default_split(self._survey, self._job.seed)
-        trained_on, held_out = self._survey[~split.held_out], self._survey[split.held_out]
+        survey, mended = self._mended(self.survey)
+        final = Fit(survey, self.job)  # first, so that a budget that is too small is refused at once
+        split = default_split(self.survey, self.job.seed)
+        trained_on, held_out = self.survey[~split.held_out], self.survey[split.held_out]
 
         part = self._mended(trained_on)[0]
-        validation = validate(part, self._job, self._between(0, 0.2))
-        scored = self._calibrated(Fit(part, self._job).run(self._between(0.2, 0.6)), validation)
+        validation = validate(part, self.job, self._between(0, 0.2))
+        scored = self._calibrated(Fit(part, self.job).run(self._between(0.2, 0.6)), validation)
         if trained_on.arrival_ns is not None:  # its delays must not be learnt from what it is scored on
-            timing = gateway_fields(trained_on, self._job.gateway_positions)
+            timing = gateway_fields(trained_on, self.job.gateway_positions)
             scored = Model(scored.table, replace(scored.card, **timing))
         located, scores = assess(scored, trained_on, held_out)
         if validation.ground_scores:
@@ -189,7 +181,7 @@ class Trainer:
 
         # This model has seen more than the trial fit, so it says better what the final one will do.
         later = observe(
-            scored, as_on_another_day(held_out, self._survey, split.name, self._job.seed), self._survey
+            scored, as_on_another_day(held_out, self.survey, split.name, self.job.seed), self.survey
         )
         fitted = final.run(self._between(0.6, 1))
         model = self._finish(fitted, replace(validation, later=later), survey, mended)
@@ -197,28 +189,27 @@ class Trainer:
         return Training(model, fitted.curves, validation.ground_scores, split.name, located, held_out.table)
 
     def _mended(self, survey: Messages) -> tuple[Messages, list[str]]:
-        return corrections.mend(survey, self._last_heard) if self._mend else (survey, [])
+        return corrections.mend(survey, self.last_heard) if self.mend else (survey, [])
 
     def _between(self, start: float, end: float) -> Progress:
-        report = self._progress or (lambda _: None)
-        return lambda share: report(start + share * (end - start))
+        return lambda share: self.progress(start + share * (end - start))
 
     def _calibrated(self, fitted: Fitted, validation: Validation) -> Model:
-        model = fitted.model(calibrate([validation.later, validation.ground]))
-        return Model(model.table, replace(model.card, **self._gateway_fields))
+        model = fitted.model(calibrate([validation.later, validation.ground], covers_ground(self.survey)))
+        return Model(model.table, replace(model.card, **self.gateway_fields))
 
     def _finish(self, fitted: Fitted, validation: Validation, survey: Messages, mended: list[str]) -> Model:
         for sentence in mended:
             log.warning("%s", sentence)
         model, shares = self._calibrated(fitted, validation), _shares_heard(survey)
         if left_out := [name for name in shares if name not in model.card.gateways]:
-            budget_kb = self._job.max_bytes / 1024
+            budget_kb = self.job.max_bytes / 1024
             log.warning("Left out the %d most rarely heard gateway(s) to fit %g kB", len(left_out), budget_kb)
         card = replace(
             model.card,
-            own_recipe=own_settings(self._job.recipe),
-            max_kb=self._job.max_bytes / 1024,
-            data_digest=_digest(self._survey),
+            own_recipe=own_settings(self.job.recipe),
+            max_kb=self.job.max_bytes / 1024,
+            data_digest=_digest(self.survey),
             mended=mended[:_MAX_NAMED],
             often_heard={name: round(share, 2) for name, share in shares.items() if share >= _OFTEN_HEARD},
             scatter_db=survey_scatter(model, survey),

@@ -26,7 +26,6 @@ class Term(Section):
 class Augmentation(Section):
     """Random changes to every batch. Sizes in dB are in standard deviations of the survey's levels."""
 
-    noise: Amount = 0
     offset: Amount = 0
     lost: Share = 0
     down: Share = 0
@@ -56,7 +55,6 @@ class Recipe(Section):
     steps: tuple[PositiveInt, PositiveInt] = (1, 10**9)
     batch: Annotated[int, Field(ge=1, le=4096)]
     learning_rate: PositiveFloat
-    epsilon: PositiveFloat = 1e-7
     cosine_decay: bool = False
     weight_decay: Amount = 0
     evenness: Share = 0
@@ -64,9 +62,8 @@ class Recipe(Section):
     temperatures: Annotated[list[Annotated[float, Field(ge=0.1, le=10)]], Field(min_length=1)] = Field([1])
     augmentation: Augmentation = Augmentation()
     ground: Ground = Ground()
-    named_points: dict[str, Any] = Field(
-        {}
-    )  # the settings that differ for a survey that is not of open ground
+    # The settings that differ for a survey that is not of open ground.
+    named_points: dict[str, Any] = Field({})
 
     @model_validator(mode="after")
     def _check_named_points(self) -> Self:

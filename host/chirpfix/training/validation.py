@@ -22,6 +22,7 @@ _GROUND_BESIDE_TIME = 0.25
 # and that device was not even moved. One that is put back a hand's width away also meets other fading.
 _LINK_DB = 3.0
 _BEACON_DB = 2.0
+_MIN_AROUND = 500  # messages from around named points; a small survey's are used again, or its radius is luck
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,9 @@ def _with_other_fading(messages: Messages, seed: int) -> Messages:
 
 def _around_the_points(held_out: Messages, survey: Messages, seed: int) -> Messages:
     """Things do not stand on the surveyed points, but anywhere up to half the way to the next ones."""
+    copies = range(-(-_MIN_AROUND // len(held_out)))
+    device = pl.col("device").fill_null("")
+    held_out = Messages.concat([held_out.with_columns(device=device + f" {copy}") for copy in copies])
     plane = Plane.around(survey.table)
     surveyed, points = plane.metres(survey.table), plane.metres(held_out.table)
     located = ~np.isnan(surveyed[:, 0])

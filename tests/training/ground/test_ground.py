@@ -11,6 +11,7 @@ from chirpfix.drift.corrections import mend
 from chirpfix.training.ground.floors import find_floors
 from chirpfix.training.ground.radio_map import RadioMap
 from chirpfix.training.ground.spots import MAX_SPOTS, Spots
+from chirpfix.training.ground.synthesis import choose_targets
 from chirpfix.training.labels import usable
 from chirpfix.training.scoring.score_text import describe
 from chirpfix.training.scoring.scores import score
@@ -38,6 +39,15 @@ def test_a_large_survey_is_grouped_into_few_spots():
     spots = Spots.of(np.random.default_rng(0).uniform(0, 5000, (20_000, 2)), np.zeros(20_000, int))
     assert MAX_SPOTS / 2 < len(spots) <= MAX_SPOTS
     assert spots.messages.sum() == 20_000
+
+
+def test_synthetic_messages_reach_further_beyond_a_town_than_through_a_wall():
+    def share_beyond(scale):
+        spots = Spots.of(scale * GRID, np.zeros(len(GRID), int))
+        targets = choose_targets(spots, 0, np.random.default_rng(0))
+        return (np.abs(targets.points / scale - 45).max(axis=1) > 55).mean()
+
+    assert share_beyond(1) < 0.05 < 0.1 < share_beyond(100)
 
 
 def test_floors_are_the_parts_that_lie_on_top_of_each_other():

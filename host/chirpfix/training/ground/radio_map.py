@@ -12,7 +12,7 @@ from chirpfix.core.geometry import Points
 from chirpfix.training.ground.path_loss import Matrix, fit_path_loss
 from chirpfix.training.ground.spots import Spots
 
-_SCALES = 4  # of shadowing, from the spots' spacing to a third of the survey's width
+_WIDE_SHADOWING = 1 / 3  # of the survey's width; the fine kind changes from one spot to the next
 _SHARED = 0.7  # of the residuals' variance: what neighbouring spots have in common
 _MIN_NUGGET = 0.1  # of that variance: what no neighbouring spot can tell
 _HEARING_NOISE = 0.3  # the variance of one message being heard or not, in units of `_scale`
@@ -80,12 +80,11 @@ def _scale(chance: Matrix) -> Matrix:
 class _Process:
     """One Gaussian process for each column of `residuals`, which are means of `counts` noisy values.
 
-    They share a covariance, which is a sum of exponentials. Spots on different floors have half of it.
+    They share a covariance, which is a sum of two exponentials. Spots on different floors have half of it.
     """
 
     def __init__(self, spots: Spots, residuals: Matrix, counts: NDArray[Any], noise: float) -> None:
-        spacing = float(np.median(spots.spacing_m))
-        self._scales_m = np.geomspace(spacing, max(spots.width_m / 3, spacing), _SCALES).astype(np.float32)
+        self._scales_m = float(np.median(spots.spacing_m)), _WIDE_SHADOWING * spots.width_m
         seen = counts > 0
         spread = float((residuals[seen] ** 2).mean() + np.finfo(np.float32).eps)
         self._shared = _SHARED * spread
@@ -104,7 +103,7 @@ class _Process:
         self._precision = np.linalg.inv(noisy).astype(np.float32)
 
     def covariance(self, distance: NDArray[Any], same_floor: NDArray[np.bool_]) -> NDArray[Any]:
-        total: Any = sum(np.exp(distance / -scale) for scale in self._scales_m) * (self._shared / _SCALES)
+        total: Any = sum(np.exp(distance / -scale) for scale in self._scales_m) * (self._shared / 2)
         return np.where(same_floor, total, total / 2)
 
     def variance(self, covariance: NDArray[np.float32]) -> NDArray[np.float64]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import shapely
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
@@ -23,10 +24,9 @@ _MAX_LINKS = 20_000_000  # messages times gateways
 _LINKS_AT_ONCE = 1_000_000
 
 _DONOR_SPOTS = 24  # the nearest ones; fewer would copy their own shadowing to the target
-_BUSY_POWER = 0.8  # more things will be near busy spots, though not in proportion
-_BUSIEST = 0.97  # the quantile at which that stops, so that a depot does not draw all targets to itself
-# A target lies a Student-t step from a spot: this many spacings, and at least this share of the width.
-_STEP, _MIN_STEP, _TAIL = 0.6, 0.015, 4
+_STEP_SPACINGS = 2  # the scatter of the targets around a spot; less would leave a survey's gaps empty
+# A survey narrower than this is taken to have walls, and a step that leaves its outline is shortened.
+_MAX_BUILDING_M, _THROUGH_THE_WALL = 500, 0.3
 # Outside is this many spacings and this share of the width from every spot, up to so many widths.
 _REACH_SPACINGS, _REACH_WIDTHS, _FAR_WIDTHS = 2.5, 0.1, 3
 _FRESH_SHADOWING = 0.5  # of the map's own error; a moved message brings the rest along
@@ -48,10 +48,11 @@ def choose_targets(spots: Spots, outside: float, rng: np.random.Generator) -> Ta
     """Most lie between and beside the spots. The share `outside` lies well beyond them."""
     count = min(_MAX_TARGETS, _MAX_TARGETS_PER_SPOT * len(spots))
     reach = max(_REACH_SPACINGS * float(np.median(spots.spacing_m)), _REACH_WIDTHS * spots.width_m)
-    weights = np.minimum(spots.messages, np.quantile(spots.messages, _BUSIEST)) ** _BUSY_POWER
-    origin = rng.choice(len(spots), count, p=weights / weights.sum())
-    step = rng.standard_normal((count, 2)) / np.sqrt(rng.chisquare(_TAIL, (count, 1)) / _TAIL)
-    step *= (_STEP * spots.spacing_m[origin, None]).clip(_MIN_STEP * spots.width_m, reach)
+    origin = np.arange(count) % len(spots)
+    step = rng.normal(0, (_STEP_SPACINGS * spots.spacing_m[origin, None]).clip(max=reach), (count, 2))
+    if spots.width_m < _MAX_BUILDING_M:
+        outline = shapely.MultiPoint(spots.points).convex_hull
+        step[~shapely.contains_xy(outline, *(spots.points[origin] + step).T)] *= _THROUGH_THE_WALL
     far = rng.random(count) < outside
     direction = rng.standard_normal((far.sum(), 2))
     metres = reach * (_FAR_WIDTHS * spots.width_m / reach) ** rng.random((far.sum(), 1))
@@ -127,12 +128,9 @@ class Synthesiser:
         before, after = self._at_spots.chance[spot], there.chance[target]
         chance = np.where(heard, after / before, (after - before) / (1 - before))
         residual = level - self._at_spots.level[spot]
-        common = np.nansum(residual, axis=1) / (heard.sum(axis=1) + 2)
         owner, row = np.nonzero((rng.random(level.shape, np.float32) < chance) | down)
-        fresh = common[owner] + self._map.scatter_db * rng.standard_normal(len(row))
+        fresh = self._map.scatter_db * rng.standard_normal(len(row))
         moved = there.level[target[owner], row] + np.where(heard[owner, row], residual[owner, row], fresh)
         moved += there.deviation_db[target[owner]] * rng.standard_normal(len(row))
         moved[down[owner, row]] = np.nan
-        # Nothing is heard much below the faintest level.
-        limit = self._map.faintest - 2
-        return owner, row, np.where(moved < limit, limit + (limit - moved) / 2, moved)
+        return owner, row, moved.clip(self._map.faintest)

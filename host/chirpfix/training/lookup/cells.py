@@ -17,7 +17,7 @@ _MAX_POINTS = 20_000  # that are clustered, which limits the time
 _OUTSIDE_CELLS = 16  # at most, and at most a tenth of all: enough for a rough direction
 _REFINEMENTS = 15  # rounds, after which the centres hardly move
 # Cells minimise distance to this power. Below k-means' 2, busy ground gets finer cells.
-_POWER = 0.7
+_POWER = 0.5
 _FINEST = 0.0003  # of the site's width: cells closer than this would only model the noise of its labels
 _TAIL = 4  # the power of distance with which a label's share falls
 

@@ -19,7 +19,6 @@ from chirpfix_core import kernel, layout
 
 # Cells below 2% of the likeliest one's chance hardly move a position, but they do make up a place's doubt.
 _POSITION_SHORTLIST = 4 * kernel.PER_NAT
-_WALKING_RADIUS = 0.25  # the factor on the radius of a track of very quick messages, whose costs are softened
 
 
 @dataclass(frozen=True)
@@ -42,9 +41,8 @@ class Table:
         settings[kernel.FLOOR_LEVEL] = self.profiles.floor_level
         settings[kernel.MISFIT_LIMIT] = self.calibration.misfit_limit
         settings[kernel.SURVEYED_CELLS] = int((self.cells.place != OUTSIDE).sum())
-        settings[kernel.TRACK_RADII] = round(64 * _WALKING_RADIUS) << 8 | round(
-            64 * self.calibration.resting_radius
-        )
+        walking, resting = self.calibration.walking_radius, self.calibration.resting_radius
+        settings[kernel.TRACK_RADII] = round(64 * walking) << 8 | round(64 * resting)
         settings[kernel.SHORTLIST] = kernel.COSTS if len(placed) else _POSITION_SHORTLIST
 
         unit = 1e6 if plane.geographic else 1e3

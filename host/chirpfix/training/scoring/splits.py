@@ -17,6 +17,7 @@ SPLITS = ("visit", "time", "device", "block", "random")
 HELD_OUT_SHARE = 0.2
 VISIT_GAP_MINUTES = 30
 _MIN_VISITS = 3  # shorter runs of one place are a shuffled table or a walk, not visits
+_MIN_FIXED_DEVICES = 10  # of which two are held out
 _BLOCK_M = 200
 _MIN_BLOCKS_ACROSS = 10
 _MAX_BLOCK_SHARE = 0.1  # of the messages: held out, one depot would be most of the score
@@ -60,13 +61,20 @@ class ImpossibleSplit(ChirpfixError):
 
 
 def default_split(messages: Messages, seed: int = 0) -> Split:
-    """Whole visits, else later times, else random rows."""
-    for name in ("visit", "time"):
+    """Whole visits, or whole devices of a register. Else later times, else random rows."""
+    for name in ("device" if _is_of_fixed_devices(messages.table) else "visit", "time"):
         try:
             return split_by(name, messages, seed)
         except ImpossibleSplit:
             continue
     return split_by("random", messages, seed)
+
+
+def _is_of_fixed_devices(table: pl.DataFrame) -> bool:
+    """A model knows such devices by heart, so their later messages say nothing about any other."""
+    is_fixed = pl.struct("latitude", "longitude", "x", "y").n_unique().over("device") == 1
+    fixed = table.filter(is_fixed, pl.col("place").is_null())["device"].drop_nulls()
+    return 2 * len(fixed) > len(table) and fixed.n_unique() >= _MIN_FIXED_DEVICES
 
 
 def split_by(name: str, messages: Messages, seed: int = 0) -> Split:

@@ -131,11 +131,11 @@ def test_live_and_from_a_table_the_answers_are_the_same(learnt):
 def test_the_survey_keeps_its_place_where_arrival_times_agree():
     gateways = GatewayMap(SQUARE, False)
     surveyed = Position("located", "Yard", 0.7, x=0, y=0, radius_m=100, source="survey")
-    sharper = surveyed._replace(x=39.6, radius_m=50, source="tdoa")
+    sharper = surveyed._replace(x=35.2, radius_m=50, source="tdoa")
     assert combine(surveyed, NO_ESTIMATE, Estimate(44, 0, 50), gateways) == sharper
     assert combine(surveyed, NO_ESTIMATE, Estimate(500, 0, 20), gateways)[1:3] == (None, None)
     named = Position("located", "Yard", 0.7, source="survey")
-    assert combine(named, NO_ESTIMATE, Estimate(39.6, 0, 50), gateways) == sharper
+    assert combine(named, NO_ESTIMATE, Estimate(35.2, 0, 50), gateways) == sharper
 
 
 def test_delays_are_learnt_from_known_positions_though_some_are_wrong(known, others, learnt):

@@ -70,16 +70,16 @@ def test_two_positions_that_are_about_as_good_are_averaged():
         Position("located", "Yard", 0.7, x=0, y=0, radius_m=100, source="survey"),
     )
     assert combine(surveyed, Estimate(50, 0, 200), NO_ESTIMATE, gateways) == surveyed._replace(
-        x=10, radius_m=120
+        x=5, radius_m=110
     )
     assert combine(surveyed, Estimate(50, 0, 50), NO_ESTIMATE, gateways) == Position(
-        "located", x=40, y=0, radius_m=60, source="gateways"
+        "located", x=32, y=0, radius_m=68, source="gateways"
     )
     assert combine(surveyed, Estimate(50, 0, 201, new_share=1), NO_ESTIMATE, gateways) == surveyed
     assert combine(surveyed, Estimate(50, 0, 200, new_share=0.5), NO_ESTIMATE, gateways)[5:] == (
-        30,
+        27.5,
         0,
-        160,
+        155,
         "gateways",
     )
 

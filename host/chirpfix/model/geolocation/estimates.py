@@ -12,8 +12,9 @@ SOURCES = ("survey", "gateways", "tdoa")
 SURVEY, GATEWAYS, TDOA = range(3)
 
 _MAX_RADIUS_RATIO = 2  # a centroid that is this much wider than the best adds only its bias
-# Mirror solutions draw out the radius of arrival times, so they count as this much narrower.
-_LONG_TAILS = 1.5
+# The other radii are sized for a few large errors, while the centroid is off every time. So it is weighted
+# as if its radius were this many times as wide.
+_CENTROID_WIDENING = 1.5
 
 
 class Estimate(NamedTuple):
@@ -36,9 +37,9 @@ def join(surveyed: Values, by_gateways: Values, by_arrivals: Values) -> tuple[fl
     It gives east, north, radius, the source with the most weight, the survey's share, and 1 if the survey's
     place still holds. Without any estimate, all the weight is the survey's.
     """
-    survey, gateways = 1 / surveyed[_RADIUS] ** 2, 1 / by_gateways[_RADIUS] ** 2
-    tdoa = (_LONG_TAILS / by_arrivals[_RADIUS]) ** 2
-    if gateways * _MAX_RADIUS_RATIO**2 < max(survey, tdoa):
+    survey, tdoa = 1 / surveyed[_RADIUS] ** 2, 1 / by_arrivals[_RADIUS] ** 2
+    gateways = 1 / (_CENTROID_WIDENING * by_gateways[_RADIUS]) ** 2
+    if by_gateways[_RADIUS] > _MAX_RADIUS_RATIO * min(surveyed[_RADIUS], by_arrivals[_RADIUS]):
         gateways = 0.0
     else:  # the survey is blind to what new gateways heard
         gateways, survey = gateways + survey * by_gateways[_NEW_SHARE], survey * (1 - by_gateways[_NEW_SHARE])
@@ -54,7 +55,7 @@ def join(surveyed: Values, by_gateways: Values, by_arrivals: Values) -> tuple[fl
     # The survey and the centroid share their errors, but no signal strength makes arrival times less sure.
     radius_m = min(radius_m, by_arrivals[_RADIUS])
     source = SURVEY if survey >= max(gateways, tdoa) else GATEWAYS if gateways >= tdoa else TDOA
-    # A survey that is vaguer than the gateways' centroid has no place to offer. Arrival times only sharpen.
+    # A survey that the centroid outweighs has no place to offer. Arrival times only sharpen its position.
     keeps_place = source == SURVEY or (
         source == TDOA and math.hypot(east_m - surveyed[0], north_m - surveyed[1]) <= surveyed[_RADIUS]
     )

@@ -20,6 +20,7 @@ from chirpfix.peers import CleanedKMeans, most_reliable
 from chirpfix.training.labels import usable
 from chirpfix.training.locator import Locator, column_names
 from chirpfix.training.scoring.splits import HELD_OUT_SHARE, ImpossibleSplit, split_by
+from chirpfix_core import kernel
 
 _TIMED_QUERIES = 200  # in each run, one at a time
 
@@ -99,9 +100,10 @@ def outdoor_paper(
             result.removed.append(method.outlier_.mean())
         elif isinstance(method, Locator):
             by_column = replace(messages[held_out], gateways=column_names(rssi.shape[1]))
-            result.unreliability.append(
-                method.model_.locate(by_column)["radius_m"].fill_null(np.inf).to_numpy()
-            )
+            # The radius would rank worse, since its margin for new ground says little of a fix's own error.
+            fixes = method.model_.fixes(by_column)
+            has_position = fixes[:, kernel.X] != kernel.NOWHERE
+            result.unreliability.append(np.where(has_position, fixes[:, kernel.SPREAD], np.inf))
         if progress:
             progress((done + 1) / (done + 1 + len(trials)))
     return results

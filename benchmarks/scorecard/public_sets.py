@@ -19,28 +19,28 @@ def antwerp(trial: Trial) -> None:
 
 
 def antwerp_blocks(trial: Trial) -> None:
-    _contest(trial, "Antwerp, 200 m blocks", *_split(Messages.concat(_given(trial, "antwerp")), "block"))
+    _contest(trial, "Antwerp, 200 m blocks", *split(Messages.concat(_given(trial, "antwerp")), "block"))
 
 
 def antwerp_edge(trial: Trial) -> None:
-    _contest(trial, "Antwerp, north edge", *_edge(Messages.concat(_given(trial, "antwerp")), _NORTH))
+    _contest(trial, "Antwerp, north edge", *edge(Messages.concat(_given(trial, "antwerp")), _NORTH))
 
 
 def sigfox(trial: Trial) -> None:
-    _contest(trial, "Sigfox, by time", *_split(trial.read("sigfox-rural.csv.gz"), "time"))
+    _contest(trial, "Sigfox, by time", *split(trial.read("sigfox-rural.csv.gz"), "time"))
 
 
 def sigfox_edge(trial: Trial) -> None:
-    _contest(trial, "Sigfox, east edge", *_edge(trial.read("sigfox-rural.csv.gz"), _EAST))
+    _contest(trial, "Sigfox, east edge", *edge(trial.read("sigfox-rural.csv.gz"), _EAST))
 
 
 def salvora(trial: Trial) -> None:
-    _contest(trial, "Sálvora, by time", *_split(trial.read("salvora.csv"), "time"))
+    _contest(trial, "Sálvora, by time", *split(trial.read("salvora.csv"), "time"))
 
 
 def brno(trial: Trial) -> None:
     messages, gateways = usable(trial.read("brno.csv.gz")), trial.data / "brno-gateways.csv"
-    _contest(trial, "Brno, by time", *_split(messages, "time"), gateways=gateways)
+    _contest(trial, "Brno, by time", *split(messages, "time"), gateways=gateways)
     no_survey = trial.train(messages.with_columns(latitude=None, longitude=None), gateways=gateways)
     trial.score("Brno, no survey", no_survey, messages, messages, peers=False)
 
@@ -51,13 +51,11 @@ def tetam_walks(trial: Trial) -> None:
 
 def tetam_points(trial: Trial) -> None:
     """Every fifth point is held out, and replayed as a device that sends hourly."""
-    messages = usable(trial.read("tetam-points.csv.gz"))
-    point = np.unique(chirpfix.metres(messages), axis=0, return_inverse=True)[1]
-    held_out = point % 5 == 0
-    sensors = messages[held_out].with_columns(device=pl.Series(point[held_out]).cast(pl.String))
+    survey, sensors = every_fifth_point(trial.read("tetam-points.csv.gz"))
+    sensors = sensors.with_columns(device=pl.format("{} {}", "x", "y"))
     hour = pl.int_range(pl.len()).over("device")
     sensors = sensors.with_columns(time=pl.col("time").min() + pl.duration(hours=hour))
-    _contest(trial, "TETAM, whole points", messages[~held_out], sensors)
+    _contest(trial, "TETAM, whole points", survey, sensors)
 
 
 def uji(trial: Trial) -> None:
@@ -89,13 +87,19 @@ def _given(trial: Trial, name: str) -> tuple[Messages, Messages]:
     return trial.read(f"{name}-train.csv.gz"), trial.read(f"{name}-test.csv.gz")
 
 
-def _split(messages: Messages, name: str) -> tuple[Messages, Messages]:
+def split(messages: Messages, name: str) -> tuple[Messages, Messages]:
     messages = usable(messages)
     held_out = split_by(name, messages).held_out
     return messages[~held_out], messages[held_out]
 
 
-def _edge(messages: Messages, axis: int) -> tuple[Messages, Messages]:
+def every_fifth_point(messages: Messages) -> tuple[Messages, Messages]:
+    messages = usable(messages)
+    held_out = np.unique(chirpfix.metres(messages), axis=0, return_inverse=True)[1] % 5 == 0
+    return messages[~held_out], messages[held_out]
+
+
+def edge(messages: Messages, axis: int) -> tuple[Messages, Messages]:
     """The fifth of the spots that lies furthest along an axis is held out."""
     messages = usable(messages)
     along = chirpfix.metres(messages)[:, axis]

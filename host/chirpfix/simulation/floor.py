@@ -8,7 +8,7 @@ packets. The sizes are common figures for 868 MHz indoors; those for channel and
 import zlib
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 import polars as pl
@@ -39,6 +39,7 @@ _PACKET_DB = 1.5
 _PLACEMENT_M = 0.1
 _LOST = 0.05
 _WAVES = 32
+_KEPT_VALUES = 512  # of all fields at one position, where a beacon sends many packets
 
 Stop = tuple[str | None, float, float]
 
@@ -74,6 +75,7 @@ class Floor:
             "tower": (120.0, 130.0),
         }
         self._draws = cache(self._draw)
+        self._field = lru_cache(_KEPT_VALUES)(self._sum_waves)
 
     def hear(
         self,
@@ -232,7 +234,7 @@ class Floor:
     def _draw(self, purpose: str) -> NDArray[np.float64]:
         return self._rng(purpose).normal(size=(4, _WAVES))
 
-    def _field(self, x: float, y: float, decibels: float, metres: float, purpose: str) -> float:
+    def _sum_waves(self, x: float, y: float, decibels: float, metres: float, purpose: str) -> float:
         """A Gaussian random field, as a sum of plane waves."""
         along_x, along_y, cosine, sine = self._draws(purpose)
         phase = (along_x * x + along_y * y) / metres

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import subprocess
@@ -14,6 +15,8 @@ from tests.servers import database_url, mosquitto, postgres, postgres_server  # 
 
 # Each core has a test to run already. Idle threads of OpenBLAS would spin for 0.2 s in every new process.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# As in the command: the libraries make many objects and little garbage, and searching them is slow.
+gc.set_threshold(50_000)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")

@@ -1,4 +1,4 @@
-"""Real Mosquitto and PostgreSQL on free loopback ports."""
+"""The real outside programs: Mosquitto and PostgreSQL on free loopback ports, and Chromium."""
 
 import itertools
 import os
@@ -35,6 +35,11 @@ def listening(port):
 def _program(name, *folders):
     found = shutil.which(name, path=os.pathsep.join([*map(str, folders), os.environ["PATH"]]))
     return found or pytest.skip(f"{name} is not installed")
+
+
+def chromium():
+    """The headless shell is the same engine without the windows of a browser, at half the cost."""
+    return shutil.which("chromium-headless-shell") or _program("chromium")
 
 
 class Mosquitto:

@@ -1,5 +1,4 @@
 import base64
-import shutil
 from dataclasses import replace
 from html.parser import HTMLParser
 from xml.etree import ElementTree
@@ -20,6 +19,7 @@ from chirpfix.evaluation.trials import train_uncalibrated
 from chirpfix.simulation.floor import Floor
 from chirpfix.training.recipe import load_recipe
 from chirpfix.training.scoring.scores import score
+from tests.servers import chromium
 
 NAMES = ["<script>", "=1+1", "$x$", "Küche", "_会议室 {0} $\\oops$"]
 QUICK = load_recipe("default").model_copy(update={"steps": (200, 200)})
@@ -80,7 +80,7 @@ def test_it_has_only_the_parts_that_the_survey_supports(report):
 def test_a_browser_draws_every_chart_within_a_phones_width(report):
     from playwright.sync_api import sync_playwright
 
-    program = shutil.which("chromium") or pytest.skip("chromium is not installed")
+    program = chromium()
     with sync_playwright() as playwright:
         quiet = [
             "--disable-background-networking",

@@ -25,8 +25,8 @@ NOW = START.timestamp() + 3 * 86400
 
 
 @pytest.fixture
-def city(tmp_path, database_url):
-    with Site.create(tmp_path / "city", "EU868", database_url) as site:
+def city(create_site, tmp_path, database_url):
+    with create_site(tmp_path / "city", database=database_url) as site:
         site.configure(network="chirpstack", network_options={"server": "127.0.0.1", "webhook_only": True})
         yield site
 

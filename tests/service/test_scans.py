@@ -44,8 +44,8 @@ def events(messages, first_time, seconds_apart=60, **fields):
 
 
 @pytest.fixture
-def empty(tmp_path, database_url):
-    with Site.create(tmp_path / "empty", "EU868", database_url) as site:
+def empty(create_site, tmp_path, database_url):
+    with create_site(tmp_path / "empty", database=database_url) as site:
         site.configure(**WEBHOOK)
         yield site
 

@@ -12,7 +12,6 @@ import chirpfix
 from chirpfix.core.errors import ChirpfixError
 from chirpfix.formats.tables.devices import read_device_table
 from chirpfix.simulation.city import START, City
-from chirpfix.site import Site
 from chirpfix.site.labels.register import import_devices
 from chirpfix.site.labels.sources import label_sources, set_sensor, training_messages
 from chirpfix.site.messages.imports import import_messages
@@ -26,8 +25,8 @@ EUI = "70b3d57ed0000001"
 
 
 @pytest.fixture
-def city(tmp_path):
-    with Site.create(tmp_path / "city", "EU868") as site:
+def city(create_site, tmp_path):
+    with create_site(tmp_path / "city") as site:
         yield site
 
 

@@ -22,12 +22,11 @@ def building(tmp_path, firmware, model):  # noqa: F811
 
 
 @pytest.fixture
-def site(tmp_path, model):
+def site(create_site, tmp_path, model):
     """With the model's places and anchors under its numbers, but without the model."""
-    from chirpfix.site import Site
     from chirpfix.site.registers.roles import number_anchor
 
-    with Site.create(tmp_path / "site", "EU868") as made:
+    with create_site(tmp_path / "site") as made:
         for name in model.card.gateways:
             number_anchor(made, made.devices.add(name.removeprefix("anchor:")))
         for path in sorted(model.card.places, key=model.card.places.get):

@@ -5,13 +5,12 @@ import shapely
 
 from chirpfix.cli import zone as command
 from chirpfix.core.errors import ChirpfixError
-from chirpfix.site import Site
 from chirpfix.site.registers.notification_rules import Rule
 
 
 @pytest.fixture
-def site(tmp_path):
-    with Site.create(tmp_path / "site", "EU868") as site:
+def site(create_site, tmp_path):
+    with create_site(tmp_path / "site") as site:
         yield site
 
 

@@ -2,7 +2,6 @@
 
 import io
 import os
-import shutil
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from PIL import Image, ImageDraw, ImageFont
 from playwright.async_api import async_playwright, expect
 
 from chirpfix.simulation.floor import ROOM_M
+from tests.servers import chromium
 from tests.service.rig import FLOOR
 
 PHONE = {"viewport": {"width": 390, "height": 780}, "is_mobile": True, "has_touch": True}
@@ -98,9 +98,7 @@ async def browsing(rig, *sizes, fragment="", signed_in=True, url=None):
     url = url or str(rig.http.base_url).rstrip("/")
     stored = [{"name": "token", "value": rig.service.site.token}] if signed_in else []
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=["--no-proxy-server"]
-        )
+        browser = await playwright.chromium.launch(executable_path=chromium(), args=["--no-proxy-server"])
         tabs = []
         for size in sizes:
             page = await browser.new_page(

@@ -1,9 +1,8 @@
-import shutil
-
 import pytest
+
+from tests.servers import chromium
 
 
 @pytest.fixture(autouse=True)
 def _needs_chromium():
-    if not shutil.which("chromium"):
-        pytest.skip("chromium is not installed")
+    chromium()
